@@ -1,0 +1,195 @@
+//! The traits that the real driver and the emulator implement.
+
+use std::{fmt, ptr::NonNull, sync::Arc, time::Duration};
+
+use crate::{ModuleSource, Result};
+
+/// A compute capability.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Arch {
+    /// 9 for `sm_90`, 12 for `sm_120`.
+    pub major: u32,
+    /// 5 for `sm_75`.
+    pub minor: u32,
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}{}", self.major, self.minor)
+    }
+}
+
+/// What is known of a device without opening it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceInfo {
+    /// Its position among the driver's visible devices.
+    pub ordinal: usize,
+    /// The product name.
+    pub name: String,
+    /// Its identity across processes, as `nvidia-smi -L` prints it.
+    pub uuid: String,
+    /// The compute capability.
+    pub arch: Arch,
+    /// The number of streaming multiprocessors.
+    pub multiprocessors: u32,
+    /// The size of its memory.
+    pub total_bytes: usize,
+}
+
+/// A device's memory at one moment, counting every process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryInfo {
+    /// What can still be allocated.
+    pub free_bytes: usize,
+    /// The size of the memory.
+    pub total_bytes: usize,
+}
+
+/// An address in device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DevicePtr(pub u64);
+
+/// A sequence of commands that run in order. It lasts as long as its [`Device`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream(pub(crate) usize);
+
+/// A marker in a stream, which can be recorded again. It lasts as long as its [`Device`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Event(pub(crate) usize);
+
+/// A loaded kernel. It lasts as long as its [`Device`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel(pub(crate) usize);
+
+/// A one-dimensional grid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// The number of blocks, at least one.
+    pub blocks: u32,
+    /// Threads in each block, from 1 to 1024.
+    pub threads: u32,
+}
+
+/// The bytes of one kernel parameter, in the layout that the kernel declares.
+pub type Argument<'a> = &'a [u8];
+
+/// A source of devices.
+pub trait Driver: Send + Sync {
+    /// The visible devices, by ordinal.
+    fn devices(&self) -> Result<Vec<DeviceInfo>>;
+
+    /// Opens the device with this ordinal.
+    fn open(&self, ordinal: usize) -> Result<Arc<dyn Device>>;
+}
+
+/// An open device. Any thread may call any method.
+///
+/// Copies, fills and launches are asynchronous: they run in their stream's order, and streams are
+/// ordered among themselves only by events. So each of those methods has the same contract, called
+/// *the access rule* below: until the command has finished, the memory that it touches stays
+/// allocated, nothing else writes what it reads, and nothing else touches what it writes.
+pub trait Device: Send + Sync {
+    /// Describes the device.
+    fn info(&self) -> &DeviceInfo;
+
+    /// How much memory is free.
+    fn memory(&self) -> Result<MemoryInfo>;
+
+    /// Allocates `bytes` (not zero) of uninitialised device memory, aligned to 256.
+    fn allocate(&self, bytes: usize) -> Result<DevicePtr>;
+
+    /// Frees device memory.
+    ///
+    /// # Safety
+    /// `ptr` came from [`allocate`](Self::allocate), is freed once, and no unfinished command uses it.
+    unsafe fn free(&self, ptr: DevicePtr) -> Result<()>;
+
+    /// Allocates `bytes` (not zero) of uninitialised, page-locked, cacheable host memory, aligned to 256.
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
+
+    /// Frees pinned memory.
+    ///
+    /// # Safety
+    /// `ptr` came from [`allocate_pinned`](Self::allocate_pinned), is freed once, and nothing uses it.
+    unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()>;
+
+    /// Creates a stream that synchronises with no other.
+    fn create_stream(&self) -> Result<Stream>;
+
+    /// Creates an event. Only `timed` ones, which cost more, can be given to [`elapsed`](Self::elapsed).
+    fn create_event(&self, timed: bool) -> Result<Event>;
+
+    /// Makes `event` stand for everything submitted to `stream` so far.
+    fn record(&self, stream: Stream, event: Event) -> Result<()>;
+
+    /// Holds back later commands on `stream` until what `event` stands for now has finished.
+    fn wait(&self, stream: Stream, event: Event) -> Result<()>;
+
+    /// Whether what `event` stands for has finished. It never blocks, so callers can set deadlines.
+    fn is_done(&self, event: Event) -> Result<bool>;
+
+    /// The device's time between two finished, timed events.
+    fn elapsed(&self, start: Event, end: Event) -> Result<Duration>;
+
+    /// Copies from pinned host memory to the device.
+    ///
+    /// # Safety
+    /// Both ranges lie within allocations of this device, and the access rule holds.
+    unsafe fn upload(
+        &self,
+        stream: Stream,
+        to: DevicePtr,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// Copies from the device to pinned host memory.
+    ///
+    /// # Safety
+    /// Both ranges lie within allocations of this device, and the access rule holds.
+    unsafe fn download(
+        &self,
+        stream: Stream,
+        to: *mut u8,
+        from: DevicePtr,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// Copies within the device.
+    ///
+    /// # Safety
+    /// The ranges are disjoint and lie within allocations of this device, and the access rule holds.
+    unsafe fn copy(
+        &self,
+        stream: Stream,
+        to: DevicePtr,
+        from: DevicePtr,
+        bytes: usize,
+    ) -> Result<()>;
+
+    /// Sets every byte of a range.
+    ///
+    /// # Safety
+    /// The range lies within an allocation of this device, and the access rule holds.
+    unsafe fn fill(&self, stream: Stream, to: DevicePtr, value: u8, bytes: usize) -> Result<()>;
+
+    /// Loads a module, compiling it unless it is cached, and returns `source.kernels` in order.
+    /// Calls from several threads compile in parallel.
+    fn load(&self, source: &ModuleSource) -> Result<Vec<Kernel>>;
+
+    /// How many blocks of `threads` threads one multiprocessor runs at once.
+    fn resident_blocks(&self, kernel: Kernel, threads: u32) -> Result<u32>;
+
+    /// Launches a kernel. The arguments are copied before this returns.
+    ///
+    /// # Safety
+    /// The arguments match the kernel's parameters, with them and `shape` the kernel stays within
+    /// allocations of this device, and the access rule holds.
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        kernel: Kernel,
+        shape: Shape,
+        arguments: &[Argument<'_>],
+    ) -> Result<()>;
+}
