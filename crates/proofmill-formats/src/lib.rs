@@ -1,1 +1,48 @@
-//! The files that people bring.
+//! The files that people bring: those of circom, snarkjs and rapidsnark.
+//!
+//! Reading takes two steps. Opening a [`Source`] as a [`zkey::Zkey`], [`wtns::Wtns`],
+//! [`r1cs::R1cs`] or [`json::Document`] tells its curve. A second call, generic over that
+//! [`Curve`] or its scalar field, decodes and checks the contents.
+//!
+//! ```no_run
+//! use proofmill_formats::{CurveId, Source, json, output::Outputs, zkey::Zkey};
+//!
+//! let outputs = Outputs::prepare(&["verification_key.json"], &["circuit.zkey"])?;
+//! let zkey = Zkey::open(Source::open("circuit.zkey")?)?;
+//! let text = match zkey.curve() {
+//!     CurveId::Bn254 => {
+//!         json::groth16_verifying_key(&zkey.groth16_verifying_key::<ark_bn254::Bn254>()?)
+//!     }
+//!     CurveId::Bls12_381 => {
+//!         json::groth16_verifying_key(&zkey.groth16_verifying_key::<ark_bls12_381::Bls12_381>()?)
+//!     }
+//! };
+//! outputs.write(&[text])?;
+//! # Ok::<(), proofmill_formats::Error>(())
+//! ```
+//!
+//! No input makes a reader panic, or allocate out of proportion to the file's size.
+
+#![forbid(unsafe_code)]
+
+mod container;
+mod curve;
+mod encoding;
+mod error;
+mod file_kind;
+mod groth16;
+pub mod json;
+mod matrix;
+mod memory;
+pub mod output;
+pub mod r1cs;
+mod section;
+mod source;
+pub mod wtns;
+pub mod zkey;
+
+pub use curve::{Curve, CurveId, UnknownCurve};
+pub use error::{Error, ErrorKind, Result};
+pub use groth16::{Groth16Key, Groth16Proof, Groth16VerifyingKey};
+pub use matrix::Matrix;
+pub use source::Source;

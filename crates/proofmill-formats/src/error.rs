@@ -1,0 +1,72 @@
+//! What can go wrong with a file.
+
+use std::fmt::Display;
+
+/// The result of reading or writing a file.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failure, shown as one line with the file, the cause and the way out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{file}: {message}")]
+pub struct Error {
+    kind: ErrorKind,
+    file: String,
+    message: String,
+}
+
+/// The classes of [`Error`] that a caller may treat differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An input is missing, forbidden or not a file.
+    Unreadable,
+    /// An input is truncated, inconsistent or past a limit, or its syntax is wrong.
+    Malformed,
+    /// An input is another kind of file than the one needed, or is for another curve, protocol or
+    /// circuit.
+    Mismatch,
+    /// An input is well formed, but a value isn't below its modulus, or a point is off the curve,
+    /// outside the subgroup or at infinity where it may not be.
+    InvalidValue,
+    /// The outputs asked for make no sense: one is a folder, an input or another output.
+    Usage,
+    /// The system failed to read or write.
+    Io,
+    /// The contents don't fit in memory.
+    OutOfMemory,
+}
+
+impl Error {
+    /// Blames `file`. The message gives the cause and then, after a semicolon, the way out.
+    pub fn new(kind: ErrorKind, file: impl Display, message: impl Display) -> Self {
+        Self { kind, file: one_line(file), message: one_line(message) }
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The name of the file at fault.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// Whether the inputs or arguments are at fault, rather than the machine.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Io | ErrorKind::OutOfMemory)
+    }
+}
+
+/// Escapes control characters, which could come from a file and would reach a terminal or a log.
+fn one_line(text: impl Display) -> String {
+    let mut line = String::new();
+    for character in text.to_string().chars() {
+        if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}

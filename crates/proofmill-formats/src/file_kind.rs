@@ -1,0 +1,77 @@
+//! Telling from its first bytes what a file is, so as to say what was given by mistake.
+
+use crate::source::Scratch;
+use crate::{ErrorKind, Result, Source};
+
+const HEAD_BYTES: u64 = 512;
+
+/// The way out when one input seems to stand in another's place.
+pub(crate) const CHECK_ORDER: &str = "check the order of the arguments";
+
+/// A kind of file, with what to do when it turns up in the wrong place.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct FileKind {
+    description: &'static str,
+    way_out: &'static str,
+}
+
+const fn kind(description: &'static str, way_out: &'static str) -> FileKind {
+    FileKind { description, way_out }
+}
+
+pub(crate) const ZKEY: FileKind = kind("a proving key (.zkey)", CHECK_ORDER);
+pub(crate) const WTNS: FileKind = kind("a witness (.wtns)", CHECK_ORDER);
+pub(crate) const R1CS: FileKind = kind("a constraint system (.r1cs)", CHECK_ORDER);
+pub(crate) const JSON: FileKind = kind("a JSON file", CHECK_ORDER);
+
+const HTML: FileKind =
+    kind("an HTML or XML page", "a download probably failed, so fetch the file again");
+
+const SIGNATURES: &[(&[u8], FileKind)] = &[
+    (b"zkey", ZKEY),
+    (b"wtns", WTNS),
+    (b"r1cs", R1CS),
+    (b"ptau", kind("a powers-of-tau file (.ptau)", "it is only used to make a key")),
+    (b"\0asm", kind("a witness calculator (.wasm)", CHECK_ORDER)),
+    (b"\x7fELF", kind("a program", CHECK_ORDER)),
+    (b"pragma circom", kind("circom source code", "compile it with circom first")),
+    (b"version https://git-lfs", kind("a Git LFS pointer", "fetch the file with `git lfs pull`")),
+    (b"\x1f\x8b", kind("compressed with gzip", "unpack it with `gunzip` first")),
+    (b"PK\x03\x04", kind("a zip archive", "unpack it with `unzip` first")),
+    (b"\x28\xb5\x2f\xfd", kind("compressed with zstd", "unpack it with `unzstd` first")),
+    (b"\xfd7zXZ\0", kind("compressed with xz", "unpack it with `unxz` first")),
+    (b"BZh", kind("compressed with bzip2", "unpack it with `bunzip2` first")),
+];
+
+impl FileKind {
+    fn recognise(head: &[u8]) -> Option<Self> {
+        if let Some((_, kind)) = SIGNATURES.iter().find(|(magic, _)| head.starts_with(magic)) {
+            return Some(*kind);
+        }
+        // Skipping zeros and the bytes of byte-order marks finds the first character in UTF-8 and
+        // UTF-16 alike.
+        let is_padding =
+            |byte: &u8| byte.is_ascii_whitespace() || b"\0\xef\xbb\xbf\xfe\xff".contains(byte);
+        match head.iter().find(|byte| !is_padding(byte))? {
+            b'{' | b'[' => Some(JSON),
+            b'<' => Some(HTML),
+            _ => None,
+        }
+    }
+
+    /// Refuses a file that isn't of this kind. Unrecognised contents may still be JSON, which has
+    /// no signature, and its parser says better what is wrong with them.
+    pub(crate) fn require(self, source: &Source) -> Result<()> {
+        let mut scratch = Scratch::default();
+        let head = source.read(0, source.len().min(HEAD_BYTES) as usize, &mut scratch)?;
+        let (found, way_out) = match Self::recognise(head) {
+            Some(kind) if kind == self => return Ok(()),
+            Some(kind) => (format!("seems to be {}", kind.description), kind.way_out),
+            None if head.is_empty() => ("is empty".to_owned(), "make or fetch it again"),
+            None if self == JSON => return Ok(()),
+            None => ("doesn't begin like one".to_owned(), "check the path"),
+        };
+        let message = format!("{} is needed, but this file {found}; {way_out}", self.description);
+        Err(source.error(ErrorKind::Mismatch, message))
+    }
+}

@@ -1,0 +1,168 @@
+//! Reading proofs, verification keys and public signals.
+
+use ark_ff::PrimeField;
+use rayon::prelude::*;
+
+use super::field::{Field, Unchecked};
+use super::value::Value;
+use super::{parse, text};
+use crate::encoding::PointCheck::{Generator, InSubgroup};
+use crate::file_kind::{self, CHECK_ORDER};
+use crate::source::Scratch;
+use crate::{Curve, CurveId, Error, ErrorKind, Groth16Proof, Groth16VerifyingKey, Result, Source};
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+const PROOF: &str = "a proof";
+const VERIFYING_KEY: &str = "a verification key";
+const PUBLIC_SIGNALS: &str = "a list of public signals";
+
+/// A parsed JSON file.
+///
+/// It may be UTF-8 or UTF-16, with or without a byte-order mark, of up to 1 GiB, 2^24 values and
+/// 64 levels. Integers are decimal or `0x`, quoted or not, and are read exactly. Unknown fields
+/// are ignored, and `protocol`, `curve` and `nPublic` are checked only where they are given.
+///
+/// The readers give [`ErrorKind::InvalidValue`] only for a file that is otherwise well formed.
+#[derive(Debug)]
+pub struct Document {
+    name: String,
+    root: Value,
+}
+
+impl Document {
+    /// Reads and parses the whole file.
+    pub fn open(source: Source) -> Result<Self> {
+        file_kind::JSON.require(&source)?;
+        let malformed = |message: &str| source.error(ErrorKind::Malformed, message);
+        if source.len() > MAX_FILE_BYTES {
+            return Err(malformed("the file is over the limit of 1 GiB for JSON; check the path"));
+        }
+        let mut scratch = Scratch::default();
+        let text = text::decode(source.read(0, source.len() as usize, &mut scratch)?).ok_or_else(
+            || {
+                malformed(
+                    "the file isn't text in UTF-8 or UTF-16; check the path, or save it as UTF-8",
+                )
+            },
+        )?;
+        let root = parse::parse(&text).map_err(|cause| {
+            malformed(&format!("invalid JSON at {cause}; correct the file or make it again"))
+        })?;
+        Ok(Self { name: source.name().to_owned(), root })
+    }
+
+    /// The name that errors call the file by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The curve that the file names. Public signals and rapidsnark's proofs name none.
+    pub fn curve(&self) -> Result<Option<CurveId>> {
+        let Some(field) = self.optional("curve") else { return Ok(None) };
+        field.text()?.parse().map(Some).map_err(|unknown| self.mismatch(unknown))
+    }
+
+    /// Reads a Groth16 proof, whose points must be in their subgroups.
+    pub fn groth16_proof<E: Curve>(&self) -> Result<Groth16Proof<E>> {
+        self.require_groth16::<E>(PROOF)?;
+        let a = self.required("pi_a")?.point()?;
+        let b = self.required("pi_b")?.point()?;
+        let c = self.required("pi_c")?.point()?;
+        Ok(Groth16Proof {
+            a: a.check(InSubgroup)?,
+            b: b.check(InSubgroup)?,
+            c: c.check(InSubgroup)?,
+        })
+    }
+
+    /// Reads a Groth16 verification key. Its points must be in their subgroups, and α, β, γ and δ
+    /// not at infinity. `vk_alphabeta_12` is ignored, as it is by snarkjs.
+    pub fn groth16_verifying_key<E: Curve>(&self) -> Result<Groth16VerifyingKey<E>> {
+        self.require_groth16::<E>(VERIFYING_KEY)?;
+        let alpha_g1 = self.required("vk_alpha_1")?.point()?;
+        let beta_g2 = self.required("vk_beta_2")?.point()?;
+        let gamma_g2 = self.required("vk_gamma_2")?.point()?;
+        let delta_g2 = self.required("vk_delta_2")?.point()?;
+        let ic_field = self.required("IC")?;
+        let ic: Vec<_> = ic_field.items()?.map(Field::point).collect::<Result<_>>()?;
+        let Some(public) = ic.len().checked_sub(1) else {
+            return Err(ic_field.error(ErrorKind::Malformed, "must have at least one point"));
+        };
+        if let Some(field) = self.optional("nPublic")
+            && field.integer()? != Some(public)
+        {
+            let predicate = format!("must be {public}, one less than the number of points in IC");
+            return Err(field.error(ErrorKind::Malformed, predicate));
+        }
+        // Collecting the results before looking at them makes the error the first in the file.
+        let ic: Vec<_> = ic.into_par_iter().map(|point| point.check(InSubgroup)).collect();
+        Ok(Groth16VerifyingKey {
+            alpha_g1: alpha_g1.check(Generator)?,
+            beta_g2: beta_g2.check(Generator)?,
+            gamma_g2: gamma_g2.check(Generator)?,
+            delta_g2: delta_g2.check(Generator)?,
+            ic: ic.into_iter().collect::<Result<_>>()?,
+        })
+    }
+
+    /// Reads public signals, which must be below the modulus. rapidsnark's `null` means none.
+    pub fn public_signals<F: PrimeField>(&self) -> Result<Vec<F>> {
+        self.require(PUBLIC_SIGNALS)?;
+        if let Value::Null = self.root {
+            return Ok(Vec::new());
+        }
+        let list = Field::new(&self.name, "public signal ", &self.root);
+        let signals: Vec<_> = list.items()?.map(Field::scalar).collect::<Result<_>>()?;
+        signals.into_iter().map(Unchecked::in_range).collect()
+    }
+
+    /// A field of the root. One that is `null` counts as absent.
+    fn optional(&self, key: &str) -> Option<Field<'_>> {
+        let value = self.root.get(key).filter(|value| !matches!(value, Value::Null))?;
+        Some(Field::new(&self.name, key, value))
+    }
+
+    fn required(&self, key: &str) -> Result<Field<'_>> {
+        self.optional(key).ok_or_else(|| {
+            Field::new(&self.name, key, &Value::Null).error(ErrorKind::Malformed, "is missing")
+        })
+    }
+
+    /// Refuses a file that looks like something other than `needed`.
+    fn require(&self, needed: &str) -> Result<()> {
+        let has_any = |keys: &[&str]| keys.iter().any(|key| self.root.get(key).is_some());
+        let is_proof = has_any(&["pi_a", "pi_b", "pi_c", "Wxi", "polynomials"]);
+        let is_key = has_any(&["vk_alpha_1", "vk_delta_2", "IC", "X_2"]);
+        let found = match self.root {
+            Value::Array(_) | Value::Null => PUBLIC_SIGNALS,
+            _ if is_proof && (needed == PROOF || !is_key) => PROOF,
+            _ if is_key => VERIFYING_KEY,
+            _ => "some other JSON",
+        };
+        if found != needed {
+            return Err(self.mismatch(format_args!(
+                "{needed} is needed, but this file seems to be {found}; {CHECK_ORDER}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn require_groth16<E: Curve>(&self, needed: &str) -> Result<()> {
+        self.require(needed)?;
+        if let Some(field) = self.optional("protocol") {
+            let protocol = field.text()?;
+            if !protocol.eq_ignore_ascii_case("groth16") {
+                return Err(self.mismatch(format_args!(
+                    "the protocol is \"{protocol:.40}\", but \"groth16\" is needed; \
+                     use files that were all made for Groth16"
+                )));
+            }
+        }
+        self.curve()?.unwrap_or(E::ID).require_scalar_field::<E::ScalarField>(&self.name)
+    }
+
+    fn mismatch(&self, message: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Mismatch, &self.name, message)
+    }
+}

@@ -1,0 +1,16 @@
+//! Proofs, verification keys and public signals in snarkjs's JSON.
+//!
+//! The writers give the same bytes as snarkjs. [`Document`] also reads rapidsnark's forms, and
+//! files as editors and shells save them.
+
+mod document;
+mod field;
+mod parse;
+mod text;
+mod value;
+mod write;
+
+pub use document::Document;
+pub use write::{groth16_proof, groth16_verifying_key, public_signals};
+
+pub use crate::Groth16Proof;

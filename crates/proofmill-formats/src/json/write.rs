@@ -1,0 +1,68 @@
+//! Writing proofs, verification keys and public signals.
+
+use ark_ec::AffineRepr;
+use ark_ff::{AdditiveGroup, Field, PrimeField};
+
+use super::value::Value;
+use crate::{Curve, Groth16Proof, Groth16VerifyingKey};
+
+/// The text of `proof.json`.
+pub fn groth16_proof<E: Curve>(proof: &Groth16Proof<E>) -> String {
+    object([
+        ("pi_a", point(&proof.a)),
+        ("pi_b", point(&proof.b)),
+        ("pi_c", point(&proof.c)),
+        ("protocol", string("groth16")),
+        ("curve", string(E::ID.snarkjs_name())),
+    ])
+    .print()
+}
+
+/// The text of `verification_key.json`. It costs a pairing, for `vk_alphabeta_12`.
+pub fn groth16_verifying_key<E: Curve>(key: &Groth16VerifyingKey<E>) -> String {
+    object([
+        ("protocol", string("groth16")),
+        ("curve", string(E::ID.snarkjs_name())),
+        ("nPublic", Value::Number(key.ic.len().saturating_sub(1).to_string())),
+        ("vk_alpha_1", point(&key.alpha_g1)),
+        ("vk_beta_2", point(&key.beta_g2)),
+        ("vk_gamma_2", point(&key.gamma_g2)),
+        ("vk_delta_2", point(&key.delta_g2)),
+        ("vk_alphabeta_12", element(&E::pairing(key.alpha_g1, key.beta_g2).0)),
+        ("IC", Value::Array(key.ic.iter().map(point).collect())),
+    ])
+    .print()
+}
+
+/// The text of `public.json`.
+pub fn public_signals<F: PrimeField>(signals: &[F]) -> String {
+    Value::Array(signals.iter().map(element).collect()).print()
+}
+
+fn string(text: impl ToString) -> Value {
+    Value::String(text.to_string())
+}
+
+fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
+    Value::Object(members.map(|(key, value)| (key.to_owned(), value)).into())
+}
+
+fn point<A: AffineRepr>(point: &A) -> Value {
+    let (zero, one) = (A::BaseField::ZERO, A::BaseField::ONE);
+    let coordinates = point.xy().map_or([zero, one, zero], |(x, y)| [x, y, one]);
+    Value::Array(coordinates.iter().map(element).collect())
+}
+
+fn element<F: Field>(element: &F) -> Value {
+    tower(&element.to_base_prime_field_elements().collect::<Vec<_>>())
+}
+
+/// Nests components as the fields are built: Fq12 is two Fq6, each three Fq2, each two Fq.
+fn tower<F: PrimeField>(components: &[F]) -> Value {
+    let part_len = match components {
+        [single] => return string(single.into_bigint()),
+        [_, _, _, _, _, _] => 2,
+        _ => components.len() / 2,
+    };
+    Value::Array(components.chunks(part_len).map(tower).collect())
+}

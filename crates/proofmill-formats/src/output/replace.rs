@@ -1,0 +1,118 @@
+//! Replacing one regular file atomically, in a way that can be undone.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use tempfile::{Builder, NamedTempFile, TempPath};
+
+/// Tries what replacing `path` needs, and leaves no trace.
+pub(super) fn check_writable(path: &Path) -> io::Result<()> {
+    // A rename would get past a file's own protection, which its owner set for a reason.
+    unless_absent(File::options().write(true).open(path))?;
+    temporary_beside(path).map(drop)
+}
+
+/// New contents, safely on disk beside their destination. Dropping it deletes them.
+pub(super) struct Staged<'p> {
+    path: &'p Path,
+    temporary: TempPath,
+}
+
+impl<'p> Staged<'p> {
+    pub(super) fn write(
+        path: &'p Path,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let temporary = temporary_beside(path)?;
+        fill(temporary.as_file())?;
+        temporary.as_file().sync_all()?;
+        Ok(Self { path, temporary: temporary.into_temp_path() })
+    }
+
+    pub(super) fn install(self) -> io::Result<Installed<'p>> {
+        let previous = unless_absent(back_up(self.path))?;
+        self.temporary.persist(self.path)?;
+        Ok(Installed { path: self.path, previous, kept: false })
+    }
+}
+
+/// New contents in their place. Dropping it restores what was there before.
+pub(super) struct Installed<'p> {
+    path: &'p Path,
+    previous: Option<TempPath>,
+    kept: bool,
+}
+
+impl Installed<'_> {
+    pub(super) fn keep(mut self) {
+        self.kept = true;
+        self.previous = None;
+        // The file is whole either way, and not every file system can sync a folder.
+        let _ = File::open(folder(self.path)).and_then(|folder| folder.sync_all());
+    }
+}
+
+impl Drop for Installed<'_> {
+    fn drop(&mut self) {
+        // The failure that led here is the one to report, so further ones are passed over.
+        if let Some(previous) = self.previous.take() {
+            if let Err(mut failed) = previous.persist(self.path) {
+                // It is now the only copy of the old contents.
+                failed.path.disable_cleanup(true);
+            }
+        } else if !self.kept {
+            let _ = fs::remove_file(self.path);
+        }
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().expect("a resolved file is in a folder")
+}
+
+fn temporary_names() -> Builder<'static, 'static> {
+    let mut builder = Builder::new();
+    builder.prefix(".proofmill-").suffix(".tmp");
+    builder
+}
+
+/// An empty file with the mode, and if allowed the owner, that `path` should end up with.
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let Some(old) = unless_absent(fs::metadata(path))? else {
+        return temporary_names()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder(path));
+    };
+    let temporary = temporary_names().tempfile_in(folder(path))?;
+    let file = temporary.as_file();
+    // Only root may give a file away, but anyone may choose among their own groups.
+    let _ = fchown(file, Some(old.uid()), Some(old.gid()))
+        .or_else(|_| fchown(file, None, Some(old.gid())));
+    // Some file systems have one mode for all files, and refuse to set even that.
+    if file.metadata()?.permissions() != old.permissions() {
+        file.set_permissions(old.permissions())?;
+    }
+    Ok(temporary)
+}
+
+/// A second name for `path`'s contents, or a copy where the file system has no hard links.
+fn back_up(path: &Path) -> io::Result<TempPath> {
+    match temporary_names().make_in(folder(path), |link| fs::hard_link(path, link)) {
+        Ok(link) => Ok(link.into_temp_path()),
+        Err(_) => {
+            let mut old = File::open(path)?;
+            let mut copy = temporary_beside(path)?;
+            io::copy(&mut old, copy.as_file_mut())?;
+            Ok(copy.into_temp_path())
+        }
+    }
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,200 @@
+//! Reading one section of a container: field by field for headers, in parallel for arrays.
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::encoding::{Flaw, u32_at};
+use crate::source::Scratch;
+use crate::{CurveId, Error, ErrorKind, Result, Source, memory};
+
+/// How much is read or written at once: enough to hide a system call, and little enough to stay
+/// in a core's cache while it is decoded.
+pub(crate) const BLOCK_BYTES: usize = 256 << 10;
+
+/// The way out of any damage.
+pub(crate) const REPLACE_IT: &str = "fetch or make it again";
+
+pub(crate) fn damaged(source: &Source, kind: ErrorKind, cause: impl Display) -> Error {
+    source.error(kind, format_args!("the file is damaged: {cause}; {REPLACE_IT}"))
+}
+
+/// A section's number in its format, and what it holds.
+#[derive(Clone, Copy)]
+pub(crate) struct SectionId {
+    pub number: u32,
+    name: &'static str,
+}
+
+impl SectionId {
+    pub(crate) const fn new(number: u32, name: &'static str) -> Self {
+        Self { number, name }
+    }
+}
+
+impl Display for SectionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "section {} ({})", self.number, self.name)
+    }
+}
+
+/// The part of a section that hasn't been taken yet.
+#[derive(Clone)]
+pub(crate) struct Section<'s> {
+    source: &'s Source<'s>,
+    id: SectionId,
+    rest: Range<u64>,
+}
+
+impl<'s> Section<'s> {
+    pub(crate) fn new(source: &'s Source<'s>, id: SectionId, payload: Range<u64>) -> Self {
+        Self { source, id, rest: payload }
+    }
+
+    pub(crate) fn source(&self) -> &'s Source<'s> {
+        self.source
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.rest.end - self.rest.start
+    }
+
+    /// The `len` bytes that lie `offset` into the rest.
+    pub(crate) fn read<'b>(
+        &'b self,
+        offset: u64,
+        len: usize,
+        scratch: &'b mut Scratch,
+    ) -> Result<&'b [u8]> {
+        self.require_at_least(offset + len as u64)?;
+        self.source.read(self.rest.start + offset, len, scratch)
+    }
+
+    pub(crate) fn require_at_least(&self, len: u64) -> Result<()> {
+        if len > self.len() {
+            return Err(self.malformed("is too short for what it declares"));
+        }
+        Ok(())
+    }
+
+    /// Takes the next field of a header.
+    pub(crate) fn take(&mut self, len: usize) -> Result<Vec<u8>> {
+        let bytes = self.read(0, len, &mut Scratch::default())?.to_vec();
+        self.rest.start += len as u64;
+        Ok(bytes)
+    }
+
+    pub(crate) fn take_count(&mut self) -> Result<usize> {
+        Ok(u32_at(&self.take(4)?, 0) as usize)
+    }
+
+    /// Takes a modulus with its length.
+    pub(crate) fn take_modulus(&mut self) -> Result<Vec<u8>> {
+        match self.take_count()? {
+            len @ 1..=128 => self.take(len),
+            len => Err(self.malformed(format_args!("declares field elements of {len} bytes"))),
+        }
+    }
+
+    /// Takes a scalar field's modulus, and tells which curve it is from.
+    pub(crate) fn take_curve(&mut self) -> Result<CurveId> {
+        CurveId::with_scalar_modulus(&self.take_modulus()?).ok_or_else(|| {
+            self.source.error(
+                ErrorKind::Mismatch,
+                "the file's prime is that of neither BN254 nor BLS12-381; \
+                 compile the circuit with `--prime bn128` or `--prime bls12381`",
+            )
+        })
+    }
+
+    /// Checks that a header has been taken whole.
+    pub(crate) fn finish(self) -> Result<()> {
+        match self.len() {
+            0 => Ok(()),
+            extra => Err(self.malformed(format_args!("is {extra} bytes too long"))),
+        }
+    }
+
+    /// Checks that the rest is exactly `count` elements of `size` bytes.
+    pub(crate) fn into_array(self, count: usize, size: usize) -> Result<Array<'s>> {
+        let (len, needed) = (self.len(), count as u64 * size as u64);
+        if len != needed {
+            return Err(self.malformed(format_args!(
+                "holds {len} bytes, but the {count} elements declared for it take {needed}"
+            )));
+        }
+        Ok(Array { section: self, count, size })
+    }
+
+    /// An error whose cause is a sentence about this section.
+    pub(crate) fn malformed(&self, predicate: impl Display) -> Error {
+        damaged(self.source, ErrorKind::Malformed, format_args!("{} {predicate}", self.id))
+    }
+
+    /// An error about one `value` in this section.
+    #[cold]
+    pub(crate) fn invalid(&self, value: impl Display, flaw: impl Display) -> Error {
+        damaged(self.source, ErrorKind::InvalidValue, format_args!("{value} in {} {flaw}", self.id))
+    }
+}
+
+/// Runs `job` on every item in parallel. The error is that of the first item to fail in the
+/// items' order, whatever the threads' timing.
+pub(crate) fn for_each_block<T: Send>(
+    items: impl IndexedParallelIterator<Item = T>,
+    job: impl Fn(T, &mut Scratch) -> Result<()> + Send + Sync,
+) -> Result<()> {
+    let results = items.map_init(Scratch::default, |scratch, item| job(item, scratch));
+    results.find_map_first(Result::err).map_or(Ok(()), Err)
+}
+
+/// A section that is known to hold `count` elements of one size.
+pub(crate) struct Array<'s> {
+    pub section: Section<'s>,
+    count: usize,
+    size: usize,
+}
+
+impl Array<'_> {
+    fn per_block(&self) -> usize {
+        BLOCK_BYTES / self.size
+    }
+
+    pub(crate) fn blocks(&self) -> usize {
+        self.count.div_ceil(self.per_block())
+    }
+
+    /// The elements of one block, each with its index in the array.
+    pub(crate) fn block<'b>(
+        &'b self,
+        block: usize,
+        scratch: &'b mut Scratch,
+    ) -> Result<impl Iterator<Item = (usize, &'b [u8])>> {
+        let first = block * self.per_block();
+        let len = self.per_block().min(self.count - first) * self.size;
+        let bytes = self.section.read(first as u64 * self.size as u64, len, scratch)?;
+        Ok((first..).zip(bytes.chunks_exact(self.size)))
+    }
+
+    /// A vector with a place for each element.
+    pub(crate) fn allocate<T: Copy + Default + Send>(&self) -> Result<Vec<T>> {
+        memory::filled(self.section.source.name(), self.count)
+    }
+
+    /// Decodes every element into its place in `out`. Errors call an element a `noun`.
+    pub(crate) fn decode_into<T: Send>(
+        &self,
+        out: &mut [T],
+        noun: &str,
+        decode: impl Fn(&[u8]) -> std::result::Result<T, Flaw> + Send + Sync,
+    ) -> Result<()> {
+        for_each_block(out.par_chunks_mut(self.per_block()).enumerate(), |(block, out), scratch| {
+            for (slot, (index, bytes)) in out.iter_mut().zip(self.block(block, scratch)?) {
+                *slot = decode(bytes)
+                    .map_err(|flaw| self.section.invalid(format_args!("{noun} {index}"), flaw))?;
+            }
+            Ok(())
+        })
+    }
+}

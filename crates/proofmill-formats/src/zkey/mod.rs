@@ -1,0 +1,104 @@
+//! Proving keys (`.zkey`), as snarkjs makes them.
+
+mod coefficients;
+mod layout;
+mod read_groth16;
+mod write_groth16;
+
+pub use layout::{Groth16Shape, Protocol};
+pub use write_groth16::write_groth16;
+
+use crate::container::Container;
+use crate::section::Section;
+use crate::{Curve, CurveId, ErrorKind, Result, Source};
+pub use crate::{Groth16Key, Groth16VerifyingKey};
+use read_groth16::Groth16Sections;
+
+/// A key file whose protocol and curve are known.
+#[derive(Debug)]
+pub struct Zkey<'a> {
+    container: Container<'a>,
+    protocol: Protocol,
+    curve: CurveId,
+}
+
+impl<'a> Zkey<'a> {
+    /// Reads the list of sections, the protocol and the curve.
+    pub fn open(source: Source<'a>) -> Result<Self> {
+        let container = Container::open(source, &layout::FORMAT)?;
+        let mut section = container.section(layout::PROTOCOL)?;
+        let number = section.take_count()?;
+        let protocol = [Protocol::Groth16, Protocol::Plonk, Protocol::Fflonk]
+            .into_iter()
+            .find(|&protocol| protocol as usize == number)
+            .ok_or_else(|| {
+                section.malformed(format_args!("names the unknown protocol {number}"))
+            })?;
+        section.finish()?;
+        let (curve, _) = open_header(&container)?;
+        Ok(Self { container, protocol, curve })
+    }
+
+    /// The name that errors call the file by.
+    pub fn name(&self) -> &str {
+        self.container.source().name()
+    }
+
+    /// The proof system that the key is for.
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// The curve that the key is on.
+    pub fn curve(&self) -> CurveId {
+        self.curve
+    }
+
+    /// A Groth16 key's sizes, checked against its sections without reading them. It lets a caller
+    /// refuse a witness of the wrong length before the key loads.
+    pub fn groth16_shape<E: Curve>(&self) -> Result<Groth16Shape> {
+        Ok(self.groth16_sections::<E>()?.shape)
+    }
+
+    /// Reads only the verifier's part of a Groth16 key. Its points are all in their subgroups, and
+    /// α, β, γ and δ aren't at infinity.
+    pub fn groth16_verifying_key<E: Curve>(&self) -> Result<Groth16VerifyingKey<E>> {
+        self.groth16_sections()?.verifying_key()
+    }
+
+    /// Reads a whole Groth16 key, on all of rayon's threads.
+    ///
+    /// Every index and value is in range and every point is on its curve. The prover's bases
+    /// aren't tested for their subgroup, which would take far longer than proving: test the
+    /// proof's points instead.
+    pub fn groth16_key<E: Curve>(&self) -> Result<Groth16Key<E>> {
+        self.groth16_sections()?.key()
+    }
+
+    fn groth16_sections<E: Curve>(&self) -> Result<Groth16Sections<'_, E>> {
+        if self.protocol != Protocol::Groth16 {
+            let message = format!(
+                "a Groth16 key is needed, but this is a {0} key; use it with a {0} prover, \
+                 or make a key with `snarkjs groth16 setup`",
+                self.protocol
+            );
+            return Err(self.container.source().error(ErrorKind::Mismatch, message));
+        }
+        let (curve, header) = open_header(&self.container)?;
+        curve.require_scalar_field::<E::ScalarField>(self.name())?;
+        Groth16Sections::locate(&self.container, header)
+    }
+}
+
+/// Takes the two moduli that every protocol's header begins with.
+fn open_header<'s>(container: &'s Container) -> Result<(CurveId, Section<'s>)> {
+    let mut header = container.section(layout::HEADER)?;
+    let base_modulus = header.take_modulus()?;
+    let curve = header.take_curve()?;
+    if base_modulus != curve.base_modulus() {
+        return Err(
+            header.malformed(format_args!("has {curve}'s scalar field but another base field"))
+        );
+    }
+    Ok((curve, header))
+}

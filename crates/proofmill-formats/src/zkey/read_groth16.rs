@@ -1,0 +1,123 @@
+//! Reading a Groth16 key's header and points.
+
+use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
+use ark_ff::FftField;
+
+use super::coefficients::read_matrices;
+use super::layout::{self, Groth16Shape};
+use crate::container::Container;
+use crate::encoding::{Montgomery, PointCheck, point_bytes, read_point};
+use crate::section::{Array, Section};
+use crate::{Curve, Groth16Key, Groth16VerifyingKey, Result};
+
+/// A checked header, and the other sections with their sizes checked against it.
+pub(super) struct Groth16Sections<'s, E: Curve> {
+    pub shape: Groth16Shape,
+    alpha_g1: E::G1Affine,
+    beta_g1: E::G1Affine,
+    beta_g2: E::G2Affine,
+    gamma_g2: E::G2Affine,
+    delta_g1: E::G1Affine,
+    delta_g2: E::G2Affine,
+    ic: Array<'s>,
+    coefficients: Array<'s>,
+    a: Array<'s>,
+    b_g1: Array<'s>,
+    b_g2: Array<'s>,
+    c: Array<'s>,
+    h: Array<'s>,
+}
+
+impl<'s, E: Curve> Groth16Sections<'s, E> {
+    /// `header` has had its moduli taken.
+    pub(super) fn locate(container: &'s Container, mut header: Section) -> Result<Self> {
+        let shape = take_shape::<E>(&mut header)?;
+        let g1_array =
+            |id, len| container.section(id)?.into_array(len, point_bytes::<E::G1Config>());
+        let mut coefficients = container.section(layout::COEFFICIENTS)?;
+        let entries = coefficients.take_count()?;
+        let sections = Self {
+            shape,
+            alpha_g1: take_point(&mut header, "alpha in G1")?,
+            beta_g1: take_point(&mut header, "beta in G1")?,
+            beta_g2: take_point(&mut header, "beta in G2")?,
+            gamma_g2: take_point(&mut header, "gamma in G2")?,
+            delta_g1: take_point(&mut header, "delta in G1")?,
+            delta_g2: take_point(&mut header, "delta in G2")?,
+            ic: g1_array(layout::IC, shape.public + 1)?,
+            coefficients: coefficients.into_array(entries, layout::ENTRY_BYTES)?,
+            a: g1_array(layout::A, shape.wires)?,
+            b_g1: g1_array(layout::B_G1, shape.wires)?,
+            b_g2: container
+                .section(layout::B_G2)?
+                .into_array(shape.wires, point_bytes::<E::G2Config>())?,
+            c: g1_array(layout::C, shape.wires - shape.public - 1)?,
+            h: g1_array(layout::H, shape.domain_size)?,
+        };
+        header.finish()?;
+        Ok(sections)
+    }
+
+    pub(super) fn verifying_key(&self) -> Result<Groth16VerifyingKey<E>> {
+        Ok(Groth16VerifyingKey {
+            alpha_g1: self.alpha_g1,
+            beta_g2: self.beta_g2,
+            gamma_g2: self.gamma_g2,
+            delta_g2: self.delta_g2,
+            ic: read_points(&self.ic, PointCheck::InSubgroup)?,
+        })
+    }
+
+    pub(super) fn key(&self) -> Result<Groth16Key<E>> {
+        let bases = |array| read_points(array, PointCheck::OnCurve);
+        let verifying_key = self.verifying_key()?;
+        // Parts of reading the matrices are serial, so the points are read meanwhile.
+        let (matrices, points) = rayon::join(
+            || read_matrices(&self.coefficients, self.shape),
+            || {
+                let (a, b_g1) = (bases(&self.a)?, bases(&self.b_g1)?);
+                let b_g2 = read_points(&self.b_g2, PointCheck::OnCurve)?;
+                Ok((a, b_g1, b_g2, bases(&self.c)?, bases(&self.h)?))
+            },
+        );
+        let [a_matrix, b_matrix] = matrices?;
+        let (a, b_g1, b_g2, c, h) = points?;
+        let Self { beta_g1, delta_g1, .. } = *self;
+        Ok(Groth16Key { verifying_key, beta_g1, delta_g1, a_matrix, b_matrix, a, b_g1, b_g2, c, h })
+    }
+}
+
+fn take_shape<E: Curve>(header: &mut Section) -> Result<Groth16Shape> {
+    let wires = header.take_count()?;
+    let public = header.take_count()?;
+    let domain_size = header.take_count()?;
+    let max_log_n = E::ScalarField::TWO_ADICITY;
+    let fault = if public >= wires {
+        format!("declares {public} public signals among {wires} wires")
+    } else if !domain_size.is_power_of_two() {
+        format!("declares a domain of {domain_size} points, which is not a power of two")
+    } else if domain_size.ilog2() > max_log_n {
+        let (log_n, curve) = (domain_size.ilog2(), E::ID);
+        format!("declares a domain of 2^{log_n} points, but {curve}'s largest has 2^{max_log_n}")
+    } else {
+        return Ok(Groth16Shape { wires, public, domain_size });
+    };
+    Err(header.malformed(fault))
+}
+
+fn take_point<P: SWCurveConfig<BaseField: Montgomery>>(
+    header: &mut Section,
+    name: &str,
+) -> Result<Affine<P>> {
+    let bytes = header.take(point_bytes::<P>())?;
+    read_point(&bytes, PointCheck::Generator).map_err(|flaw| header.invalid(name, flaw))
+}
+
+fn read_points<P: SWCurveConfig<BaseField: Montgomery>>(
+    array: &Array,
+    check: PointCheck,
+) -> Result<Vec<Affine<P>>> {
+    let mut points = array.allocate()?;
+    array.decode_into(&mut points, "point", |bytes| read_point(bytes, check))?;
+    Ok(points)
+}

@@ -1,0 +1,126 @@
+//! Writing a Groth16 key.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
+use ark_ff::PrimeField;
+use rayon::prelude::*;
+
+use super::layout::{self, ENTRY_BYTES, ENTRY_INDEX_BYTES, Protocol};
+use crate::container::{ContainerWriter, push_count, push_modulus};
+use crate::encoding::{Montgomery, point_bytes, write_double_montgomery, write_point};
+use crate::section::SectionId;
+use crate::{Curve, Groth16Key, Matrix};
+
+/// The rows that one thread encodes at a time.
+const ROWS_PER_JOB: usize = 2048;
+
+/// A circuit hash of 64 bytes and a count of contributions, all zero.
+const NO_CEREMONY: [u8; 68] = [0; 68];
+
+/// Writes a key that snarkjs and rapidsnark can prove with. It records no ceremony, so
+/// `snarkjs zkey verify` refuses it.
+///
+/// A key whose parts disagree in length gives [`io::ErrorKind::InvalidInput`].
+pub fn write_groth16<E: Curve>(
+    key: &Groth16Key<E>,
+    out: &mut (impl Write + ?Sized),
+) -> io::Result<()> {
+    let header = header(key)?;
+    let mut writer = ContainerWriter::begin(out, &layout::FORMAT, 10)?;
+    writer.section(layout::PROTOCOL, &(Protocol::Groth16 as u32).to_le_bytes())?;
+    writer.section(layout::HEADER, &header)?;
+    write_points(&mut writer, layout::IC, &key.verifying_key.ic)?;
+    write_coefficients(&mut writer, [&key.a_matrix, &key.b_matrix])?;
+    write_points(&mut writer, layout::A, &key.a)?;
+    write_points(&mut writer, layout::B_G1, &key.b_g1)?;
+    write_points(&mut writer, layout::B_G2, &key.b_g2)?;
+    write_points(&mut writer, layout::C, &key.c)?;
+    write_points(&mut writer, layout::H, &key.h)?;
+    writer.section(layout::CEREMONY, &NO_CEREMONY)
+}
+
+fn header<E: Curve>(key: &Groth16Key<E>) -> io::Result<Vec<u8>> {
+    let verifying_key = &key.verifying_key;
+    let (wires, domain_size) = (key.a.len(), key.h.len());
+    let consistent = !verifying_key.ic.is_empty()
+        && [key.b_g1.len(), key.b_g2.len(), verifying_key.ic.len() + key.c.len()] == [wires; 3]
+        && [key.a_matrix.rows(), key.b_matrix.rows()] == [domain_size; 2]
+        && domain_size.is_power_of_two();
+    if !consistent {
+        let message = "the lengths of the key's parts disagree";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+    let mut header = Vec::new();
+    push_modulus::<E::BaseField>(&mut header)?;
+    push_modulus::<E::ScalarField>(&mut header)?;
+    for count in [wires, verifying_key.ic.len() - 1, domain_size] {
+        push_count(&mut header, count)?;
+    }
+    push_point(&mut header, &verifying_key.alpha_g1);
+    push_point(&mut header, &key.beta_g1);
+    push_point(&mut header, &verifying_key.beta_g2);
+    push_point(&mut header, &verifying_key.gamma_g2);
+    push_point(&mut header, &key.delta_g1);
+    push_point(&mut header, &verifying_key.delta_g2);
+    Ok(header)
+}
+
+fn push_point<P: SWCurveConfig<BaseField: Montgomery>>(header: &mut Vec<u8>, point: &Affine<P>) {
+    let start = header.len();
+    header.resize(start + point_bytes::<P>(), 0);
+    write_point(point, &mut header[start..]);
+}
+
+fn write_points<P: SWCurveConfig<BaseField: Montgomery>>(
+    writer: &mut ContainerWriter<impl Write + ?Sized>,
+    id: SectionId,
+    points: &[Affine<P>],
+) -> io::Result<()> {
+    writer.array(id, points, point_bytes::<P>(), write_point)
+}
+
+/// Each value costs a multiplication, so a batch of rows is encoded in parallel, then written.
+fn write_coefficients<F: PrimeField + Montgomery>(
+    writer: &mut ContainerWriter<impl Write + ?Sized>,
+    matrices: [&Matrix<F>; 2],
+) -> io::Result<()> {
+    let rows = matrices[0].rows();
+    let entries = matrices.iter().map(|matrix| matrix.entries(0..rows).len()).sum();
+    let mut count = Vec::new();
+    push_count(&mut count, entries)?;
+    writer.begin_section(layout::COEFFICIENTS, count.len() + entries * ENTRY_BYTES)?;
+    writer.out.write_all(&count)?;
+
+    let mut buffers = vec![Vec::new(); 4 * rayon::current_num_threads()];
+    for batch_start in (0..rows).step_by(buffers.len() * ROWS_PER_JOB) {
+        buffers.par_iter_mut().enumerate().for_each(|(job, buffer)| {
+            let start = batch_start + job * ROWS_PER_JOB;
+            encode_rows(matrices, start..rows.min(start + ROWS_PER_JOB), buffer);
+        });
+        buffers.iter().try_for_each(|buffer| writer.out.write_all(buffer))?;
+    }
+    Ok(())
+}
+
+/// Encodes in snarkjs's order: by row, and within a row A's entries before B's.
+fn encode_rows<F: PrimeField + Montgomery>(
+    matrices: [&Matrix<F>; 2],
+    rows: Range<usize>,
+    buffer: &mut Vec<u8>,
+) {
+    buffer.clear();
+    for row in rows {
+        for (number, matrix) in (0u32..).zip(matrices) {
+            for (wire, value) in matrix.row(row) {
+                let mut entry = [0; ENTRY_BYTES];
+                let (indices, value_bytes) = entry.split_at_mut(ENTRY_INDEX_BYTES);
+                let position = [number, row as u32, wire].map(u32::to_le_bytes);
+                indices.copy_from_slice(position.as_flattened());
+                write_double_montgomery(&value, value_bytes);
+                buffer.extend_from_slice(&entry);
+            }
+        }
+    }
+}
