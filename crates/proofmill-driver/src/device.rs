@@ -1,8 +1,8 @@
 //! The traits that the real driver and the emulator implement.
 
-use std::{fmt, ptr::NonNull, sync::Arc, time::Duration};
+use std::{fmt, ptr::NonNull, str::FromStr, sync::Arc, time::Duration};
 
-use crate::{ModuleSource, Result};
+use crate::{Error, ModuleSource, Result};
 
 /// A compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,9 +13,53 @@ pub struct Arch {
     pub minor: u32,
 }
 
+impl Arch {
+    /// The oldest capability that the kernels support.
+    pub const MINIMUM: Self = Self { major: 7, minor: 5 };
+}
+
+impl FromStr for Arch {
+    type Err = Error;
+
+    /// Reads `sm_90`, `90` or `9.0`, and refuses what is below [`Arch::MINIMUM`].
+    fn from_str(text: &str) -> Result<Self> {
+        let digits = text.strip_prefix("sm_").unwrap_or(text);
+        let arch = match digits.split_once('.') {
+            Some((major, minor)) if minor.len() == 1 => major.parse().ok().zip(minor.parse().ok()),
+            Some(_) => None,
+            None => digits.parse::<u32>().ok().map(|number| (number / 10, number % 10)),
+        };
+        match arch.map(|(major, minor)| Self { major, minor }) {
+            Some(arch) if arch >= Self::MINIMUM => Ok(arch),
+            Some(arch) => Err(Error::Invalid(format!(
+                "{arch} is too old: the kernels need {} or later",
+                Self::MINIMUM
+            ))),
+            None => Err(Error::Invalid(format!(
+                "`{text}` is not a GPU architecture: write it as sm_90, 90 or 9.0"
+            ))),
+        }
+    }
+}
+
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "sm_{}{}", self.major, self.minor)
+    }
+}
+
+/// A CUDA release, as a driver or a compiler reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// 12 for CUDA 12.4.
+    pub major: u32,
+    /// 4 for CUDA 12.4.
+    pub minor: u32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
     }
 }
 
@@ -91,6 +135,10 @@ pub trait Driver: Send + Sync {
 pub trait Device: Send + Sync {
     /// Describes the device.
     fn info(&self) -> &DeviceInfo;
+
+    /// Gives up on the driver, as after a hung kernel: every later call on any of its devices
+    /// returns [`Error::Poisoned`] with this cause, where it might have blocked for ever.
+    fn poison(&self, cause: &str);
 
     /// How much memory is free.
     fn memory(&self) -> Result<MemoryInfo>;

@@ -24,6 +24,9 @@ pub enum Error {
         /// What the compiler said.
         log: String,
     },
+    /// Text from the user, such as an architecture, can't be accepted.
+    #[error("{0}")]
+    Invalid(String),
     /// An allocation was refused.
     #[error("the driver could not allocate {bytes} bytes")]
     OutOfMemory {
@@ -41,4 +44,12 @@ pub enum Error {
     /// A sticky error: every later call in this process fails too.
     #[error("the GPU can't be used until this process ends: {0}")]
     Poisoned(String),
+}
+
+impl Error {
+    pub(crate) fn no_such_device(ordinal: usize, visible: usize) -> Self {
+        Self::Invalid(format!(
+            "there is no device {ordinal}: {visible} can be seen, counted from 0"
+        ))
+    }
 }

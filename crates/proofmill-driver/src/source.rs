@@ -1,5 +1,7 @@
 //! Kernel source text, as handed to a compiler.
 
+use sha2::{Digest, Sha256};
+
 /// One CUDA C++ translation unit, with everything that it includes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModuleSource {
@@ -11,4 +13,28 @@ pub struct ModuleSource {
     pub headers: Vec<(&'static str, &'static str)>,
     /// The `extern "C" __global__` functions that will be launched.
     pub kernels: Vec<&'static str>,
+}
+
+impl ModuleSource {
+    /// A file name that changes with the text, the headers and `settings`, which stands for
+    /// everything else that decides a compiler's output.
+    pub(crate) fn cache_key(&self, settings: &[&str]) -> String {
+        let headers = self.headers.iter().flat_map(|&(name, text)| [name, text]);
+        let mut hash = Sha256::new().chain_update((settings.len() as u64).to_le_bytes());
+        for part in settings.iter().copied().chain([self.text.as_str()]).chain(headers) {
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        format!("{}-{:.32x}", self.file_stem(), hash.finalize())
+    }
+
+    /// The name, made safe for a file system.
+    pub(crate) fn file_stem(&self) -> String {
+        let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        self.name.chars().take(64).map(safe).collect()
+    }
+
+    pub(crate) fn rejected(&self, log: impl Into<String>) -> crate::Error {
+        crate::Error::Compile { module: self.name.clone(), log: log.into() }
+    }
 }

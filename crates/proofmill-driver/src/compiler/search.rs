@@ -1,0 +1,159 @@
+//! Finds a copy of NVRTC that suits the driver and the GPU.
+
+use std::{
+    fmt::Write,
+    fs,
+    path::{self, Path, PathBuf},
+};
+
+use super::{driver_accepts, nvrtc::Nvrtc};
+use crate::{Arch, Error, Result, Version, system::env_path};
+
+/// The supported major versions, best first, and pip's name for each.
+const RELEASES: [(u32, &str); 2] =
+    [(13, "nvidia-cuda-nvrtc==13.0.88"), (12, "nvidia-cuda-nvrtc-cu12")];
+
+/// Where, under the home folder, the suggested command installs NVRTC.
+const OWN_FOLDER: &str = ".local/share/proofmill/nvrtc";
+
+/// Where the library lies beneath a toolkit, a conda prefix, or a folder of Python packages.
+const LIBRARY_FOLDERS: [&str; 5] = ["", "lib64", "lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
+
+/// What a copy of NVRTC has to suit.
+#[derive(Clone, Copy)]
+pub(super) struct Needs {
+    pub driver: Option<Version>,
+    pub arch: Option<Arch>,
+}
+
+impl Needs {
+    /// Says why `nvrtc` won't do, if it won't.
+    pub fn check(&self, nvrtc: &Nvrtc) -> std::result::Result<(), String> {
+        let version = nvrtc.info.version;
+        if !RELEASES.iter().any(|&(major, _)| major == version.major) {
+            return Err(format!("version {version} is not supported"));
+        }
+        if !driver_accepts(self.driver, version.major) {
+            return Err(format!("version {version} is newer than the driver"));
+        }
+        match self.arch {
+            Some(arch) if !nvrtc.archs.contains(&arch) => {
+                let known: Vec<_> = nvrtc.archs.iter().map(Arch::to_string).collect();
+                Err(format!("version {version} has no {arch}, only {}", known.join(", ")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Loads the first suitable NVRTC, trying `preferred` before the usual places.
+pub(super) fn find(preferred: Option<&Path>, needs: Needs) -> Result<Nvrtc> {
+    // Loading a bare file name would search the loader's path instead.
+    let preferred = preferred.map(|path| path::absolute(path).unwrap_or_else(|_| path.into()));
+    let places = [
+        (
+            match &preferred {
+                Some(path) => format!("PROOFMILL_NVRTC ({})", path.display()),
+                None => "PROOFMILL_NVRTC (not set)".into(),
+            },
+            match &preferred {
+                Some(file) if file.is_file() => vec![file.clone()],
+                folder => libraries_under(folder.clone()),
+            },
+        ),
+        ("the loader's path".into(), library_names().map(PathBuf::from).collect()),
+        (
+            "a CUDA toolkit (CUDA_HOME, CUDA_PATH, /usr/local/cuda*, /opt/cuda)".into(),
+            libraries_under(toolkits()),
+        ),
+        ("conda (CONDA_PREFIX)".into(), libraries_under(env_path("CONDA_PREFIX"))),
+        (
+            format!("pip's wheel (~/{OWN_FOLDER}, VIRTUAL_ENV, PYTHONPATH, site-packages)"),
+            libraries_under(python_packages()),
+        ),
+    ];
+
+    let mut report = String::new();
+    for (position, (place, candidates)) in places.into_iter().enumerate() {
+        let _ = write!(report, "\n  {place}");
+        for candidate in candidates {
+            match Nvrtc::load(&candidate).and_then(|nvrtc| needs.check(&nvrtc).map(|()| nvrtc)) {
+                Ok(nvrtc) => {
+                    if position > 0 && preferred.is_some() {
+                        let path = nvrtc.info.path.display();
+                        tracing::warn!("PROOFMILL_NVRTC has no suitable NVRTC; using {path}");
+                    }
+                    return Ok(nvrtc);
+                }
+                // A name that the loader doesn't know is no news.
+                Err(why) if why.starts_with("libnvrtc.so") => {}
+                Err(why) => drop(write!(report, "\n    {}: {why}", candidate.display())),
+            }
+        }
+    }
+
+    let remedy = match RELEASES.iter().find(|(major, _)| driver_accepts(needs.driver, *major)) {
+        Some((_, package)) => {
+            format!("Install it with: pip install --upgrade --target ~/{OWN_FOLDER} {package}")
+        }
+        None => "Update the NVIDIA driver to release 525 or later".into(),
+    };
+    let arch = needs.arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
+    let driver = needs.driver.map(|version| format!(" with a CUDA {version} driver"));
+    Err(Error::NoCompiler(format!(
+        "no NVRTC was found that can compile the GPU kernels{arch}{}. Looked in:{report}\n{remedy}",
+        driver.unwrap_or_default()
+    )))
+}
+
+fn library_names() -> impl Iterator<Item = String> {
+    RELEASES.iter().map(|(major, _)| format!("libnvrtc.so.{major}"))
+}
+
+/// The copies of NVRTC beneath some folders, in order, each once.
+fn libraries_under(roots: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for root in roots {
+        for name in library_names() {
+            for folder in LIBRARY_FOLDERS {
+                match root.join(folder).join(&name).canonicalize() {
+                    Ok(file) if !found.contains(&file) => found.push(file),
+                    _ => {}
+                }
+            }
+        }
+    }
+    found
+}
+
+fn toolkits() -> Vec<PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env_path);
+    let usual = ["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from);
+    named.chain(usual).chain(children(Path::new("/usr/local"), "cuda-")).collect()
+}
+
+/// The folders that pip installs into.
+fn python_packages() -> Vec<PathBuf> {
+    let home = env_path("HOME");
+    let prefixes = (["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env_path))
+        .chain(home.iter().map(|home| home.join(".local")))
+        .chain(["/usr/local", "/usr", "/opt/conda"].map(PathBuf::from));
+    let sites = prefixes
+        .flat_map(|prefix| ["lib", "lib64"].map(|lib| children(&prefix.join(lib), "python3")))
+        .flatten()
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
+    let python_path = env_path("PYTHONPATH").unwrap_or_default();
+    // Relative entries are skipped: code is never loaded from wherever the process happens to run.
+    let listed = std::env::split_paths(&python_path).filter(|path| path.is_absolute());
+    home.iter().map(|home| home.join(OWN_FOLDER)).chain(listed).chain(sites).collect()
+}
+
+/// The entries of `folder` whose names start with `prefix`, last name first.
+fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = (fs::read_dir(folder).into_iter().flatten().flatten())
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort_by(|a, b| b.cmp(a));
+    paths
+}

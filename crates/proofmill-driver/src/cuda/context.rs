@@ -1,0 +1,329 @@
+//! An open GPU.
+
+use std::{
+    ffi::{CString, c_void},
+    ptr::{self, NonNull},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use cudarc::driver::sys::{
+    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUmodule, CUstream,
+    CUstream_flags,
+};
+
+use super::status::{self, call, check_allocation, check_query};
+use crate::{
+    Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Kernel, MemoryInfo,
+    ModuleSource, Result, Shape, Stream, Version, handles::Handles,
+};
+
+/// The most parameters that a kernel may have. A fixed array keeps launches off the heap.
+const MAX_ARGUMENTS: usize = 64;
+
+/// How long closing a device waits for its streams before it takes them for hung.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+
+/// A reference to a device's primary context, and what has been created through it.
+pub(super) struct Context {
+    device: CUdevice,
+    context: CUcontext,
+    info: DeviceInfo,
+    compiler: Arc<Compiler>,
+    driver: Version,
+    streams: Handles<CUstream>,
+    events: Handles<CUevent>,
+    modules: Handles<CUmodule>,
+    kernels: Handles<CUfunction>,
+}
+
+// SAFETY: the pointers are the driver's opaque handles, which any thread may use.
+unsafe impl Send for Context {}
+// SAFETY: the driver's functions are thread-safe, and handles are destroyed only in `drop`.
+unsafe impl Sync for Context {}
+
+impl Context {
+    pub fn open(
+        device: CUdevice,
+        info: DeviceInfo,
+        compiler: Arc<Compiler>,
+        driver: Version,
+    ) -> Result<Self> {
+        status::healthy()?;
+        let mut context = ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuDevicePrimaryCtxRetain(&mut context, device)) }.map_err(|error| {
+            match error {
+                Error::Call { cause, .. } => Error::Unusable(format!(
+                    "GPU {} ({}) can't be opened: {cause}; `nvidia-smi` shows whether another \
+                     process holds it or its memory",
+                    info.ordinal, info.name
+                )),
+                other => other,
+            }
+        })?;
+        Ok(Self {
+            device,
+            context,
+            info,
+            compiler,
+            driver,
+            streams: Handles::default(),
+            events: Handles::default(),
+            modules: Handles::default(),
+            kernels: Handles::default(),
+        })
+    }
+
+    /// Makes the context current. Every call does, since other code on the thread may change it.
+    fn enter(&self) -> Result<()> {
+        status::healthy()?;
+        // SAFETY: the context is retained until `self` is dropped.
+        unsafe { call!(cuCtxSetCurrent(self.context)) }
+    }
+
+    /// Makes the context current, and looks up a stream.
+    fn enter_stream(&self, stream: Stream) -> Result<CUstream> {
+        self.enter()?;
+        self.streams.get(stream.0)
+    }
+
+    /// Whether every stream runs dry within [`CLOSING_TIME`].
+    fn drains(&self) -> Result<bool> {
+        self.enter()?;
+        let deadline = Instant::now() + CLOSING_TIME;
+        for stream in self.streams.all() {
+            // SAFETY: the stream is alive.
+            while !check_query("cuStreamQuery", unsafe { sys::cuStreamQuery(stream) })? {
+                if Instant::now() > deadline {
+                    return Ok(false);
+                }
+                thread::sleep(Duration::from_millis(1));
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // Unloading a module and releasing a context wait for running kernels. A hung or poisoned
+        // context is therefore left for the end of the process to clear.
+        if self.drains() != Ok(true) {
+            return;
+        }
+        // SAFETY: nothing runs or can be submitted any more, and each handle is destroyed once,
+        // before the context is released. Failures are ignored, as there is nothing left to try.
+        unsafe {
+            for event in self.events.all() {
+                sys::cuEventDestroy_v2(event);
+            }
+            for stream in self.streams.all() {
+                sys::cuStreamDestroy_v2(stream);
+            }
+            for module in self.modules.all() {
+                sys::cuModuleUnload(module);
+            }
+            sys::cuCtxSetCurrent(ptr::null_mut());
+            sys::cuDevicePrimaryCtxRelease_v2(self.device);
+        }
+    }
+}
+
+impl Device for Context {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn poison(&self, cause: &str) {
+        status::poison(cause);
+    }
+
+    fn memory(&self) -> Result<MemoryInfo> {
+        self.enter()?;
+        let (mut free_bytes, mut total_bytes) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { call!(cuMemGetInfo_v2(&mut free_bytes, &mut total_bytes)) }?;
+        Ok(MemoryInfo { free_bytes, total_bytes })
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<DevicePtr> {
+        self.enter()?;
+        let mut address = 0;
+        // SAFETY: the pointer is to a local.
+        let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes) };
+        check_allocation("cuMemAlloc", status, bytes)?;
+        Ok(DevicePtr(address))
+    }
+
+    unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
+        self.enter()?;
+        // SAFETY: the caller vouches that the allocation is alive and unused.
+        unsafe { call!(cuMemFree_v2(ptr.0)) }
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
+        self.enter()?;
+        let mut address = ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        let status =
+            unsafe { sys::cuMemHostAlloc(&mut address, bytes, sys::CU_MEMHOSTALLOC_PORTABLE) };
+        check_allocation("cuMemHostAlloc", status, bytes)?;
+        NonNull::new(address.cast()).ok_or(Error::OutOfMemory { bytes })
+    }
+
+    unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()> {
+        self.enter()?;
+        // SAFETY: the caller vouches that the allocation is alive and unused.
+        unsafe { call!(cuMemFreeHost(ptr.as_ptr().cast())) }
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        self.enter()?;
+        let mut stream = ptr::null_mut();
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuStreamCreate(&mut stream, flags)) }?;
+        Ok(Stream(self.streams.add(stream)))
+    }
+
+    fn create_event(&self, timed: bool) -> Result<Event> {
+        self.enter()?;
+        let mut event = ptr::null_mut();
+        let flags = match timed {
+            true => CUevent_flags::CU_EVENT_DEFAULT,
+            false => CUevent_flags::CU_EVENT_DISABLE_TIMING,
+        };
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuEventCreate(&mut event, flags as u32)) }?;
+        Ok(Event(self.events.add(event)))
+    }
+
+    fn record(&self, stream: Stream, event: Event) -> Result<()> {
+        let (stream, event) = (self.enter_stream(stream)?, self.events.get(event.0)?);
+        // SAFETY: both handles live as long as `self`.
+        unsafe { call!(cuEventRecord(event, stream)) }
+    }
+
+    fn wait(&self, stream: Stream, event: Event) -> Result<()> {
+        let (stream, event) = (self.enter_stream(stream)?, self.events.get(event.0)?);
+        // SAFETY: both handles live as long as `self`.
+        unsafe { call!(cuStreamWaitEvent(stream, event, 0)) }
+    }
+
+    fn is_done(&self, event: Event) -> Result<bool> {
+        self.enter()?;
+        let event = self.events.get(event.0)?;
+        // SAFETY: the event lives as long as `self`.
+        check_query("cuEventQuery", unsafe { sys::cuEventQuery(event) })
+    }
+
+    fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
+        self.enter()?;
+        let (start, end) = (self.events.get(start.0)?, self.events.get(end.0)?);
+        let mut milliseconds = 0.0;
+        // SAFETY: the pointer is to a local, and the events live as long as `self`.
+        unsafe { call!(cuEventElapsedTime(&mut milliseconds, start, end)) }?;
+        // Events on different streams can finish in either order; a negative time becomes zero.
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+
+    unsafe fn upload(
+        &self,
+        stream: Stream,
+        to: DevicePtr,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let stream = self.enter_stream(stream)?;
+        // SAFETY: the caller vouches for both ranges until the copy ends.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(to.0, from.cast(), bytes, stream)) }
+    }
+
+    unsafe fn download(
+        &self,
+        stream: Stream,
+        to: *mut u8,
+        from: DevicePtr,
+        bytes: usize,
+    ) -> Result<()> {
+        let stream = self.enter_stream(stream)?;
+        // SAFETY: the caller vouches for both ranges until the copy ends.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from.0, bytes, stream)) }
+    }
+
+    unsafe fn copy(
+        &self,
+        stream: Stream,
+        to: DevicePtr,
+        from: DevicePtr,
+        bytes: usize,
+    ) -> Result<()> {
+        let stream = self.enter_stream(stream)?;
+        // SAFETY: the caller vouches for both ranges until the copy ends.
+        unsafe { call!(cuMemcpyDtoDAsync_v2(to.0, from.0, bytes, stream)) }
+    }
+
+    unsafe fn fill(&self, stream: Stream, to: DevicePtr, value: u8, bytes: usize) -> Result<()> {
+        let stream = self.enter_stream(stream)?;
+        // SAFETY: the caller vouches for the range until the fill ends.
+        unsafe { call!(cuMemsetD8Async(to.0, value, bytes, stream)) }
+    }
+
+    fn load(&self, source: &ModuleSource) -> Result<Vec<Kernel>> {
+        status::healthy()?;
+        let cubin = self.compiler.cubin(source, self.info.arch, Some(self.driver))?;
+        self.enter()?;
+        let mut module = ptr::null_mut();
+        // SAFETY: the image is a whole cubin, which the driver copies.
+        let status = unsafe { sys::cuModuleLoadData(&mut module, cubin.bytes.as_ptr().cast()) };
+        check_allocation("cuModuleLoadData", status, cubin.bytes.len())?;
+        self.modules.add(module);
+
+        let kernel = |&name: &&str| {
+            let missing = || source.rejected(format!("it has no extern \"C\" kernel `{name}`"));
+            let name = CString::new(name).map_err(|_| missing())?;
+            let mut function = ptr::null_mut();
+            // SAFETY: the pointer is to a local, the module is loaded and the name is terminated.
+            match unsafe { sys::cuModuleGetFunction(&mut function, module, name.as_ptr()) } {
+                sys::CUresult::CUDA_ERROR_NOT_FOUND => return Err(missing()),
+                status => check_allocation("cuModuleGetFunction", status, cubin.bytes.len())?,
+            }
+            Ok(Kernel(self.kernels.add(function)))
+        };
+        source.kernels.iter().map(kernel).collect()
+    }
+
+    fn resident_blocks(&self, kernel: Kernel, threads: u32) -> Result<u32> {
+        self.enter()?;
+        let (function, threads) = (self.kernels.get(kernel.0)?, threads as i32);
+        let mut blocks = 0;
+        // SAFETY: the pointer is to a local, and the function lives as long as `self`.
+        unsafe {
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, threads, 0))
+        }?;
+        Ok(blocks as u32)
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        kernel: Kernel,
+        Shape { blocks, threads }: Shape,
+        arguments: &[Argument<'_>],
+    ) -> Result<()> {
+        let (stream, function) = (self.enter_stream(stream)?, self.kernels.get(kernel.0)?);
+        assert!(arguments.len() <= MAX_ARGUMENTS, "a kernel has over {MAX_ARGUMENTS} parameters");
+        let mut pointers = [ptr::null_mut::<c_void>(); MAX_ARGUMENTS];
+        for (pointer, argument) in pointers.iter_mut().zip(arguments) {
+            *pointer = argument.as_ptr().cast_mut().cast();
+        }
+        let (list, extra) = (pointers.as_mut_ptr(), ptr::null_mut());
+        // SAFETY: the caller vouches for the arguments, which the driver only reads, and copies
+        // before it returns.
+        unsafe {
+            call!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, list, extra))
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Loads and starts the driver, or explains why that is impossible.
+
+use std::{env, fs, path::Path};
+
+use cudarc::driver::sys::{self, CUresult};
+use libloading::Library;
+
+use super::status::{self, call};
+use crate::{Error, Result, Version, system::loader_message};
+
+/// Every function that this crate calls, all present since CUDA 12.0. cudarc panics at the first
+/// call of one that is missing, so they are looked up beforehand.
+const SYMBOLS: &[&str] = &[
+    "cuCtxSetCurrent",
+    "cuDeviceGet",
+    "cuDeviceGetAttribute",
+    "cuDeviceGetCount",
+    "cuDeviceGetName",
+    "cuDeviceGetUuid_v2",
+    "cuDevicePrimaryCtxRelease_v2",
+    "cuDevicePrimaryCtxRetain",
+    "cuDeviceTotalMem_v2",
+    "cuDriverGetVersion",
+    "cuEventCreate",
+    "cuEventDestroy_v2",
+    "cuEventElapsedTime",
+    "cuEventQuery",
+    "cuEventRecord",
+    "cuGetErrorName",
+    "cuGetErrorString",
+    "cuInit",
+    "cuLaunchKernel",
+    "cuMemAlloc_v2",
+    "cuMemFreeHost",
+    "cuMemFree_v2",
+    "cuMemGetInfo_v2",
+    "cuMemHostAlloc",
+    "cuMemcpyDtoDAsync_v2",
+    "cuMemcpyDtoHAsync_v2",
+    "cuMemcpyHtoDAsync_v2",
+    "cuMemsetD8Async",
+    "cuModuleGetFunction",
+    "cuModuleLoadData",
+    "cuModuleUnload",
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+    "cuStreamCreate",
+    "cuStreamDestroy_v2",
+    "cuStreamQuery",
+    "cuStreamWaitEvent",
+];
+
+const UPDATE: &str = "update the NVIDIA driver to release 525 or later";
+
+/// Initialises the driver, and returns the CUDA release that it implements.
+pub(super) fn start() -> Result<Version> {
+    status::healthy()?;
+    // SAFETY: the driver's initialisers ask nothing of the process.
+    let _probe = unsafe { Library::new("libcuda.so.1") }.map_err(|error| {
+        absent(
+            &format!("the driver's library can't be loaded ({})", loader_message(error)),
+            "install the NVIDIA driver, or start the container with `--gpus all`",
+        )
+    })?;
+    // SAFETY: cudarc's list of names includes the one just loaded, so this doesn't panic.
+    let library = unsafe { sys::culib() };
+    for name in SYMBOLS {
+        // SAFETY: the symbol is never used through this type.
+        if unsafe { library.get::<*const ()>(*name) }.is_err() {
+            return Err(absent(&format!("the driver's library has no {name}"), UPDATE));
+        }
+    }
+
+    // SAFETY: the flags must be zero, and are.
+    match unsafe { sys::cuInit(0) } {
+        CUresult::CUDA_SUCCESS => {}
+        CUresult::CUDA_ERROR_NO_DEVICE => return Err(no_device()),
+        CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            return Err(absent(
+                "the driver's library is the CUDA toolkit's stub",
+                "take the toolkit's `stubs` folder out of LD_LIBRARY_PATH",
+            ));
+        }
+        status @ (CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+        | CUresult::CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE) => {
+            return Err(unusable(
+                &format!("cuInit reported {}", status::describe(status)),
+                "the driver's library doesn't match its kernel module, so reboot if the driver was \
+                 just updated, and take any `compat` folder out of LD_LIBRARY_PATH",
+            ));
+        }
+        status => {
+            return Err(absent(
+                &format!("cuInit reported {}", status::describe(status)),
+                "check that `nvidia-smi` works, and that this user may open /dev/nvidia*",
+            ));
+        }
+    }
+
+    let mut number = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuDriverGetVersion(&mut number)) }?;
+    let version = Version { major: number as u32 / 1000, minor: number as u32 % 1000 / 10 };
+    if version.major < 12 {
+        return Err(unusable(&format!("its driver stops at CUDA {version}"), UPDATE));
+    }
+    Ok(version)
+}
+
+/// The error for a working driver that lists nothing.
+pub(super) fn no_device() -> Error {
+    match env::var_os("CUDA_VISIBLE_DEVICES") {
+        Some(list) => Error::NoGpu(format!("CUDA_VISIBLE_DEVICES={} shows none", list.display())),
+        None => absent(
+            "the driver lists no device",
+            "check that `nvidia-smi` shows it, or start the container with `--gpus all`",
+        ),
+    }
+}
+
+pub(super) fn unusable(cause: &str, remedy: &str) -> Error {
+    Error::Unusable(format!("this machine's NVIDIA GPU can't be used: {cause}; {remedy}"))
+}
+
+/// The error for a symptom that is ordinary unless the machine evidently has a GPU.
+fn absent(cause: &str, remedy: &str) -> Error {
+    let listed = fs::read_dir("/proc/driver/nvidia/gpus").is_ok_and(|mut all| all.next().is_some());
+    if listed || Path::new("/dev/nvidia0").exists() {
+        unusable(cause, remedy)
+    } else {
+        Error::NoGpu(cause.into())
+    }
+}

@@ -1,0 +1,333 @@
+//! An open emulated device.
+
+use std::{
+    ptr::{self, NonNull},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use super::{
+    Call, MAX_THREADS, Shared,
+    memory::{Block, Space},
+    object::{self, HostKernel},
+    state::State,
+    streams::Streams,
+};
+use crate::{
+    Argument, Device, DeviceInfo, DevicePtr, Event, Kernel, MemoryInfo, ModuleSource, Result,
+    Shape, Stream, handles::Handles, system::lock,
+};
+
+/// CUDA's limits on a grid, and on a kernel's parameters.
+const MAX_BLOCKS: u32 = i32::MAX as u32;
+const MAX_ARGUMENT_BYTES: usize = 4096;
+
+enum Action {
+    Copy { to: usize, from: usize, bytes: usize, flipped_bit: Option<usize> },
+    Fill { to: usize, value: u8, bytes: usize },
+    Launch { kernel: HostKernel, shape: Shape, arguments: Vec<Vec<u8>>, seed: u64 },
+}
+
+/// A command that has been checked, with the allocations that it is known to use.
+struct Work {
+    action: Action,
+    _blocks: Vec<Arc<Block>>,
+}
+
+/// Lock order: `streams`, then the shared state. Kernels run under the first alone, so devices
+/// work in parallel.
+pub(super) struct EmulatedDevice {
+    shared: Arc<Shared>,
+    info: DeviceInfo,
+    streams: Mutex<Streams<Work>>,
+    kernels: Handles<HostKernel>,
+}
+
+impl EmulatedDevice {
+    pub fn open(shared: Arc<Shared>, info: DeviceInfo) -> Result<Self> {
+        let mut state = lock(&shared.state);
+        state.enter(info.ordinal, Call::Open)?;
+        let streams = Mutex::new(Streams::new(state.random.next()));
+        drop(state);
+        Ok(Self { shared, info, streams, kernels: Handles::default() })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.shared.state)
+    }
+
+    fn space(&self) -> Space {
+        Space::Device(self.info.ordinal)
+    }
+
+    fn enter(&self, call: Call) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.state();
+        state.enter(self.info.ordinal, call)?;
+        Ok(state)
+    }
+
+    fn enter_streams(&self, call: Call) -> Result<MutexGuard<'_, Streams<Work>>> {
+        let streams = lock(&self.streams);
+        drop(self.enter(call)?);
+        Ok(streams)
+    }
+
+    fn is_hung(&self) -> bool {
+        self.state().devices[self.info.ordinal].hung
+    }
+
+    fn submit_copy(
+        &self,
+        call: Call,
+        stream: Stream,
+        (to_space, to): (Space, usize),
+        (from_space, from): (Space, usize),
+        bytes: usize,
+    ) -> Result<()> {
+        let mut streams = lock(&self.streams);
+        let mut state = self.state();
+        let corrupt = state.enter(self.info.ordinal, call)?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        let blocks = vec![
+            state.range(call, to_space, to, bytes)?,
+            state.range(call, from_space, from, bytes)?,
+        ];
+        if to.abs_diff(from) < bytes {
+            return Err(call.failed("the ranges overlap"));
+        }
+        let flipped_bit = corrupt.then(|| state.random.below(8 * bytes));
+        let action = Action::Copy { to, from, bytes, flipped_bit };
+        streams.submit(stream, Work { action, _blocks: blocks })?;
+
+        let counters = &mut state.devices[self.info.ordinal].counters;
+        if call == Call::Upload {
+            counters.uploads += 1;
+            counters.bytes_uploaded += bytes as u64;
+        } else if call == Call::Download {
+            counters.downloads += 1;
+            counters.bytes_downloaded += bytes as u64;
+        }
+        Ok(())
+    }
+
+    /// The allocations that a launch's pointer parameters reach. Like a real device, the emulator
+    /// is spoilt by a pointer into freed memory or into another device.
+    fn reached_blocks(
+        &self,
+        state: &mut State,
+        kernel: &HostKernel,
+        arguments: &[Argument<'_>],
+    ) -> Result<Vec<Arc<Block>>> {
+        let mut blocks = Vec::new();
+        for (position, (parameter, &argument)) in
+            kernel.parameters.iter().zip(arguments).enumerate()
+        {
+            let (true, Ok(bytes)) = (parameter.is_pointer, argument.try_into()) else { continue };
+            let address = usize::from_ne_bytes(bytes);
+            let place = match state.memory.find(address, 1) {
+                Some(block) if [self.space(), Space::Pinned].contains(&block.space) => {
+                    blocks.push(block.clone());
+                    continue;
+                }
+                Some(_) => "another device's",
+                None if state.memory.was_freed(address) => "freed",
+                None => continue,
+            };
+            let name = kernel.name;
+            return Err(state.poison(format!("argument {position} of {name} is in {place} memory")));
+        }
+        Ok(blocks)
+    }
+
+    fn run(&self, work: Work) -> Result<()> {
+        self.state().healthy()?;
+        let at = ptr::with_exposed_provenance_mut::<u8>;
+        match &work.action {
+            // SAFETY: the ranges were found to be disjoint and within blocks that `work` keeps
+            // alive, and the flipped bit lies within them.
+            &Action::Copy { to, from, bytes, flipped_bit } => unsafe {
+                at(to).copy_from_nonoverlapping(at(from), bytes);
+                if let Some(bit) = flipped_bit {
+                    *at(to + bit / 8) ^= 1 << (bit % 8);
+                }
+            },
+            // SAFETY: the range was found to be within a block that `work` keeps alive.
+            &Action::Fill { to, value, bytes } => unsafe { at(to).write_bytes(value, bytes) },
+            Action::Launch { kernel, shape, arguments, seed } => {
+                // SAFETY: `launch` checked the shape and sizes, and its caller vouched for the rest.
+                let outcome = unsafe { kernel.run(*shape, arguments, *seed) };
+                let mut state = self.state();
+                outcome
+                    .map_err(|failure| format!("failed {failure}"))
+                    .and_then(|()| state.memory.check_guards(self.space()))
+                    .map_err(|what| state.poison(format!("kernel {} {what}", kernel.name)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for EmulatedDevice {
+    fn drop(&mut self) {
+        // A real device finishes what it was given. A failure stays behind as the sticky error.
+        if !self.is_hung() {
+            let _ = lock(&self.streams).drain(|work| self.run(work));
+        }
+    }
+}
+
+/// Refuses what CUDA would refuse, and arguments that CUDA would silently misread.
+fn check_launch(kernel: &HostKernel, shape: Shape, arguments: &[Argument<'_>]) -> Result<()> {
+    let (name, Shape { blocks, threads }) = (kernel.name, shape);
+    let expected = || kernel.parameters.iter().map(|parameter| parameter.bytes as usize);
+    let given = || arguments.iter().map(|argument| argument.len());
+    let cause = if !(1..=MAX_BLOCKS).contains(&blocks) || !(1..=MAX_THREADS).contains(&threads) {
+        format!("{name} can't run as {blocks} blocks of {threads} threads")
+    } else if !expected().eq(given()) {
+        let (expected, given) = (Vec::from_iter(expected()), Vec::from_iter(given()));
+        format!("{name} takes arguments of {expected:?} bytes, but was given {given:?}")
+    } else if given().sum::<usize>() > MAX_ARGUMENT_BYTES {
+        format!("the arguments of {name} exceed {MAX_ARGUMENT_BYTES} bytes")
+    } else {
+        return Ok(());
+    };
+    Err(Call::Launch.failed(cause))
+}
+
+impl Device for EmulatedDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn poison(&self, cause: &str) {
+        self.state().poison(cause.into());
+    }
+
+    fn memory(&self) -> Result<MemoryInfo> {
+        Ok(self.enter(Call::Query)?.memory_info(self.info.ordinal))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<DevicePtr> {
+        let start = self.state().allocate(self.info.ordinal, self.space(), bytes)?;
+        Ok(DevicePtr(start.addr().get() as u64))
+    }
+
+    unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
+        self.state().free(self.info.ordinal, self.space(), ptr.0 as usize)
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
+        self.state().allocate(self.info.ordinal, Space::Pinned, bytes)
+    }
+
+    unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()> {
+        self.state().free(self.info.ordinal, Space::Pinned, ptr.addr().get())
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        Ok(self.enter_streams(Call::Create)?.create_stream())
+    }
+
+    fn create_event(&self, timed: bool) -> Result<Event> {
+        Ok(self.enter_streams(Call::Create)?.create_event(timed))
+    }
+
+    fn record(&self, stream: Stream, event: Event) -> Result<()> {
+        self.enter_streams(Call::Record)?.record(stream, event)
+    }
+
+    fn wait(&self, stream: Stream, event: Event) -> Result<()> {
+        self.enter_streams(Call::Wait)?.wait(stream, event)
+    }
+
+    fn is_done(&self, event: Event) -> Result<bool> {
+        let mut streams = self.enter_streams(Call::Poll)?;
+        if !self.is_hung() {
+            streams.advance(event, |work| self.run(work))?;
+        }
+        streams.is_done(event)
+    }
+
+    fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
+        self.enter_streams(Call::Poll)?.elapsed(start, end)
+    }
+
+    unsafe fn upload(
+        &self,
+        stream: Stream,
+        to: DevicePtr,
+        from: *const u8,
+        bytes: usize,
+    ) -> Result<()> {
+        let (to, from) = ((self.space(), to.0 as usize), (Space::Pinned, from.addr()));
+        self.submit_copy(Call::Upload, stream, to, from, bytes)
+    }
+
+    unsafe fn download(
+        &self,
+        stream: Stream,
+        to: *mut u8,
+        from: DevicePtr,
+        bytes: usize,
+    ) -> Result<()> {
+        let (to, from) = ((Space::Pinned, to.addr()), (self.space(), from.0 as usize));
+        self.submit_copy(Call::Download, stream, to, from, bytes)
+    }
+
+    unsafe fn copy(
+        &self,
+        stream: Stream,
+        to: DevicePtr,
+        from: DevicePtr,
+        bytes: usize,
+    ) -> Result<()> {
+        let [to, from] = [to, from].map(|ptr| (self.space(), ptr.0 as usize));
+        self.submit_copy(Call::Copy, stream, to, from, bytes)
+    }
+
+    unsafe fn fill(&self, stream: Stream, to: DevicePtr, value: u8, bytes: usize) -> Result<()> {
+        let mut streams = self.enter_streams(Call::Fill)?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        let to = to.0 as usize;
+        let block = self.state().range(Call::Fill, self.space(), to, bytes)?;
+        streams.submit(
+            stream,
+            Work { action: Action::Fill { to, value, bytes }, _blocks: vec![block] },
+        )
+    }
+
+    fn load(&self, source: &ModuleSource) -> Result<Vec<Kernel>> {
+        drop(self.enter(Call::Load)?);
+        let kernels = object::load(source, &self.shared.cache)?;
+        Ok(kernels.into_iter().map(|kernel| Kernel(self.kernels.add(kernel))).collect())
+    }
+
+    fn resident_blocks(&self, kernel: Kernel, threads: u32) -> Result<u32> {
+        drop(self.enter(Call::Query)?);
+        self.kernels.get(kernel.0)?;
+        Ok(if threads <= MAX_THREADS { self.shared.resident_blocks } else { 0 })
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        kernel: Kernel,
+        shape: Shape,
+        arguments: &[Argument<'_>],
+    ) -> Result<()> {
+        let mut streams = lock(&self.streams);
+        let mut state = self.enter(Call::Launch)?;
+        let kernel = self.kernels.get(kernel.0)?;
+        check_launch(&kernel, shape, arguments)?;
+        let blocks = self.reached_blocks(&mut state, &kernel, arguments)?;
+        let arguments = arguments.iter().map(|argument| argument.to_vec()).collect();
+        let action = Action::Launch { kernel, shape, arguments, seed: state.random.next() };
+        streams.submit(stream, Work { action, _blocks: blocks })?;
+        state.devices[self.info.ordinal].counters.launches += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! Poisoned, guarded allocations, and the record of which are alive.
+
+use std::{
+    alloc::{self, Layout},
+    collections::{BTreeMap, VecDeque},
+    ptr::NonNull,
+    slice,
+    sync::Arc,
+};
+
+/// What fresh, freed and shared memory is filled with. As a field element it is above both
+/// curves' moduli, and as an index it is out of range.
+pub const POISON: u8 = 0xdb;
+
+const GUARD_BYTES: usize = 4096;
+
+/// What surrounds an allocation. It differs from [`POISON`] so that a stray copy of fresh memory
+/// is seen too.
+static GUARD: [u8; GUARD_BYTES] = [0xe7; GUARD_BYTES];
+
+/// How much freed memory is held back, so that its addresses are known to be stale.
+const QUARANTINE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Space {
+    Device(usize),
+    Pinned,
+}
+
+/// An allocation between two guards. A waiting command holds a reference to each that it uses.
+pub(super) struct Block {
+    pub space: Space,
+    pub bytes: usize,
+    /// The ordinal of the device that made it.
+    pub owner: usize,
+    base: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: a block owns its memory, and the access rule of `Device` orders the uses of it.
+unsafe impl Send for Block {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Block {}
+
+impl Block {
+    /// Returns `None` if the host has no such memory.
+    pub fn new(space: Space, owner: usize, bytes: usize) -> Option<Self> {
+        let layout = Layout::from_size_align(bytes.checked_add(2 * GUARD_BYTES)?, 256).ok()?;
+        // SAFETY: the layout isn't empty, and the guards lie within it.
+        let block = unsafe {
+            let base = NonNull::new(alloc::alloc(layout))?;
+            for offset in [0, GUARD_BYTES + bytes] {
+                base.add(offset).as_ptr().copy_from_nonoverlapping(GUARD.as_ptr(), GUARD_BYTES);
+            }
+            Self { space, bytes, owner, base, layout }
+        };
+        block.poison();
+        Some(block)
+    }
+
+    pub fn start(&self) -> NonNull<u8> {
+        // SAFETY: the allocation is longer than one guard.
+        unsafe { self.base.add(GUARD_BYTES) }
+    }
+
+    pub fn address(&self) -> usize {
+        self.start().as_ptr().expose_provenance()
+    }
+
+    /// Says which guard was overwritten, if one was.
+    pub fn check_guards(&self) -> Result<(), String> {
+        for (offset, side) in [(0, "before the start"), (GUARD_BYTES + self.bytes, "past the end")]
+        {
+            // SAFETY: the guard is initialised and within the allocation.
+            if unsafe { slice::from_raw_parts(self.base.add(offset).as_ptr(), GUARD_BYTES) }
+                != GUARD
+            {
+                return Err(format!("wrote {side} of an allocation of {} bytes", self.bytes));
+            }
+        }
+        Ok(())
+    }
+
+    fn spans(&self, address: usize, bytes: usize) -> bool {
+        let offset = address.checked_sub(self.address());
+        offset.and_then(|offset| offset.checked_add(bytes)).is_some_and(|end| end <= self.bytes)
+    }
+
+    fn holds(&self, pattern: &[u8]) -> bool {
+        let (start, needle) = (self.start().as_ptr().cast(), pattern.as_ptr().cast());
+        // SAFETY: both ranges are initialised, and only read.
+        !unsafe { libc::memmem(start, self.bytes, needle, pattern.len()) }.is_null()
+    }
+
+    fn poison(&self) {
+        // SAFETY: the range is the block's own, and it is fresh or freed, so nothing uses it.
+        unsafe { self.start().write_bytes(POISON, self.bytes) };
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout.
+        unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) };
+    }
+}
+
+/// The allocations of all devices and the host.
+#[derive(Default)]
+pub(super) struct Memory {
+    live: BTreeMap<usize, Arc<Block>>,
+    quarantine: VecDeque<Block>,
+    quarantined_bytes: usize,
+    /// Patterns to look for when memory is freed, and whether each has been seen.
+    watched: BTreeMap<Vec<u8>, bool>,
+}
+
+impl Memory {
+    pub fn add(&mut self, block: Block) {
+        self.live.insert(block.address(), Arc::new(block));
+    }
+
+    /// The live allocation that holds a whole range.
+    pub fn find(&self, address: usize, bytes: usize) -> Option<&Arc<Block>> {
+        let (_, block) = self.live.range(..=address).next_back()?;
+        block.spans(address, bytes).then_some(block)
+    }
+
+    pub fn was_freed(&self, address: usize) -> bool {
+        self.quarantine.iter().any(|block| block.spans(address, 1))
+    }
+
+    /// Frees the live allocation that starts at `address`. The error tells how it was misused.
+    pub fn free(&mut self, address: usize) -> Result<(), String> {
+        let block = self.live.remove(&address).expect("the caller found this allocation");
+        for (pattern, seen) in &mut self.watched {
+            *seen = *seen || block.holds(pattern);
+        }
+        let block = Arc::try_unwrap(block).map_err(|block| {
+            format!("{} bytes were freed while an unfinished command uses them", block.bytes)
+        })?;
+        block.check_guards().map_err(|what| format!("something {what}"))?;
+        if block.layout.size() <= QUARANTINE_BYTES {
+            block.poison();
+            self.quarantined_bytes += block.layout.size();
+            self.quarantine.push_back(block);
+        }
+        while self.quarantined_bytes > QUARANTINE_BYTES {
+            let oldest = self.quarantine.pop_front().expect("the count is of its blocks");
+            self.quarantined_bytes -= oldest.layout.size();
+        }
+        Ok(())
+    }
+
+    pub fn check_guards(&self, space: Space) -> Result<(), String> {
+        let mut blocks = self.live.values().filter(|block| block.space == space);
+        blocks.try_for_each(|block| block.check_guards())
+    }
+
+    pub fn watch(&mut self, pattern: &[u8]) {
+        self.watched.insert(pattern.to_vec(), false);
+    }
+
+    pub fn contains(&self, pattern: &[u8]) -> bool {
+        self.watched.get(pattern) == Some(&true)
+            || self.live.values().any(|block| block.holds(pattern))
+    }
+}

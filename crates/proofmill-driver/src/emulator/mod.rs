@@ -1,0 +1,176 @@
+//! A driver that runs the same kernel sources on the CPU, to test the GPU path without a GPU.
+//!
+//! Modules are built as host C++17 by `$CXX` or `c++`, with `PROOFMILL_EMULATOR` defined. The
+//! emulator is hostile on purpose:
+//!
+//! - Commands run only when an event is polled, in a seeded order that respects nothing but
+//!   streams and events. Blocks, and the threads within one, run in a seeded order too.
+//! - Fresh, freed and shared memory is filled with [`POISON`], as is a shuffle from an absent lane.
+//! - Copies are checked against their allocations, and launches against the kernel's signature.
+//! - These are sticky errors: a write within 4 KiB outside an allocation, freeing memory that an
+//!   unfinished command uses, a pointer argument into freed or foreign memory, a deadlocked barrier
+//!   or shuffle, and `__trap`.
+//! - It injects a [`Fault`] on request.
+//!
+//! It has limits. Blocks run one at a time and threads switch only at barriers and warp
+//! operations, so a missing atomic goes unseen and a kernel that spins on another thread never
+//! ends. Launch bounds and the size of shared memory aren't enforced, and there is no dynamic
+//! shared memory. A wild address crashes the process.
+
+mod device;
+mod fault;
+mod memory;
+mod object;
+mod random;
+mod recipe;
+mod state;
+mod streams;
+
+use std::{
+    env, fmt,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use self::{device::EmulatedDevice, state::State};
+pub use self::{
+    fault::{Call, Effect, Fault},
+    memory::POISON,
+    state::Counters,
+};
+use crate::{
+    Arch, Device, DeviceInfo, Driver, Error, Result,
+    cache::{self, Cache},
+    system::lock,
+};
+
+/// CUDA's limit on the threads of a block.
+const MAX_THREADS: u32 = 1024;
+
+/// The machine that an [`Emulator`] pretends to be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EmulatorOptions {
+    /// The bytes of memory in each device. The default is two of 256 MiB.
+    pub devices: Vec<usize>,
+    /// Decides the order of streams, blocks and threads, and which bit a fault flips.
+    pub seed: u64,
+    /// The multiprocessors that each device reports. The default is 2.
+    pub multiprocessors: u32,
+    /// What [`Device::resident_blocks`] answers. The default is 1.
+    pub resident_blocks: u32,
+    /// Faults to inject from the start.
+    pub faults: Vec<Fault>,
+    /// Built modules are kept in its `emulator` folder. The default is that of
+    /// [`Compiler::from_env`](crate::Compiler::from_env).
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl Default for EmulatorOptions {
+    fn default() -> Self {
+        Self {
+            devices: vec![256 << 20; 2],
+            seed: 0,
+            multiprocessors: 2,
+            resident_blocks: 1,
+            faults: Vec::new(),
+            cache_dir: cache::folder_from_env(),
+        }
+    }
+}
+
+struct Shared {
+    devices: Vec<DeviceInfo>,
+    resident_blocks: u32,
+    cache: Cache,
+    state: Mutex<State>,
+}
+
+/// An emulated machine. Clones share it; separate emulators share no memory, counter or fault, so
+/// a sticky error spoils one emulator and not the process.
+#[derive(Clone)]
+pub struct Emulator(Arc<Shared>);
+
+impl Emulator {
+    /// Makes a machine. Memory is taken from the host only as it is allocated.
+    pub fn new(options: EmulatorOptions) -> Self {
+        let describe = |(ordinal, &total_bytes)| DeviceInfo {
+            ordinal,
+            name: "proofmill emulator".into(),
+            uuid: format!("EMU-00000000-0000-0000-0000-{ordinal:012x}"),
+            arch: Arch::MINIMUM,
+            multiprocessors: options.multiprocessors,
+            total_bytes,
+        };
+        Self(Arc::new(Shared {
+            devices: options.devices.iter().enumerate().map(describe).collect(),
+            resident_blocks: options.resident_blocks,
+            cache: Cache::new(options.cache_dir.map(|folder| folder.join("emulator")), "so"),
+            state: Mutex::new(State::new(&options.devices, options.faults, options.seed)),
+        }))
+    }
+
+    /// The default machine, with the seed in `PROOFMILL_EMULATOR_SEED` and the comma-separated
+    /// [faults](Fault) in `PROOFMILL_EMULATOR_FAULT`.
+    pub fn from_env() -> Result<Self> {
+        let variable = |name| env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
+        let seed = match variable("PROOFMILL_EMULATOR_SEED").as_str() {
+            "" => 0,
+            text => text.parse().map_err(|_| {
+                Error::Invalid(format!("PROOFMILL_EMULATOR_SEED is `{text}`, not a whole number"))
+            })?,
+        };
+        let faults = (variable("PROOFMILL_EMULATOR_FAULT").split_terminator(','))
+            .map(|text| text.trim().parse())
+            .collect::<Result<_>>()
+            .map_err(|error| Error::Invalid(format!("PROOFMILL_EMULATOR_FAULT: {error}")))?;
+        Ok(Self::new(EmulatorOptions { seed, faults, ..EmulatorOptions::default() }))
+    }
+
+    /// Arms a fault, which counts calls from now.
+    pub fn inject(&self, fault: Fault) {
+        lock(&self.0.state).faults.push(fault);
+    }
+
+    /// Disarms every fault. What is hung or poisoned stays so.
+    pub fn clear_faults(&self) {
+        lock(&self.0.state).faults.clear();
+    }
+
+    /// The counters of one device.
+    ///
+    /// # Panics
+    /// If there is no such device.
+    pub fn counters(&self, ordinal: usize) -> Counters {
+        lock(&self.0.state).devices[ordinal].counters
+    }
+
+    /// Looks for `pattern` in all memory that is freed from now on, for
+    /// [`contains`](Self::contains) to report.
+    pub fn watch(&self, pattern: &[u8]) {
+        lock(&self.0.state).memory.watch(pattern);
+    }
+
+    /// Whether any live device or pinned memory holds `pattern`, or memory was freed with it inside
+    /// since it was [watched](Self::watch). Ask while nothing writes to that memory.
+    pub fn contains(&self, pattern: &[u8]) -> bool {
+        lock(&self.0.state).memory.contains(pattern)
+    }
+}
+
+impl fmt::Debug for Emulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emulator").field("devices", &self.0.devices).finish_non_exhaustive()
+    }
+}
+
+impl Driver for Emulator {
+    fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        Ok(self.0.devices.clone())
+    }
+
+    fn open(&self, ordinal: usize) -> Result<Arc<dyn Device>> {
+        let missing = || Error::no_such_device(ordinal, self.0.devices.len());
+        let info = self.0.devices.get(ordinal).ok_or_else(missing)?;
+        Ok(Arc::new(EmulatedDevice::open(self.0.clone(), info.clone())?))
+    }
+}

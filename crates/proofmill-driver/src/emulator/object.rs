@@ -1,0 +1,134 @@
+//! Loaded shared objects, and calls into them. The `repr(C)` types mirror `cpp/abi.h`.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{CStr, c_char, c_void},
+    slice,
+    sync::{Arc, Mutex},
+};
+
+use libloading::Library;
+
+use super::{MAX_THREADS, memory::POISON, recipe::Recipe};
+use crate::{
+    ModuleSource, Result, Shape,
+    cache::Cache,
+    system::{loader_message, lock},
+};
+
+type Slot = Arc<Mutex<Option<&'static Object>>>;
+
+/// Every object of this process, by cache key. Two loads of a file share its statics, so they must
+/// share its lock too.
+static OBJECTS: Mutex<BTreeMap<String, Slot>> = Mutex::new(BTreeMap::new());
+
+/// Sets of fiber stacks that no launch is using, as addresses that the scheduler fills in.
+static SPARE_STACKS: Mutex<Vec<Vec<usize>>> = Mutex::new(Vec::new());
+
+#[repr(C)]
+pub(super) struct Parameter {
+    pub bytes: u32,
+    pub is_pointer: bool,
+}
+
+#[repr(C)]
+struct RawKernel {
+    run_thread: unsafe extern "C" fn(*const *const u8),
+    parameters: *const Parameter,
+    parameter_count: u32,
+}
+
+// SAFETY: it is a constant, and so is what it points to.
+unsafe impl Sync for RawKernel {}
+
+#[repr(C)]
+struct RawLaunch {
+    kernel: &'static RawKernel,
+    arguments: *const *const u8,
+    stacks: *mut usize,
+    seed: u64,
+    blocks: u32,
+    threads: u32,
+    poison: u8,
+}
+
+type LaunchFunction = unsafe extern "C" fn(&RawLaunch) -> *const c_char;
+
+/// A shared object, loaded until the process ends.
+struct Object {
+    library: Library,
+    /// Behind a lock, because the scheduler and the kernels keep their state in statics.
+    launch: Mutex<LaunchFunction>,
+}
+
+/// A kernel compiled for the host.
+#[derive(Clone, Copy)]
+pub(super) struct HostKernel {
+    pub name: &'static str,
+    pub parameters: &'static [Parameter],
+    raw: &'static RawKernel,
+    object: &'static Object,
+}
+
+/// The kernels of a module, in order.
+pub(super) fn load(source: &ModuleSource, cache: &Cache) -> Result<Vec<HostKernel>> {
+    let missing = |error| source.rejected(loader_message(error));
+    let recipe = Recipe::new(source);
+    let slot = lock(&OBJECTS).entry(recipe.key.clone()).or_default().clone();
+    let mut slot = lock(&slot);
+    let object = match *slot {
+        Some(object) => object,
+        None => {
+            let library = recipe.load(cache)?;
+            // SAFETY: this is the function's type in scheduler.cpp, and the library is kept.
+            let launch = *unsafe { library.get("proofmill_launch") }.map_err(missing)?;
+            *slot.insert(Box::leak(Box::new(Object { library, launch: Mutex::new(launch) })))
+        }
+    };
+    let kernel = |&name: &&'static str| {
+        // SAFETY: entry.h defines this symbol as a constant `Kernel`, which points to that many
+        // parameters, and the object is never unloaded.
+        unsafe {
+            let symbol = object.library.get::<*const c_void>(format!("proofmill_kernel_{name}"));
+            let raw = &*symbol.map_err(missing)?.cast::<RawKernel>();
+            let parameters = slice::from_raw_parts(raw.parameters, raw.parameter_count as usize);
+            Ok(HostKernel { name, parameters, raw, object })
+        }
+    };
+    source.kernels.iter().map(kernel).collect()
+}
+
+impl HostKernel {
+    /// Runs a whole grid. The error tells of a trap or a deadlock.
+    ///
+    /// # Safety
+    /// The shape is valid, the arguments have the parameters' sizes, and with them the kernel
+    /// stays within live memory.
+    pub unsafe fn run(
+        &self,
+        Shape { blocks, threads }: Shape,
+        arguments: &[Vec<u8>],
+        seed: u64,
+    ) -> std::result::Result<(), String> {
+        let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
+        let launch = lock(&self.object.launch);
+        let mut stacks = lock(&SPARE_STACKS).pop().unwrap_or_else(|| vec![0; MAX_THREADS as usize]);
+        let request = RawLaunch {
+            kernel: self.raw,
+            arguments: pointers.as_ptr(),
+            stacks: stacks.as_mut_ptr(),
+            seed,
+            blocks,
+            threads,
+            poison: POISON,
+        };
+        // SAFETY: the caller vouches for the kernel. The lock and the stacks are ours alone, and
+        // a failure's terminated text lasts until the next launch.
+        let failure = unsafe {
+            let failure = launch(&request);
+            (!failure.is_null()).then(|| CStr::from_ptr(failure).to_string_lossy().into_owned())
+        };
+        lock(&SPARE_STACKS).push(stacks);
+        failure.map_or(Ok(()), Err)
+    }
+}

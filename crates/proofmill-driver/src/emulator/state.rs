@@ -1,0 +1,160 @@
+//! What all handles to an emulator share: memory, counters and faults.
+
+use std::{ptr::NonNull, sync::Arc};
+
+use super::{
+    Call, Effect, Fault,
+    memory::{Block, Memory, Space},
+    random::Random,
+};
+use crate::{Error, MemoryInfo, Result};
+
+const INJECTED: &str = "an injected fault";
+
+/// What one emulated device has been asked to do, and what it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Calls of every kind, failed ones included.
+    pub calls: u64,
+    /// Allocations of device memory.
+    pub allocations: u64,
+    /// Allocations of pinned memory.
+    pub pinned_allocations: u64,
+    /// Kernel launches.
+    pub launches: u64,
+    /// Copies to the device.
+    pub uploads: u64,
+    /// Copies from the device.
+    pub downloads: u64,
+    /// The size of all uploads.
+    pub bytes_uploaded: u64,
+    /// The size of all downloads.
+    pub bytes_downloaded: u64,
+    /// Device memory allocated and not yet freed.
+    pub bytes_in_use: usize,
+    /// The highest that `bytes_in_use` has been.
+    pub peak_bytes: usize,
+    /// Pinned memory allocated through this device and not yet freed.
+    pub pinned_bytes_in_use: usize,
+    /// Calls that an injected fault has struck.
+    pub faults: u64,
+}
+
+pub(super) struct DeviceState {
+    pub counters: Counters,
+    pub hung: bool,
+    total_bytes: usize,
+}
+
+pub(super) struct State {
+    pub devices: Vec<DeviceState>,
+    pub memory: Memory,
+    pub faults: Vec<Fault>,
+    pub random: Random,
+    poison: Option<String>,
+}
+
+impl State {
+    pub fn new(sizes: &[usize], faults: Vec<Fault>, seed: u64) -> Self {
+        let device =
+            |&total_bytes| DeviceState { counters: Counters::default(), hung: false, total_bytes };
+        let devices = sizes.iter().map(device).collect();
+        Self { devices, memory: Memory::default(), faults, random: Random(seed), poison: None }
+    }
+
+    pub fn healthy(&self) -> Result<()> {
+        self.poison.clone().map_or(Ok(()), |cause| Err(Error::Poisoned(cause)))
+    }
+
+    /// Records a sticky error, and returns the first that there has been.
+    pub fn poison(&mut self, cause: String) -> Error {
+        Error::Poisoned(self.poison.get_or_insert(cause).clone())
+    }
+
+    /// Counts a call and applies the faults that strike it. Tells whether to corrupt its data.
+    pub fn enter(&mut self, ordinal: usize, call: Call) -> Result<bool> {
+        self.devices[ordinal].counters.calls += 1;
+        self.healthy()?;
+        let effects: Vec<_> =
+            self.faults.iter_mut().filter_map(|fault| fault.observe(call, ordinal)).collect();
+        self.devices[ordinal].counters.faults += u64::from(!effects.is_empty());
+        self.devices[ordinal].hung |= effects.contains(&Effect::Hang);
+        if effects.contains(&Effect::Poison) {
+            return Err(self.poison(call.failed(INJECTED).to_string()));
+        }
+        if effects.contains(&Effect::Fail) {
+            return Err(call.failed(INJECTED));
+        }
+        Ok(effects.contains(&Effect::Corrupt))
+    }
+
+    pub fn memory_info(&self, ordinal: usize) -> MemoryInfo {
+        let DeviceState { counters, total_bytes, .. } = self.devices[ordinal];
+        MemoryInfo { free_bytes: total_bytes - counters.bytes_in_use, total_bytes }
+    }
+
+    pub fn allocate(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<NonNull<u8>> {
+        let (call, available) = match space {
+            Space::Device(_) => (Call::Allocate, self.memory_info(ordinal).free_bytes),
+            Space::Pinned => (Call::AllocatePinned, usize::MAX),
+        };
+        self.enter(ordinal, call).map_err(|error| match error {
+            Error::Call { .. } => Error::OutOfMemory { bytes },
+            sticky => sticky,
+        })?;
+        if bytes == 0 {
+            return Err(call.failed("the size is zero"));
+        }
+        let block = (bytes <= available).then(|| Block::new(space, ordinal, bytes)).flatten();
+        let block = block.ok_or(Error::OutOfMemory { bytes })?;
+        let start = block.start();
+        self.memory.add(block);
+
+        let counters = &mut self.devices[ordinal].counters;
+        if space == Space::Pinned {
+            counters.pinned_allocations += 1;
+            counters.pinned_bytes_in_use += bytes;
+        } else {
+            counters.allocations += 1;
+            counters.bytes_in_use += bytes;
+            counters.peak_bytes = counters.peak_bytes.max(counters.bytes_in_use);
+        }
+        Ok(start)
+    }
+
+    /// Releases the memory whatever a fault makes of the call, so that what the counters show as
+    /// leaked is only what a caller never tried to free.
+    pub fn free(&mut self, ordinal: usize, space: Space, address: usize) -> Result<()> {
+        let entered = self.enter(ordinal, Call::Free).map(drop);
+        let found = self.memory.find(address, 0);
+        let Some(block) = found.filter(|block| block.space == space && block.address() == address)
+        else {
+            return entered.and(Err(Call::Free.failed(format!("{address:#x} isn't allocated"))));
+        };
+        let counters = &mut self.devices[block.owner].counters;
+        match space {
+            Space::Device(_) => counters.bytes_in_use -= block.bytes,
+            Space::Pinned => counters.pinned_bytes_in_use -= block.bytes,
+        }
+        self.memory.free(address).map_err(|cause| self.poison(cause)).and(entered)
+    }
+
+    /// The allocation that holds a range which `call` is about to use.
+    pub fn range(
+        &self,
+        call: Call,
+        space: Space,
+        address: usize,
+        bytes: usize,
+    ) -> Result<Arc<Block>> {
+        let block = self.memory.find(address, bytes).filter(|block| block.space == space);
+        block.cloned().ok_or_else(|| {
+            let place = match space {
+                Space::Device(ordinal) => format!("device {ordinal}"),
+                Space::Pinned => "pinned memory".into(),
+            };
+            call.failed(format!("{bytes} bytes at {address:#x} lie in no allocation of {place}"))
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! NVRTC and the cubin cache. `PROOFMILL_NVRTC` names the NVRTC 13 to use.
+
+#![allow(unsafe_code)]
+
+mod common;
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    thread,
+};
+
+use common::conformance;
+use proofmill_driver::{Arch, Compiler, CompilerOptions, Error, ModuleSource, Version};
+use tempfile::tempdir;
+
+const SM_90: Arch = Arch { major: 9, minor: 0 };
+
+fn compiler(cache_dir: Option<&Path>) -> Compiler {
+    let nvrtc = env::var_os("PROOFMILL_NVRTC").map(PathBuf::from);
+    Compiler::new(CompilerOptions { nvrtc, cache_dir: cache_dir.map(PathBuf::from) })
+}
+
+fn small() -> ModuleSource {
+    ModuleSource {
+        name: "small".into(),
+        text: "#include \"value.h\"\nextern \"C\" __global__ void set(int* out) { *out = VALUE; }"
+            .into(),
+        headers: vec![("value.h", "#define VALUE 1")],
+        kernels: vec!["set"],
+    }
+}
+
+#[test]
+fn architectures_parse() {
+    for text in ["sm_90", "90", "9.0"] {
+        assert_eq!(text.parse(), Ok(SM_90));
+    }
+    assert_eq!("12.0".parse::<Arch>().unwrap().to_string(), "sm_120");
+    assert_eq!("sm_120".parse(), Ok(Arch { major: 12, minor: 0 }));
+    assert_eq!("75".parse(), Ok(Arch::MINIMUM));
+    for text in ["", "sm_", "sm_70", "7.2", "9", "9.", "9.10", "sm_90a", "hopper", "-90"] {
+        assert!(matches!(text.parse::<Arch>(), Err(Error::Invalid(_))), "{text}");
+    }
+}
+
+#[test]
+fn the_conformance_kernels_compile_for_the_oldest_and_newest_gpus() {
+    let compiler = compiler(None);
+    for arch in ["sm_75", "sm_120"] {
+        let cubin = compiler.cubin(&conformance(), arch.parse().unwrap(), None).unwrap();
+        assert!(cubin.bytes.starts_with(b"\x7fELF"));
+        assert!(!cubin.from_cache && !cubin.stored);
+    }
+}
+
+#[test]
+fn a_second_compiler_reads_what_the_first_stored() {
+    let folder = tempdir().unwrap();
+    let first = compiler(Some(folder.path()));
+    let made = first.cubin(&small(), SM_90, None).unwrap();
+    assert!(!made.from_cache && made.stored);
+    assert_eq!(made.compiler, first.nvrtc(None).unwrap().version);
+
+    let read = compiler(Some(folder.path())).cubin(&small(), SM_90, Some(made.compiler)).unwrap();
+    assert!(read.from_cache && read.stored);
+    assert_eq!((&read.bytes, read.compiler), (&made.bytes, made.compiler));
+
+    let status = first.cache_status();
+    assert!(status.writable && status.entries == 1 && status.bytes > made.bytes.len() as u64);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "no lock or draft is left");
+}
+
+#[test]
+fn the_key_covers_text_headers_and_architecture() {
+    let folder = tempdir().unwrap();
+    let compiler = compiler(Some(folder.path()));
+    let text = ModuleSource { text: small().text.replace("= VALUE", "= -VALUE"), ..small() };
+    let header = ModuleSource { headers: vec![("value.h", "#define VALUE 2")], ..small() };
+    for (source, arch) in
+        [(small(), SM_90), (text, SM_90), (header, SM_90), (small(), Arch::MINIMUM)]
+    {
+        assert!(!compiler.cubin(&source, arch, None).unwrap().from_cache);
+    }
+    assert_eq!(compiler.cache_status().entries, 4);
+}
+
+#[test]
+fn a_damaged_entry_is_compiled_again() {
+    let folder = tempdir().unwrap();
+    let compiler = compiler(Some(folder.path()));
+    let good = compiler.cubin(&small(), SM_90, None).unwrap();
+    let path = fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+    let entry = fs::read(&path).unwrap();
+    let flipped = |position: usize| {
+        let mut bytes = entry.clone();
+        bytes[position] ^= 1;
+        bytes
+    };
+    let last = entry.len() - 1;
+    for damaged in [vec![], entry[..last].to_vec(), flipped(100), flipped(last - 35), flipped(last)]
+    {
+        fs::write(&path, damaged).unwrap();
+        assert_eq!(compiler.cubin(&small(), SM_90, None).unwrap(), good);
+        assert_eq!(fs::read(&path).unwrap(), entry);
+    }
+}
+
+#[test]
+fn an_entry_too_new_for_the_driver_is_a_miss() {
+    let folder = tempdir().unwrap();
+    let compiler = compiler(Some(folder.path()));
+    let major = compiler.cubin(&small(), SM_90, None).unwrap().compiler.major - 1;
+    match compiler.cubin(&small(), SM_90, Some(Version { major, minor: 9 })) {
+        // The machine may have an older NVRTC as well.
+        Ok(cubin) => assert!(!cubin.from_cache && cubin.compiler.major == major),
+        Err(error) => assert!(error.to_string().contains("newer than the driver"), "{error}"),
+    }
+}
+
+#[test]
+fn threads_that_want_one_module_compile_it_once() {
+    let folder = tempdir().unwrap();
+    let compiler = compiler(Some(folder.path()));
+    let cached = thread::scope(|scope| {
+        let compile = || compiler.cubin(&small(), SM_90, None).unwrap().from_cache;
+        [(); 4].map(|()| scope.spawn(compile)).map(|thread| thread.join().unwrap())
+    });
+    assert_eq!(cached.iter().filter(|&&cached| !cached).count(), 1);
+}
+
+#[test]
+fn an_unwritable_cache_still_compiles() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let compiler = compiler(Some(&file.path().join("cache")));
+    assert!(!compiler.cubin(&small(), SM_90, None).unwrap().stored);
+    assert!(!compiler.cache_status().writable);
+}
+
+#[test]
+fn a_rejected_module_shows_the_log_and_is_not_stored() {
+    let folder = tempdir().unwrap();
+    let compiler = compiler(Some(folder.path()));
+    let source = ModuleSource { headers: vec![("value.h", "")], ..small() };
+    let message = compiler.cubin(&source, SM_90, None).unwrap_err().to_string();
+    assert!(message.contains("small.cu(2)") && message.contains("VALUE"), "{message}");
+    assert_eq!(compiler.cache_status().entries, 0);
+}
+
+#[test]
+fn nvrtc_can_be_named_by_its_file() {
+    let found = compiler(None).nvrtc(None).unwrap();
+    let options = CompilerOptions { nvrtc: Some(found.path.clone()), cache_dir: None };
+    assert_eq!(Compiler::new(options).nvrtc(None), Ok(found));
+}
+
+#[test]
+fn without_a_suitable_nvrtc_the_error_says_where_it_looked_and_what_to_run() {
+    let arch = Arch { major: 99, minor: 0 };
+    for (major, package) in [(12, "nvidia-cuda-nvrtc-cu12"), (13, "nvidia-cuda-nvrtc==13")] {
+        let result = compiler(None).cubin(&small(), arch, Some(Version { major, minor: 0 }));
+        let Err(Error::NoCompiler(message)) = result else { panic!("{result:?}") };
+        for part in ["sm_990", "PROOFMILL_NVRTC", "toolkit", "conda", "pip install", package] {
+            assert!(message.contains(part), "no {part} in: {message}");
+        }
+    }
+}

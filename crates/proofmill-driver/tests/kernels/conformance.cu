@@ -1,0 +1,81 @@
+// Kernels whose results CUDA defines. Each writes to `out`, an array of words.
+#include "lanes.cuh"
+
+// Shared memory inside a template, as the real kernels have it.
+template <unsigned kSize>
+__device__ __forceinline__ unsigned sum_of_block(unsigned value) {
+  __shared__ __align__(16) unsigned partial[kSize];
+  partial[threadIdx.x] = value;
+  for (unsigned half = blockDim.x / 2; half; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) partial[threadIdx.x] += partial[threadIdx.x + half];
+  }
+  __syncthreads();
+  return partial[0];
+}
+
+extern "C" __global__ void __launch_bounds__(1024) block_sums(unsigned* __restrict__ out) {
+  out[global_index()] = sum_of_block<1024>(global_index());
+}
+
+extern "C" __global__ void count_threads(unsigned* out) {
+  atomicAdd(out, 1);
+  atomicAdd(out + 1, global_index());
+  atomicOr(out + 2, 1u << blockIdx.x % 32);
+  atomicMax(out + 3, gridDim.x);
+}
+
+// The last 24 of 64 threads leave before the others meet.
+extern "C" __global__ void early_exit(unsigned* out) {
+  __shared__ unsigned values[40];
+  if (threadIdx.x >= 40) return;
+  values[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = values[39 - threadIdx.x] + __popc(__ballot_sync(kAllLanes, 1)) * 100;
+}
+
+extern "C" __global__ void warp_operations(unsigned* out) {
+  const unsigned self = threadIdx.x, lane = self % 32;
+  out += 10 * self;
+  out[0] = __shfl_sync(kAllLanes, self, 5);
+  out[1] = __shfl_sync(kAllLanes, self, 11, 8);
+  out[2] = __shfl_up_sync(kAllLanes, self, 3, 16);
+  out[3] = __shfl_down_sync(kAllLanes, self, 3);
+  out[4] = __shfl_xor_sync(kAllLanes, static_cast<unsigned long long>(self) << 32, 9) >> 32;
+  out[5] = __shfl_xor_sync(kAllLanes, self, 8, 8);
+  out[6] = __ballot_sync(kAllLanes, lane % 4 == 0);
+  out[7] = __any_sync(kAllLanes, self == 40);
+  out[8] = __all_sync(kAllLanes, self != 40);
+  __syncwarp();
+  if (lane < 16) {
+    out[9] = __shfl_sync(0x0000ffff, self, 1);
+  } else {
+    out[9] = __shfl_sync(0xffff0000, self, 17);
+  }
+}
+
+extern "C" __global__ void bit_operations(unsigned* out, unsigned x, unsigned y) {
+  const unsigned results[] = {
+      __brev(x),
+      static_cast<unsigned>(__clz(x)),
+      static_cast<unsigned>(__popc(x)),
+      static_cast<unsigned>(__ffs(x)),
+      __funnelshift_l(x, y, 36),
+      __funnelshift_r(x, y, 4),
+      __umulhi(x, y),
+      min(x, y),
+      max(x, y),
+  };
+  memcpy(out, results, sizeof results);
+}
+
+struct Mixed {
+  uint4 vector;
+  unsigned long long wide;
+  unsigned narrow;
+};
+
+extern "C" __global__ void parameters(unsigned* out, unsigned char byte,
+                                      const __grid_constant__ Mixed mixed) {
+  *reinterpret_cast<uint4*>(out) = make_uint4(byte, mixed.vector.w, mixed.wide >> 32, mixed.narrow);
+}
