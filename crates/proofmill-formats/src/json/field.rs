@@ -124,8 +124,8 @@ impl<'d> Field<'d> {
 
 /// The text isn't quoted back, because a file given by mistake may hold secrets.
 fn why_not_an_integer(text: &str) -> &'static str {
-    let looks_like_a_number = text.parse::<f64>().is_ok_and(|number| !number.is_nan())
-        && text.contains(|character: char| character.is_ascii_digit());
+    let looks_like_a_number =
+        text.parse::<f64>().is_ok() && text.contains(|character: char| character.is_ascii_digit());
     if text.is_empty() {
         "is empty, but must be an integer"
     } else if text.starts_with('-') {
@@ -133,7 +133,7 @@ fn why_not_an_integer(text: &str) -> &'static str {
     } else if looks_like_a_number && text.contains(['e', 'E']) {
         "has an exponent, so it may have been rounded, and must be written in full"
     } else if looks_like_a_number && text.contains('.') {
-        "has a fraction, but must be an integer"
+        "has a decimal point, but must be an integer"
     } else {
         "must be an integer, in decimal or after 0x in hexadecimal"
     }

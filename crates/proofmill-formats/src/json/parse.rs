@@ -70,6 +70,10 @@ impl<'t> Parser<'t> {
             Some('\'' | '“' | '”' | '‘' | '’') => {
                 ", and JSON's quotes are straight and double"
             }
+            Some('`') => ", but found Markdown's backticks",
+            Some(_) if ["NaN", "Infinity"].iter().any(|word| self.rest().starts_with(word)) => {
+                ", and JSON has no NaN or Infinity"
+            }
             Some(_) => "",
         };
         self.error(format_args!("expected {what}{hint}"))
@@ -109,6 +113,8 @@ impl<'t> Parser<'t> {
             }
             members.push(member(self)?);
         }
+        // Most arrays have two or three items, so spare capacity would be much of the tree.
+        members.shrink_to_fit();
         Ok(members)
     }
 

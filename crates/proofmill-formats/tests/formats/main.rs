@@ -1,0 +1,11 @@
+//! The readers and writers, against the files that circom and snarkjs wrote.
+
+mod json;
+mod matrix;
+mod mutation;
+mod output;
+mod r1cs;
+mod source;
+mod support;
+mod wtns;
+mod zkey;
