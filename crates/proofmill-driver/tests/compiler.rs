@@ -1,16 +1,18 @@
 //! NVRTC and the cubin cache. `PROOFMILL_NVRTC` names the NVRTC 13 to use.
 
-#![allow(unsafe_code)]
-
 mod common;
 
 use std::{
     env, fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     thread,
 };
 
-use common::conformance;
+use common::{
+    conformance,
+    process::{in_child, is_child, logged},
+};
 use proofmill_driver::{Arch, Compiler, CompilerOptions, Error, ModuleSource, Version};
 use tempfile::tempdir;
 
@@ -130,11 +132,56 @@ fn threads_that_want_one_module_compile_it_once() {
 }
 
 #[test]
-fn an_unwritable_cache_still_compiles() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let compiler = compiler(Some(&file.path().join("cache")));
-    assert!(!compiler.cubin(&small(), SM_90, None).unwrap().stored);
+fn an_unwritable_cache_still_compiles_and_warns_once() {
+    if !is_child() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        return in_child(&[("PROOFMILL_CACHE_DIR", &file.path().join("cache"))]);
+    }
+    let compiler = Compiler::from_env();
+    let log = logged(|| {
+        for _ in 0..2 {
+            assert!(!compiler.cubin(&small(), SM_90, None).unwrap().stored);
+        }
+    });
+    assert_eq!(log.matches("compiling GPU kernels small for sm_90; this happens once").count(), 2);
+    assert_eq!(log.matches("set PROOFMILL_CACHE_DIR").count(), 1, "{log}");
     assert!(!compiler.cache_status().writable);
+}
+
+#[test]
+fn a_filled_cache_never_loads_nvrtc() {
+    if !is_child() {
+        let folder = tempdir().unwrap();
+        compiler(Some(&folder.path().join("proofmill"))).cubin(&small(), SM_90, None).unwrap();
+        return in_child(&[("PROOFMILL_CACHE_DIR", &""), ("XDG_CACHE_HOME", &folder.path())]);
+    }
+    let log =
+        logged(|| assert!(Compiler::from_env().cubin(&small(), SM_90, None).unwrap().from_cache));
+    assert_eq!(log, "");
+    assert!(!fs::read_to_string("/proc/self/maps").unwrap().contains("libnvrtc"));
+}
+
+#[test]
+fn nvrtc_is_found_where_pip_conda_and_the_loader_keep_it() {
+    if is_child() {
+        Compiler::from_env().cubin(&small(), SM_90, None).unwrap();
+        return;
+    }
+    let library = compiler(None).nvrtc(None).unwrap().path;
+    for (variable, below) in [
+        ("LD_LIBRARY_PATH", "."),
+        ("CUDA_HOME", "lib64"),
+        ("CONDA_PREFIX", "lib"),
+        ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib"),
+        ("HOME", ".local/share/proofmill/nvrtc/nvidia/cu13/lib"),
+    ] {
+        let root = tempdir().unwrap();
+        let folder = root.path().join(below);
+        fs::create_dir_all(&folder).unwrap();
+        symlink(&library, folder.join("libnvrtc.so.13")).unwrap();
+        let root = root.path();
+        in_child(&[("PROOFMILL_NVRTC", &""), ("PROOFMILL_CACHE_DIR", &root), (variable, &root)]);
+    }
 }
 
 #[test]

@@ -2,6 +2,9 @@
 
 // Each program uses its own part of this module.
 #![allow(dead_code)]
+#![allow(unsafe_code)]
+
+pub mod process;
 
 use std::{ptr::NonNull, slice, sync::Arc};
 
