@@ -77,7 +77,7 @@ impl Nvrtc {
     }
 
     pub fn compile(&self, source: &ModuleSource, options: &[&str]) -> Result<Vec<u8>> {
-        let file_name = format!("{}.cu", source.file_stem());
+        let file_name = format!("{}.module.cu", source.file_stem());
         let unit = Texts::new(source, [source.text.as_str(), &file_name])?;
         let names = Texts::new(source, source.headers.iter().map(|header| header.0))?;
         let headers = Texts::new(source, source.headers.iter().map(|header| header.1))?;

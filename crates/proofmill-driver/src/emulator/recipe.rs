@@ -36,7 +36,7 @@ impl<'a> Recipe<'a> {
         let compiler = compiler.as_deref().unwrap_or("c++");
         let command = format!("{compiler} {FLAGS} {UNIT} emulator/scheduler.cpp -o {OUTPUT}");
         let mut unit = format!(
-            "#include \"entry.h\"\n#include \"prelude.h\"\n#include <{}.cu>\n",
+            "#include \"entry.h\"\n#include \"prelude.h\"\n#include <{}.module.cu>\n",
             source.file_stem()
         );
         unit.extend(source.kernels.iter().map(|name| format!("PROOFMILL_KERNEL({name})\n")));
@@ -74,7 +74,7 @@ impl<'a> Recipe<'a> {
     }
 
     fn write_sources(&self, folder: &Path) -> io::Result<()> {
-        let main = format!("{}.cu", self.source.file_stem());
+        let main = format!("{}.module.cu", self.source.file_stem());
         let generated = [(UNIT, self.unit.as_str()), (&main, &self.source.text)];
         for (name, text) in SUPPORT.iter().chain(&self.source.headers).chain(&generated) {
             let path = folder.join(name);

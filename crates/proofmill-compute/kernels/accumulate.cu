@@ -1,0 +1,72 @@
+// Adds bases into buckets, given entries sorted by bucket.
+//
+// Threads take equal shares of the entries, wherever buckets begin and end, so the work is even
+// for any scalars. A bucket belongs to the thread that holds its first entry. A thread that starts
+// in the middle of a bucket leaves its part as a spill, for `merge` to add.
+#include "entry.cuh"
+#include "point.cuh"
+
+// How a scalar of the slice finds its base: position = index + shift, modulo 2^32, must be below
+// `count`; the base is then map[position], or position itself without a map.
+struct BaseList {
+  const Affine* points;
+  const u32* map;
+  u32 shift;
+  u32 count;
+
+  // Loads the signed base of an entry, unless there is none or it is infinity.
+  DEVICE bool fetch(u32 signed_index, Affine& base) const {
+    u32 position = (signed_index & ~NEGATIVE) + shift;
+    if (position >= count) return false;
+    if (map != nullptr) position = map[position];
+    if (position == NONE) return false;
+    base = points[position];
+    if ((signed_index & NEGATIVE) != 0) base.y = -base.y;
+    return !base.is_infinity();
+  }
+};
+
+KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
+    accumulate(u32 first_block, Xyzz* buckets, Xyzz* spills, u32* spill_keys,
+               const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
+               const Affine* points, const u32* map, u32 shift, u32 count) {
+  const BaseList bases{points, map, shift, count};
+  const u32 thread = thread_index(first_block);
+  const u32 total = *entry_count;
+  const u32 share = max((total + threads - 1) / threads, LEAST_SHARE);
+  u32 next = min(thread * share, total);
+  const u32 end = min(next + share, total);
+
+  u32 key = NONE;
+  Xyzz* home = nullptr;
+  Xyzz sum{};
+  if (next > 0 && next < end && entries[next - 1].key == entries[next].key) {
+    key = entries[next].key;
+    home = spills + thread;
+  }
+  spill_keys[thread] = key;
+
+  for (;;) {
+    // Each lane passes over what needs no arithmetic, so that the warp's addition is never wasted
+    // on a missing base or on the first point of a bucket.
+    Affine base;
+    bool found = false;
+    while (!found && next < end) {
+      const Entry entry = entries[next++];
+      if (entry.key != key) {
+        if (home != nullptr) *home = sum;
+        key = entry.key;
+        home = buckets + key;
+        sum = *home;
+      }
+      found = bases.fetch(entry.index, base);
+      if (found && sum.is_infinity()) {
+        sum = Xyzz::from_finite(base);
+        found = false;
+      }
+    }
+    if (!__any_sync(ALL_LANES, found)) break;
+    if (found) add_finite(sum, base);
+  }
+  if (home != nullptr) *home = sum;
+}

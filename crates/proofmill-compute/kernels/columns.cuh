@@ -1,0 +1,105 @@
+// The accumulator behind every field product.
+//
+// ptxas fuses a `mad.lo.cc` and a `madc.hi.cc` of the same operands into one IMAD.WIDE, which
+// needs an aligned pair of registers. A product a[j]·b[i] lands on limbs i + j and i + j + 1, so
+// the sum is kept as two numbers: lane 0 takes the pairs that start on an even limb and lane 1
+// those that start on an odd one. Each row is then two carry chains of wide multiply-adds.
+//
+// Everything is unrolled, so the arrays are only names for registers. B stands for 2^32.
+#pragma once
+
+#include "limbs.cuh"
+
+constexpr int N = FIELD_LIMBS;
+using Integer = Limbs<N>;
+
+// An integer of 2N limbs.
+struct Wide {
+  Integer low;
+  Integer high;
+};
+
+class Columns {
+ public:
+  DEVICE Columns() : lane{} {}
+
+  DEVICE explicit Columns(const Integer& start) : lane{} {
+#pragma unroll
+    for (int k = 0; k < N; k++) lane[0][k] = start.v[k];
+  }
+
+  // Adds a·b·B^i, leaving out a's limbs below `first`. Rows must come in order of i, and the sum
+  // must stay below B^(i+N+1): then the odd chain, which ends on limb i + N, can't overflow.
+  DEVICE void add_row(int i, const Integer& a, u32 b, int first = 0, bool carry_in = false) {
+    u32* odd = lane[(i + 1) & 1] + i;
+    chain(odd, a, b, first | 1, carry_in);
+    const int first_even = (first + 1) & ~1;
+    if (first_even < N) {
+      chain(lane[i & 1] + i, a, b, first_even, false);
+      odd[N] = ptx::addc(odd[N], 0);
+    }
+  }
+
+  // One round of Montgomery reduction: adds the multiple of p·B^i that clears limb i. The lanes'
+  // parts of that limb are joined first, and their carry enters the odd chain.
+  DEVICE void clear_limb(int i) {
+    u32& limb = lane[i & 1][i];
+    if (i > 0) limb = ptx::add_cc(limb, lane[(i + 1) & 1][i]);
+    add_row(i, Integer{FIELD_MODULUS}, limb * FIELD_MINUS_INVERSE, 0, i > 0);
+  }
+
+  // The sum divided by B^N, once N limbs have been cleared.
+  DEVICE Integer quotient() const { return half(0, N) + half(1, N); }
+
+  // The whole sum, when no limb has been cleared.
+  DEVICE Wide total() const {
+    Wide sum;
+    sum.low = half(0, 0) + half(1, 0);
+#pragma unroll
+    for (int k = 0; k < N; k++) sum.high.v[k] = ptx::addc_cc(lane[0][N + k], lane[1][N + k]);
+    return sum;
+  }
+
+ private:
+  u32 lane[2][2 * N];
+
+  static DEVICE void chain(u32* sum, const Integer& a, u32 b, int first, bool carry_in) {
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+      if (j < first || (j - first) % 2 != 0) continue;
+      sum[j] = j > first || carry_in ? ptx::madc_lo_cc(a.v[j], b, sum[j])
+                                     : ptx::mad_lo_cc(a.v[j], b, sum[j]);
+      sum[j + 1] = ptx::madc_hi_cc(a.v[j], b, sum[j + 1]);
+    }
+  }
+
+  DEVICE Integer half(int which, int from) const {
+    Integer out;
+#pragma unroll
+    for (int k = 0; k < N; k++) out.v[k] = lane[which][from + k];
+    return out;
+  }
+};
+
+DEVICE Wide wide_product(const Integer& a, const Integer& b) {
+  Columns sum;
+#pragma unroll
+  for (int i = 0; i < N; i++) sum.add_row(i, a, b.v[i]);
+  return sum.total();
+}
+
+// Subtracts in place modulo B^2N, and says whether the result wrapped.
+DEVICE bool subtract(Wide& a, const Wide& b) {
+  a.low = a.low - b.low;
+#pragma unroll
+  for (int k = 0; k < N; k++) a.high.v[k] = ptx::subc_cc(a.high.v[k], b.high.v[k]);
+  return ptx::subc(0, 0) != 0;
+}
+
+// a/B^N mod p, which is at most p.
+DEVICE Integer montgomery_reduce(const Integer& a) {
+  Columns sum(a);
+#pragma unroll
+  for (int i = 0; i < N; i++) sum.clear_limb(i);
+  return sum.quotient();
+}

@@ -1,0 +1,24 @@
+// Names that every kernel uses.
+#pragma once
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+#define DEVICE __device__ __forceinline__
+#define OUTLINED __device__ __noinline__
+#define KERNEL extern "C" __global__ void
+
+// Marks an absent key or index.
+constexpr u32 NONE = 0xffffffffU;
+constexpr u32 WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffffU;
+
+// The thread's place in a grid. A long operation is launched in slices, each of which is told the
+// number of its first block.
+DEVICE u32 thread_index(u32 first_block = 0) {
+  return (first_block + blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+DEVICE u32 reverse_bits(u32 index, u32 width) {
+  return width == 0 ? 0 : __brev(index) >> (32 - width);
+}

@@ -1,0 +1,69 @@
+// Unsigned integers of 32-bit limbs, least significant first.
+#pragma once
+
+#include "ptx.cuh"
+
+template <int COUNT>
+struct __align__(16) Limbs {
+  u32 v[COUNT];
+
+  // Adds modulo 2^(32·COUNT).
+  DEVICE Limbs operator+(const Limbs& b) const {
+    Limbs sum;
+    sum.v[0] = ptx::add_cc(v[0], b.v[0]);
+#pragma unroll
+    for (int i = 1; i < COUNT; i++) sum.v[i] = ptx::addc_cc(v[i], b.v[i]);
+    return sum;
+  }
+
+  // Subtracts modulo 2^(32·COUNT).
+  DEVICE Limbs operator-(const Limbs& b) const {
+    Limbs difference;
+    difference.v[0] = ptx::sub_cc(v[0], b.v[0]);
+#pragma unroll
+    for (int i = 1; i < COUNT; i++) difference.v[i] = ptx::subc_cc(v[i], b.v[i]);
+    return difference;
+  }
+
+  // Subtracts in place, and says whether the result wrapped.
+  DEVICE bool subtract(const Limbs& b) {
+    *this = *this - b;
+    return ptx::subc(0, 0) != 0;
+  }
+
+  DEVICE bool operator==(const Limbs& b) const {
+    u32 differing = 0;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) differing |= v[i] ^ b.v[i];
+    return differing == 0;
+  }
+
+  DEVICE bool is_zero() const { return *this == Limbs{}; }
+
+  // Subtracts `bound` if the result isn't negative.
+  DEVICE Limbs reduced_once(const Limbs& bound) const {
+    Limbs less = *this;
+    const bool wrapped = less.subtract(bound);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) less.v[i] = wrapped ? v[i] : less.v[i];
+    return less;
+  }
+
+  // This if `keep`, otherwise zero.
+  DEVICE Limbs masked(bool keep) const {
+    Limbs out;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) out.v[i] = keep ? v[i] : 0;
+    return out;
+  }
+
+  // Shifts right by fewer than 32 bits, taking the new top bits from `above`.
+  DEVICE Limbs shifted_right(u32 bits, u32 above = 0) const {
+    Limbs out;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      out.v[i] = __funnelshift_r(v[i], i + 1 < COUNT ? v[i + 1] : above, bits);
+    }
+    return out;
+  }
+};

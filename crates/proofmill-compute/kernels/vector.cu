@@ -1,0 +1,71 @@
+// Operations on vectors of scalars, which are always canonical and in Montgomery form.
+#include "entry.cuh"
+#include "fp.cuh"
+
+static_assert(!LAZY, "vectors hold canonical values");
+
+// out = a·b ± c. Without `b` the factor is `constant`; without `c` nothing is added. `out` may be
+// any of the inputs. `a` may hold any integers, reduced or not.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    multiply_add(u32 first_block, Fp* out, const Fp* a, const Fp* b, Fp constant, const Fp* c,
+                 u32 subtracts, u32 count) {
+  const u32 i = thread_index(first_block);
+  if (i >= count) return;
+  Fp value = (b != nullptr ? b[i] : constant) * a[i];
+  if (c != nullptr) value = subtracts != 0 ? value - c[i] : value + c[i];
+  out[i] = value;
+}
+
+// out[i] = leads[t]·Π factors[j] over the set bits j of i below its top bit t, and out[0] = first.
+// Both powers and twiddle factors have this form.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    bit_products(u32 first_block, Fp* out, Fp first, const Fp* leads, const Fp* factors,
+                 u32 count) {
+  const u32 i = thread_index(first_block);
+  if (i >= count) return;
+  Fp value = first;
+  if (i > 0) {
+    const u32 top = 31 - __clz(static_cast<int>(i));
+    value = leads[top];
+#pragma unroll 1
+    for (u32 rest = i ^ (1U << top); rest != 0; rest &= rest - 1) {
+      value = value * factors[__ffs(static_cast<int>(rest)) - 1];
+    }
+  }
+  out[i] = value;
+}
+
+KERNEL __launch_bounds__(VECTOR_THREADS) bit_reverse(u32 first_block, Fp* values, u32 log_n) {
+  const u32 i = thread_index(first_block);
+  const u32 j = reverse_bits(i, log_n);
+  if (i >> log_n != 0 || i >= j) return;
+  const Fp held = values[i];
+  values[i] = values[j];
+  values[j] = held;
+}
+
+// Writes each scalar as Σ d_w·2^(cw) with |d_w| ≤ 2^(c−1), and row w of `out` as the keys of d_w.
+//
+// A scalar above p/2 is replaced by its negative. That saves a bit, so the top window never
+// carries, and it makes small negative scalars as cheap as small positive ones.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    digits(u32* out, const Fp* scalars, u32 count, u32 windows, u32 window_bits) {
+  const u32 i = thread_index();
+  if (i >= count) return;
+  Integer rest = scalars[i].integer();
+  const Integer opposite = Fp::modulus() - rest;
+  Integer excess = opposite;
+  const bool negated = excess.subtract(rest);
+  if (negated) rest = opposite;
+
+  const u32 half = 1U << (window_bits - 1);
+  u32 carry = 0;
+  for (u32 window = 0; window < windows; window++) {
+    const u32 value = (rest.v[0] & (2 * half - 1)) + carry;
+    rest = rest.shifted_right(window_bits);
+    carry = value > half ? 1 : 0;
+    const u32 magnitude = carry != 0 ? 2 * half - value : value;
+    const u32 sign = (carry != 0) != negated ? NEGATIVE : 0;
+    out[window * count + i] = magnitude == 0 ? NONE : (window * half + magnitude - 1) | sign;
+  }
+}

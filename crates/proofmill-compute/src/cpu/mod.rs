@@ -1,0 +1,240 @@
+//! The back end that runs on the host's cores. arkworks does its field and curve arithmetic.
+
+mod ntt;
+mod store;
+
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use ark_ec::{
+    AffineRepr, ScalarMul, VariableBaseMSM,
+    short_weierstrass::{Affine, Projective},
+};
+use ark_ff::{BigInteger, PrimeField};
+use rayon::prelude::*;
+use zeroize::Zeroizing;
+
+use self::store::{Elements, replace, update, view};
+use crate::{
+    Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan, Order,
+    Pending, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform,
+    Vector, domain::BitProducts, handles::Slot,
+};
+
+/// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Cpu;
+
+impl Cpu {
+    /// The back end.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+/// The host's buckets are reduced after every slice, so what it keeps is their sum.
+type RunningSum<G> = Mutex<Zeroizing<Projective<G>>>;
+
+fn reverse_bits(index: usize, width: u32) -> usize {
+    if width == 0 { index } else { index.reverse_bits() >> (usize::BITS - width) }
+}
+
+impl Backend for Cpu {
+    fn load(&self, _: &[Program]) -> Result<()> {
+        Ok(())
+    }
+
+    fn self_test(&self, _: &[Program]) -> Result<()> {
+        Ok(())
+    }
+
+    fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
+        store::zeros(name, len, secrecy)
+    }
+
+    fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
+        to.check_len(from.len())?;
+        update(to, |to| match from {
+            Scalars::Elements(elements) => to.copy_from_slice(elements),
+            Scalars::Integers(integers) => {
+                to.par_iter_mut().zip(integers).for_each(|(to, &integer)| {
+                    *to = F::from_bigint(integer)
+                        .unwrap_or_else(|| F::from_le_bytes_mod_order(&integer.to_bytes_le()));
+                })
+            }
+        })
+    }
+
+    fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>> {
+        Ok(view(from)?.to_vec())
+    }
+
+    fn powers<F: Scalar>(&self, out: &Vector<F>, first: F, ratio: F) -> Result<()> {
+        update(out, |out| ntt::fill(out, &BitProducts::powers(first, ratio, out.len())))
+    }
+
+    fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
+        let form = operation.checked(out)?;
+        let (a, b, c) =
+            (view(form.a)?, form.b.map(view).transpose()?, form.c.map(view).transpose()?);
+        replace(out, move |i| {
+            let product = a[i] * b.as_ref().map_or(form.constant, |b| b[i]);
+            c.as_ref()
+                .map_or(product, |c| if form.subtracts { product - c[i] } else { product + c[i] })
+        })
+    }
+
+    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
+        let (width, old) = (vector.log_len()?, view(vector)?);
+        replace(vector, move |i| old[reverse_bits(i, width)])
+    }
+
+    fn transform<F: Scalar>(
+        &self,
+        domain: Domain<F>,
+        direction: Direction,
+    ) -> Result<Transform<F>> {
+        let table = domain.twiddles(direction);
+        let twiddles = self.vector("twiddles", table.len, Secrecy::Public)?;
+        update(&twiddles, |out| ntt::fill(out, &table))?;
+        Ok(Transform { twiddles, domain, direction })
+    }
+
+    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
+        let &Transform { ref twiddles, domain, direction } = transform;
+        vector.check_len(domain.size())?;
+        let twiddles = view(twiddles)?;
+        update(vector, |values| {
+            ntt::walk(values, &twiddles, domain.tree() / domain.size(), direction);
+            if direction == Direction::Inverse {
+                let scale = F::ONE / F::from(domain.size() as u64);
+                values.par_iter_mut().for_each(|value| *value *= scale);
+            }
+        })
+    }
+
+    fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>> {
+        Ok(Matrix {
+            slot: Slot::new(name, matrix.clone()),
+            rows: matrix.rows(),
+            width: matrix.width,
+            field: PhantomData,
+        })
+    }
+
+    fn matrix_product<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        order: Order,
+        matrix: &Matrix<F>,
+        vector: &Vector<F>,
+    ) -> Result<()> {
+        let reversed_bits = matrix.check_product(out, order, vector)?;
+        let (matrix, vector) = (matrix.slot.contents::<Arc<SparseMatrix<F>>>()?, view(vector)?);
+        replace(out, move |i| {
+            let terms = matrix.row(reverse_bits(i, reversed_bits));
+            terms.map(|k| matrix.values[k] * vector[matrix.columns[k] as usize]).sum()
+        })
+    }
+
+    fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
+        Ok(Bases {
+            slot: Slot::new(name, list.clone()),
+            scalars: list.scalars(),
+            group: PhantomData,
+        })
+    }
+
+    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>) -> MsmPlan<F> {
+        let slices = std::iter::once(0..scalars.len()).collect();
+        MsmPlan { slices, window_bits: 0, secrecy: scalars.secrecy, field: PhantomData }
+    }
+
+    fn digits<F: Scalar>(
+        &self,
+        plan: &MsmPlan<F>,
+        scalars: &Vector<F>,
+        slice: Range<usize>,
+    ) -> Result<Digits<F>> {
+        plan.check_slice(scalars, &slice)?;
+        let &MsmPlan { window_bits, secrecy, .. } = plan;
+        let elements = view(scalars)?;
+        let integers = Elements::collect(
+            scalars.name(),
+            secrecy,
+            elements[slice.clone()].par_iter().map(|scalar| scalar.into_bigint()),
+        )?;
+        Ok(Digits {
+            slot: Slot::new(scalars.name(), integers),
+            slice,
+            window_bits,
+            secrecy,
+            field: PhantomData,
+        })
+    }
+
+    fn sort<F: Scalar>(&self, digits: Digits<F>) -> Result<Sorted<F>> {
+        Ok(Sorted(digits))
+    }
+
+    fn buckets<G: Group>(&self, name: &str, plan: &MsmPlan<G::ScalarField>) -> Result<Buckets<G>> {
+        let slot = Slot::new(name, RunningSum::<G>::default());
+        Ok(Buckets {
+            slot,
+            window_bits: plan.window_bits,
+            secrecy: plan.secrecy,
+            group: PhantomData,
+        })
+    }
+
+    fn accumulate<G: Group>(
+        &self,
+        buckets: &Buckets<G>,
+        sorted: &Sorted<G::ScalarField>,
+        bases: &Bases<G>,
+    ) -> Result<()> {
+        buckets.check_accumulation(sorted)?;
+        let Digits { slot, slice, .. } = &sorted.0;
+        let integers = slot.contents::<Elements<<G::ScalarField as PrimeField>::BigInt>>()?;
+        let list = bases.slot.contents::<BaseList<G>>()?;
+        let total = buckets.slot.contents::<RunningSum<G>>()?;
+        let Some(shared) = bases.shared_with(slice) else { return Ok(()) };
+        let integers = &integers.values[shared.start - slice.start..shared.end - slice.start];
+        let positions = shared.start - list.first_scalar..shared.end - list.first_scalar;
+        let sum = match &list.map {
+            None => Projective::msm_bigint(&list.points[positions], integers),
+            Some(map) => {
+                let point = |&index: &u32| {
+                    list.points.get(index as usize).copied().unwrap_or_else(Affine::identity)
+                };
+                Projective::msm_bigint(
+                    &map[positions].par_iter().map(point).collect::<Vec<_>>(),
+                    integers,
+                )
+            }
+        };
+        **total.lock().unwrap_or_else(PoisonError::into_inner) += sum;
+        Ok(())
+    }
+
+    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
+        let sum = **buckets
+            .slot
+            .contents::<RunningSum<G>>()?
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        Ok(Pending::new(move || Ok(sum)))
+    }
+
+    fn multiples<G: Group>(
+        &self,
+        base: Affine<G>,
+        scalars: &Vector<G::ScalarField>,
+    ) -> Result<Vec<Affine<G>>> {
+        Ok(base.into_group().batch_mul(&view(scalars)?))
+    }
+}

@@ -1,0 +1,88 @@
+//! Vectors in host memory.
+
+use std::{
+    ops::{Deref, Range},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use rayon::prelude::*;
+use zeroize::Zeroize;
+
+use crate::{Error, Result, Scalar, Secrecy, Vector, handles::Slot};
+
+/// Elements that are cleared when dropped, if they are secret.
+#[derive(Clone)]
+pub(super) struct Elements<T: Zeroize + Send> {
+    pub(super) values: Vec<T>,
+    secrecy: Secrecy,
+}
+
+impl<T: Zeroize + Send> Elements<T> {
+    pub(super) fn collect(
+        name: &str,
+        secrecy: Secrecy,
+        items: impl IndexedParallelIterator<Item = T>,
+    ) -> Result<Self> {
+        let mut values = Vec::new();
+        let bytes = items.len().saturating_mul(size_of::<T>());
+        values
+            .try_reserve_exact(items.len())
+            .map_err(|_| Error::OutOfHostMemory { name: name.into(), bytes })?;
+        values.par_extend(items);
+        Ok(Self { values, secrecy })
+    }
+}
+
+impl<T: Zeroize + Send> Drop for Elements<T> {
+    fn drop(&mut self) {
+        if self.secrecy == Secrecy::Secret {
+            self.values.par_iter_mut().with_min_len(1 << 14).for_each(Zeroize::zeroize);
+        }
+    }
+}
+
+/// A reader takes the elements as they are and holds no lock, so one vector can be several of an
+/// operation's inputs. A writer copies them only if a reader still has them.
+type Store<F> = Mutex<Arc<Elements<F>>>;
+
+pub(super) fn zeros<F: Scalar>(name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
+    let elements = Elements::collect(name, secrecy, rayon::iter::repeat_n(F::ZERO, len))?;
+    Ok(Vector::new(Slot::new(name, Store::new(Arc::new(elements))), len, secrecy))
+}
+
+/// A vector's elements at one moment.
+pub(super) struct View<F: Scalar>(Arc<Elements<F>>, Range<usize>);
+
+impl<F: Scalar> Deref for View<F> {
+    type Target = [F];
+
+    fn deref(&self) -> &[F] {
+        &self.0.values[self.1.clone()]
+    }
+}
+
+pub(super) fn view<F: Scalar>(vector: &Vector<F>) -> Result<View<F>> {
+    let store = vector.slot.contents::<Store<F>>()?;
+    Ok(View(store.lock().unwrap_or_else(PoisonError::into_inner).clone(), vector.range.clone()))
+}
+
+pub(super) fn update<F: Scalar>(vector: &Vector<F>, change: impl FnOnce(&mut [F])) -> Result<()> {
+    let mut elements =
+        vector.slot.contents::<Store<F>>()?.lock().unwrap_or_else(PoisonError::into_inner);
+    change(&mut Arc::make_mut(&mut elements).values[vector.range.clone()]);
+    Ok(())
+}
+
+/// Sets element i to `element(i)`. The closure may hold views of `out` itself.
+pub(super) fn replace<F: Scalar>(
+    out: &Vector<F>,
+    element: impl Fn(usize) -> F + Send + Sync,
+) -> Result<()> {
+    let new =
+        Elements::collect(out.name(), out.secrecy, (0..out.len()).into_par_iter().map(element))?;
+    update(out, |old| {
+        old.par_chunks_mut(1 << 14)
+            .zip(new.values.par_chunks(1 << 14))
+            .for_each(|(old, new)| old.copy_from_slice(new))
+    })
+}

@@ -1,0 +1,136 @@
+//! Evaluation domains, and the tables that transform to and from them.
+
+use std::iter::successors;
+
+use ark_ff::{BigInteger, PrimeField};
+
+use crate::{Error, Result, error::require};
+
+/// Which way a transform goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From coefficients in natural order to values in bit-reversed order.
+    Forward,
+    /// From values in bit-reversed order to coefficients in natural order.
+    Inverse,
+}
+
+/// Where element i of a result goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// To position i.
+    Natural,
+    /// To the position whose bits are those of i reversed. The length is a power of two.
+    BitReversed,
+}
+
+/// The n = 2^k points shift·ω^i, where ω has order n.
+///
+/// Provers disagree on ω, so it belongs to the domain and not to the field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Domain<F> {
+    log_n: u32,
+    root: F,
+    shift: F,
+}
+
+impl<F: PrimeField> Domain<F> {
+    /// The subgroup of size 2^`log_n` with ω = `generator`^((r−1)/n). snarkjs takes 5 as the
+    /// generator on every curve; arkworks and bellperson take 7 on BLS12-381.
+    pub fn new(log_n: u32, generator: F) -> Result<Self> {
+        // Positions are 32-bit, and a coset's twiddles are numbered with one bit more.
+        let most = F::TWO_ADICITY.min(31);
+        if log_n > most {
+            return Err(Error::Unsupported(format!(
+                "a domain of 2^{log_n} points is beyond this field's 2^{most}"
+            )));
+        }
+        let mut exponent = F::MODULUS;
+        exponent.sub_with_borrow(&1u64.into());
+        let root = generator.pow(exponent >> log_n);
+        require!(
+            log_n == 0 || root.pow([1 << (log_n - 1)]) == -F::ONE,
+            "{generator} is a square, so it gives no primitive root of unity"
+        );
+        Ok(Self { log_n, root, shift: F::ONE })
+    }
+
+    /// The coset of the same subgroup whose first point is `shift`, which must not be zero.
+    pub fn coset(self, shift: F) -> Result<Self> {
+        require!(!shift.is_zero(), "a coset's shift can't be zero");
+        Ok(Self { shift, ..self })
+    }
+
+    /// The number of points, n.
+    pub fn size(&self) -> usize {
+        1 << self.log_n
+    }
+
+    /// The logarithm of n.
+    pub fn log_size(&self) -> u32 {
+        self.log_n
+    }
+
+    /// ω.
+    pub fn root(&self) -> F {
+        self.root
+    }
+
+    /// The first point, which is 1 for a subgroup.
+    pub fn shift(&self) -> F {
+        self.shift
+    }
+
+    /// The bit above a position that numbers its twiddles: n for a coset, zero for a subgroup.
+    pub(crate) fn tree(&self) -> usize {
+        if self.shift.is_one() { 0 } else { self.size() }
+    }
+
+    /// The twiddles of the remainder tree that `kernels/ntt.cu` describes.
+    ///
+    /// Node b of level s has the twiddle shift^(n/2^(s+1)) times w_b, where w_b is the product of
+    /// the roots of order 2^(j+2) over the bits j of b. A subgroup's table is just the w_b; a
+    /// coset's has that twiddle at 2^s + b.
+    pub(crate) fn twiddles(&self, direction: Direction) -> BitProducts<F> {
+        // Entry j is x^(n/2^(j+1)).
+        let descending = |x: F| {
+            let x = if direction == Direction::Forward {
+                x
+            } else {
+                x.inverse().expect("roots and shifts aren't zero")
+            };
+            let mut powers = squares(x, self.log_n as usize);
+            powers.reverse();
+            powers
+        };
+        let factors: Vec<F> = descending(self.root).into_iter().skip(1).collect();
+        let (leads, len) = if self.tree() == 0 {
+            (factors.clone(), self.size() / 2)
+        } else {
+            (descending(self.shift), self.size())
+        };
+        BitProducts { first: F::ONE, leads, factors, len }
+    }
+}
+
+/// x, x², x⁴ and so on.
+fn squares<F: PrimeField>(x: F, count: usize) -> Vec<F> {
+    successors(Some(x), |x| Some(x.square())).take(count).collect()
+}
+
+/// The table whose entry 0 is `first`, and whose entry i is `leads[t]` times the product of
+/// `factors[j]` over the set bits j of i below its top bit t.
+pub(crate) struct BitProducts<F> {
+    pub(crate) first: F,
+    pub(crate) leads: Vec<F>,
+    pub(crate) factors: Vec<F>,
+    pub(crate) len: usize,
+}
+
+impl<F: PrimeField> BitProducts<F> {
+    /// first·ratio^i.
+    pub(crate) fn powers(first: F, ratio: F, len: usize) -> Self {
+        let factors = squares(ratio, len.next_power_of_two().ilog2() as usize);
+        Self { first, leads: factors.iter().map(|&factor| first * factor).collect(), factors, len }
+    }
+}

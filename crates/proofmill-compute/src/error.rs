@@ -1,0 +1,46 @@
+//! What can go wrong on a back end.
+
+/// The result of a back end's call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A back end's failure.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments don't fit together: lengths differ, say, or a handle is another back end's.
+    #[error("{0}")]
+    Mismatch(String),
+    /// The kernels can't serve this field, curve or size.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The host has too little memory.
+    #[error("out of host memory: \"{name}\" needs {} MiB", .bytes.div_ceil(1 << 20))]
+    OutOfHostMemory {
+        /// The slot's name.
+        name: String,
+        /// Its size.
+        bytes: usize,
+    },
+    /// Kernels gave a wrong answer to a known question.
+    #[error("the GPU gave a wrong result in the known-answer test of its {0} kernels")]
+    SelfTest(&'static str),
+    /// The runtime or the device failed.
+    #[error(transparent)]
+    Runtime(#[from] proofmill_runtime::Error),
+}
+
+impl From<proofmill_driver::Error> for Error {
+    fn from(error: proofmill_driver::Error) -> Self {
+        Self::Runtime(error.into())
+    }
+}
+
+/// Fails with [`Error::Mismatch`] and the formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::Error::Mismatch(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

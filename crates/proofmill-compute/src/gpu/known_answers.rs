@@ -1,0 +1,77 @@
+//! Small jobs that reach every kernel, whose answers the CPU back end gives.
+
+use std::{iter::successors, sync::Arc};
+
+use ark_ec::{
+    AffineRepr, CurveGroup,
+    short_weierstrass::{Affine, Projective},
+};
+
+use super::Gpu;
+use crate::{
+    Backend, BaseList, Cpu, Direction, Domain, Group, Order, Pointwise, Result, Scalar, Scalars,
+    Secrecy, SparseMatrix, Vector,
+};
+
+const LEN: usize = 64;
+
+/// Full-width scalars, with 0, 1 and −1 among them and a run of equal ones that fills a bucket.
+fn sample<F: Scalar>(backend: &impl Backend, len: usize) -> Result<Vector<F>> {
+    let wide = successors(Some(F::from(u128::MAX).square()), |x| Some(x.square() + F::ONE));
+    let scalars = [F::ZERO, F::ONE, -F::ONE]
+        .into_iter()
+        .chain(wide.take(5))
+        .chain(std::iter::repeat(-F::from(5u64)));
+    let integers: Vec<_> = scalars.take(len).map(|scalar| scalar.into_bigint()).collect();
+    let vector = backend.vector("known-answer test", len, Secrecy::Public)?;
+    backend.write(&vector, Scalars::Integers(&integers))?;
+    Ok(vector)
+}
+
+fn scalar_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
+    let (a, b, c) = (sample::<F>(backend, LEN)?, sample(backend, LEN)?, sample(backend, LEN)?);
+    backend.powers(&b, F::from(3u64), -F::from(u128::MAX))?;
+    // Row 0 has every column, and so is long; each other row has one.
+    let row_starts = [0].into_iter().chain(LEN as u32..2 * LEN as u32).collect();
+    let columns = (0..LEN as u32).chain(1..LEN as u32).collect();
+    let matrix =
+        SparseMatrix::new(row_starts, columns, (2..=2 * LEN as u64).map(F::from).collect(), LEN)?;
+    backend.matrix_product(
+        &c,
+        Order::BitReversed,
+        &backend.matrix("known-answer test", &Arc::new(matrix))?,
+        &b,
+    )?;
+    backend.pointwise(&a, Pointwise::ProductMinus(&a, &b, &c))?;
+
+    let domain = Domain::new(F::TWO_ADICITY.min(LEN.ilog2()), F::GENERATOR)?;
+    let head = a.part(0..domain.size())?;
+    backend.ntt(&backend.transform(domain, Direction::Inverse)?, &head)?;
+    backend.ntt(&backend.transform(domain.coset(F::GENERATOR)?, Direction::Forward)?, &head)?;
+    backend.bit_reverse(&a)?;
+    backend.read(&a)
+}
+
+pub(super) fn scalars<F: Scalar>(gpu: &Gpu) -> Result<bool> {
+    Ok(scalar_job::<F>(gpu)? == scalar_job::<F>(&Cpu)?)
+}
+
+/// The bases are k·G for small k that repeat, cancel and vanish, so the answer is one multiple.
+pub(super) fn msm<G: Group>(gpu: &Gpu) -> Result<bool> {
+    let logarithms = (0..LEN as i64)
+        .map(|i| G::ScalarField::from([2, 2, -2, 1, 0, 3, -3, 3, 7][i as usize % 9]));
+    let multiple = |k: G::ScalarField| if k > -k { -G::GENERATOR * -k } else { G::GENERATOR * k };
+    let points =
+        Projective::<G>::normalize_batch(&logarithms.clone().map(multiple).collect::<Vec<_>>());
+    let bases = gpu.bases("known-answer test", &BaseList::new(points))?;
+    let sum = gpu.msm(&bases, &sample(gpu, LEN)?)?;
+    let scalars = Cpu.read(&sample::<G::ScalarField>(&Cpu, LEN)?)?;
+    let expected = G::GENERATOR
+        * logarithms.zip(scalars).map(|(k, scalar)| k * scalar).sum::<G::ScalarField>();
+    Ok(sum.wait()? == expected)
+}
+
+pub(super) fn multiples<G: Group>(gpu: &Gpu) -> Result<bool> {
+    let base = Affine::<G>::generator();
+    Ok(gpu.multiples(base, &sample(gpu, 6)?)? == Cpu.multiples(base, &sample(&Cpu, 6)?)?)
+}

@@ -1,0 +1,201 @@
+//! Kernel modules: their text, and the constants that specialise it to a field or group.
+
+use std::fmt::Write;
+
+use ark_ff::{BigInteger, Field, PrimeField, Zero};
+use proofmill_driver::ModuleSource;
+
+use crate::{Error, Group, Result, Scalar};
+
+/// Declares constants that the host and the kernels share.
+macro_rules! shared_constants {
+    ($($(#[$doc:meta])* $name:ident = $value:expr;)+) => {
+        $($(#[$doc])* pub(super) const $name: usize = $value;)+
+        const SHARED_CONSTANTS: &[(&str, usize)] = &[$((stringify!($name), $name)),+];
+    };
+}
+
+shared_constants! {
+    VECTOR_THREADS = 256;
+    SPARSE_THREADS = 128;
+    /// A row with more terms than this gets a block instead of a thread.
+    LONG_ROW = 32;
+    NTT_LOG_TILE = 10;
+    SORT_THREADS = 512;
+    /// The entries that each thread of the sort holds.
+    SORT_SHARE = 16;
+    /// The counters that a block of the sort keeps in shared memory.
+    SORT_BINS = 4096;
+    SCAN_THREADS = 256;
+    ACCUMULATE_THREADS = 128;
+    /// A spill costs a full addition, so with few entries it is better to leave threads idle.
+    LEAST_SHARE = 8;
+    REDUCE_THREADS = 128;
+    MERGE_SHARE = 8;
+    MULTIPLES_THREADS = 128;
+}
+
+macro_rules! files {
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../kernels/", $name)))),+] };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "common.cuh",
+    "ptx.cuh",
+    "limbs.cuh",
+    "columns.cuh",
+    "fp.cuh",
+    "fp2.cuh",
+    "point.cuh",
+    "entry.cuh",
+    "vector.cu",
+    "sparse.cu",
+    "ntt.cu",
+    "sort.cu",
+    "accumulate.cu",
+    "reduce.cu",
+    "multiples.cu"
+];
+
+/// A `.cu` file. They are kept small so that they compile in parallel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Unit {
+    Vector,
+    Sparse,
+    Ntt,
+    Sort,
+    Accumulate,
+    Reduce,
+    Multiples,
+}
+
+impl Unit {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub(super) fn kernels(self) -> &'static [&'static str] {
+        match self {
+            Self::Vector => &["multiply_add", "bit_products", "bit_reverse", "digits"],
+            Self::Sparse => &["short_rows", "long_rows"],
+            Self::Ntt => &["ntt_forward", "ntt_inverse"],
+            Self::Sort => &["count_coarse", "place_coarse", "count_fine", "place_fine", "scan"],
+            Self::Accumulate => &["accumulate"],
+            Self::Reduce => &["merge", "fold", "gather"],
+            Self::Multiples => &["multiples"],
+        }
+    }
+}
+
+/// The table of constants from which a field's or a group's kernels are generated.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Constants {
+    name: String,
+    defines: Vec<(&'static str, String)>,
+}
+
+/// An integer as a C++ list of 32-bit limbs.
+fn limbs(integer: impl BigInteger) -> String {
+    let halves = integer.as_ref().iter().flat_map(|&limb| [limb as u32, (limb >> 32) as u32]);
+    format!("{{{}}}", halves.map(|half| format!("{half:#x}U")).collect::<Vec<_>>().join(", "))
+}
+
+/// R mod p, for the R = 2^(64·limbs) of Montgomery form.
+pub(super) fn montgomery_radix<F: PrimeField>() -> F {
+    F::from(2u64).pow([64 * F::BigInt::NUM_LIMBS as u64])
+}
+
+/// Whether `times`·p fits the field's limbs.
+fn has_room<F: PrimeField>(times: usize) -> bool {
+    let mut multiple = F::MODULUS;
+    (1..times).all(|_| !multiple.add_with_carry(&F::MODULUS))
+}
+
+fn supported(condition: bool, need: &str) -> Result<()> {
+    if condition {
+        Ok(())
+    } else {
+        Err(Error::Unsupported(format!(
+            "the GPU's kernels need {need}; use the CPU for this curve"
+        )))
+    }
+}
+
+impl Constants {
+    pub(super) fn of_scalars<F: Scalar>() -> Result<Self> {
+        Self::of_field::<F>(false)
+    }
+
+    pub(super) fn of_group<G: Group>() -> Result<Self> {
+        type Base<G> = <<G as ark_ec::CurveConfig>::BaseField as Field>::BasePrimeField;
+        supported(G::COEFF_A.is_zero(), "a curve y² = x³ + b")?;
+        let lazy = has_room::<Base<G>>(5);
+        let degree = G::BaseField::extension_degree();
+        if degree != 1 {
+            let u = G::BaseField::from_base_prime_field_elems([0u64, 1].map(Base::<G>::from));
+            supported(
+                lazy && u.is_some_and(|u| u.square() == -G::BaseField::ONE),
+                "an extension with u² = −1, over a modulus below a fifth of its limbs' range",
+            )?;
+        }
+        let mut constants = Self::of_field::<Base<G>>(lazy)?;
+        constants.name += &format!("-g{degree}");
+        constants.defines.push(("GROUP_DEGREE", degree.to_string()));
+        Ok(constants)
+    }
+
+    fn of_field<F: PrimeField>(lazy: bool) -> Result<Self> {
+        supported(
+            F::BigInt::NUM_LIMBS % 2 == 0 && has_room::<F>(2),
+            "a modulus in a multiple of 128 bits, with the top one clear",
+        )?;
+        // Newton's iteration doubles the correct bits of 1/p, and p is its own inverse modulo 8.
+        let low = F::MODULUS.as_ref()[0] as u32;
+        let inverse =
+            (0..4).fold(low, |x, _| x.wrapping_mul(2u32.wrapping_sub(low.wrapping_mul(x))));
+        let defines = vec![
+            ("FIELD_LIMBS", (2 * F::BigInt::NUM_LIMBS).to_string()),
+            ("FIELD_MODULUS", limbs(F::MODULUS)),
+            ("FIELD_TWICE_MODULUS", limbs(F::MODULUS << 1)),
+            ("FIELD_ONE", limbs(montgomery_radix::<F>().into_bigint())),
+            ("FIELD_MINUS_INVERSE", format!("{:#x}U", inverse.wrapping_neg())),
+            ("FIELD_LAZY", lazy.to_string()),
+        ];
+        Ok(Self { name: format!("-{}bit", F::MODULUS_BIT_SIZE), defines })
+    }
+
+    pub(super) fn module(&self, unit: Unit, extra: &[(String, String)]) -> ModuleSource {
+        let mut text = String::new();
+        let mut all: Vec<(String, String)> = SHARED_CONSTANTS
+            .iter()
+            .map(|&(name, value)| (name.into(), format!("{value}U")))
+            .collect();
+        all.extend(self.defines.iter().map(|(n, v)| (n.to_string(), v.clone())));
+        let inline = if unit == Unit::Multiples { "0" } else { "1" };
+        for (n, v) in [
+            ("FIELD_INLINE_PRODUCTS", inline),
+            ("EXTENSION_INLINE_PRODUCTS", "0"),
+            ("ACCUMULATE_BLOCKS", "1"),
+            ("REDUCE_BLOCKS", "1"),
+            ("NTT_BLOCKS", "3"),
+        ] {
+            all.push((n.into(), v.into()));
+        }
+        for (n, v) in extra {
+            if let Some(n) = n.strip_prefix(&format!("{}.", unit.name())) {
+                all.retain(|(old, _)| old != n);
+                all.push((n.into(), v.clone()));
+            }
+        }
+        for (name, value) in all {
+            writeln!(text, "#define {name} {value}").expect("a string takes any text");
+        }
+        text += &format!("#include \"{}.cu\"\n", unit.name());
+        ModuleSource {
+            name: unit.name() + &self.name,
+            text,
+            headers: FILES.to_vec(),
+            kernels: unit.kernels().to_vec(),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Typed handles to the named slots in which a back end keeps data.
+//!
+//! A slot is released with its last handle. Each handle carries its shape, so that arguments are
+//! checked in one place for every back end.
+
+use std::{any::Any, fmt, marker::PhantomData, ops::Range, sync::Arc};
+
+use crate::{Direction, Domain, Error, Group, Order, Result, Scalar, Secrecy, error::require};
+
+/// A name, and whatever the back end that made the slot keeps in it.
+#[derive(Clone)]
+pub(crate) struct Slot {
+    pub(crate) name: Arc<str>,
+    contents: Arc<dyn Any + Send + Sync>,
+}
+
+impl Slot {
+    pub(crate) fn new(name: &str, contents: impl Any + Send + Sync) -> Self {
+        Self { name: name.into(), contents: Arc::new(contents) }
+    }
+
+    pub(crate) fn contents<T: Any>(&self) -> Result<&T> {
+        self.contents.downcast_ref().ok_or_else(|| self.foreign())
+    }
+
+    pub(crate) fn foreign(&self) -> Error {
+        Error::Mismatch(format!("\"{}\" belongs to another back end", self.name))
+    }
+}
+
+impl fmt::Debug for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+/// A vector of field elements, or a part of one. Clones and parts share their elements.
+#[derive(Clone, Debug)]
+pub struct Vector<F> {
+    pub(crate) slot: Slot,
+    pub(crate) range: Range<usize>,
+    pub(crate) secrecy: Secrecy,
+    field: PhantomData<F>,
+}
+
+impl<F> Vector<F> {
+    pub(crate) fn new(slot: Slot, len: usize, secrecy: Secrecy) -> Self {
+        Self { slot, range: 0..len, secrecy, field: PhantomData }
+    }
+
+    /// The slot's name.
+    pub fn name(&self) -> &str {
+        &self.slot.name
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
+    /// The elements in this range.
+    pub fn part(&self, range: Range<usize>) -> Result<Self> {
+        require!(
+            range.start <= range.end && range.end <= self.len(),
+            "{range:?} is outside the {} elements of \"{}\"",
+            self.len(),
+            self.name()
+        );
+        let range = self.range.start + range.start..self.range.start + range.end;
+        Ok(Self { slot: self.slot.clone(), range, secrecy: self.secrecy, field: PhantomData })
+    }
+
+    pub(crate) fn check_len(&self, len: usize) -> Result<()> {
+        require!(
+            self.len() == len,
+            "\"{}\" has {} elements where {len} are needed",
+            self.name(),
+            self.len()
+        );
+        Ok(())
+    }
+
+    /// The logarithm of a length that must be a power of two.
+    pub(crate) fn log_len(&self) -> Result<u32> {
+        require!(
+            self.len().is_power_of_two(),
+            "\"{}\" has {} elements, which is no power of two",
+            self.name(),
+            self.len()
+        );
+        Ok(self.len().ilog2())
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.slot.contents, &other.slot.contents)
+            && self.range.start < other.range.end
+            && other.range.start < self.range.end
+    }
+}
+
+/// A sparse matrix on a back end.
+#[derive(Clone, Debug)]
+pub struct Matrix<F> {
+    pub(crate) slot: Slot,
+    pub(crate) rows: usize,
+    pub(crate) width: usize,
+    pub(crate) field: PhantomData<F>,
+}
+
+impl<F> Matrix<F> {
+    /// Checks the arguments of a product, and returns how many bits of a row's number to reverse.
+    pub(crate) fn check_product(
+        &self,
+        out: &Vector<F>,
+        order: Order,
+        vector: &Vector<F>,
+    ) -> Result<u32> {
+        out.check_len(self.rows)?;
+        vector.check_len(self.width)?;
+        require!(
+            !out.overlaps(vector),
+            "a matrix product can't overwrite its input \"{}\"",
+            vector.name()
+        );
+        if order == Order::BitReversed { out.log_len() } else { Ok(0) }
+    }
+}
+
+/// The twiddles for transforms in one direction over one domain.
+#[derive(Clone, Debug)]
+pub struct Transform<F> {
+    pub(crate) twiddles: Vector<F>,
+    pub(crate) domain: Domain<F>,
+    pub(crate) direction: Direction,
+}
+
+/// A [`BaseList`](crate::BaseList) on a back end.
+pub struct Bases<G> {
+    pub(crate) slot: Slot,
+    pub(crate) scalars: Range<usize>,
+    pub(crate) group: PhantomData<G>,
+}
+
+impl<G> Bases<G> {
+    /// The slot's name.
+    pub fn name(&self) -> &str {
+        &self.slot.name
+    }
+
+    /// The scalars that the list covers.
+    pub fn scalars(&self) -> Range<usize> {
+        self.scalars.clone()
+    }
+
+    /// The scalars of a slice that the list covers, if there are any.
+    pub(crate) fn shared_with(&self, slice: &Range<usize>) -> Option<Range<usize>> {
+        Some(slice.start.max(self.scalars.start)..slice.end.min(self.scalars.end))
+            .filter(|shared| !shared.is_empty())
+    }
+}
+
+/// One slice of an MSM's scalars, recoded into digits.
+#[derive(Debug)]
+pub struct Digits<F> {
+    pub(crate) slot: Slot,
+    pub(crate) slice: Range<usize>,
+    pub(crate) window_bits: u32,
+    pub(crate) secrecy: Secrecy,
+    pub(crate) field: PhantomData<F>,
+}
+
+/// A slice's digits, grouped by bucket. It serves any number of base lists, in any group.
+#[derive(Debug)]
+pub struct Sorted<F>(pub(crate) Digits<F>);
+
+/// The running state of one MSM.
+pub struct Buckets<G> {
+    pub(crate) slot: Slot,
+    pub(crate) window_bits: u32,
+    pub(crate) secrecy: Secrecy,
+    pub(crate) group: PhantomData<G>,
+}
+
+impl<G: Group> Buckets<G> {
+    pub(crate) fn check_accumulation<F: Scalar>(&self, Sorted(digits): &Sorted<F>) -> Result<()> {
+        require!(
+            (self.window_bits, self.secrecy) == (digits.window_bits, digits.secrecy),
+            "the buckets \"{}\" and the digits of \"{}\" come from different plans",
+            self.slot.name,
+            digits.slot.name
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! What describes a multi-scalar multiplication, whatever the back end.
+
+use std::{marker::PhantomData, ops::Range, sync::Arc};
+
+use ark_ec::short_weierstrass::Affine;
+use rayon::prelude::*;
+
+use crate::{Group, Result, Secrecy, Vector, error::require};
+
+/// How MSMs over one vector of scalars are carried out. All that use a plan share its sorts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MsmPlan<F> {
+    pub(crate) slices: Vec<Range<usize>>,
+    /// Zero on a back end that chooses a window for each slice.
+    pub(crate) window_bits: u32,
+    pub(crate) secrecy: Secrecy,
+    pub(crate) field: PhantomData<F>,
+}
+
+impl<F> MsmPlan<F> {
+    /// The ranges of scalars to take in turn. Between them, all of an MSM's state is its buckets.
+    pub fn slices(&self) -> impl Iterator<Item = Range<usize>> {
+        self.slices.iter().cloned()
+    }
+
+    pub(crate) fn check_slice(&self, scalars: &Vector<F>, slice: &Range<usize>) -> Result<()> {
+        let name = scalars.name();
+        require!(
+            self.slices.contains(slice) && slice.end <= scalars.len(),
+            "{slice:?} is not a slice of the plan for \"{name}\""
+        );
+        require!(
+            scalars.secrecy <= self.secrecy,
+            "\"{name}\" is secret, and the plan was made for public scalars"
+        );
+        Ok(())
+    }
+}
+
+/// Points in host memory, and which scalar multiplies each. A scalar with no base is left out.
+pub struct BaseList<G: Group> {
+    pub(crate) points: Arc<Vec<Affine<G>>>,
+    pub(crate) map: Option<Arc<Vec<u32>>>,
+    pub(crate) first_scalar: usize,
+}
+
+impl<G: Group> Clone for BaseList<G> {
+    fn clone(&self) -> Self {
+        Self { points: self.points.clone(), map: self.map.clone(), first_scalar: self.first_scalar }
+    }
+}
+
+impl<G: Group> BaseList<G> {
+    /// Marks a scalar that has no base, in a map.
+    pub const UNUSED: u32 = u32::MAX;
+
+    /// Point i goes with scalar i.
+    pub fn new(points: impl Into<Arc<Vec<Affine<G>>>>) -> Self {
+        Self { points: points.into(), map: None, first_scalar: 0 }
+    }
+
+    /// Point `map[i]` goes with scalar i, unless that is [`UNUSED`](Self::UNUSED).
+    pub fn mapped(
+        points: impl Into<Arc<Vec<Affine<G>>>>,
+        map: impl Into<Arc<Vec<u32>>>,
+    ) -> Result<Self> {
+        let (points, map) = (points.into(), map.into());
+        let valid = |&index: &u32| index == Self::UNUSED || (index as usize) < points.len();
+        require!(
+            map.par_iter().all(valid),
+            "an index map points beyond its {} bases",
+            points.len()
+        );
+        Ok(Self { points, map: Some(map), first_scalar: 0 })
+    }
+
+    /// The same list, with what went with scalar i now going with scalar `first` + i.
+    pub fn from_scalar(self, first: usize) -> Self {
+        Self { first_scalar: first, ..self }
+    }
+
+    /// The scalars that the list covers.
+    pub fn scalars(&self) -> Range<usize> {
+        let len = self.map.as_ref().map_or(self.points.len(), |map| map.len());
+        self.first_scalar..self.first_scalar.saturating_add(len)
+    }
+}

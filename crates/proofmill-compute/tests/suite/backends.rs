@@ -1,0 +1,105 @@
+//! The back ends under test, and the macros that run a case on each.
+
+use std::sync::{Arc, LazyLock};
+
+use proofmill_compute::{Backend, Cpu, Gpu, Tuning};
+use proofmill_driver::{Compiler, Cuda, Driver, Emulator, EmulatorOptions};
+use proofmill_runtime::{Queue, QueueOptions};
+
+/// What a case needs to know of a back end.
+pub trait Tested: Backend + Sized {
+    /// The logarithm of the largest size that it handles in a second or so.
+    fn log_reach(&self) -> u32;
+
+    /// The back end with other tuning, if it has any.
+    fn with(&self, change: impl FnOnce(&mut Tuning)) -> Self;
+
+    /// The back end with slices so short that small jobs have many.
+    fn finely_sliced(&self) -> Self {
+        self.with(|tuning| {
+            tuning.slice_products = 2000;
+            tuning.first_slice_scalars = 7;
+            tuning.most_slice_scalars = 100;
+        })
+    }
+}
+
+impl Tested for Cpu {
+    fn log_reach(&self) -> u32 {
+        13
+    }
+
+    fn with(&self, _: impl FnOnce(&mut Tuning)) -> Self {
+        *self
+    }
+}
+
+impl Tested for Gpu {
+    fn log_reach(&self) -> u32 {
+        if self.queue().device().info().multiprocessors > 4 { 18 } else { 10 }
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Tuning)) -> Self {
+        let mut tuning = Tuning::default();
+        change(&mut tuning);
+        self.tuned(tuning)
+    }
+}
+
+pub fn open(driver: &dyn Driver) -> Gpu {
+    Gpu::new(Queue::new(driver.open(0).unwrap(), &QueueOptions::default()).unwrap())
+}
+
+pub static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
+pub static EMULATOR: LazyLock<Gpu> =
+    LazyLock::new(|| open(&Emulator::new(EmulatorOptions::default())));
+pub static GPU: LazyLock<Gpu> =
+    LazyLock::new(|| open(&Cuda::new(Arc::new(Compiler::from_env())).unwrap()));
+
+/// Makes a test of each case for each back end, with these type arguments.
+macro_rules! on_every_backend {
+    ($($module:ident: $type:ty),+ => $cases:tt) => {
+        $(mod $module { $crate::backends::on_every_backend!(@cases $type, $cases); })+
+    };
+    (@cases $type:ty, [$($case:ident),+]) => {
+        $(mod $case {
+            use $crate::backends::{CPU, EMULATOR, GPU};
+
+            #[test]
+            fn cpu() {
+                super::super::$case::<$type>(&*CPU);
+            }
+
+            #[test]
+            fn emulator() {
+                super::super::$case::<$type>(&*EMULATOR);
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn gpu() {
+                super::super::$case::<$type>(&*GPU);
+            }
+        })+
+    };
+}
+
+macro_rules! on_both_fields {
+    ($($case:ident),+) => {
+        $crate::backends::on_every_backend!(bn254: ark_bn254::Fr, bls12_381: ark_bls12_381::Fr => [$($case),+]);
+    };
+}
+
+macro_rules! on_every_group {
+    ($($case:ident),+) => {
+        $crate::backends::on_every_backend!(
+            bn254_g1: ark_bn254::g1::Config,
+            bn254_g2: ark_bn254::g2::Config,
+            bls12_381_g1: ark_bls12_381::g1::Config,
+            bls12_381_g2: ark_bls12_381::g2::Config
+            => [$($case),+]
+        );
+    };
+}
+
+pub(crate) use {on_both_fields, on_every_backend, on_every_group};

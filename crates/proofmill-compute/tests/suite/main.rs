@@ -1,0 +1,10 @@
+//! One suite for every back end, checked against arkworks.
+
+mod backends;
+mod misuse;
+mod modules;
+mod msm;
+mod ntt;
+mod random;
+mod sparse;
+mod vectors;

@@ -1,0 +1,58 @@
+//! Sparse matrix products.
+
+use std::sync::Arc;
+
+use ark_std::rand::Rng;
+use proofmill_compute::{Order, Scalar, SparseMatrix};
+use proptest::prelude::any;
+
+use crate::{
+    backends::{Tested, on_both_fields},
+    random::{bit_reversed, for_all, mixed, seeded, uniform, written},
+};
+
+on_both_fields!(rows_of_every_length);
+
+fn rows_of_every_length<F: Scalar>(backend: &impl Tested) {
+    let backend = &backend.finely_sliced();
+    for_all(
+        16,
+        (0..400usize, any::<bool>(), 1..300usize, any::<u64>()),
+        |(rows, reversed, width, seed)| {
+            let rng = &mut seeded(seed);
+            let rows = if reversed { rows.next_power_of_two() } else { rows };
+            let vector = mixed::<F>(width, rng);
+            let (mut row_starts, mut columns, mut values, mut expected) =
+                (vec![0], Vec::new(), Vec::new(), Vec::new());
+            for _ in 0..rows {
+                let terms = [0, 0, 1, 1, 2, 2, 3, 5, 32, 33, 129, 700][rng.gen_range(0..12)];
+                let row: Vec<(u32, F)> = uniform(terms, rng)
+                    .into_iter()
+                    .map(|value| (rng.gen_range(0..width as u32), value))
+                    .collect();
+                expected.push(
+                    row.iter().map(|&(column, value)| value * vector[column as usize]).sum::<F>(),
+                );
+                columns.extend(row.iter().map(|term| term.0));
+                values.extend(row.iter().map(|term| term.1));
+                row_starts.push(columns.len() as u32);
+            }
+            let matrix = Arc::new(SparseMatrix::new(row_starts, columns, values, width).unwrap());
+            let out = written(backend, &uniform::<F>(rows, rng));
+            let (order, expected) = if reversed {
+                (Order::BitReversed, bit_reversed(&expected))
+            } else {
+                (Order::Natural, expected)
+            };
+            backend
+                .matrix_product(
+                    &out,
+                    order,
+                    &backend.matrix("test", &matrix).unwrap(),
+                    &written(backend, &vector),
+                )
+                .unwrap();
+            assert_eq!(backend.read(&out).unwrap(), expected);
+        },
+    );
+}

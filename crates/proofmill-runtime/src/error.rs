@@ -1,0 +1,52 @@
+//! What can go wrong on a queue.
+
+use std::time::Duration;
+
+/// The result of a runtime call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failure of the runtime or of the device beneath it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The driver failed outside any one command.
+    #[error(transparent)]
+    Driver(#[from] proofmill_driver::Error),
+    /// A command failed. Everything computed from its output has the same error.
+    #[error("the GPU command \"{command}\" failed: {cause}")]
+    Command {
+        /// The command's label, and the name of what it writes.
+        command: String,
+        /// What the driver said.
+        cause: proofmill_driver::Error,
+    },
+    /// A buffer fits neither the budget nor the device.
+    #[error(
+        "out of GPU memory: \"{name}\" needs {} MiB, and {} MiB of the {} MiB available are in use",
+        .bytes.div_ceil(1 << 20), .in_use >> 20, .available >> 20
+    )]
+    OutOfMemory {
+        /// The buffer's name.
+        name: String,
+        /// Its size in bytes.
+        bytes: usize,
+        /// The bytes that the queue's other buffers hold.
+        in_use: usize,
+        /// The budget, or less if the device has no more.
+        available: usize,
+    },
+    /// The device finished nothing before the deadline.
+    #[error("the GPU has finished no command for {0:?}, and is taken to be hung")]
+    Hung(Duration),
+}
+
+impl Error {
+    /// Whether the device stays unusable until the process ends.
+    pub fn is_poisoned(&self) -> bool {
+        use proofmill_driver::Error::Poisoned;
+        matches!(
+            self,
+            Self::Hung(_) | Self::Driver(Poisoned(_)) | Self::Command { cause: Poisoned(_), .. }
+        )
+    }
+}

@@ -1,0 +1,15 @@
+//! The GPU runtime beneath proofmill. It knows no mathematics.
+//!
+//! A [`Queue`] owns one device. Any thread records commands on it, each naming the [`Region`]s of
+//! [`Buffer`]s that it reads and writes. The commands behave as if they ran in the order recorded;
+//! the queue spreads those that are independent over several streams. Only reading a result waits.
+
+mod error;
+mod memory;
+mod queue;
+mod timeline;
+
+pub use error::{Error, Result};
+pub use memory::{Buffer, MemoryUse, Region, Secrecy};
+pub use queue::{Download, Launch, Queue, QueueOptions};
+pub use timeline::{Profiling, Span, Timeline};

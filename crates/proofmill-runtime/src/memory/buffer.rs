@@ -1,0 +1,82 @@
+//! Handles to device memory.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use proofmill_driver::DevicePtr;
+
+use super::BlockId;
+use crate::Queue;
+
+/// Whether memory must be cleared when it is released.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Secrecy {
+    /// It needn't be.
+    Public,
+    /// It is cleared, and so is the pinned memory that its contents pass through.
+    Secret,
+}
+
+/// Named device memory. Dropping it is ordered after every command recorded so far.
+pub struct Buffer {
+    pub(crate) queue: Queue,
+    pub(crate) block: BlockId,
+    pub(crate) ptr: DevicePtr,
+    pub(crate) bytes: usize,
+    pub(crate) name: Arc<str>,
+    pub(crate) secrecy: Secrecy,
+}
+
+impl Buffer {
+    /// The whole buffer.
+    pub fn all(&self) -> Region<'_> {
+        Region { buffer: self, offset: 0, bytes: self.bytes }
+    }
+
+    /// The queue that allocated it, which is the only one that may use it.
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.queue.release(self);
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({:?}, {} bytes)", self.name, self.bytes)
+    }
+}
+
+/// A range of a buffer's bytes. Commands on disjoint regions don't wait for each other.
+#[derive(Clone, Copy, Debug)]
+pub struct Region<'a> {
+    pub(crate) buffer: &'a Buffer,
+    pub(crate) offset: usize,
+    pub(crate) bytes: usize,
+}
+
+impl Region<'_> {
+    /// A part of this region.
+    ///
+    /// # Panics
+    /// Like a slice, if the range doesn't lie within it.
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(
+            range.start <= range.end && range.end <= self.bytes,
+            "{range:?} is outside {self:?}"
+        );
+        Self { buffer: self.buffer, offset: self.offset + range.start, bytes: range.len() }
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn ptr(&self) -> DevicePtr {
+        DevicePtr(self.buffer.ptr.0 + self.offset as u64)
+    }
+}

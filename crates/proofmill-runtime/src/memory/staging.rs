@@ -1,0 +1,148 @@
+//! The pinned memory that copies pass through.
+//!
+//! Pinning is slow, and copies from ordinary memory are slower still, so large copies take turns
+//! on a small ring of pinned blocks.
+
+#![allow(unsafe_code)]
+
+use std::{ptr::NonNull, slice};
+
+use proofmill_driver::Device;
+
+use super::BlockId;
+use crate::{Result, queue::Ticket};
+
+/// The largest single copy. It takes 0.2 ms on the bus, well above a copy's fixed cost.
+pub(crate) const STAGING_BYTES: usize = 8 << 20;
+const SMALL_BYTES: usize = 256 << 10;
+
+/// How many large blocks may be in flight before an upload waits for one.
+const RING: usize = 4;
+
+/// A block of pinned memory. Whoever holds it is its only user on the host.
+pub(crate) struct Pinned {
+    ptr: NonNull<u8>,
+    capacity: usize,
+    /// Whose secret it may hold, and in how many leading bytes.
+    secret: Option<(BlockId, usize)>,
+}
+
+// SAFETY: the block is plain bytes that this value owns, and it is tied to no thread.
+unsafe impl Send for Pinned {}
+
+impl Pinned {
+    pub(crate) fn allocate(device: &dyn Device, bytes: usize) -> Result<Self> {
+        let capacity = capacity_for(bytes);
+        let ptr = device.allocate_pinned(capacity)?;
+        // SAFETY: the allocation is new and has this size. Slices of it need initialised bytes.
+        unsafe { ptr.write_bytes(0, capacity) };
+        Ok(Self { ptr, capacity, secret: None })
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.ptr.as_ptr().expose_provenance()
+    }
+
+    /// Readies the block for a copy to or from `owner`, which may see no secret but its own.
+    ///
+    /// # Safety
+    /// No unfinished copy uses the block.
+    pub(crate) unsafe fn hand_to(&mut self, owner: BlockId) {
+        if self.secret.is_some_and(|(block, _)| block != owner) {
+            // SAFETY: the caller's promise is the one that `scrub` needs.
+            unsafe { self.scrub() };
+        }
+    }
+
+    pub(crate) fn mark_secret(&mut self, owner: BlockId, bytes: usize) {
+        self.secret = Some((owner, self.secret.map_or(bytes, |(_, held)| held.max(bytes))));
+    }
+
+    /// # Safety
+    /// No unfinished copy uses the block.
+    pub(crate) unsafe fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the block is initialised and ours, and the caller says that the device is done.
+        unsafe { slice::from_raw_parts_mut(self.ptr.as_ptr(), self.capacity) }
+    }
+
+    /// Clears whatever secret it holds.
+    ///
+    /// # Safety
+    /// No unfinished copy uses the block.
+    pub(crate) unsafe fn scrub(&mut self) {
+        let secret = self.secret.take().map_or(0, |(_, bytes)| bytes);
+        // SAFETY: the caller's promise is the one that `bytes` needs.
+        let bytes = unsafe { self.bytes() };
+        bytes[..secret].fill(0);
+    }
+
+    /// # Safety
+    /// The block came from this device, and no unfinished copy uses it.
+    pub(crate) unsafe fn free(mut self, device: &dyn Device) {
+        // SAFETY: the caller's promise covers both calls, and `self` is consumed.
+        unsafe {
+            self.scrub();
+            // A block that the driver won't take back is lost, and nothing can be done about it.
+            let _ = device.free_pinned(self.ptr);
+        }
+    }
+}
+
+fn capacity_for(bytes: usize) -> usize {
+    assert!(bytes <= STAGING_BYTES, "copies are split to fit a staging block");
+    if bytes <= SMALL_BYTES { SMALL_BYTES } else { STAGING_BYTES }
+}
+
+struct Parked {
+    pinned: Pinned,
+    last_copy: Option<Ticket>,
+}
+
+/// How to come by a staging block.
+pub(crate) enum Turn {
+    /// Use this one, once the copy, if any, has finished.
+    Take(Pinned, Option<Ticket>),
+    Allocate,
+}
+
+/// The blocks that no thread holds, oldest first.
+#[derive(Default)]
+pub(crate) struct Staging {
+    parked: Vec<Parked>,
+}
+
+impl Staging {
+    pub(crate) fn park(&mut self, pinned: Pinned, last_copy: Option<Ticket>) {
+        self.parked.push(Parked { pinned, last_copy });
+    }
+
+    pub(crate) fn next_turn(&mut self, bytes: usize, finished: impl Fn(Ticket) -> bool) -> Turn {
+        let capacity = capacity_for(bytes);
+        let fitting =
+            || self.parked.iter().enumerate().filter(|(_, p)| p.pinned.capacity == capacity);
+        let free = fitting().find(|(_, p)| p.last_copy.is_none_or(&finished));
+        let ring_is_full = fitting().count() * capacity >= RING * STAGING_BYTES;
+        match free.or_else(|| fitting().next().filter(|_| ring_is_full)) {
+            Some((index, _)) => {
+                let Parked { pinned, last_copy } = self.parked.remove(index);
+                Turn::Take(pinned, last_copy)
+            }
+            None => Turn::Allocate,
+        }
+    }
+
+    /// Takes a block to be scrubbed, chosen by its secret's owner and its last copy.
+    pub(crate) fn take_secret(
+        &mut self,
+        wanted: impl Fn(BlockId, Option<Ticket>) -> bool,
+    ) -> Option<(Pinned, Option<Ticket>)> {
+        let chosen =
+            |p: &Parked| p.pinned.secret.is_some_and(|(owner, _)| wanted(owner, p.last_copy));
+        let Parked { pinned, last_copy } = self.parked.remove(self.parked.iter().position(chosen)?);
+        Some((pinned, last_copy))
+    }
+
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Pinned> {
+        self.parked.drain(..).map(|parked| parked.pinned)
+    }
+}
