@@ -1,25 +1,52 @@
 // The steps of an MSM that add whole buckets: merging spills, and the weighted sum.
 #include "point.cuh"
 
-// Adds spills into their buckets. Spills of one bucket are adjacent. A thread takes MERGE_SHARE
-// of them and, like `accumulate`, spills again if it starts in the middle of a bucket. So each
-// level is that many times shorter, and a bucket of any size is summed as a tree.
-KERNEL __launch_bounds__(REDUCE_THREADS)
-    merge(Xyzz* buckets, Xyzz* next_spills, u32* next_keys, const Xyzz* spills, const u32* keys,
+// *to += *from.
+OUTLINED void add_into(Xyzz* to, const Xyzz* from) {
+  Xyzz sum = *to;
+  add(sum, *from);
+  *to = sum;
+}
+
+// Adds spills into their buckets. Spills of one bucket are adjacent, and a block sums each run of
+// them as a tree. Like a thread of `accumulate`, a block that starts in the middle of a bucket
+// spills that sum again. So each level is a block's length shorter, whatever the buckets' sizes.
+KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
+    merge(Xyzz* buckets, Xyzz* next_spills, u32* next_keys, Xyzz* spills, const u32* keys,
           u32 count) {
-  const u32 thread = thread_index();
-  const u32 first = thread * MERGE_SHARE;
-  if (first >= count) return;
+  __shared__ u32 longest;
+  const u32 i = thread_index();
+  const u32 first = i - threadIdx.x;
+  const u32 end = min(first + REDUCE_THREADS, count);
+  const u32 key = i < end ? keys[i] : NONE;
   const u32 continued = first > 0 && keys[first - 1] == keys[first] ? keys[first] : NONE;
-  next_keys[thread] = continued;
-  if (continued != NONE) next_spills[thread] = Xyzz{};
-#pragma unroll 1
-  for (u32 i = first; i < min(first + MERGE_SHARE, count); i++) {
-    if (keys[i] == NONE) continue;
-    Xyzz* home = keys[i] == continued ? next_spills + thread : buckets + keys[i];
-    Xyzz sum = *home;
-    add(sum, spills[i]);
-    *home = sum;
+  if (threadIdx.x == 0) {
+    longest = 0;
+    next_keys[blockIdx.x] = continued;
+  }
+  __syncthreads();
+
+  // The spill's place in its run, by bisection.
+  u32 rank = 0;
+  if (key != NONE) {
+    for (u32 step = REDUCE_THREADS / 2; step > 0; step /= 2) {
+      if (rank + step <= threadIdx.x && keys[i - rank - step] == key) rank += step;
+    }
+    atomicMax(&longest, rank + 1);
+  }
+  __syncthreads();
+
+  for (u32 gap = 1; gap < longest; gap *= 2) {
+    if (key != NONE && rank % (2 * gap) == 0 && i + gap < end && keys[i + gap] == key) {
+      add_into(spills + i, spills + i + gap);
+    }
+    __syncthreads();
+  }
+  if (key == NONE || rank > 0) return;
+  if (key == continued) {
+    next_spills[blockIdx.x] = spills[i];
+  } else {
+    add_into(buckets + key, spills + i);
   }
 }
 
@@ -44,9 +71,7 @@ KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
   if (window >= windows) return;
   const u32 half = 1U << log_half;
   Xyzz* low = buckets + region_start(window, region, log_buckets) + (thread & (half - 1));
-  Xyzz sum = *low;
-  add(sum, low[half]);
-  *low = sum;
+  add_into(low, low + half);
 }
 
 // Collects each window's T and its S_j, highest j first, with canonical coordinates.

@@ -14,39 +14,91 @@ struct Bins {
   u32 shift;
   u32 first;
   u32 count;
+
+  // An absent entry's bin is beyond any count.
+  DEVICE u32 of(const Entry& entry) const { return (entry.key >> shift) - first; }
 };
 
+// The sum of `own` over the block's earlier threads. Every thread must call it, once.
+template <u32 THREADS>
+DEVICE u32 sum_before(u32 own) {
+  __shared__ u32 warp_sums[THREADS / WARP];
+  const u32 lane = threadIdx.x % WARP;
+  u32 through = own;
+#pragma unroll
+  for (u32 distance = 1; distance < WARP; distance *= 2) {
+    const u32 before = __shfl_up_sync(ALL_LANES, through, distance);
+    if (lane >= distance) through += before;
+  }
+  if (lane == WARP - 1) warp_sums[threadIdx.x / WARP] = through;
+  __syncthreads();
+  u32 sum = through - own;
+  for (u32 warp = 0; warp < threadIdx.x / WARP; warp++) sum += warp_sums[warp];
+  return sum;
+}
+
 // Counts a tile into `counters`. With PLACE, the counters hold the next free position of each bin,
-// and the entries are written there.
+// and the entries are written there: by way of shared memory, where they are put in order, since
+// scattered 8-byte stores would take three times as long.
 template <bool PLACE>
 DEVICE void distribute(const Entry (&tile)[SORT_SHARE], Bins bins, u32* counters, Entry* out) {
   __shared__ u32 local[SORT_BINS];
+  counters += bins.first;
   for (u32 bin = threadIdx.x; bin < bins.count; bin += SORT_THREADS) local[bin] = 0;
   __syncthreads();
   u32 rank[SORT_SHARE];
 #pragma unroll
   for (u32 k = 0; k < SORT_SHARE; k++) {
-    if (tile[k].key == NONE) continue;
-    const u32 bin = (tile[k].key >> bins.shift) - bins.first;
+    const u32 bin = bins.of(tile[k]);
     if (bin < bins.count) {
       rank[k] = atomicAdd(local + bin, 1U);
-    } else {
-      rank[k] = atomicAdd(counters + bins.first + bin, 1U);
+    } else if (tile[k].key != NONE) {
+      const u32 position = atomicAdd(counters + bin, 1U);
+      if (PLACE) out[position] = tile[k];
     }
   }
   __syncthreads();
-  for (u32 bin = threadIdx.x; bin < bins.count; bin += SORT_THREADS) {
-    if (local[bin] == 0) continue;
-    const u32 start = atomicAdd(counters + bins.first + bin, local[bin]);
-    if (PLACE) local[bin] = start;
-  }
-  if (!PLACE) return;
-  __syncthreads();
+
+  // A thread looks after every SORT_THREADS-th bin.
+  constexpr u32 OWNED = SORT_BINS / SORT_THREADS;
+  u32 sizes[OWNED];
+  u32 claimed[OWNED];
+  u32 own = 0;
 #pragma unroll
-  for (u32 k = 0; k < SORT_SHARE; k++) {
-    if (tile[k].key == NONE) continue;
-    const u32 bin = (tile[k].key >> bins.shift) - bins.first;
-    out[rank[k] + (bin < bins.count ? local[bin] : 0)] = tile[k];
+  for (u32 k = 0; k < OWNED; k++) {
+    const u32 bin = k * SORT_THREADS + threadIdx.x;
+    sizes[k] = bin < bins.count ? local[bin] : 0;
+    claimed[k] = sizes[k] == 0 ? 0 : atomicAdd(counters + bin, sizes[k]);
+    own += sizes[k];
+  }
+
+  if constexpr (PLACE) {
+    __shared__ Entry staged[TILE];
+    __shared__ u32 staged_count;
+    const u32 first_staged = sum_before<SORT_THREADS>(own);
+    if (threadIdx.x == SORT_THREADS - 1) staged_count = first_staged + own;
+    // Each counter becomes its bin's start in `staged`, and then the way from there to `out`.
+    const auto set_counters = [&](bool to_offsets) {
+      u32 start = first_staged;
+#pragma unroll
+      for (u32 k = 0; k < OWNED; k++) {
+        if (sizes[k] == 0) continue;
+        local[k * SORT_THREADS + threadIdx.x] = to_offsets ? claimed[k] - start : start;
+        start += sizes[k];
+      }
+      __syncthreads();
+    };
+    set_counters(false);
+#pragma unroll
+    for (u32 k = 0; k < SORT_SHARE; k++) {
+      const u32 bin = bins.of(tile[k]);
+      if (bin < bins.count) staged[local[bin] + rank[k]] = tile[k];
+    }
+    __syncthreads();
+    set_counters(true);
+    for (u32 i = threadIdx.x; i < staged_count; i += SORT_THREADS) {
+      out[local[bins.of(staged[i])] + i] = staged[i];
+    }
   }
 }
 
@@ -84,22 +136,22 @@ DEVICE void fine_pass(u32* counters, Entry* out, const Entry* entries, u32 total
   distribute<PLACE>(tile, {0, first, min(last - first + 1, SORT_BINS)}, counters, out);
 }
 
-KERNEL __launch_bounds__(SORT_THREADS)
+KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
     count_coarse(u32* counters, const u32* digits, u32 scalars, u32 log_buckets, u32 fine_bits) {
   coarse_pass<false>(counters, nullptr, digits, scalars, log_buckets, fine_bits);
 }
 
-KERNEL __launch_bounds__(SORT_THREADS) place_coarse(u32* counters, Entry* out, const u32* digits,
+KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS) place_coarse(u32* counters, Entry* out, const u32* digits,
                                                     u32 scalars, u32 log_buckets, u32 fine_bits) {
   coarse_pass<true>(counters, out, digits, scalars, log_buckets, fine_bits);
 }
 
-KERNEL __launch_bounds__(SORT_THREADS)
+KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
     count_fine(u32* counters, const Entry* entries, const u32* total, u32 fine_bits) {
   fine_pass<false>(counters, nullptr, entries, *total, fine_bits);
 }
 
-KERNEL __launch_bounds__(SORT_THREADS)
+KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
     place_fine(u32* counters, Entry* out, const Entry* entries, const u32* total, u32 fine_bits) {
   fine_pass<true>(counters, out, entries, *total, fine_bits);
 }
@@ -107,7 +159,6 @@ KERNEL __launch_bounds__(SORT_THREADS)
 // Turns counts into starting positions. Each block takes `length` counters, and starts where
 // `ends` says that the block before it ends.
 KERNEL __launch_bounds__(SCAN_THREADS) scan(u32* counters, const u32* ends, u32 length) {
-  __shared__ u32 warp_sums[SCAN_THREADS / WARP];
   u32* segment = counters + u64{blockIdx.x} * length;
   const u32 share = (length + SCAN_THREADS - 1) / SCAN_THREADS;
   const u32 first = min(threadIdx.x * share, length);
@@ -115,17 +166,7 @@ KERNEL __launch_bounds__(SCAN_THREADS) scan(u32* counters, const u32* ends, u32 
   u32 own = 0;
   for (u32 i = first; i < last; i++) own += segment[i];
 
-  const u32 lane = threadIdx.x % WARP;
-  u32 through = own;
-  for (u32 distance = 1; distance < WARP; distance *= 2) {
-    const u32 before = __shfl_up_sync(ALL_LANES, through, distance);
-    if (lane >= distance) through += before;
-  }
-  if (lane == WARP - 1) warp_sums[threadIdx.x / WARP] = through;
-  __syncthreads();
-
-  u32 position = through - own + (blockIdx.x > 0 ? ends[blockIdx.x - 1] : 0);
-  for (u32 warp = 0; warp < threadIdx.x / WARP; warp++) position += warp_sums[warp];
+  u32 position = sum_before<SCAN_THREADS>(own) + (blockIdx.x > 0 ? ends[blockIdx.x - 1] : 0);
   for (u32 i = first; i < last; i++) {
     const u32 count = segment[i];
     segment[i] = position;

@@ -11,7 +11,7 @@ use super::{
     Gpu, Program,
     launch::{narrow, product_cost},
     sort::{Entries, FULL_ADDITION, MIXED_ADDITION, Windows},
-    source::{ACCUMULATE_THREADS, LEAST_SHARE, MERGE_SHARE, REDUCE_THREADS},
+    source::{ACCUMULATE_THREADS, LEAST_SHARE, REDUCE_THREADS},
 };
 use crate::{
     BaseList, Bases, Buckets, Group, MsmPlan, Packed, Pending, Result, Secrecy, Sorted,
@@ -153,24 +153,24 @@ impl Gpu {
 
     fn merge<G: Group>(&self, buckets: &Buckets<G>, spills: Spills) -> Result<()> {
         let sums = self.buffer(&buckets.slot)?.all();
-        // The levels take turns in two buffers. A level's first thread never spills.
+        // The levels take turns in two buffers. A level's first block never spills.
         let mut count = spills.count;
-        let other = self.spills(buckets, count.div_ceil(MERGE_SHARE))?;
+        let other = self.spills(buckets, count.div_ceil(REDUCE_THREADS))?;
         let (mut from, mut to) = (&spills, &other);
         while count > 1 {
-            let threads = count.div_ceil(MERGE_SHARE);
+            let blocks = count.div_ceil(REDUCE_THREADS);
             let grid = self
                 .grid("merge", &Program::msm::<G>(), "merge", REDUCE_THREADS)?
-                .with_threads(threads);
+                .with_blocks(blocks);
             let launch = grid.whole().writes(sums).writes(to.points.all()).writes(to.keys.all());
             // SAFETY: `from` holds `count` spills with keys of these buckets, and `to` has room for
-            // one from each thread.
+            // one from each block.
             unsafe {
                 self.queue.launch(
-                    launch.reads(from.points.all()).reads(from.keys.all()).u32(narrow(count)),
+                    launch.writes(from.points.all()).reads(from.keys.all()).u32(narrow(count)),
                 )
             }?;
-            (from, to, count) = (to, from, threads);
+            (from, to, count) = (to, from, blocks);
         }
         Ok(self.queue.flush()?)
     }

@@ -15,7 +15,7 @@ const ENTRY_BYTES: usize = 8;
 const TILE: usize = SORT_THREADS * SORT_SHARE;
 
 /// A window's buckets must fit the sort's two passes, and a slice's entries 32 bits.
-const WINDOW_BITS: Range<u32> = 2..23;
+const WINDOW_BITS: Range<u32> = 2..22;
 const MOST_SLICE_SCALARS: usize = 1 << 23;
 
 /// The products in adding an affine point, with a squaring at 0.8 and one shared reduction.

@@ -23,15 +23,14 @@ shared_constants! {
     NTT_LOG_TILE = 10;
     SORT_THREADS = 512;
     /// The entries that each thread of the sort holds.
-    SORT_SHARE = 16;
+    SORT_SHARE = 8;
     /// The counters that a block of the sort keeps in shared memory.
-    SORT_BINS = 4096;
+    SORT_BINS = 2048;
     SCAN_THREADS = 256;
     ACCUMULATE_THREADS = 128;
     /// A spill costs a full addition, so with few entries it is better to leave threads idle.
     LEAST_SHARE = 8;
     REDUCE_THREADS = 128;
-    MERGE_SHARE = 8;
     MULTIPLES_THREADS = 128;
 }
 
@@ -177,7 +176,8 @@ impl Constants {
             ("EXTENSION_INLINE_PRODUCTS", "0"),
             ("ACCUMULATE_BLOCKS", "1"),
             ("REDUCE_BLOCKS", "1"),
-            ("NTT_BLOCKS", "3"),
+            ("NTT_BLOCKS", "4"),
+            ("SORT_BLOCKS", "3"),
         ] {
             all.push((n.into(), v.into()));
         }

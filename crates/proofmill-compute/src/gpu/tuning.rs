@@ -11,7 +11,7 @@ pub struct Tuning {
     pub first_slice_scalars: usize,
     /// Later slices double in length up to this, which bounds the sort's memory.
     pub most_slice_scalars: usize,
-    /// The MSM's window, from 2 to 22 bits. `None` takes the one that needs fewest products.
+    /// The MSM's window, from 2 to 21 bits. `None` takes the one that needs fewest products.
     pub window_bits: Option<u32>,
     /// How many times one launch of bucket accumulation fills the GPU. More even out the blocks'
     /// finishing times, and each costs a spill for every thread.
@@ -27,7 +27,7 @@ impl Default for Tuning {
             first_slice_scalars: 1 << 18,
             most_slice_scalars: 1 << 21,
             window_bits: None,
-            accumulate_waves: 2,
+            accumulate_waves: 4,
             defines: Vec::new(),
         }
     }

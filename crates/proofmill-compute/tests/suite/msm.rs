@@ -156,7 +156,7 @@ fn every_window<G: Group>(backend: &impl Tested) {
     let rng = &mut seeded(6);
     let scalars = [edges(), uniform(40, rng)].concat();
     let bases = points::<G>(scalars.len(), rng);
-    for bits in 2..=backend.log_reach() + 4 {
+    for bits in 2..=backend.log_reach() + 3 {
         check(
             &backend.with(|tuning| tuning.window_bits = Some(bits)),
             &bases,

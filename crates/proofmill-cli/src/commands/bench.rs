@@ -1,0 +1,178 @@
+//! `bench msm`, `ntt` and `groth16`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::{Args, Subcommand, ValueEnum, value_parser};
+use proofmill::{
+    CurveId, Engine, Error, Result,
+    bench::{self, Circuit, Timing},
+};
+use proofmill_formats::{Error as FileError, ErrorKind, output::Outputs};
+use serde_json::{Map, json};
+
+use super::Context;
+use crate::report::Report;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// A multi-scalar multiplication: bases resident, scalars in host memory
+    Msm {
+        #[command(flatten)]
+        common: Common,
+        /// The group of the bases
+        #[arg(long, default_value = "g1", ignore_case = true)]
+        group: Group,
+        /// The scalars
+        #[arg(long, default_value = "dense")]
+        shape: Shape,
+    },
+    /// A forward NTT: data on the device, output in bit-reversed order
+    Ntt(Common),
+    /// A warm proof: from a witness in host memory to the verified proof
+    Groth16 {
+        #[command(flatten)]
+        common: Common,
+        /// The witness
+        #[arg(long, default_value = "dense")]
+        shape: Shape,
+        /// Save circuit.zkey, witness.wtns and verification_key.json there, for one size
+        #[arg(long, value_name = "DIR")]
+        write: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// bn254 or bls12-381
+    #[arg(long, default_value = "bn254")]
+    curve: CurveId,
+    /// The sizes' logarithms, such as 20,22
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "16", value_parser = value_parser!(u32).range(0..=28))]
+    log_n: Vec<u32>,
+    /// The timed runs of each size, after one that isn't timed
+    #[arg(long, default_value = "5", value_parser = value_parser!(u32).range(1..))]
+    runs: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Group {
+    G1,
+    G2,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Shape {
+    /// Uniform, so all are full-width
+    Dense,
+    /// Nine in ten are 0 or 1
+    Bits,
+    /// Below 2^16
+    Small,
+    /// All the same full-width value
+    Equal,
+}
+
+impl From<Shape> for bench::Shape {
+    fn from(shape: Shape) -> Self {
+        match shape {
+            Shape::Dense => Self::Dense,
+            Shape::Bits => Self::Bits,
+            Shape::Small => Self::Small,
+            Shape::Equal => Self::Equal,
+        }
+    }
+}
+
+fn word(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
+}
+
+fn save(circuit: &Circuit, folder: &Path) -> Result<()> {
+    let cannot_create = |error| {
+        FileError::new(
+            ErrorKind::Io,
+            folder.display(),
+            format!("the folder can't be made: {error}"),
+        )
+    };
+    fs::create_dir_all(folder).map_err(cannot_create)?;
+    let paths =
+        ["circuit.zkey", "witness.wtns", "verification_key.json"].map(|name| folder.join(name));
+    Ok(Outputs::prepare(&paths, &[])?.write_with(|index, out| match index {
+        0 => circuit.key.write(out),
+        1 => circuit.write_witness(out),
+        _ => std::io::Write::write_all(out, circuit.key.verifying_key().to_json().as_bytes()),
+    })?)
+}
+
+impl Command {
+    /// The common options, and a name for the work.
+    fn describe(&self) -> (&Common, String) {
+        match self {
+            Self::Msm { common, group, shape } => {
+                (common, format!("msm {} {}", word(*group), word(*shape)))
+            }
+            Self::Ntt(common) => (common, "ntt".into()),
+            Self::Groth16 { common, shape, .. } => (common, format!("groth16 {}", word(*shape))),
+        }
+    }
+
+    fn time(
+        &self,
+        engine: &Engine,
+        &Common { curve, runs, .. }: &Common,
+        log_n: u32,
+    ) -> Result<Timing> {
+        let runs = runs as usize;
+        match self {
+            &Self::Msm { group, shape, .. } => {
+                bench::msm(engine, curve, group == Group::G2, log_n, shape.into(), runs)
+            }
+            Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
+            Self::Groth16 { shape, write, .. } => {
+                let circuit = Circuit::new(engine, curve, log_n, (*shape).into())?;
+                write.iter().try_for_each(|folder| save(&circuit, folder))?;
+                bench::groth16(engine, circuit, runs)
+            }
+        }
+    }
+
+    pub fn run(&self, Context { engine, settings, console }: &Context<'_>) -> Result<Report> {
+        let (common, work) = self.describe();
+        let Common { curve, log_n: sizes, runs } = common;
+        if matches!(self, Self::Groth16 { write: Some(_), .. }) && sizes.len() > 1 {
+            return Err(Error::Usage("--write saves one circuit; give --log-n one size".into()));
+        }
+        let (mut results, mut last_device) = (Vec::new(), None);
+        for (done, &log_n) in sizes.iter().enumerate() {
+            console.progress((100 * done / sizes.len()) as u64, format!("{work} 2^{log_n}"));
+            let Timing { device, median, phases } = self.time(engine, common, log_n)?;
+            // The emulator's times say nothing about any GPU.
+            let note = if device.id().starts_with("emulator") { ", emulated" } else { "" };
+            if !settings.json {
+                let mut text = format!(
+                    "{work}, {curve}, 2^{log_n}: {:.3} ms{note} (median of {runs}, checked) on {device}\n",
+                    milliseconds(median)
+                );
+                text.extend(phases.iter().map(|(name, time)| {
+                    format!("  {name:<20} {:>10.3} ms\n", milliseconds(*time))
+                }));
+                console.print(&text)?;
+            }
+            let phases: Map<_, _> =
+                phases.into_iter().map(|(name, time)| (name, milliseconds(time).into())).collect();
+            results.push(json!({ "log_n": log_n, "median_ms": milliseconds(median), "phases_ms": phases, "device": device.id() }));
+            last_device = Some(device);
+        }
+        let json = json!({ "work": work, "curve": curve.snarkjs_name(), "runs": runs, "results": results });
+        Ok(Report::new("", json).on(&last_device.expect("there is a default size")))
+    }
+}

@@ -1,0 +1,88 @@
+//! `groth16 prove`, `verify` and `dev-setup`.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use proofmill::{
+    Engine, Result, Source,
+    groth16::{self, Proved, VerifyingKey, Witness},
+};
+use serde_json::{Value, json};
+
+use super::Files;
+use crate::report::Report;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a proof, verify it, and write it with its public signals
+    Prove {
+        #[arg(value_name = "KEY.zkey")]
+        key: PathBuf,
+        #[arg(value_name = "WITNESS.wtns")]
+        witness: PathBuf,
+        #[arg(value_name = "PROOF.json")]
+        proof: PathBuf,
+        #[arg(value_name = "PUBLIC.json")]
+        public: PathBuf,
+    },
+    /// Check a proof; the exit code is 1 if it is invalid
+    Verify {
+        #[arg(value_name = "VERIFICATION_KEY.json")]
+        key: PathBuf,
+        #[arg(value_name = "PUBLIC.json")]
+        public: PathBuf,
+        #[arg(value_name = "PROOF.json")]
+        proof: PathBuf,
+    },
+    /// Make a proving key without a ceremony, for development only
+    DevSetup {
+        #[arg(value_name = "CIRCUIT.r1cs")]
+        circuit: PathBuf,
+        #[arg(value_name = "KEY.zkey")]
+        key: PathBuf,
+    },
+}
+
+fn parsed(text: &str) -> Value {
+    serde_json::from_str(text).expect("the library writes JSON")
+}
+
+impl Command {
+    pub fn files(&self) -> Files<'_> {
+        match self {
+            Self::Prove { key, witness, proof, public } => {
+                (vec![key, witness], vec![proof, public])
+            }
+            Self::Verify { key, public, proof } => (vec![key, public, proof], vec![]),
+            Self::DevSetup { circuit, key } => (vec![circuit], vec![key]),
+        }
+    }
+
+    pub fn run(&self, engine: &Engine) -> Result<Report> {
+        match self {
+            Self::Prove { key, witness, .. } => {
+                let (key, witness) = (Source::open(key)?, Witness::read(Source::open(witness)?)?);
+                let Proved { proof, device, retried, .. } = groth16::prove(engine, key, &witness)?;
+                let (points, public) = (proof.to_json(), proof.public_signals_json());
+                let json = json!({ "proof": parsed(&points), "public": parsed(&public), "retried": retried });
+                Ok(Report::new("", json).on(&device).file_of(points).file_of(public))
+            }
+            Self::Verify { key, public, proof } => {
+                let key = VerifyingKey::from_json(Source::open(key)?)?;
+                let failure =
+                    key.verify(&key.read_proof(Source::open(public)?, Source::open(proof)?)?).err();
+                let text = if failure.is_none() { "OK: the proof is valid\n" } else { "" };
+                Ok(Report::new(text, json!({ "valid": failure.is_none() })).failing(failure))
+            }
+            Self::DevSetup { circuit, key: path } => {
+                let key = groth16::dev_setup(engine, Source::open(circuit)?)?;
+                tracing::warn!(
+                    "{} is for development only: no ceremony made it, so nobody else can trust proofs under it",
+                    path.display()
+                );
+                let json = json!({ "key": path.display().to_string(), "development_only": true });
+                Ok(Report::new("", json).on(key.device()).file(move |out| key.write(out)))
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The commands.
+
+mod bench;
+mod devices;
+mod doctor;
+mod groth16;
+mod precompile;
+mod zkey;
+
+use std::path::Path;
+
+use clap::Subcommand;
+use proofmill::{Engine, Result};
+
+use crate::{arguments::Settings, console::Console, report::Report};
+
+/// What a command has to work with.
+pub struct Context<'a> {
+    pub engine: Engine,
+    pub settings: &'a Settings,
+    pub console: &'a Console,
+}
+
+/// A command's input files, then its output files.
+type Files<'a> = (Vec<&'a Path>, Vec<&'a Path>);
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Prove, verify, or make a development key
+    #[command(subcommand)]
+    Groth16(groth16::Command),
+    /// Work with a proving key
+    #[command(subcommand)]
+    Zkey(zkey::Command),
+    /// List the GPUs and the CPU
+    Devices,
+    /// Check the driver, the compiler, the cache and each device, and say how to mend them
+    Doctor,
+    /// Fill the kernel cache; with --arch this needs no GPU
+    Precompile(precompile::Command),
+    /// Time an MSM, an NTT or a proof, checking each result
+    #[command(subcommand)]
+    Bench(bench::Command),
+}
+
+impl Command {
+    pub fn files(&self) -> Files<'_> {
+        match self {
+            Self::Groth16(command) => command.files(),
+            Self::Zkey(command) => command.files(),
+            _ => Files::default(),
+        }
+    }
+
+    pub fn run(&self, context: &Context<'_>) -> Result<Report> {
+        match self {
+            Self::Groth16(command) => command.run(&context.engine),
+            Self::Zkey(command) => command.run(),
+            Self::Devices => devices::run(context),
+            Self::Doctor => doctor::run(context),
+            Self::Precompile(command) => command.run(context),
+            Self::Bench(command) => command.run(context),
+        }
+    }
+}

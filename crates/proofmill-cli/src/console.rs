@@ -1,0 +1,107 @@
+//! The terminal: results on stdout; notes, warnings, errors and the progress bar on stderr.
+
+use std::{
+    fmt,
+    io::{self, Write},
+    thread,
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use proofmill::{PROGRESS_TARGET, Result};
+use proofmill_formats::{Error, ErrorKind};
+use tracing::{
+    Event, Level, Subscriber,
+    field::{Field, Visit},
+};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+/// Shorter work shows no bar.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Console(ProgressBar);
+
+impl Console {
+    /// Starts showing the library's events. The bar appears only if stderr is a terminal.
+    pub fn install() -> Self {
+        let style = ProgressStyle::with_template("{spinner} [{bar:24}] {elapsed} {msg}")
+            .expect("the template is valid");
+        let bar = ProgressBar::with_draw_target(Some(100), ProgressDrawTarget::hidden())
+            .with_style(style.progress_chars("=> "));
+        let console = Self(bar.clone());
+        tracing::subscriber::set_global_default(
+            tracing_subscriber::registry().with(console.clone()),
+        )
+        .expect("it is installed once");
+        thread::spawn(move || {
+            thread::sleep(PATIENCE);
+            if !bar.is_finished() {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
+        });
+        console
+    }
+
+    pub fn progress(&self, percent: u64, stage: impl Into<String>) {
+        self.0.set_position(percent);
+        self.0.set_message(stage.into());
+    }
+
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
+    }
+
+    /// Writes to stdout. A reader that has gone, as `head` does, is no failure.
+    pub fn print(&self, text: &str) -> Result<()> {
+        match self
+            .0
+            .suspend(|| io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()))
+        {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Error::new(ErrorKind::Io, "standard output", error).into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    percent: u64,
+}
+
+impl Visit for Fields {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        if field.name() == "percent" {
+            self.percent = value;
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if field.name() == "message" {
+            self.message = format!("{value:?}");
+        }
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Console {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let prefix = match *event.metadata().level() {
+            _ if event.metadata().target() == PROGRESS_TARGET => {
+                return self.progress(fields.percent, fields.message);
+            }
+            Level::ERROR => "error",
+            Level::WARN => "warning",
+            Level::INFO => "note",
+            _ => return,
+        };
+        let line = format!("{prefix}: {}\n", fields.message);
+        // With stderr closed there is nowhere left to complain.
+        let _ = self.0.suspend(|| io::stderr().write_all(line.as_bytes()));
+    }
+}

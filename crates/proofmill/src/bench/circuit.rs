@@ -1,0 +1,114 @@
+//! A warm Groth16 proof: from a witness in ordinary host memory to the verified proof.
+
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
+
+use ark_ec::pairing::Pairing;
+use ark_ff::{Field, PrimeField};
+use ark_std::rand::Rng;
+use proofmill_compute::Domain;
+use proofmill_formats::{Matrix, r1cs::Constraints, wtns};
+use rayon::prelude::*;
+use zeroize::Zeroizing;
+
+use super::{
+    Shape, Timing,
+    inputs::generate,
+    measure::{check, measure},
+};
+use crate::{
+    CurveId, Engine, Error, Result,
+    curve::{Curve, with_curve},
+    groth16::{DevKey, Witness},
+};
+
+/// A valid key and a witness for a random circuit.
+///
+/// It has as many wires as rows, one public signal, and two terms a row in each of A and B, with
+/// full-width coefficients. Every wire is in both, so no point of the key is at infinity.
+pub struct Circuit {
+    /// The key.
+    pub key: DevKey,
+    /// A witness that satisfies it.
+    pub witness: Witness,
+    wires: usize,
+}
+
+/// Row i has wire i + 2 and a random one, but for the first two rows, which have wires 0 and 1.
+fn side<F: PrimeField>(rows: usize, seed: u32) -> Matrix<F> {
+    let wires = rows as u32 + 2;
+    let mut columns = generate(2 * rows, seed, |rng| rng.gen_range(0..wires));
+    columns
+        .par_iter_mut()
+        .step_by(2)
+        .enumerate()
+        .for_each(|(row, column)| *column = row as u32 + 2);
+    (columns[1], columns[3]) = (0, 1);
+    Matrix {
+        row_starts: (0..=rows as u32).map(|row| 2 * row).collect(),
+        columns,
+        values: Shape::Dense.scalars(2 * rows, seed + 1),
+    }
+}
+
+impl Circuit {
+    /// A circuit of 2^`log_n` rows, two of which the key adds for the constant and the signal.
+    pub fn new(engine: &Engine, curve: CurveId, log_n: u32, shape: Shape) -> Result<Self> {
+        with_curve!(curve, E => Self::on_curve::<E>(engine, log_n, shape))
+    }
+
+    fn on_curve<E: Curve>(engine: &Engine, log_n: u32, shape: Shape) -> Result<Self> {
+        if log_n < 2 {
+            return Err(Error::Usage("the benchmark's circuit needs at least 2^2 rows".into()));
+        }
+        let wires = Domain::new(log_n, E::ScalarField::from(5u64))?.size();
+        let rows = wires - 2;
+        let mut z = shape.scalars::<E::ScalarField>(wires, 5);
+        z[0] = E::ScalarField::ONE;
+        let (a, b) = (side(rows, 6), side(rows, 8));
+        // Each row's C side is the constant that its product happens to be.
+        let dot = |matrix: &Matrix<E::ScalarField>, row| {
+            matrix.row(row).map(|(wire, k)| k * z[wire as usize]).sum::<E::ScalarField>()
+        };
+        let products = (0..rows).into_par_iter().map(|row| dot(&a, row) * dot(&b, row)).collect();
+        let c = Matrix {
+            row_starts: (0..=rows as u32).collect(),
+            columns: vec![0; rows],
+            values: products,
+        };
+
+        let integers = Zeroizing::new(z.par_iter().map(|value| value.into_bigint()).collect());
+        let key = DevKey::new::<E>(engine, Constraints { wires, public: 1, a, b, c })?;
+        Ok(Self { key, witness: Witness::new::<E>("the benchmark's witness", integers), wires })
+    }
+
+    /// Writes the witness as a `.wtns`.
+    pub fn write_witness(&self, mut out: impl Write) -> io::Result<()> {
+        with_curve!(self.witness.curve(), E => {
+            let values = self.witness.values_for::<E>("", self.wires).map_err(io::Error::other)?;
+            wtns::write::<<E as Pairing>::ScalarField>(values, &mut out)
+        })
+    }
+}
+
+/// Times warm proofs. Each must verify at the first try, on the device that holds the key.
+pub fn groth16(
+    engine: &Engine,
+    Circuit { key, witness, .. }: Circuit,
+    runs: usize,
+) -> Result<Timing> {
+    let key = key.prepare(engine)?;
+    let mut verification = Duration::ZERO;
+    let mut timing = measure(engine, key.place(), runs, || {
+        let proved = key.prove(&witness)?;
+        verification = proved.verification_time;
+        check(key.place(), !proved.retried && proved.device == key.device())
+    })?;
+    if timing.phases.is_empty() {
+        timing.phases.push(("compute".into(), timing.median.saturating_sub(verification)));
+    }
+    timing.phases.push(("blind and verify".into(), verification));
+    Ok(timing)
+}

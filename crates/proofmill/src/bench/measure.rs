@@ -1,0 +1,76 @@
+//! Timing a workload, whole and by phase.
+
+use std::time::{Duration, Instant};
+
+use proofmill_runtime::Profiling;
+
+use crate::{Device, Engine, Error, engine::Place};
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a benchmark measured.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    /// What ran it.
+    pub device: Device,
+    /// The median of the timed runs, by the host's clock.
+    pub median: Duration,
+    /// The time in each phase, from one more run in which kernels don't overlap. Uploads still do.
+    pub phases: Vec<(String, Duration)>,
+}
+
+/// The median time of `runs` runs, after one that isn't timed. `run` must wait for its work.
+pub fn median_of<E>(runs: usize, mut run: impl FnMut() -> Result<(), E>) -> Result<Duration, E> {
+    run()?;
+    let timed = |_| {
+        let started = Instant::now();
+        run().map(|()| started.elapsed())
+    };
+    let mut times = (0..runs.max(1)).map(timed).collect::<Result<Vec<_>, E>>()?;
+    times.sort();
+    Ok(times[times.len() / 2])
+}
+
+pub(super) fn check(place: &Place, right: bool) -> Result<()> {
+    if right { Ok(()) } else { Err(Error::WrongResult(place.device().to_string())) }
+}
+
+/// Times a workload. If the engine traces, its timeline is left with one ordinary run.
+pub(super) fn measure(
+    engine: &Engine,
+    place: &Place,
+    runs: usize,
+    mut run: impl FnMut() -> Result<()>,
+) -> Result<Timing> {
+    let Place::Gpu(gpu, _) = place else {
+        return Ok(Timing {
+            device: place.device(),
+            median: median_of(runs, run)?,
+            phases: Vec::new(),
+        });
+    };
+    let queue = gpu.queue();
+    queue.profile(Profiling::Off)?;
+    let median = median_of(runs, &mut run)?;
+
+    queue.profile(Profiling::Serial)?;
+    run()?;
+    let mut spans = queue.profile(engine.profiling())?.spans;
+    spans.sort_by_key(|span| span.start);
+    let mut phases: Vec<(String, Duration)> = Vec::new();
+    for span in spans {
+        let name = match span.label {
+            "accumulate" => format!("accumulate {}", span.subject),
+            "fill" | "clear" => "clear".into(),
+            label => label.into(),
+        };
+        match phases.iter_mut().find(|phase| phase.0 == name) {
+            Some(phase) => phase.1 += span.duration,
+            None => phases.push((name, span.duration)),
+        }
+    }
+    if engine.profiling() != Profiling::Off {
+        run()?;
+    }
+    Ok(Timing { device: place.device(), median, phases })
+}

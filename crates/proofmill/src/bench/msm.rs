@@ -1,0 +1,73 @@
+//! One MSM: bases resident, scalars in ordinary host memory, the result on the host.
+
+use std::{sync::Arc, time::Duration};
+
+use ark_ec::short_weierstrass::{Affine, Projective};
+use proofmill_compute::{Backend, BaseList, Group, Scalars, Secrecy};
+use proofmill_formats::Curve;
+use rayon::prelude::*;
+
+use super::{
+    Shape, Timing,
+    measure::{check, measure},
+};
+use crate::{CurveId, Engine, Result, curve::with_curve, engine::with_backend};
+
+/// An MSM's inputs, and its answer.
+pub struct MsmCase<G: Group> {
+    /// Random points of the subgroup.
+    pub bases: Arc<Vec<Affine<G>>>,
+    /// One for each base.
+    pub scalars: Vec<G::ScalarField>,
+    /// The bases are known multiples of the generator, so this comes from field arithmetic alone.
+    pub expected: Projective<G>,
+}
+
+impl<G: Group> MsmCase<G> {
+    /// A case of 2^`log_n` terms.
+    pub fn new(engine: &Engine, log_n: u32, shape: Shape) -> Result<Self> {
+        let logarithms = Shape::Dense.scalars::<G::ScalarField>(1 << log_n, 1);
+        let scalars = shape.scalars::<G::ScalarField>(1 << log_n, 2);
+        let expected = G::GENERATOR
+            * logarithms.par_iter().zip(&scalars).map(|(&k, s)| k * s).sum::<G::ScalarField>();
+        let bases = engine.run(&engine.place(Duration::MAX)?, |place| {
+            with_backend!(place, backend => {
+                let vector = backend.vector("logarithms", logarithms.len(), Secrecy::Public)?;
+                backend.write(&vector, Scalars::Elements(&logarithms))?;
+                Ok(backend.multiples(G::GENERATOR, &vector)?)
+            })
+        })?;
+        Ok(Self { bases: Arc::new(bases), scalars, expected })
+    }
+
+    /// Times it, checking every run.
+    pub fn time(&self, engine: &Engine, runs: usize) -> Result<Timing> {
+        engine.run(&engine.place(Duration::MAX)?, |place| {
+            let timing = with_backend!(place, backend => {
+                let bases = backend.bases("bases", &BaseList::new(self.bases.clone()))?;
+                measure(engine, place, runs, || {
+                    let sum = backend.msm_from_host(&bases, Scalars::Elements(&self.scalars), Secrecy::Public)?;
+                    check(place, sum.wait()? == self.expected)
+                })
+            });
+            place.trim();
+            timing
+        })
+    }
+}
+
+/// Times an MSM of 2^`log_n` terms in G1, or in G2.
+pub fn msm(
+    engine: &Engine,
+    curve: CurveId,
+    in_g2: bool,
+    log_n: u32,
+    shape: Shape,
+    runs: usize,
+) -> Result<Timing> {
+    with_curve!(curve, E => if in_g2 {
+        MsmCase::<<E as Curve>::G2Config>::new(engine, log_n, shape)?.time(engine, runs)
+    } else {
+        MsmCase::<<E as Curve>::G1Config>::new(engine, log_n, shape)?.time(engine, runs)
+    })
+}

@@ -1,0 +1,181 @@
+//! Choosing where a job runs, and falling back when that fails.
+
+mod options;
+mod place;
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+pub use options::{DeviceChoice, Options};
+pub use place::Device;
+pub(crate) use place::{Place, with_backend};
+use proofmill_compute::Gpu;
+#[cfg(feature = "emulator")]
+use proofmill_driver::Emulator;
+use proofmill_driver::{Compiler, Cuda, DeviceInfo, Driver};
+use proofmill_runtime::{Profiling, Queue, QueueOptions, Timeline};
+
+use crate::{Error, Result};
+
+/// What it takes to create a context, load cached kernels and test them.
+const GPU_START: Duration = Duration::from_millis(500);
+
+/// The devices that jobs run on. Clones share them. A GPU is opened when a job first needs it.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    #[cfg(feature = "emulator")]
+    emulator: Option<Emulator>,
+    gpu: Mutex<Option<Place>>,
+}
+
+impl Engine {
+    /// An engine with these options, or with just this [`DeviceChoice`].
+    pub fn new(options: impl Into<Options>) -> Self {
+        Self(Arc::new(Shared {
+            options: options.into(),
+            #[cfg(feature = "emulator")]
+            emulator: None,
+            gpu: Mutex::default(),
+        }))
+    }
+
+    /// An engine that takes this emulator for the machine's GPUs.
+    #[cfg(feature = "emulator")]
+    pub fn emulated(options: impl Into<Options>, emulator: Emulator) -> Self {
+        Self(Arc::new(Shared {
+            options: options.into(),
+            emulator: Some(emulator),
+            gpu: Mutex::default(),
+        }))
+    }
+
+    /// The host's processor.
+    pub fn cpu() -> Device {
+        Place::Cpu.device()
+    }
+
+    /// The machine's GPUs, or those that the options name, without opening any. Having none is an
+    /// error that says why.
+    pub fn gpus(&self) -> Result<Vec<(Device, DeviceInfo)>> {
+        let (driver, kind) = self.driver()?;
+        Ok(self
+            .chosen(&*driver, kind)?
+            .into_iter()
+            .map(|gpu| (Device::gpu(kind, &gpu), gpu))
+            .collect())
+    }
+
+    /// Waits for the GPU, and returns the commands since the last call, in the Trace Event format
+    /// that Perfetto opens. There are none unless [`Options::trace`] is set and a GPU was used.
+    pub fn trace(&self) -> Result<String> {
+        let timeline = match self.opened_gpu() {
+            Some(Place::Gpu(gpu, _)) => gpu.queue().profile(self.profiling())?,
+            _ => Timeline::default(),
+        };
+        Ok(timeline.to_trace_json())
+    }
+
+    pub(crate) fn profiling(&self) -> Profiling {
+        if self.0.options.trace { Profiling::Overlapped } else { Profiling::Off }
+    }
+
+    /// Where to run a job that would take one core this long. A job that will be repeated, and so
+    /// is worth any start, gives [`Duration::MAX`].
+    pub(crate) fn place(&self, core_time: Duration) -> Result<Place> {
+        match self.0.options.device {
+            DeviceChoice::Cpu => Ok(Place::Cpu),
+            DeviceChoice::Auto if core_time < GPU_START * rayon::current_num_threads() as u32 => {
+                Ok(self.opened_gpu().unwrap_or(Place::Cpu))
+            }
+            _ => self.gpu().or_else(|error| self.fall_back(error)),
+        }
+    }
+
+    /// Runs a job, and under `auto` runs it again on the CPU if the GPU fails.
+    pub(crate) fn run<T>(&self, place: &Place, job: impl Fn(&Place) -> Result<T>) -> Result<T> {
+        match (job(place), place) {
+            (Err(error), Place::Gpu(..)) if error.blames_device() => {
+                place.trim();
+                job(&self.fall_back(error)?)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn fall_back(&self, error: Error) -> Result<Place> {
+        if self.0.options.device != DeviceChoice::Auto || !error.blames_device() {
+            return Err(error);
+        }
+        if !error.is_no_gpu() {
+            tracing::warn!("using the CPU, because {error}");
+        }
+        Ok(Place::Cpu)
+    }
+
+    fn opened_gpu(&self) -> Option<Place> {
+        self.0.gpu.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn gpu(&self) -> Result<Place> {
+        let mut opened = self.0.gpu.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*opened {
+            Some(place) => Ok(place.clone()),
+            None => Ok(opened.insert(self.open_gpu()?).clone()),
+        }
+    }
+
+    fn driver(&self) -> Result<(Box<dyn Driver>, &'static str)> {
+        #[cfg(feature = "emulator")]
+        if let Some(emulator) = &self.0.emulator {
+            return Ok((Box::new(emulator.clone()), "emulator"));
+        } else if let DeviceChoice::Emulator(_) = self.0.options.device {
+            return Ok((Box::new(Emulator::from_env()?), "emulator"));
+        }
+        Ok((Box::new(Cuda::new(Arc::new(Compiler::from_env()))?), "gpu"))
+    }
+
+    /// The GPUs that the options allow, in order of preference. There is at least one.
+    fn chosen(&self, driver: &dyn Driver, kind: &str) -> Result<Vec<DeviceInfo>> {
+        let present = driver.devices()?;
+        if present.is_empty() {
+            return Err(proofmill_driver::Error::NoGpu("the driver lists none".into()).into());
+        }
+        let ordinals = match &self.0.options.device {
+            DeviceChoice::Gpu(ordinals) if !ordinals.is_empty() => ordinals,
+            #[cfg(feature = "emulator")]
+            DeviceChoice::Emulator(ordinals) if !ordinals.is_empty() => ordinals,
+            _ => return Ok(present),
+        };
+        let missing = |ordinal| {
+            Error::Usage(format!(
+                "there is no {kind}:{ordinal} among this machine's {}; `proofmill devices` lists them",
+                present.len()
+            ))
+        };
+        ordinals
+            .iter()
+            .map(|&ordinal| present.get(ordinal).cloned().ok_or_else(|| missing(ordinal)))
+            .collect()
+    }
+
+    /// Opens the first of the chosen GPUs that can be opened.
+    fn open_gpu(&self) -> Result<Place> {
+        let (driver, kind) = self.driver()?;
+        let mut options = QueueOptions::default();
+        (options.budget, options.hang_deadline) =
+            (self.0.options.gpu_memory, self.0.options.hang_deadline);
+        let open = |gpu: &DeviceInfo| -> Result<Place> {
+            let queue = Queue::new(driver.open(gpu.ordinal)?, &options)?;
+            queue.profile(self.profiling())?;
+            Ok(Place::Gpu(Gpu::new(queue), kind))
+        };
+        let chosen = self.chosen(&*driver, kind)?;
+        open(&chosen[0])
+            .or_else(|error| chosen[1..].iter().find_map(|gpu| open(gpu).ok()).ok_or(error))
+    }
+}

@@ -1,0 +1,85 @@
+//! What a caller chooses about where jobs run.
+
+use std::{str::FromStr, time::Duration};
+
+use proofmill_runtime::QueueOptions;
+
+use crate::Error;
+
+/// Where jobs may run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceChoice {
+    /// On a GPU if one works and is worth starting, and otherwise on the CPU.
+    #[default]
+    Auto,
+    /// On the CPU.
+    Cpu,
+    /// On a GPU with one of these ordinals, or on any if there are none. It never falls back.
+    Gpu(Vec<usize>),
+    /// Likewise, on the emulator.
+    #[cfg(feature = "emulator")]
+    Emulator(Vec<usize>),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    /// Takes `auto`, `cpu`, `gpu` or `gpu:0,2`, and with that feature `emulator` or `emulator:0,1`.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let unknown = || {
+            Error::Usage(format!(
+                "{text:?} names no device; use auto, cpu, gpu, or gpu with ordinals, as in gpu:0,2"
+            ))
+        };
+        let lower = text.trim().to_ascii_lowercase();
+        let (kind, ordinals) = match lower.split_once(':') {
+            None => (&*lower, Vec::new()),
+            Some((kind, list)) => (
+                kind,
+                list.split(',')
+                    .map(|ordinal| ordinal.trim().parse().map_err(|_| unknown()))
+                    .collect::<Result<_, _>>()?,
+            ),
+        };
+        match kind {
+            "auto" if ordinals.is_empty() => Ok(Self::Auto),
+            "cpu" if ordinals.is_empty() => Ok(Self::Cpu),
+            "gpu" => Ok(Self::Gpu(ordinals)),
+            #[cfg(feature = "emulator")]
+            "emulator" => Ok(Self::Emulator(ordinals)),
+            _ => Err(unknown()),
+        }
+    }
+}
+
+/// How an [`Engine`](crate::Engine) is set up.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where jobs may run.
+    pub device: DeviceChoice,
+    /// The most memory to take on a GPU, in bytes. The default is whatever is free.
+    pub gpu_memory: Option<usize>,
+    /// How long a GPU may finish nothing before it is taken to be hung.
+    pub hang_deadline: Duration,
+    /// Whether to time each GPU command, for [`Engine::trace`](crate::Engine::trace).
+    pub trace: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            device: DeviceChoice::Auto,
+            gpu_memory: None,
+            hang_deadline: QueueOptions::default().hang_deadline,
+            trace: false,
+        }
+    }
+}
+
+impl From<DeviceChoice> for Options {
+    fn from(device: DeviceChoice) -> Self {
+        Self { device, ..Self::default() }
+    }
+}

@@ -1,0 +1,124 @@
+//! What can go wrong, and whose fault it is.
+
+use proofmill_compute::Error as ComputeError;
+use proofmill_driver::Error as DriverError;
+use proofmill_runtime::Error as RuntimeError;
+
+/// The result of a proofmill call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why there is no result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file is bad, or couldn't be read or written.
+    #[error(transparent)]
+    File(#[from] proofmill_formats::Error),
+    /// A setting or an argument makes no sense.
+    #[error("{0}")]
+    Usage(String),
+    /// The proof was computed twice with the same result, and doesn't verify.
+    #[error(
+        "{witness}: the witness doesn't satisfy the circuit of {key}, or that key is damaged; \
+         compute the witness again from the circuit that the key was made for"
+    )]
+    Unsatisfied {
+        /// The witness's name.
+        witness: String,
+        /// The key's name.
+        key: String,
+    },
+    /// A well-formed proof fails the verifier's equation.
+    #[error("the proof is invalid for this verification key and these public signals")]
+    InvalidProof,
+    /// A device gave different answers to the same question.
+    #[error("{0} computed a wrong result; run `proofmill doctor`, or choose another device")]
+    WrongResult(String),
+    /// No GPU can be used until this process ends.
+    #[error("{0}; start the program again to use the GPU")]
+    Poisoned(String),
+    /// A device is missing, too small or failing.
+    #[error("{0}{advice}", advice = advice(.0))]
+    Device(ComputeError),
+    /// The operating system gave no random bytes.
+    #[error("the system's random generator failed: {0}")]
+    Randomness(String),
+}
+
+/// The classes of [`Error`], which are the command line's exit codes 1, 2 and 3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The proof is invalid, or the witness doesn't satisfy the circuit.
+    Invalid,
+    /// Bad usage, or a bad input file.
+    BadInput,
+    /// A device, resource or I/O failure.
+    Failure,
+}
+
+impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Unsatisfied { .. } | Self::InvalidProof => ErrorKind::Invalid,
+            Self::Usage(_) => ErrorKind::BadInput,
+            Self::File(error) if error.is_bad_input() => ErrorKind::BadInput,
+            _ => ErrorKind::Failure,
+        }
+    }
+
+    /// Whether another device might do better.
+    pub(crate) fn blames_device(&self) -> bool {
+        matches!(self, Self::WrongResult(_) | Self::Poisoned(_) | Self::Device(_))
+    }
+
+    pub(crate) fn is_failed_command(&self) -> bool {
+        matches!(self, Self::Device(ComputeError::Runtime(RuntimeError::Command { .. })))
+    }
+
+    /// Whether the cause is just that the machine has no GPU.
+    pub fn is_no_gpu(&self) -> bool {
+        matches!(
+            self,
+            Self::Device(ComputeError::Runtime(RuntimeError::Driver(DriverError::NoGpu(_))))
+        )
+    }
+}
+
+fn advice(error: &ComputeError) -> &'static str {
+    match error {
+        ComputeError::Runtime(RuntimeError::OutOfMemory { .. }) => {
+            "; allow it more GPU memory, or use the CPU"
+        }
+        ComputeError::SelfTest(_) | ComputeError::Runtime(RuntimeError::Command { .. }) => {
+            "; run `proofmill doctor`, or use the CPU"
+        }
+        _ => "",
+    }
+}
+
+impl From<ComputeError> for Error {
+    fn from(error: ComputeError) -> Self {
+        match error {
+            ComputeError::Runtime(error) if error.is_poisoned() => {
+                Self::Poisoned(error.to_string())
+            }
+            ComputeError::Runtime(RuntimeError::Driver(DriverError::Invalid(message))) => {
+                Self::Usage(message)
+            }
+            other => Self::Device(other),
+        }
+    }
+}
+
+impl From<RuntimeError> for Error {
+    fn from(error: RuntimeError) -> Self {
+        ComputeError::from(error).into()
+    }
+}
+
+impl From<DriverError> for Error {
+    fn from(error: DriverError) -> Self {
+        ComputeError::from(error).into()
+    }
+}

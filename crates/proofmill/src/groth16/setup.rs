@@ -1,0 +1,189 @@
+//! Keys without a ceremony, for development.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use ark_ec::{AffineRepr, CurveGroup};
+use ark_ff::Field;
+use proofmill_compute::{Backend, Direction, Order, Pointwise, Secrecy::Secret, Vector};
+use proofmill_formats::{
+    Groth16Key, Groth16VerifyingKey, Matrix,
+    r1cs::{Constraints, R1cs},
+    zkey,
+};
+
+use super::{
+    PreparedKey, VerifyingKey,
+    key::{Domains, sparse},
+    verifier::Verifier,
+};
+use crate::{
+    Device, Engine, Result, Source,
+    curve::{Curve, with_curve},
+    engine::with_backend,
+    kernels,
+    progress::progress,
+    random::secret_scalar,
+};
+
+/// About what one core spends on each wire and each row of a small key.
+const CORE_TIME_EACH: Duration = Duration::from_micros(25);
+
+const NAME: &str = "the development key";
+
+/// A proving key whose secrets one machine chose and dropped.
+///
+/// Nobody else has reason to believe that they were dropped, and whoever kept them could forge
+/// proofs. It is for development only.
+pub struct DevKey {
+    key: Box<dyn AnyCurve>,
+    device: Device,
+}
+
+/// Makes a development key for the circuit in an `.r1cs` file.
+pub fn dev_setup(engine: &Engine, circuit: Source<'_>) -> Result<DevKey> {
+    progress(0, "reading the circuit");
+    let file = R1cs::open(circuit)?;
+    with_curve!(file.curve(), E => DevKey::new::<E>(engine, file.constraints()?))
+}
+
+impl DevKey {
+    pub(crate) fn new<E: Curve>(
+        engine: &Engine,
+        mut circuit: Constraints<E::ScalarField>,
+    ) -> Result<Self> {
+        // A row w_i·0 = 0 for the constant and each public signal makes their polynomials
+        // independent, which soundness needs.
+        for wire in 0..=circuit.public {
+            circuit.a.push_row([(wire as u32, E::ScalarField::ONE)]);
+        }
+        let size = circuit.a.rows().next_power_of_two().max(2);
+        let domains = Domains::snarkjs(size)?;
+        for matrix in [&mut circuit.a, &mut circuit.b, &mut circuit.c] {
+            (matrix.rows()..size).for_each(|_| matrix.push_row([]));
+        }
+
+        let place = engine.place(CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64))?;
+        let (mut key, device) = engine.run(&place, |place| {
+            let key = with_backend!(place, backend => points::<E>(backend, &circuit, domains));
+            place.trim();
+            Ok((key?, place.device()))
+        })?;
+        (key.a_matrix, key.b_matrix) = (circuit.a, circuit.b);
+        Ok(Self { key: Box::new(key), device })
+    }
+
+    /// Writes the key as a `.zkey`, which snarkjs can prove with.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        progress(80, "writing the key");
+        self.key.write(&mut out)
+    }
+
+    /// The key that verifies its proofs.
+    pub fn verifying_key(&self) -> VerifyingKey {
+        self.key.verifying_key()
+    }
+
+    /// Makes the key resident, without going through a file.
+    pub fn prepare(self, engine: &Engine) -> Result<PreparedKey> {
+        self.key.prepare(engine)
+    }
+
+    /// What computed the key.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+}
+
+trait AnyCurve: Send + Sync {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()>;
+    fn verifying_key(&self) -> VerifyingKey;
+    fn prepare(self: Box<Self>, engine: &Engine) -> Result<PreparedKey>;
+}
+
+impl<E: Curve> AnyCurve for Groth16Key<E> {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        zkey::write_groth16(self, out)
+    }
+
+    fn verifying_key(&self) -> VerifyingKey {
+        VerifyingKey::new(NAME, Arc::new(Verifier::new(self.verifying_key.clone())))
+    }
+
+    fn prepare(self: Box<Self>, engine: &Engine) -> Result<PreparedKey> {
+        PreparedKey::new(engine, NAME, *self)
+    }
+}
+
+/// A key's points for fresh secrets, without its matrices.
+fn points<E: Curve>(
+    backend: &impl Backend,
+    circuit: &Constraints<E::ScalarField>,
+    domains: Domains<E::ScalarField>,
+) -> Result<Groth16Key<E>> {
+    progress(20, "evaluating the circuit");
+    backend.load(&kernels::for_setup::<E>())?;
+    let secret = secret_scalar::<E::ScalarField>;
+    let (tau, alpha, beta, gamma, delta) = (secret()?, secret()?, secret()?, secret()?, secret()?);
+    let (size, one) = (domains.rows.size(), E::ScalarField::ONE);
+
+    // L_i(x) = Σ_j x^j·ω^(−ij)/n, so the inverse transform of k·x^j is every k·L_i(x).
+    let interpolate = backend.transform(domains.rows, Direction::Inverse)?;
+    let lagrange = |name, x, k| -> Result<Vector<_>> {
+        let values = backend.vector(name, size, Secret)?;
+        backend.powers(&values, k, x)?;
+        backend.bit_reverse(&values)?;
+        backend.ntt(&interpolate, &values)?;
+        Ok(values)
+    };
+
+    // A wire's polynomial interpolates its column.
+    let at_tau = lagrange("Lagrange", *tau, one)?;
+    let columns = |name, matrix: &Matrix<_>| -> Result<Vector<_>> {
+        let transposed = backend.matrix(name, &sparse(matrix.transpose(circuit.wires), size)?)?;
+        let values = backend.vector(name, circuit.wires, Secret)?;
+        backend.matrix_product(&values, Order::Natural, &transposed, &at_tau)?;
+        Ok(values)
+    };
+    let (a, b, c) =
+        (columns("A", &circuit.a)?, columns("B", &circuit.b)?, columns("C", &circuit.c)?);
+
+    // (β·a + α·b + c)/γ for the public wires, and over δ for the others.
+    backend.pointwise(&c, Pointwise::ScaledPlus(&a, *beta, &c))?;
+    backend.pointwise(&c, Pointwise::ScaledPlus(&b, *alpha, &c))?;
+    let (public, private) =
+        (c.part(0..circuit.public + 1)?, c.part(circuit.public + 1..circuit.wires)?);
+    backend.pointwise(&public, Pointwise::Scaled(&public, one / *gamma))?;
+    backend.pointwise(&private, Pointwise::Scaled(&private, one / *delta))?;
+
+    // The prover needs t(τ)·Z(τ)/δ, and has the values of t·Z on the coset of g, where Z is the
+    // constant Z(g). The coset's Lagrange polynomials are the L_i(X/g).
+    let (g, vanishing) = (domains.coset.shift(), |x: E::ScalarField| x.pow([size as u64]) - one);
+    let h = lagrange("H", *tau / g, vanishing(*tau) / (vanishing(g) * *delta))?;
+
+    progress(40, "computing the key's points");
+    let (g1, g2) = (E::G1Affine::generator(), E::G2Affine::generator());
+    let (in_g1, in_g2) =
+        (|k| (g1.into_group() * k).into_affine(), |k| (g2.into_group() * k).into_affine());
+    Ok(Groth16Key {
+        verifying_key: Groth16VerifyingKey {
+            alpha_g1: in_g1(*alpha),
+            beta_g2: in_g2(*beta),
+            gamma_g2: in_g2(*gamma),
+            delta_g2: in_g2(*delta),
+            ic: backend.multiples(g1, &public)?,
+        },
+        beta_g1: in_g1(*beta),
+        delta_g1: in_g1(*delta),
+        a_matrix: Matrix::default(),
+        b_matrix: Matrix::default(),
+        a: backend.multiples(g1, &a)?,
+        b_g1: backend.multiples(g1, &b)?,
+        b_g2: backend.multiples(g2, &b)?,
+        c: backend.multiples(g1, &private)?,
+        h: backend.multiples(g1, &h)?,
+    })
+}

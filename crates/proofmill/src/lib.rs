@@ -1,0 +1,35 @@
+//! Zero-knowledge proving on GPUs and CPUs, from the files that circom and snarkjs make.
+//!
+//! ```
+//! use proofmill::{Engine, Options, Source, groth16};
+//!
+//! # std::env::set_current_dir("../../examples/cubic").unwrap();
+//! let engine = Engine::new(Options::default());
+//! let key = groth16::PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
+//! let witness = groth16::Witness::read(Source::open("witness.wtns")?)?;
+//! let proof = key.prove(&witness)?.proof;
+//! println!("{}\n{}", proof.to_json(), proof.public_signals_json());
+//! # Ok::<(), proofmill::Error>(())
+//! ```
+//!
+//! Every proof is verified before it is returned. Warnings, such as why a job fell back to the CPU,
+//! are [`tracing`] events. Proving is not constant-time.
+
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub mod bench;
+mod curve;
+mod engine;
+mod error;
+pub mod groth16;
+mod kernels;
+mod progress;
+mod random;
+
+pub use engine::{Device, DeviceChoice, Engine, Options};
+pub use error::{Error, ErrorKind, Result};
+pub use kernels::{Precompiled, precompile};
+pub use progress::PROGRESS_TARGET;
+pub use proofmill_formats::{CurveId, Source};
