@@ -16,28 +16,37 @@ use crate::report::Report;
 pub enum Command {
     /// Make a proof, verify it, and write it with its public signals
     Prove {
+        /// The proving key, from snarkjs or dev-setup
         #[arg(value_name = "KEY.zkey")]
         key: PathBuf,
+        /// The witness, as `snarkjs wtns calculate` writes it
         #[arg(value_name = "WITNESS.wtns")]
         witness: PathBuf,
+        /// Where to write the proof
         #[arg(value_name = "PROOF.json")]
         proof: PathBuf,
+        /// Where to write the public signals
         #[arg(value_name = "PUBLIC.json")]
         public: PathBuf,
     },
     /// Check a proof; the exit code is 1 if it is invalid
     Verify {
+        /// The key, from `zkey export verificationkey`
         #[arg(value_name = "VERIFICATION_KEY.json")]
         key: PathBuf,
+        /// The public signals
         #[arg(value_name = "PUBLIC.json")]
         public: PathBuf,
+        /// The proof
         #[arg(value_name = "PROOF.json")]
         proof: PathBuf,
     },
     /// Make a proving key without a ceremony, for development only
     DevSetup {
+        /// The constraints, from `circom --r1cs`
         #[arg(value_name = "CIRCUIT.r1cs")]
         circuit: PathBuf,
+        /// Where to write the proving key
         #[arg(value_name = "KEY.zkey")]
         key: PathBuf,
     },

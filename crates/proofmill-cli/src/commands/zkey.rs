@@ -20,8 +20,10 @@ pub enum Command {
 pub enum Export {
     /// Write the verification key as snarkjs does
     Verificationkey {
+        /// The Groth16 proving key
         #[arg(value_name = "KEY.zkey")]
         key: PathBuf,
+        /// Where to write the verification key
         #[arg(value_name = "OUT.json")]
         out: PathBuf,
     },

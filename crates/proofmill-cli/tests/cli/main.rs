@@ -1,1 +1,13 @@
-//! x
+//! The `proofmill` command, run as a user runs it, with snarkjs as the judge of its files.
+
+#[macro_use]
+mod support;
+
+mod bad_input;
+mod bench;
+mod dev_setup;
+mod failures;
+mod machine;
+mod options;
+mod prove;
+mod verify;

@@ -1,0 +1,102 @@
+//! `devices`, `doctor` and `precompile`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Nobody can make a folder beneath a file, not even root.
+const UNUSABLE_CACHE: &str = "/dev/null/cache";
+
+/// Whether `doctor --json` found a subject in order, and what it said.
+fn finding(report: &Value, subject: &str) -> (bool, String) {
+    let checks = report["checks"].as_array().unwrap();
+    let check = checks.iter().find(|check| check["subject"] == subject);
+    let check = check.unwrap_or_else(|| panic!("nothing about {subject} in {report:#}"));
+    (check["ok"].as_bool().unwrap(), check["detail"].as_str().unwrap().into())
+}
+
+fn devices_lists_and_doctor_proves_on(device: &str) {
+    let folder = Folder::empty();
+    let id = if device == "cpu" { device.into() } else { format!("{device}:0") };
+    let listed = folder.on(&id, "devices").succeeds().stdout;
+    assert!(listed.lines().any(|line| line.starts_with(&id)), "{listed}");
+    if device != "cpu" {
+        let gpu = &folder.on(&id, "devices --json").succeeds().json()["gpus"][0];
+        assert_eq!(gpu["id"], id);
+        assert_says(&listed, &["name", "arch", "uuid"].map(|key| gpu[key].as_str().unwrap()));
+    }
+
+    let report = folder.on(&id, "doctor --json").succeeds().json();
+    assert_eq!((&report["ok"], &report["device"]), (&json!(true), &json!(id)));
+    let (ok, detail) = finding(&report, &id);
+    assert!(ok && detail.contains("verified"), "{detail}");
+}
+on_every_device!(devices_lists_and_doctor_proves_on);
+
+#[test]
+fn a_machine_without_a_gpu_is_healthy_unless_one_is_asked_for() {
+    let folder = Folder::empty();
+    let listed = folder.proofmill("devices --json").succeeds();
+    assert_eq!(listed.json()["gpus"], json!([]));
+    assert_says(&listed.stderr, &["no NVIDIA GPU"]);
+
+    let text = folder.proofmill("doctor").succeeds().stdout;
+    let subjects: Vec<_> = text.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(subjects, ["driver", "NVRTC", "cache", "cpu"], "{text}");
+    assert_says(&text, &["libnvrtc.so"]);
+    assert_eq!(folder.proofmill("doctor --json --device gpu").exits(3).json()["ok"], false);
+}
+
+#[test]
+fn doctor_fails_on_a_faulty_device() {
+    let folder = Folder::empty();
+    let run = folder.on("emulator:0", "doctor --json");
+    let report = run.env("PROOFMILL_EMULATOR_FAULT", "fail:launch:1+").exits(3).json();
+    assert!(!finding(&report, "emulator:0").0 && finding(&report, "cpu").0, "{report:#}");
+}
+
+#[test]
+fn doctor_says_how_to_mend_nvrtc() {
+    let folder = Folder::empty();
+    let mut run = folder.proofmill("doctor --json");
+    run.command.env_clear();
+    let printed = run.env("CUDA_VISIBLE_DEVICES", "").env("PROOFMILL_NVRTC", "absent").succeeds();
+    match finding(&printed.json(), "NVRTC") {
+        (false, detail) => assert_says(&detail, &["absent", "pip install", "nvidia-cuda-nvrtc"]),
+        // A copy that is installed for the whole system can't be hidden.
+        (true, _) => assert_says(&printed.stderr, &["PROOFMILL_NVRTC has no suitable NVRTC"]),
+    }
+}
+
+#[test]
+fn doctor_says_how_to_mend_the_cache() {
+    let folder = Folder::empty();
+    let run = folder.proofmill("doctor --json").env("PROOFMILL_CACHE_DIR", UNUSABLE_CACHE);
+    let (ok, detail) = finding(&run.succeeds().json(), "cache");
+    assert!(!ok);
+    assert_says(&detail, &[UNUSABLE_CACHE, "export PROOFMILL_CACHE_DIR="]);
+}
+
+#[test]
+fn precompile_fills_the_cache_without_a_gpu() {
+    let folder = Folder::empty();
+    let line = "precompile --arch sm_90 --curve bn254";
+    let first = folder.proofmill(&format!("{line} --json")).succeeds().json();
+    assert_eq!(first["arch"], json!(["sm_90"]));
+    let modules = first["compiled"].as_u64().unwrap() + first["cached"].as_u64().unwrap();
+    assert!(modules > 0);
+
+    let again = folder.proofmill(line).env("PROOFMILL_NVRTC", "absent").succeeds().stdout;
+    let expected = format!("0 modules compiled and {modules} already cached, for sm_90");
+    assert!(again.starts_with(&expected), "{again}");
+}
+
+#[test]
+fn precompile_needs_an_architecture_and_a_cache() {
+    let folder = Folder::empty();
+    folder.proofmill("precompile").fails(2, &["--arch sm_90"]);
+    folder.proofmill("precompile --arch sm_60").fails(2, &["sm_75 or later"]);
+    let run =
+        folder.proofmill("precompile --arch sm_90").env("PROOFMILL_CACHE_DIR", UNUSABLE_CACHE);
+    run.fails(3, &[UNUSABLE_CACHE, "PROOFMILL_CACHE_DIR"]);
+}
