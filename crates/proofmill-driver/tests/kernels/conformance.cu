@@ -36,7 +36,7 @@ extern "C" __global__ void early_exit(unsigned* out) {
 
 extern "C" __global__ void warp_operations(unsigned* out) {
   const unsigned self = threadIdx.x, lane = self % 32;
-  out += 10 * self;
+  out += size_t{10} * self;
   out[0] = __shfl_sync(kAllLanes, self, 5);
   out[1] = __shfl_sync(kAllLanes, self, 11, 8);
   out[2] = __shfl_up_sync(kAllLanes, self, 3, 16);

@@ -165,7 +165,7 @@ bool start_thread(Thread& thread) {
     stack = static_cast<char*>(mapping) + kStackGuardBytes;
   }
   // Staggered tops keep the stacks from competing for the same cache sets.
-  prepare_fiber(thread.fiber, stack, kStackBytes - thread.stack % 64 * 320, run_thread);
+  prepare_fiber(thread.fiber, stack, kStackBytes - thread.stack % 64 * size_t{320}, run_thread);
   return true;
 }
 

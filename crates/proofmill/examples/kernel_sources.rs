@@ -1,0 +1,28 @@
+//! Writes each kernel module's translation unit to a folder, for linters and other compilers.
+//!
+//! A unit is a field's or a group's `#define`s, and an `#include` of a file in
+//! `crates/proofmill-compute/kernels`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use proofmill_compute::{Group, Program};
+
+fn programs<G: Group>() -> [Program; 3] {
+    [Program::scalars::<G::ScalarField>(), Program::msm::<G>(), Program::multiples::<G>()]
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let folder = PathBuf::from(env::args_os().nth(1).ok_or("usage: kernel_sources FOLDER")?);
+    let programs = [
+        programs::<ark_bn254::g1::Config>(),
+        programs::<ark_bn254::g2::Config>(),
+        programs::<ark_bls12_381::g1::Config>(),
+        programs::<ark_bls12_381::g2::Config>(),
+    ];
+    fs::create_dir_all(&folder)?;
+    for source in Program::sources(programs.as_flattened())? {
+        // A unit named like the file that it includes would include itself.
+        fs::write(folder.join(format!("{}.module.cu", source.name)), source.text)?;
+    }
+    Ok(())
+}

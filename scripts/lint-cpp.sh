@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Checks the C++ and CUDA sources with clang-format and clang-tidy. With --fix, it formats them.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+if [[ $* != "" && $* != --fix ]]; then
+    echo "usage: scripts/lint-cpp.sh [--fix]" >&2
+    exit 2
+fi
+source scripts/tools.sh
+
+# Not `git ls-files`, so that it also works in an unpacked archive.
+format() {
+    find crates benches -name target -prune -o -type f \
+        \( -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp' \) \
+        -exec clang-format "$@" {} +
+}
+
+if [[ $* == --fix ]]; then
+    format -i
+    exit
+fi
+
+# Every check runs, so that one pass shows all the findings.
+status=0
+format --dry-run --Werror || status=1
+
+emulator=crates/proofmill-driver/src/emulator/cpp
+
+# tidy FLAG... < FILES, whose names end in NUL
+# The analyser skips included files unless told otherwise, and a module includes all of its code.
+tidy() {
+    xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet --config-file .clang-tidy {} -- \
+        -x c++ -std=c++17 -fno-exceptions -DPROOFMILL_EMULATOR \
+        -Xclang -analyzer-opt-analyze-headers "$@"
+}
+
+modules=$(mktemp -d)
+trap 'rm -rf "$modules"' EXIT
+# With every package and feature, this is the build that the tests use too.
+cargo run --quiet --locked --all-features --example kernel_sources -- "$modules"
+
+printf '%s\0' "$emulator"/*.cpp | tidy || status=1
+printf '%s\0' "$emulator"/*.cpp | tidy -DPROOFMILL_UCONTEXT || status=1
+# Kernels are checked as the emulator builds them, which needs no CUDA toolkit.
+printf '%s\0' crates/proofmill-driver/tests/kernels/*.cu "$modules"/*.cu |
+    tidy -include "$emulator/entry.h" -include "$emulator/prelude.h" \
+        -I crates/proofmill-compute/kernels || status=1
+exit "$status"

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Runs every lint and test. It needs Rust, a C++ compiler, pip and npm, and installs the rest under
+# .tools/. The tests that need a GPU run if there is one.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/tools.sh
+
+step() {
+    echo "== [${SECONDS}s] $*" >&2
+    "$@"
+}
+
+peers=(--manifest-path benches/peers/Cargo.toml)
+
+step cargo fmt --all --check
+step cargo fmt "${peers[@]}" --check
+step shellcheck --external-sources .ci/run scripts/*.sh
+step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+step cargo clippy --locked --workspace --all-targets -- -D warnings
+step cargo clippy --locked "${peers[@]}" --all-targets -- -D warnings
+step env RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --all-features --no-deps
+step scripts/lint-cpp.sh
+
+gpu_tests=()
+if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
+    gpu_tests=(-- --include-ignored)
+else
+    echo "There is no GPU, so the tests that need one are left out." >&2
+fi
+step cargo test --locked --workspace --all-features "${gpu_tests[@]}"
+echo "== [${SECONDS}s] everything passed" >&2
