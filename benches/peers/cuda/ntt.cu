@@ -16,7 +16,6 @@ struct NttApi {
   Status (*run)(void* job);
   Status (*read)(void* job, void* values);
   Status (*destroy)(void* job);
-  const void* roots;
   uint32_t max_log_n;
 };
 
@@ -69,5 +68,5 @@ Status Read(void* job, void* values) {
 }  // namespace
 
 extern "C" const NttApi EXPORT = {
-    Create, Run, Read, Destroy<Ntt>, forward_roots_of_unity, MAX_LG_DOMAIN_SIZE,
+    Create, Run, Read, Destroy<Ntt>, MAX_LG_DOMAIN_SIZE,
 };

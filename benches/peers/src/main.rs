@@ -1,99 +1,88 @@
-//! Checks sppark's MSMs and NTTs against arkworks, and times them.
+//! Times proofmill and sppark on the same inputs, checks both, and prints a Markdown table.
+//!
+//! The arguments are the sizes' logarithms: 20, 22 and 24 by default.
 
 mod sppark;
 
-use std::iter;
-use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::{env, error::Error, process::ExitCode, time::Duration};
 
-use ark_ec::short_weierstrass::{Affine, Projective};
-use ark_ec::{CurveGroup, VariableBaseMSM};
-use ark_ff::UniformRand;
-use ark_poly::{EvaluationDomain, Radix2EvaluationDomain};
+use proofmill::{
+    CurveId, DeviceChoice, Engine,
+    bench::{self, Circuit, MsmCase, NttCase, Shape, median_of},
+};
+use proofmill_compute::{Group, Scalar};
 
-use crate::sppark::{Msm, Ntt, SpparkField, SpparkGroup, root_of_unity};
+use crate::sppark::{Msm, Ntt, SpparkField, SpparkGroup};
 
-const CHECKED_LOG_N: u32 = 12;
-const TIMED_LOG_N: u32 = 20;
-const RUNS: usize = 5;
+const RUNS: usize = 9;
+/// G2 and whole proofs stop here.
+const LARGEST_WITH_G2: u32 = 22;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
-    type Case = fn() -> Result<Duration, String>;
-    let cases: [(&str, Case); 6] = [
-        ("BN254 G1 MSM", msm::<ark_bn254::g1::Config>),
-        ("BN254 G2 MSM", msm::<ark_bn254::g2::Config>),
-        ("BN254 NTT", ntt::<ark_bn254::Fr>),
-        ("BLS12-381 G1 MSM", msm::<ark_bls12_381::g1::Config>),
-        ("BLS12-381 G2 MSM", msm::<ark_bls12_381::g2::Config>),
-        ("BLS12-381 NTT", ntt::<ark_bls12_381::Fr>),
-    ];
-    println!("sppark, checked at 2^{CHECKED_LOG_N}; median of {RUNS} runs at 2^{TIMED_LOG_N}");
-    let mut code = ExitCode::SUCCESS;
-    for (name, case) in cases {
-        match case() {
-            Ok(time) => println!("{name:<16} {:>9.3} ms", time.as_secs_f64() * 1e3),
-            Err(error) => {
-                eprintln!("{name}: {error}");
-                code = ExitCode::FAILURE;
-            }
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
         }
     }
-    code
 }
 
-fn msm<P: SpparkGroup>() -> Result<Duration, String> {
-    let (mut bases, scalars) = (distinct_points::<P>(CHECKED_LOG_N), uniform(CHECKED_LOG_N));
-    bases[1] = Affine::identity();
-    if Msm::new(&bases, &scalars)?.run()? != Projective::msm_unchecked(&bases, &scalars) {
-        return Err("the sum differs from arkworks'".into());
+fn run() -> Result<()> {
+    let sizes = env::args().skip(1).map(|size| size.parse().map_err(|_| format!("{size:?} is no logarithm; try `20 22`")));
+    let sizes: Vec<u32> = sizes.collect::<std::result::Result<_, _>>()?;
+    let sizes = if sizes.is_empty() { vec![20, 22, 24] } else { sizes };
+    // sppark uses the first GPU.
+    let engine = Engine::new(DeviceChoice::Gpu(vec![0]));
+    println!("{}; medians of {RUNS} runs, in ms\n", engine.gpus()?[0].0.name());
+    println!("| Work | Size | proofmill | sppark | Speed-up |\n|---|---|--:|--:|--:|");
+    for &log_n in &sizes {
+        curve::<ark_bn254::g1::Config, ark_bn254::g2::Config>(&engine, CurveId::Bn254, log_n)?;
+        curve::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(&engine, CurveId::Bls12_381, log_n)?;
     }
-
-    let mut msm = Msm::new(&distinct_points::<P>(TIMED_LOG_N), &uniform(TIMED_LOG_N))?;
-    median(|| msm.run())
+    Ok(())
 }
 
-fn ntt<F: SpparkField>() -> Result<Duration, String> {
-    let values = uniform::<F>(CHECKED_LOG_N);
-    let domain = Radix2EvaluationDomain::<F>::new(values.len()).ok_or("no domain of this size")?;
-    if root_of_unity::<F>(CHECKED_LOG_N)? != domain.group_gen {
-        return Err("the root of unity differs from arkworks'".into());
+fn curve<G1, G2>(engine: &Engine, curve: CurveId, log_n: u32) -> Result<()>
+where
+    G1: Group<ScalarField: SpparkField> + SpparkGroup,
+    G2: Group + SpparkGroup,
+{
+    let row = |work: &str, (ours, theirs): (Duration, Duration)| {
+        let (ours_ms, theirs_ms) = (ours.as_secs_f64() * 1e3, theirs.as_secs_f64() * 1e3);
+        println!("| {curve} {work} | 2^{log_n} | {ours_ms:.3} | {theirs_ms:.3} | {:.2}× |", theirs_ms / ours_ms);
+        theirs
+    };
+    let ntt = row("NTT", ntt::<G1::ScalarField>(engine, log_n)?);
+    let g1 = row("G1 MSM", msm::<G1>(engine, log_n)?);
+    if log_n <= LARGEST_WITH_G2 {
+        let g2 = row("G2 MSM", msm::<G2>(engine, log_n)?);
+        // sppark is no prover, so it is charged only for a proof's MSMs and transforms.
+        let proof = bench::groth16(engine, Circuit::new(engine, curve, log_n, Shape::Dense)?, RUNS)?;
+        row("Groth16, dense", (proof.median, 4 * g1 + g2 + 6 * ntt));
     }
-    let expected = domain.fft(&values);
-    let bit_reversed =
-        (0..values.len()).map(|i| expected[i.reverse_bits() >> (usize::BITS - CHECKED_LOG_N)]);
-    let mut ntt = Ntt::new(&values)?;
-    ntt.run()?;
-    if !ntt.read()?.into_iter().eq(bit_reversed) {
-        return Err("the transform differs from arkworks'".into());
+    Ok(())
+}
+
+/// Our time, then sppark's.
+fn msm<G: Group + SpparkGroup>(engine: &Engine, log_n: u32) -> Result<(Duration, Duration)> {
+    let case = MsmCase::<G>::new(engine, log_n, Shape::Dense)?;
+    let ours = case.time(engine, RUNS)?.median;
+    let mut peer = Msm::new(&case.bases, &case.scalars)?;
+    let run = || if peer.run()? == case.expected { Ok(()) } else { Err("sppark's sum is wrong".to_owned()) };
+    Ok((ours, median_of(RUNS, run)?))
+}
+
+/// Our time, then sppark's.
+fn ntt<F: Scalar + SpparkField>(engine: &Engine, log_n: u32) -> Result<(Duration, Duration)> {
+    let case = NttCase::<F>::new(log_n)?;
+    let ours = case.time(engine, RUNS)?.median;
+    let mut peer = Ntt::new(&case.coefficients)?;
+    peer.run()?;
+    if !case.is_transformed_to(&peer.read()?) {
+        return Err("sppark's transform is wrong".into());
     }
-
-    let mut ntt = Ntt::new(&uniform::<F>(TIMED_LOG_N))?;
-    median(|| ntt.run())
-}
-
-fn uniform<F: UniformRand>(log_n: u32) -> Vec<F> {
-    let mut rng = ark_std::test_rng();
-    iter::repeat_with(|| F::rand(&mut rng)).take(1 << log_n).collect()
-}
-
-/// An arithmetic progression, which costs one addition a point.
-fn distinct_points<P: SpparkGroup>(log_n: u32) -> Vec<Affine<P>> {
-    let mut rng = ark_std::test_rng();
-    let (first, step) = (Projective::<P>::rand(&mut rng), Affine::<P>::rand(&mut rng));
-    let points: Vec<_> =
-        iter::successors(Some(first), |point| Some(*point + step)).take(1 << log_n).collect();
-    Projective::normalize_batch(&points)
-}
-
-/// Times `run` after one untimed call, which loads the kernels and fills the memory pool.
-fn median<T>(mut run: impl FnMut() -> Result<T, String>) -> Result<Duration, String> {
-    run()?;
-    let mut times = [Duration::ZERO; RUNS];
-    for time in &mut times {
-        let start = Instant::now();
-        run()?;
-        *time = start.elapsed();
-    }
-    times.sort();
-    Ok(times[RUNS / 2])
+    Ok((ours, median_of(RUNS, || peer.run())?))
 }

@@ -10,4 +10,4 @@ mod msm;
 mod ntt;
 
 pub use msm::{Msm, SpparkGroup};
-pub use ntt::{Ntt, SpparkField, root_of_unity};
+pub use ntt::{Ntt, SpparkField};

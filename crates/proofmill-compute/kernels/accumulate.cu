@@ -2,7 +2,7 @@
 //
 // Threads take equal shares of the entries, wherever buckets begin and end, so the work is even
 // for any scalars. A bucket belongs to the thread that holds its first entry. A thread that starts
-// in the middle of a bucket leaves its part as a spill, for `merge` to add.
+// in the middle of a bucket leaves its part as a spill, for a merge to add.
 #include "entry.cuh"
 #include "point.cuh"
 
@@ -26,7 +26,7 @@ struct BaseList {
   }
 };
 
-KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
+KERNEL __launch_bounds__(ACCUMULATE_THREADS, POINT_BLOCKS)
     accumulate(u32 first_block, Xyzz* buckets, Xyzz* spills, u32* spill_keys,
                const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
                const Affine* points, const u32* map, u32 shift, u32 count) {

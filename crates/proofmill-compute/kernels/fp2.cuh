@@ -20,17 +20,13 @@ struct Fp2 {
   DEVICE Fp2 operator-() const { return {-c0, -c1}; }
 };
 
-#if EXTENSION_INLINE_PRODUCTS && !defined(PROOFMILL_EMULATOR)
-#define EXTENSION_PRODUCT DEVICE
-#else
-#define EXTENSION_PRODUCT OUTLINED
-#endif
+// Products are always called: inlined, a point addition outgrows the instruction cache.
 
 // Karatsuba on unreduced products: three of them, and two reductions.
 //
 // a0·b0 − a1·b1 lies within ±4p², so adding p·R when it is negative puts it in [0, p·R), and its
 // reduction below 2p. a0·b1 + a1·b0 is below 8p², and its reduction below 4p.
-EXTENSION_PRODUCT Fp2 operator*(Fp2 a, Fp2 b) {
+OUTLINED Fp2 operator*(Fp2 a, Fp2 b) {
   Wide real = wide_product(a.c0.limbs, b.c0.limbs);
   Wide imaginary = wide_product(a.c0.limbs + a.c1.limbs, b.c0.limbs + b.c1.limbs);
   subtract(imaginary, real);
@@ -42,9 +38,7 @@ EXTENSION_PRODUCT Fp2 operator*(Fp2 a, Fp2 b) {
           {(montgomery_reduce(imaginary.low) + imaginary.high).reduced_once(Fp::bound())}};
 }
 
-EXTENSION_PRODUCT Fp2 square(Fp2 a) {
-  return {(a.c0 + a.c1) * (a.c0 - a.c1), (a.c0 + a.c0) * a.c1};
-}
+OUTLINED Fp2 square(Fp2 a) { return {(a.c0 + a.c1) * (a.c0 - a.c1), (a.c0 + a.c0) * a.c1}; }
 
 DEVICE Fp2 product_difference(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
   return a * b - c * d;

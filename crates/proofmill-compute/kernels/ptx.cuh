@@ -10,11 +10,11 @@ namespace ptx {
 
 #ifndef PROOFMILL_EMULATOR
 
-#define CARRY_OPERATION(name, instruction)                                   \
-  DEVICE u32 name(u32 a, u32 b) {                                            \
-    u32 out;                                                                 \
-    asm volatile(instruction " %0, %1, %2;" : "=r"(out) : "r"(a), "r"(b));   \
-    return out;                                                              \
+#define CARRY_OPERATION(name, instruction)                                 \
+  DEVICE u32 name(u32 a, u32 b) {                                          \
+    u32 out;                                                               \
+    asm volatile(instruction " %0, %1, %2;" : "=r"(out) : "r"(a), "r"(b)); \
+    return out;                                                            \
   }
 CARRY_OPERATION(add_cc, "add.cc.u32")
 CARRY_OPERATION(addc_cc, "addc.cc.u32")
@@ -24,11 +24,11 @@ CARRY_OPERATION(subc_cc, "subc.cc.u32")
 CARRY_OPERATION(subc, "subc.u32")
 #undef CARRY_OPERATION
 
-#define MULTIPLY_ADD(name, instruction)                                                   \
-  DEVICE u32 name(u32 a, u32 b, u32 c) {                                                  \
-    u32 out;                                                                              \
-    asm volatile(instruction " %0, %1, %2, %3;" : "=r"(out) : "r"(a), "r"(b), "r"(c));    \
-    return out;                                                                           \
+#define MULTIPLY_ADD(name, instruction)                                                \
+  DEVICE u32 name(u32 a, u32 b, u32 c) {                                               \
+    u32 out;                                                                           \
+    asm volatile(instruction " %0, %1, %2, %3;" : "=r"(out) : "r"(a), "r"(b), "r"(c)); \
+    return out;                                                                        \
   }
 MULTIPLY_ADD(mad_lo_cc, "mad.lo.cc.u32")
 MULTIPLY_ADD(madc_lo_cc, "madc.lo.cc.u32")

@@ -37,6 +37,10 @@ DEVICE u32 sum_before(u32 own) {
   return sum;
 }
 
+DEVICE bool is_uniform(u32 value) {
+  return __all_sync(ALL_LANES, value == __shfl_sync(ALL_LANES, value, 0)) != 0;
+}
+
 // Counts a tile into `counters`. With PLACE, the counters hold the next free position of each bin,
 // and the entries are written there: by way of shared memory, where they are put in order, since
 // scattered 8-byte stores would take three times as long.
@@ -46,11 +50,17 @@ DEVICE void distribute(const Entry (&tile)[SORT_SHARE], Bins bins, u32* counters
   counters += bins.first;
   for (u32 bin = threadIdx.x; bin < bins.count; bin += SORT_THREADS) local[bin] = 0;
   __syncthreads();
+  // Atomics on one counter take turns. A warp whose first entries share a bin looks for more such
+  // rows, and counts each at once.
+  const u32 lane = threadIdx.x % WARP;
+  const bool crowded = is_uniform(bins.of(tile[0]));
   u32 rank[SORT_SHARE];
 #pragma unroll
   for (u32 k = 0; k < SORT_SHARE; k++) {
     const u32 bin = bins.of(tile[k]);
-    if (bin < bins.count) {
+    if (crowded && is_uniform(bin) && bin < bins.count) {
+      rank[k] = __shfl_sync(ALL_LANES, lane == 0 ? atomicAdd(local + bin, WARP) : 0, 0) + lane;
+    } else if (bin < bins.count) {
       rank[k] = atomicAdd(local + bin, 1U);
     } else if (tile[k].key != NONE) {
       const u32 position = atomicAdd(counters + bin, 1U);
@@ -141,8 +151,9 @@ KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
   coarse_pass<false>(counters, nullptr, digits, scalars, log_buckets, fine_bits);
 }
 
-KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS) place_coarse(u32* counters, Entry* out, const u32* digits,
-                                                    u32 scalars, u32 log_buckets, u32 fine_bits) {
+KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
+    place_coarse(u32* counters, Entry* out, const u32* digits, u32 scalars, u32 log_buckets,
+                 u32 fine_bits) {
   coarse_pass<true>(counters, out, digits, scalars, log_buckets, fine_bits);
 }
 

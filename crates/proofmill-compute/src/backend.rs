@@ -5,8 +5,8 @@ use std::{ops::Range, sync::Arc};
 use ark_ec::short_weierstrass::{Affine, Projective};
 
 use crate::{
-    BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan, Order, Program,
-    Result, Scalar, Secrecy, Sorted, SparseMatrix, Transform, Vector, error::require,
+    Arrival, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan, Order,
+    Program, Result, Scalar, Secrecy, Sorted, SparseMatrix, Transform, Vector, error::require,
 };
 
 /// Scalars in host memory.
@@ -156,7 +156,7 @@ pub trait Backend: Send + Sync {
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>>;
 
     /// Plans MSMs over these scalars, which need not be written yet.
-    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>) -> MsmPlan<F>;
+    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F>;
 
     /// The first step of an MSM: recodes one of the plan's slices of the scalars.
     fn digits<F: Scalar>(
@@ -175,7 +175,7 @@ pub trait Backend: Send + Sync {
     /// The third step: adds the terms that both the slice and the base list cover.
     fn accumulate<G: Group>(
         &self,
-        buckets: &Buckets<G>,
+        buckets: &mut Buckets<G>,
         sorted: &Sorted<G::ScalarField>,
         bases: &Bases<G>,
     ) -> Result<()>;
@@ -196,7 +196,7 @@ pub trait Backend: Send + Sync {
         bases: &Bases<G>,
         scalars: &Vector<G::ScalarField>,
     ) -> Result<Pending<Projective<G>>> {
-        msm_in_slices(self, bases, scalars, |_| Ok(()))
+        msm_in_slices(self, bases, scalars, None)
     }
 
     /// A whole MSM over scalars on the host. Each slice travels while the one before is summed.
@@ -207,9 +207,7 @@ pub trait Backend: Send + Sync {
         secrecy: Secrecy,
     ) -> Result<Pending<Projective<G>>> {
         let vector = self.vector("scalars", scalars.len(), secrecy)?;
-        msm_in_slices(self, bases, &vector, |slice| {
-            self.write(&vector.part(slice.clone())?, scalars.part(slice))
-        })
+        msm_in_slices(self, bases, &vector, Some(scalars))
     }
 }
 
@@ -217,15 +215,18 @@ fn msm_in_slices<B: Backend + ?Sized, G: Group>(
     backend: &B,
     bases: &Bases<G>,
     scalars: &Vector<G::ScalarField>,
-    before_slice: impl Fn(Range<usize>) -> Result<()>,
+    from_host: Option<Scalars<'_, G::ScalarField>>,
 ) -> Result<Pending<Projective<G>>> {
     scalars.check_len(bases.scalars.end)?;
-    let plan = backend.msm_plan(scalars);
-    let buckets = backend.buckets(bases.name(), &plan)?;
+    let plan =
+        backend.msm_plan(scalars, from_host.map_or(Arrival::Resident, |_| Arrival::SliceBySlice));
+    let mut buckets = backend.buckets(bases.name(), &plan)?;
     for slice in plan.slices() {
-        before_slice(slice.clone())?;
+        if let Some(from_host) = from_host {
+            backend.write(&scalars.part(slice.clone())?, from_host.part(slice.clone()))?;
+        }
         let sorted = backend.sort(backend.digits(&plan, scalars, slice)?)?;
-        backend.accumulate(&buckets, &sorted, bases)?;
+        backend.accumulate(&mut buckets, &sorted, bases)?;
     }
     backend.reduce(buckets)
 }

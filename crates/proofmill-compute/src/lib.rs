@@ -10,6 +10,7 @@ mod domain;
 mod error;
 mod gpu;
 mod handles;
+mod host;
 mod matrix;
 mod msm;
 
@@ -21,5 +22,5 @@ pub use error::{Error, Result};
 pub use gpu::{Gpu, Program, Tuning};
 pub use handles::{Bases, Buckets, Digits, Matrix, Sorted, Transform, Vector};
 pub use matrix::SparseMatrix;
-pub use msm::{BaseList, MsmPlan};
+pub use msm::{Arrival, BaseList, MsmPlan};
 pub use proofmill_runtime::Secrecy;

@@ -7,6 +7,15 @@ use rayon::prelude::*;
 
 use crate::{Group, Result, Secrecy, Vector, error::require};
 
+/// When an MSM's scalars reach the back end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// They are there before it starts.
+    Resident,
+    /// Each slice is written just before its digits are taken, so the first should be short.
+    SliceBySlice,
+}
+
 /// How MSMs over one vector of scalars are carried out. All that use a plan share its sorts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MsmPlan<F> {

@@ -10,6 +10,6 @@ mod queue;
 mod timeline;
 
 pub use error::{Error, Result};
-pub use memory::{Buffer, MemoryUse, Region, Secrecy};
+pub use memory::{Buffer, MemoryUse, Region, STAGING_BYTES, Secrecy};
 pub use queue::{Download, Launch, Queue, QueueOptions};
 pub use timeline::{Profiling, Span, Timeline};

@@ -39,8 +39,6 @@ pub struct NttApi {
     /// Writes `2^log_n` values.
     pub(super) read: unsafe extern "C" fn(job: Handle, values: *mut u64) -> Status,
     pub(super) destroy: Destroy,
-    /// The roots of unity of order `2^0` to `2^max_log_n`.
-    pub(super) roots: *const [u64; SCALAR_LIMBS],
     pub(super) max_log_n: u32,
 }
 

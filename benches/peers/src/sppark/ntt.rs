@@ -30,16 +30,6 @@ unsafe impl SpparkField for ark_bls12_381::Fr {
     }
 }
 
-/// The root of unity that sppark uses for `2^log_n` points, from its own table. Needs no GPU.
-///
-/// It is g^((r − 1) / 2^log_n), where g is 5 on BN254 and 7 on BLS12-381, as in arkworks.
-pub fn root_of_unity<F: SpparkField>(log_n: u32) -> Result<F, String> {
-    check_size::<F>(log_n)?;
-    // SAFETY: the table has an entry for each size that passes the check, and is filled before
-    // `main` starts.
-    Ok(F::from_limbs(unsafe { &*F::api().roots.add(log_n as usize) }))
-}
-
 fn check_size<F: SpparkField>(log_n: u32) -> Result<(), String> {
     let max = F::api().max_log_n;
     if log_n > max {

@@ -19,9 +19,9 @@ use zeroize::Zeroizing;
 
 use self::store::{Elements, replace, update, view};
 use crate::{
-    Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan, Order,
-    Pending, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform,
-    Vector, domain::BitProducts, handles::Slot,
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
+    Order, Pending, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix,
+    Transform, Vector, domain::BitProducts, handles::Slot,
 };
 
 /// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
@@ -149,7 +149,7 @@ impl Backend for Cpu {
         })
     }
 
-    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>) -> MsmPlan<F> {
+    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, _: Arrival) -> MsmPlan<F> {
         let slices = std::iter::once(0..scalars.len()).collect();
         MsmPlan { slices, window_bits: 0, secrecy: scalars.secrecy, field: PhantomData }
     }
@@ -193,7 +193,7 @@ impl Backend for Cpu {
 
     fn accumulate<G: Group>(
         &self,
-        buckets: &Buckets<G>,
+        buckets: &mut Buckets<G>,
         sorted: &Sorted<G::ScalarField>,
         bases: &Bases<G>,
     ) -> Result<()> {

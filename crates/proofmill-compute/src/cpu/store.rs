@@ -8,7 +8,7 @@ use std::{
 use rayon::prelude::*;
 use zeroize::Zeroize;
 
-use crate::{Error, Result, Scalar, Secrecy, Vector, handles::Slot};
+use crate::{Result, Scalar, Secrecy, Vector, handles::Slot, host};
 
 /// Elements that are cleared when dropped, if they are secret.
 #[derive(Clone)]
@@ -23,13 +23,7 @@ impl<T: Zeroize + Send> Elements<T> {
         secrecy: Secrecy,
         items: impl IndexedParallelIterator<Item = T>,
     ) -> Result<Self> {
-        let mut values = Vec::new();
-        let bytes = items.len().saturating_mul(size_of::<T>());
-        values
-            .try_reserve_exact(items.len())
-            .map_err(|_| Error::OutOfHostMemory { name: name.into(), bytes })?;
-        values.par_extend(items);
-        Ok(Self { values, secrecy })
+        Ok(Self { values: host::collect(name, items)?, secrecy })
     }
 }
 

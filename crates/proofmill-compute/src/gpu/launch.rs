@@ -11,18 +11,11 @@ pub(super) fn narrow(count: usize) -> u32 {
     u32::try_from(count).expect("a kernel's count fits 32 bits")
 }
 
-/// What a product of this many bytes costs in 256-bit products. The work is quadratic; a product
-/// in a quadratic extension does better, at about 2.5 of the base field's.
-pub(super) fn product_cost(field_bytes: usize, degree: u64) -> f64 {
-    let base = (field_bytes as f64 / degree as f64 / 32.0).powi(2);
-    if degree == 1 { base } else { 2.5 * base }
-}
-
 /// A kernel, and all the blocks that an operation needs of it.
 pub(super) struct Grid {
     label: &'static str,
-    pub(super) kernel: Kernel,
-    blocks: usize,
+    kernel: Kernel,
+    pub(super) blocks: usize,
     threads: usize,
 }
 
@@ -98,7 +91,9 @@ impl Gpu {
             let launch = arguments(grid.part(step.min(grid.blocks - first)).u32(narrow(first)));
             // SAFETY: the caller vouches for every slice.
             unsafe { self.queue.launch(launch) }?;
-            self.queue.flush()?;
+            if step < grid.blocks {
+                self.queue.flush()?;
+            }
         }
         Ok(())
     }

@@ -3,12 +3,14 @@
 // Launching is unsafe. Each kernel has one wrapper in this module, which says why its launch is sound.
 #![allow(unsafe_code)]
 
+mod accumulate;
+mod cost;
 mod known_answers;
 mod launch;
-mod msm;
 mod multiples;
 mod ntt;
 mod program;
+mod reduce;
 mod sort;
 mod source;
 mod sparse;
@@ -25,9 +27,9 @@ pub use tuning::Tuning;
 
 use self::{program::Library, source::montgomery_radix};
 use crate::{
-    Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan, Order,
-    Pending, Pointwise, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform, Vector,
-    domain::BitProducts, handles::Slot,
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
+    Order, Pending, Pointwise, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform,
+    Vector, domain::BitProducts, handles::Slot, host::filled,
 };
 
 /// One GPU. Clones share its queue and kernels.
@@ -87,7 +89,7 @@ impl Backend for Gpu {
     }
 
     fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>> {
-        let mut elements = Vec::with_capacity(from.len());
+        let mut elements = filled(from.name(), from.len(), F::ZERO)?;
         self.download(self.region(from)?, &mut elements)?;
         Ok(elements)
     }
@@ -137,8 +139,8 @@ impl Backend for Gpu {
         self.upload_bases(name, list)
     }
 
-    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>) -> MsmPlan<F> {
-        self.plan(scalars)
+    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
+        self.plan(scalars, arrival)
     }
 
     fn digits<F: Scalar>(
@@ -160,7 +162,7 @@ impl Backend for Gpu {
 
     fn accumulate<G: Group>(
         &self,
-        buckets: &Buckets<G>,
+        buckets: &mut Buckets<G>,
         sorted: &Sorted<G::ScalarField>,
         bases: &Bases<G>,
     ) -> Result<()> {

@@ -11,12 +11,11 @@ use rayon::prelude::*;
 
 use super::{
     Gpu, Program,
+    cost::{MIXED_ADDITION, coordinate_cost},
     launch::narrow,
-    msm::coordinate_cost,
-    sort::MIXED_ADDITION,
     source::{MULTIPLES_THREADS, montgomery_radix},
 };
-use crate::{Backend, Group, Packed, Pointwise, Result, Secrecy, Vector};
+use crate::{Backend, Group, Packed, Pointwise, Result, Secrecy, Vector, host::filled};
 
 /// The multiples go to the host in parts of this many, so the device needn't hold them all.
 const PART: usize = 1 << 20;
@@ -48,7 +47,7 @@ impl Gpu {
         // The inversion costs about as much as the additions.
         let products_each = 2.0 * bytes as f64 * MIXED_ADDITION * coordinate_cost::<G>();
 
-        let mut multiples = Vec::with_capacity(scalars.len());
+        let mut multiples = filled(name, scalars.len(), Affine::identity())?;
         for start in (0..scalars.len()).step_by(PART) {
             let part = scalars.part(start..scalars.len().min(start + PART))?;
             let plain = self.vector(name, part.len(), scalars.secrecy)?;
@@ -72,7 +71,7 @@ impl Gpu {
                         .u32(narrow(bytes))
                 })
             }?;
-            self.download(out.all(), &mut multiples)?;
+            self.download(out.all(), &mut multiples[start..start + part.len()])?;
         }
         Ok(multiples)
     }

@@ -70,7 +70,7 @@ impl Gpu {
                 })
             }?;
         }
-        Ok(())
+        Ok(self.queue.flush()?)
     }
 }
 

@@ -6,10 +6,11 @@ use proofmill_runtime::Buffer;
 
 use super::{
     Gpu, Program,
+    cost::{FULL_ADDITION, MIXED_ADDITION},
     launch::narrow,
     source::{SCAN_THREADS, SORT_BINS, SORT_SHARE, SORT_THREADS, VECTOR_THREADS},
 };
-use crate::{Digits, MsmPlan, Result, Scalar, Sorted, Vector, handles::Slot};
+use crate::{Arrival, Digits, MsmPlan, Result, Scalar, Sorted, Vector, handles::Slot};
 
 const ENTRY_BYTES: usize = 8;
 const TILE: usize = SORT_THREADS * SORT_SHARE;
@@ -17,10 +18,6 @@ const TILE: usize = SORT_THREADS * SORT_SHARE;
 /// A window's buckets must fit the sort's two passes, and a slice's entries 32 bits.
 const WINDOW_BITS: Range<u32> = 2..22;
 const MOST_SLICE_SCALARS: usize = 1 << 23;
-
-/// The products in adding an affine point, with a squaring at 0.8 and one shared reduction.
-pub(super) const MIXED_ADDITION: f64 = 9.2;
-pub(super) const FULL_ADDITION: f64 = 13.2;
 
 /// How a scalar is cut into signed digits.
 #[derive(Clone, Copy)]
@@ -65,7 +62,7 @@ impl Entries {
 }
 
 impl Gpu {
-    pub(super) fn plan<F: Scalar>(&self, scalars: &Vector<F>) -> MsmPlan<F> {
+    pub(super) fn plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
         let len = scalars.len();
         let cost = |bits| Windows::of::<F>(bits).products(len);
         let cheapest =
@@ -79,7 +76,10 @@ impl Gpu {
         let mut slices: Vec<Range<usize>> = Vec::new();
         let mut start = 0;
         while start < len {
-            let wanted = start.max(self.tuning.first_slice_scalars).clamp(1, most);
+            let wanted = match arrival {
+                Arrival::Resident => most,
+                Arrival::SliceBySlice => start.max(self.tuning.first_slice_scalars).clamp(1, most),
+            };
             // A slice takes a short remainder with it, rather than leave it a sort of its own.
             let end = if len - start <= wanted + wanted / 4 { len } else { start + wanted };
             slices.push(start..end);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use ark_ff::{BigInteger, Field, PrimeField, Zero};
 use proofmill_driver::ModuleSource;
 
-use crate::{Error, Group, Result, Scalar};
+use crate::{Error, Group, Packed, Result, Scalar};
 
 /// Declares constants that the host and the kernels share.
 macro_rules! shared_constants {
@@ -21,7 +21,10 @@ shared_constants! {
     /// A row with more terms than this gets a block instead of a thread.
     LONG_ROW = 32;
     NTT_LOG_TILE = 10;
+    /// How many blocks a multiprocessor is to hold, which caps their registers.
+    NTT_BLOCKS = 4;
     SORT_THREADS = 512;
+    SORT_BLOCKS = 2;
     /// The entries that each thread of the sort holds.
     SORT_SHARE = 8;
     /// The counters that a block of the sort keeps in shared memory.
@@ -80,7 +83,7 @@ impl Unit {
             Self::Ntt => &["ntt_forward", "ntt_inverse"],
             Self::Sort => &["count_coarse", "place_coarse", "count_fine", "place_fine", "scan"],
             Self::Accumulate => &["accumulate"],
-            Self::Reduce => &["merge", "fold", "gather"],
+            Self::Reduce => &["merge_in_turn", "merge_as_tree", "fold", "gather"],
             Self::Multiples => &["multiples"],
         }
     }
@@ -91,6 +94,9 @@ impl Unit {
 pub(super) struct Constants {
     name: String,
     defines: Vec<(&'static str, String)>,
+    /// Past 256 bits, an inlined point addition outgrows the instruction cache: on an H100, calls
+    /// make BLS12-381's G1 7% faster, and BN254's 7% slower.
+    inline_products: bool,
 }
 
 /// An integer as a C++ list of 32-bit limbs.
@@ -139,7 +145,15 @@ impl Constants {
         }
         let mut constants = Self::of_field::<Base<G>>(lazy)?;
         constants.name += &format!("-g{degree}");
-        constants.defines.push(("GROUP_DEGREE", degree.to_string()));
+        // The most blocks whose share of the registers holds an addition with hardly a spill.
+        let blocks = match G::BaseField::BYTES {
+            ..=32 => 4,
+            33..=48 => 3,
+            _ => 2,
+        };
+        constants
+            .defines
+            .extend([("GROUP_DEGREE", degree.to_string()), ("POINT_BLOCKS", blocks.to_string())]);
         Ok(constants)
     }
 
@@ -160,42 +174,31 @@ impl Constants {
             ("FIELD_MINUS_INVERSE", format!("{:#x}U", inverse.wrapping_neg())),
             ("FIELD_LAZY", lazy.to_string()),
         ];
-        Ok(Self { name: format!("-{}bit", F::MODULUS_BIT_SIZE), defines })
+        let inline_products = F::BigInt::NUM_LIMBS <= 4;
+        Ok(Self { name: format!("-{}bit", F::MODULUS_BIT_SIZE), defines, inline_products })
     }
 
     pub(super) fn module(&self, unit: Unit, extra: &[(String, String)]) -> ModuleSource {
+        let shared = SHARED_CONSTANTS.iter().map(|&(name, value)| (name, format!("{value}U")));
+        // Setup is rare, so its kernels are compiled quickly rather than well.
+        let inline = self.inline_products && unit != Unit::Multiples;
+        let inline = ("FIELD_INLINE_PRODUCTS", inline.to_string());
         let mut text = String::new();
-        let mut all: Vec<(String, String)> = SHARED_CONSTANTS
-            .iter()
-            .map(|&(name, value)| (name.into(), format!("{value}U")))
-            .collect();
-        all.extend(self.defines.iter().map(|(n, v)| (n.to_string(), v.clone())));
-        let inline = if unit == Unit::Multiples { "0" } else { "1" };
-        for (n, v) in [
-            ("FIELD_INLINE_PRODUCTS", inline),
-            ("EXTENSION_INLINE_PRODUCTS", "0"),
-            ("ACCUMULATE_BLOCKS", "1"),
-            ("REDUCE_BLOCKS", "1"),
-            ("NTT_BLOCKS", "4"),
-            ("SORT_BLOCKS", "3"),
-        ] {
-            all.push((n.into(), v.into()));
-        }
-        for (n, v) in extra {
-            if let Some(n) = n.strip_prefix(&format!("{}.", unit.name())) {
-                all.retain(|(old, _)| old != n);
-                all.push((n.into(), v.clone()));
+        for (name, mut value) in shared.chain(self.defines.iter().cloned()).chain([inline]) {
+            for (n, v) in extra {
+                if *n == format!("{}.{name}", unit.name()) {
+                    value = v.clone();
+                }
             }
-        }
-        for (name, value) in all {
             writeln!(text, "#define {name} {value}").expect("a string takes any text");
         }
-        text += &format!("#include \"{}.cu\"\n", unit.name());
-        ModuleSource {
-            name: unit.name() + &self.name,
-            text,
-            headers: FILES.to_vec(),
-            kernels: unit.kernels().to_vec(),
+        for (n, v) in extra {
+            if let Some(n) = n.strip_prefix("X.") {
+                text += &format!("#define {n} {v}\n");
+            }
         }
+        text += &format!("#include \"{}.cu\"\n", unit.name());
+        let (name, kernels) = (unit.name() + &self.name, unit.kernels().to_vec());
+        ModuleSource { name, text, headers: FILES.to_vec(), kernels }
     }
 }

@@ -1,6 +1,8 @@
 //! Typed data in device buffers, and moving it there and back.
 
-use proofmill_runtime::{Buffer, Region};
+use std::sync::{Mutex, PoisonError};
+
+use proofmill_runtime::{Buffer, Region, STAGING_BYTES};
 use rayon::prelude::*;
 
 use super::Gpu;
@@ -9,8 +11,34 @@ use crate::{Error, Packed, Result, Scalar, Secrecy, Vector, handles::Slot};
 /// Kernels number elements with 32 bits, and a grid may overshoot its count by a block.
 const MOST_ELEMENTS: usize = 1 << 31;
 
-/// One core copies slower than the bus, so each piece is packed by several, this much at a time.
+/// One core copies far slower than the bus, so a piece is packed by many, this much at a time.
 const PACKING_BYTES: usize = 128 << 10;
+
+/// How many pieces of a copy are handled at once. With only one, the packing threads would fall
+/// asleep during each piece's driver calls, and waking them takes as long as packing.
+const LANES: usize = 3;
+
+/// Calls `copy` with each piece of a region and the items that go with it, roughly in order.
+fn in_pieces<'a, T: Packed, Items: Send>(
+    region: Region<'a>,
+    items: impl Iterator<Item = Items> + Send,
+    copy: impl Fn(Region<'a>, Items) -> proofmill_runtime::Result<()> + Sync,
+) -> Result<()> {
+    let step = piece_len::<T>() * T::BYTES;
+    let pieces = (0..region.bytes())
+        .step_by(step)
+        .map(|start| region.part(start..region.bytes().min(start + step)));
+    let lanes = LANES.min(pieces.len());
+    let work = Mutex::new(pieces.zip(items));
+    let next = || work.lock().unwrap_or_else(PoisonError::into_inner).next();
+    Ok((0..lanes).into_par_iter().try_for_each(|_| {
+        std::iter::from_fn(next).try_for_each(|(piece, items)| copy(piece, items))
+    })?)
+}
+
+fn piece_len<T: Packed>() -> usize {
+    STAGING_BYTES / T::BYTES
+}
 
 impl Gpu {
     /// Room for `len` elements of `element_bytes` each.
@@ -65,16 +93,14 @@ impl Gpu {
     /// Fills a region with `items`, which must be exactly its size.
     pub(super) fn upload<T: Packed>(&self, to: Region<'_>, items: &[T]) -> Result<()> {
         assert_eq!(to.bytes(), items.len() * T::BYTES);
-        let share = PACKING_BYTES / T::BYTES;
-        let pack = |(bytes, items): (&mut [u8], &[T])| {
-            bytes.chunks_exact_mut(T::BYTES).zip(items).for_each(|(bytes, item)| item.pack(bytes))
-        };
-        Ok(self.queue.upload(to, T::BYTES, |offset, piece| {
-            piece
-                .par_chunks_mut(share * T::BYTES)
-                .zip(items[offset / T::BYTES..].par_chunks(share))
-                .for_each(pack);
-        })?)
+        in_pieces::<T, _>(to, items.chunks(piece_len::<T>()), |to, items| {
+            self.queue.upload(to, |bytes| {
+                let pairs = bytes.par_chunks_exact_mut(T::BYTES).zip(items);
+                pairs
+                    .with_min_len(PACKING_BYTES / T::BYTES)
+                    .for_each(|(bytes, item)| item.pack(bytes));
+            })
+        })
     }
 
     /// A new buffer that holds `items`.
@@ -89,15 +115,16 @@ impl Gpu {
         Ok(buffer)
     }
 
-    /// Waits for a region, and appends its elements to `items`.
-    pub(super) fn download<T: Packed>(&self, from: Region<'_>, items: &mut Vec<T>) -> Result<()> {
-        Ok(self.queue.read(from, T::BYTES, |_, piece| {
-            items.par_extend(
-                piece
-                    .par_chunks_exact(T::BYTES)
+    /// Waits for a region, and copies it to `items`, which must be exactly its size.
+    pub(super) fn download<T: Packed>(&self, from: Region<'_>, items: &mut [T]) -> Result<()> {
+        assert_eq!(from.bytes(), items.len() * T::BYTES);
+        in_pieces::<T, _>(from, items.chunks_mut(piece_len::<T>()), |from, items| {
+            self.queue.download(from)?.wait(|bytes| {
+                let pairs = bytes.par_chunks_exact(T::BYTES).zip(items);
+                pairs
                     .with_min_len(PACKING_BYTES / T::BYTES)
-                    .map(T::unpack),
-            );
-        })?)
+                    .for_each(|(bytes, item)| *item = T::unpack(bytes));
+            })
+        })
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ark_bn254::{Fr, G1Affine, g1::Config as G1};
 use ark_ec::AffineRepr;
 use proofmill_compute::{
-    Backend, BaseList, Direction, Domain, Error, Order, Pointwise, Result, Scalar, Scalars,
-    Secrecy, SparseMatrix,
+    Arrival, Backend, BaseList, Direction, Domain, Error, Order, Pointwise, Result, Scalar,
+    Scalars, Secrecy, SparseMatrix,
 };
 use proofmill_driver::{Emulator, EmulatorOptions};
 
@@ -50,7 +50,7 @@ fn shapes_must_agree<F: Scalar>(backend: &impl Tested) {
         "no power of two",
     );
 
-    let plan = backend.msm_plan(&eight);
+    let plan = backend.msm_plan(&eight, Arrival::SliceBySlice);
     assert_mismatch(backend.digits(&plan, &six, 0..8), "not a slice");
     assert_mismatch(
         backend.digits(&plan, &backend.vector("s", 8, Secrecy::Secret).unwrap(), 0..8),
@@ -92,18 +92,24 @@ fn handles_stay_with_their_back_end() {
         open(&Emulator::new(EmulatorOptions::default())).read(&on_emulator),
         "another back end",
     );
-    assert_mismatch(EMULATOR.buckets::<G1>("b", &CPU.msm_plan(&on_cpu)), "another back end");
+    assert_mismatch(
+        EMULATOR.buckets::<G1>("b", &CPU.msm_plan(&on_cpu, Arrival::SliceBySlice)),
+        "another back end",
+    );
 }
 
 #[test]
 fn buckets_take_only_their_own_plan() {
     let scalars = EMULATOR.vector::<Fr>("v", 4, Secrecy::Public).unwrap();
-    let [narrow, wide] = [3, 9]
-        .map(|bits| EMULATOR.with(|tuning| tuning.window_bits = Some(bits)).msm_plan(&scalars));
+    let [narrow, wide] = [3, 9].map(|bits| {
+        EMULATOR
+            .with(|tuning| tuning.window_bits = Some(bits))
+            .msm_plan(&scalars, Arrival::SliceBySlice)
+    });
     let sorted = EMULATOR.sort(EMULATOR.digits(&wide, &scalars, 0..4).unwrap()).unwrap();
     let bases = EMULATOR.bases("b", &BaseList::new(vec![G1Affine::generator(); 4])).unwrap();
     assert_mismatch(
-        EMULATOR.accumulate(&EMULATOR.buckets("b", &narrow).unwrap(), &sorted, &bases),
+        EMULATOR.accumulate(&mut EMULATOR.buckets("b", &narrow).unwrap(), &sorted, &bases),
         "different plans",
     );
 }

@@ -6,7 +6,7 @@ use ark_ec::{
 };
 use ark_ff::{AdditiveGroup, Field};
 use ark_std::{UniformRand, rand::Rng};
-use proofmill_compute::{BaseList, Group, Scalars, Secrecy};
+use proofmill_compute::{Arrival, BaseList, Group, Scalars, Secrecy};
 use proptest::prelude::any;
 
 use crate::{
@@ -120,8 +120,8 @@ fn one_sort_serves_several_lists<G: Group>(backend: &impl Tested) {
     ];
 
     let vector = written(backend, &scalars);
-    let plan = backend.msm_plan(&vector);
-    let jobs = lists.map(|(list, sum)| {
+    let plan = backend.msm_plan(&vector, Arrival::SliceBySlice);
+    let mut jobs = lists.map(|(list, sum)| {
         (
             backend.bases("test", &list).unwrap(),
             backend.buckets("test", &plan).unwrap(),
@@ -130,7 +130,7 @@ fn one_sort_serves_several_lists<G: Group>(backend: &impl Tested) {
     });
     for slice in plan.slices() {
         let sorted = backend.sort(backend.digits(&plan, &vector, slice).unwrap()).unwrap();
-        jobs.iter()
+        jobs.iter_mut()
             .for_each(|(bases, buckets, _)| backend.accumulate(buckets, &sorted, bases).unwrap());
     }
     for (_, buckets, expected) in jobs {

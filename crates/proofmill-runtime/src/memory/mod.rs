@@ -7,4 +7,5 @@ mod staging;
 pub use buffer::{Buffer, Region, Secrecy};
 pub use pool::MemoryUse;
 pub(crate) use pool::{BlockId, Pool, size_class};
-pub(crate) use staging::{Pinned, STAGING_BYTES, Staging, Turn};
+pub use staging::STAGING_BYTES;
+pub(crate) use staging::{Pinned, Staging, Turn};

@@ -12,17 +12,15 @@ use proofmill_driver::Device;
 use super::BlockId;
 use crate::{Result, queue::Ticket};
 
-/// The largest single copy. It takes 0.2 ms on the bus, well above a copy's fixed cost.
-pub(crate) const STAGING_BYTES: usize = 8 << 20;
-const SMALL_BYTES: usize = 256 << 10;
+/// The largest single copy. It takes 80 µs on the bus, well above the cost of its driver calls.
+pub const STAGING_BYTES: usize = 4 << 20;
 
-/// How many large blocks may be in flight before an upload waits for one.
-const RING: usize = 4;
+/// How many blocks may be in flight before a copy waits for one.
+const RING: usize = 6;
 
 /// A block of pinned memory. Whoever holds it is its only user on the host.
 pub(crate) struct Pinned {
     ptr: NonNull<u8>,
-    capacity: usize,
     /// Whose secret it may hold, and in how many leading bytes.
     secret: Option<(BlockId, usize)>,
 }
@@ -31,12 +29,11 @@ pub(crate) struct Pinned {
 unsafe impl Send for Pinned {}
 
 impl Pinned {
-    pub(crate) fn allocate(device: &dyn Device, bytes: usize) -> Result<Self> {
-        let capacity = capacity_for(bytes);
-        let ptr = device.allocate_pinned(capacity)?;
+    pub(crate) fn allocate(device: &dyn Device) -> Result<Self> {
+        let ptr = device.allocate_pinned(STAGING_BYTES)?;
         // SAFETY: the allocation is new and has this size. Slices of it need initialised bytes.
-        unsafe { ptr.write_bytes(0, capacity) };
-        Ok(Self { ptr, capacity, secret: None })
+        unsafe { ptr.write_bytes(0, STAGING_BYTES) };
+        Ok(Self { ptr, secret: None })
     }
 
     pub(crate) fn address(&self) -> usize {
@@ -62,7 +59,7 @@ impl Pinned {
     /// No unfinished copy uses the block.
     pub(crate) unsafe fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the block is initialised and ours, and the caller says that the device is done.
-        unsafe { slice::from_raw_parts_mut(self.ptr.as_ptr(), self.capacity) }
+        unsafe { slice::from_raw_parts_mut(self.ptr.as_ptr(), STAGING_BYTES) }
     }
 
     /// Clears whatever secret it holds.
@@ -88,11 +85,6 @@ impl Pinned {
     }
 }
 
-fn capacity_for(bytes: usize) -> usize {
-    assert!(bytes <= STAGING_BYTES, "copies are split to fit a staging block");
-    if bytes <= SMALL_BYTES { SMALL_BYTES } else { STAGING_BYTES }
-}
-
 struct Parked {
     pinned: Pinned,
     last_copy: Option<Ticket>,
@@ -116,19 +108,13 @@ impl Staging {
         self.parked.push(Parked { pinned, last_copy });
     }
 
-    pub(crate) fn next_turn(&mut self, bytes: usize, finished: impl Fn(Ticket) -> bool) -> Turn {
-        let capacity = capacity_for(bytes);
-        let fitting =
-            || self.parked.iter().enumerate().filter(|(_, p)| p.pinned.capacity == capacity);
-        let free = fitting().find(|(_, p)| p.last_copy.is_none_or(&finished));
-        let ring_is_full = fitting().count() * capacity >= RING * STAGING_BYTES;
-        match free.or_else(|| fitting().next().filter(|_| ring_is_full)) {
-            Some((index, _)) => {
-                let Parked { pinned, last_copy } = self.parked.remove(index);
-                Turn::Take(pinned, last_copy)
-            }
-            None => Turn::Allocate,
-        }
+    pub(crate) fn next_turn(&mut self, finished: impl Fn(Ticket) -> bool) -> Turn {
+        let free = self.parked.iter().position(|parked| parked.last_copy.is_none_or(&finished));
+        let Some(index) = free.or((self.parked.len() >= RING).then_some(0)) else {
+            return Turn::Allocate;
+        };
+        let Parked { pinned, last_copy } = self.parked.remove(index);
+        Turn::Take(pinned, last_copy)
     }
 
     /// Takes a block to be scrubbed, chosen by its secret's owner and its last copy.

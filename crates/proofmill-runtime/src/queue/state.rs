@@ -2,7 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use super::{Ticket, command::Command, hazards::Hazards, streams::Streams};
+use super::{
+    Ticket,
+    command::Command,
+    hazards::Hazards,
+    streams::{Streams, UPLOAD_STREAM},
+};
 use crate::{
     Error, Result,
     memory::{Pool, Staging},
@@ -31,15 +36,26 @@ impl State {
 
     /// Submits the batch. A command's failure stays with what it would have written.
     pub(crate) fn flush(&mut self) {
+        self.submit_batch();
+        let _ = self.end_flight();
+    }
+
+    /// Submits the batch, then this command.
+    pub(crate) fn submit_now(&mut self, command: &Command) -> Result<Ticket> {
+        self.submit_batch();
+        let ticket = self.submit(command);
+        self.end_flight().and(ticket)
+    }
+
+    fn submit_batch(&mut self) {
         for command in std::mem::take(&mut self.batch) {
             let _ = self.submit(&command);
         }
     }
 
-    /// Submits the batch, then this command.
-    pub(crate) fn submit_now(&mut self, command: &Command) -> Result<Ticket> {
-        self.flush();
-        self.submit(command)
+    fn end_flight(&mut self) -> Result<()> {
+        self.check()?;
+        self.streams.end_flight().map_err(|error| self.give_up(error))
     }
 
     fn submit(&mut self, command: &Command) -> Result<Ticket> {
@@ -68,6 +84,11 @@ impl State {
             }
             Ok(Err(cause)) | Err(cause) => Err(self.give_up(command.error(cause))),
         }
+    }
+
+    pub(crate) fn poll_uploads(&mut self) -> Result<()> {
+        self.check()?;
+        self.streams.poll_stream(UPLOAD_STREAM).map_err(|error| self.give_up(error))
     }
 
     pub(crate) fn poll(&mut self) -> Result<()> {

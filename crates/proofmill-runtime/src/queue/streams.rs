@@ -10,19 +10,22 @@ use super::command::{Action, Command};
 use crate::{Profiling, Span, Timeline};
 
 /// Uploads have a stream to themselves, so that they never queue behind a kernel.
-const UPLOAD_STREAM: usize = 0;
+pub(super) const UPLOAD_STREAM: usize = 0;
 /// With more than the driver's eight hardware queues, streams would wait for each other anyway.
 const STREAMS: usize = 7;
 
-/// Names a submitted command: the `number`th of its stream, from 1.
+/// Names the flight of a submitted command: the `number`th of its stream, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket {
     pub(crate) stream: usize,
     number: u64,
 }
 
+/// Consecutive commands of one batch on one stream. They share an event, since recording one costs
+/// as much as a launch.
 struct Flight {
     done: Event,
+    commands: usize,
     /// When profiling: the event before the command, its label and its subject.
     timing: Option<(Event, &'static str, Arc<str>)>,
 }
@@ -31,7 +34,7 @@ struct Lane {
     stream: Stream,
     finished: u64,
     flights: VecDeque<Flight>,
-    /// The last command of each other stream that this one has waited for.
+    /// The last flight of each other stream that this one has waited for.
     follows: [u64; STREAMS],
     /// How many commands the queue had submitted when this stream last took one.
     last_used: u64,
@@ -46,6 +49,8 @@ impl Lane {
 pub(crate) struct Streams {
     device: Arc<dyn Device>,
     lanes: Vec<Lane>,
+    /// The stream whose last flight may still take commands, and so has no event recorded yet.
+    boarding: Option<usize>,
     submitted: u64,
     /// Events that are free to record again: plain ones, then timed ones.
     spare_events: [Vec<Event>; 2],
@@ -68,6 +73,7 @@ impl Streams {
         };
         Ok(Self {
             lanes: (0..STREAMS).map(lane).collect::<Result<_>>()?,
+            boarding: None,
             submitted: 0,
             spare_events: Default::default(),
             profiling: Profiling::Off,
@@ -82,8 +88,9 @@ impl Streams {
         ticket.number <= self.lanes[ticket.stream].finished
     }
 
+    /// The number of commands not yet seen to finish.
     pub(crate) fn in_flight(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.flights.len()).sum()
+        self.lanes.iter().flat_map(|lane| &lane.flights).map(|flight| flight.commands).sum()
     }
 
     pub(crate) fn total_finished(&self) -> u64 {
@@ -125,10 +132,11 @@ impl Streams {
             .map_or_else(|| self.device.create_event(timed), Ok)
     }
 
-    /// Submits a command to run after these others.
+    /// Submits a command to run after these others. [`end_flight`](Self::end_flight) must follow
+    /// before anything is polled.
     ///
-    /// An inner error means that the command was not submitted. An outer one means that it was,
-    /// but its end can't be observed, so no later command can be ordered after it.
+    /// An inner error means that the command was not submitted. An outer one means that an earlier
+    /// command's end can't be observed, so nothing can be ordered after it.
     ///
     /// # Safety
     /// `after` has every unfinished command that conflicts with this one, and the command's blocks
@@ -139,42 +147,55 @@ impl Streams {
         after: &[Ticket],
     ) -> Result<Result<Ticket>> {
         let index = self.choose(command, after);
-        let stream = self.lanes[index].stream;
-        let issued = self.prepare(index, command, after).and_then(|flight| {
-            // SAFETY: `prepare` made the stream wait for `after`; the caller promises the rest.
-            unsafe { command.issue(&*self.device, stream) }?;
-            Ok(flight)
-        });
-        let flight = match issued {
-            Ok(flight) => flight,
-            Err(error) => return Ok(Err(error)),
-        };
-        self.device.record(stream, flight.done)?;
-        self.submitted += 1;
-        let lane = &mut self.lanes[index];
-        lane.flights.push_back(flight);
-        lane.last_used = self.submitted;
-        Ok(Ok(Ticket { stream: index, number: lane.submitted() }))
+        if self.boarding != Some(index) || self.profiling != Profiling::Off {
+            self.end_flight()?;
+        }
+        Ok(self.follow(index, after).and_then(|()| self.board(index, command)).and_then(|ticket| {
+            // SAFETY: the stream now waits for `after`, and the caller promises the rest.
+            unsafe { command.issue(&*self.device, self.lanes[index].stream) }.map(|()| ticket)
+        }))
     }
 
-    fn prepare(&mut self, index: usize, command: &Command, after: &[Ticket]) -> Result<Flight> {
-        let stream = self.lanes[index].stream;
+    /// Makes a stream wait for those of these commands that are on others.
+    fn follow(&mut self, index: usize, after: &[Ticket]) -> Result<()> {
         for other in (0..STREAMS).filter(|&other| other != index) {
             let last =
                 after.iter().filter(|t| t.stream == other).map(|t| t.number).max().unwrap_or(0);
             let source = &self.lanes[other];
             if last > source.finished.max(self.lanes[index].follows[other]) {
-                self.device
-                    .wait(stream, source.flights[(last - source.finished - 1) as usize].done)?;
+                let flight = &source.flights[(last - source.finished - 1) as usize];
+                self.device.wait(self.lanes[index].stream, flight.done)?;
                 self.lanes[index].follows[other] = last;
             }
         }
-        if self.profiling == Profiling::Off {
-            return Ok(Flight { done: self.event(false)?, timing: None });
+        Ok(())
+    }
+
+    /// Gives a command its place in the stream's open flight, starting one if need be.
+    fn board(&mut self, index: usize, command: &Command) -> Result<Ticket> {
+        if self.boarding.is_none() {
+            let timed = self.profiling != Profiling::Off;
+            let mut flight = Flight { done: self.event(timed)?, commands: 0, timing: None };
+            if timed {
+                let start = self.event(true)?;
+                self.device.record(self.lanes[index].stream, start)?;
+                flight.timing = Some((start, command.label, command.subject.clone()));
+            }
+            self.lanes[index].flights.push_back(flight);
+            self.boarding = Some(index);
         }
-        let (start, done) = (self.event(true)?, self.event(true)?);
-        self.device.record(stream, start)?;
-        Ok(Flight { done, timing: Some((start, command.label, command.subject.clone())) })
+        self.submitted += 1;
+        let lane = &mut self.lanes[index];
+        lane.flights.back_mut().expect("a flight is open").commands += 1;
+        lane.last_used = self.submitted;
+        Ok(Ticket { stream: index, number: lane.submitted() })
+    }
+
+    /// Records the event of the open flight, if there is one.
+    pub(crate) fn end_flight(&mut self) -> Result<()> {
+        let Some(index) = self.boarding.take() else { return Ok(()) };
+        let lane = &self.lanes[index];
+        self.device.record(lane.stream, lane.flights.back().expect("a flight is open").done)
     }
 
     /// Takes note of the commands that have finished.
@@ -182,13 +203,13 @@ impl Streams {
         (0..STREAMS).try_for_each(|index| self.poll_stream(index))
     }
 
-    fn poll_stream(&mut self, index: usize) -> Result<()> {
+    pub(crate) fn poll_stream(&mut self, index: usize) -> Result<()> {
         let lane = &mut self.lanes[index];
         while let Some(flight) = lane.flights.front() {
             if !self.device.is_done(flight.done)? {
                 break;
             }
-            let Flight { done, timing } = lane.flights.pop_front().expect("it has a front");
+            let Flight { done, timing, .. } = lane.flights.pop_front().expect("it has a front");
             lane.finished += 1;
             self.spare_events[usize::from(timing.is_some())].push(done);
             if let Some((started, label, subject)) = timing {

@@ -1,21 +1,10 @@
 //! Copies between ordinary host memory and the device, through the staging blocks.
 
-use std::collections::VecDeque;
-
 use super::{Queue, Shared, Ticket, command::Command};
 use crate::{
     Region, Result, Secrecy,
     memory::{BlockId, Pinned, STAGING_BYTES, Turn},
 };
-
-/// Splits a region into copies of whole elements, each with its offset.
-fn pieces(region: Region<'_>, element_bytes: usize) -> impl Iterator<Item = (usize, Region<'_>)> {
-    assert!((1..=STAGING_BYTES).contains(&element_bytes), "an element must fit a staging block");
-    let step = STAGING_BYTES - STAGING_BYTES % element_bytes;
-    (0..region.bytes)
-        .step_by(step)
-        .map(move |start| (start, region.part(start..region.bytes.min(start + step))))
-}
 
 /// A staging block on loan. It goes back, with its last copy, however the borrower ends.
 struct Loan {
@@ -27,15 +16,17 @@ struct Loan {
 
 impl Loan {
     fn new(queue: &Queue, region: Region<'_>) -> Result<Self> {
+        queue.assert_owns(region.buffer);
+        assert!(region.bytes <= STAGING_BYTES, "{region:?} is larger than a staging block");
         let shared = &queue.0;
         let turn = {
             let mut state = shared.lock();
-            state.poll()?;
+            state.poll_uploads()?;
             let state = &mut *state;
-            state.staging.next_turn(region.bytes, |ticket| state.streams.is_finished(ticket))
+            state.staging.next_turn(|ticket| state.streams.is_finished(ticket))
         };
         let mut pinned = match turn {
-            Turn::Allocate => Pinned::allocate(&*shared.device, region.bytes)?,
+            Turn::Allocate => Pinned::allocate(&*shared.device)?,
             Turn::Take(pinned, last_copy) => {
                 // If this fails the queue is broken, and leaking the block is what is safe.
                 shared.wait_for(last_copy.as_slice())?;
@@ -55,7 +46,9 @@ impl Loan {
     }
 
     fn submit(&mut self, command: &Command) -> Result<()> {
-        self.copy = Some(self.queue.0.lock().submit_now(command)?);
+        if self.bytes > 0 {
+            self.copy = Some(self.queue.0.lock().submit_now(command)?);
+        }
         Ok(())
     }
 
@@ -84,86 +77,44 @@ impl Drop for Loan {
 
 /// A download that has been submitted. Other work can be recorded before waiting for it.
 #[must_use]
-pub struct Download(VecDeque<(usize, Loan)>);
+pub struct Download(Loan);
 
 impl Download {
-    /// Waits, and gives `consume` each piece with its offset, in order.
-    pub fn wait(mut self, mut consume: impl FnMut(usize, &[u8])) -> Result<()> {
-        while let Some((offset, loan)) = self.0.front_mut() {
-            consume(*offset, loan.bytes()?);
-            self.0.pop_front();
-        }
-        Ok(())
+    /// Waits, and lends the bytes to `consume`.
+    pub fn wait<T>(mut self, consume: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        Ok(consume(self.0.bytes()?))
     }
 }
 
 impl Drop for Download {
     fn drop(&mut self) {
         // A secret that is on its way can be cleared only after it has arrived.
-        for (_, loan) in &mut self.0 {
-            let _ = loan.bytes();
-        }
+        let _ = self.0.bytes();
     }
 }
 
 impl Queue {
-    /// Records an upload of whole elements. `produce` is given each piece's offset and must write
-    /// all of its bytes; the piece before it travels meanwhile.
+    /// Records an upload, whose bytes `produce` must all write. Several threads can each fill a
+    /// part of a larger region.
     ///
     /// # Panics
-    /// If the region belongs to another queue, or an element is empty or larger than 8 MiB.
-    pub fn upload(
-        &self,
-        to: Region<'_>,
-        element_bytes: usize,
-        mut produce: impl FnMut(usize, &mut [u8]),
-    ) -> Result<()> {
-        self.assert_owns(to.buffer);
-        for (offset, piece) in pieces(to, element_bytes) {
-            let mut loan = Loan::new(self, piece)?;
-            produce(offset, loan.bytes()?);
-            let command = Command::upload(piece, loan.pinned().address());
-            loan.submit(&command)?;
-        }
-        Ok(())
+    /// If the region belongs to another queue, or is larger than [`STAGING_BYTES`].
+    pub fn upload(&self, to: Region<'_>, produce: impl FnOnce(&mut [u8])) -> Result<()> {
+        let mut loan = Loan::new(self, to)?;
+        produce(loan.bytes()?);
+        let command = Command::upload(to, loan.pinned().address());
+        loan.submit(&command)
     }
 
-    /// Starts a download of whole elements. All of it is held in pinned memory until it is read,
-    /// so a large region is better given to [`read`](Self::read).
+    /// Starts a download.
     ///
     /// # Panics
     /// As [`upload`](Self::upload) does.
-    pub fn download(&self, from: Region<'_>, element_bytes: usize) -> Result<Download> {
-        self.assert_owns(from.buffer);
-        let mut download = Download(VecDeque::new());
-        for (offset, piece) in pieces(from, element_bytes) {
-            let mut loan = Loan::new(self, piece)?;
-            let command = Command::download(loan.pinned().address(), piece);
-            loan.submit(&command)?;
-            download.0.push_back((offset, loan));
-        }
-        Ok(download)
-    }
-
-    /// Waits for a region, and gives `consume` each piece of whole elements with its offset, in
-    /// order. The next piece travels meanwhile.
-    ///
-    /// # Panics
-    /// As [`upload`](Self::upload) does.
-    pub fn read(
-        &self,
-        from: Region<'_>,
-        element_bytes: usize,
-        mut consume: impl FnMut(usize, &[u8]),
-    ) -> Result<()> {
-        let mut started = pieces(from, element_bytes)
-            .map(|(offset, piece)| (offset, self.download(piece, element_bytes)));
-        let mut current = started.next();
-        while let Some((offset, download)) = current {
-            current = started.next();
-            download?.wait(|_, bytes| consume(offset, bytes))?;
-        }
-        Ok(())
+    pub fn download(&self, from: Region<'_>) -> Result<Download> {
+        let mut loan = Loan::new(self, from)?;
+        let command = Command::download(loan.pinned().address(), from);
+        loan.submit(&command)?;
+        Ok(Download(loan))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The prover of Groth's "On the Size of Pairing-based Non-interactive Arguments", for any back end.
 
 use ark_ec::{AffineRepr, CurveGroup};
-use proofmill_compute::{Backend, Order, Pointwise, Scalars, Secrecy::Secret, Vector};
+use proofmill_compute::{Arrival, Backend, Order, Pointwise, Scalars, Secrecy::Secret, Vector};
 use proofmill_formats::Groth16Proof;
 use zeroize::{Zeroize, Zeroizing};
 
@@ -37,14 +37,14 @@ pub(super) fn sums<E: Curve>(
     // Four MSMs have the witness for scalars, and share each slice's sort. A slice is uploaded
     // while the one before it is summed.
     let z = backend.vector("witness", witness.len(), Secret)?;
-    let plan = backend.msm_plan(&z);
+    let plan = backend.msm_plan(&z, Arrival::SliceBySlice);
     let [a, b_g1, c] = ["A", "B1", "C"].map(|name| backend.buckets(name, &plan));
-    let (a, b_g1, c, b_g2) = (a?, b_g1?, c?, backend.buckets("B2", &plan)?);
+    let (mut a, mut b_g1, mut c, mut b_g2) = (a?, b_g1?, c?, backend.buckets("B2", &plan)?);
     for slice in plan.slices() {
         backend.write(&z.part(slice.clone())?, witness.part(slice.clone()))?;
         let sorted = backend.sort(backend.digits(&plan, &z, slice)?)?;
-        backend.accumulate(&b_g2, &sorted, &key.b_g2)?;
-        for (buckets, bases) in [(&a, &key.a), (&b_g1, &key.b_g1), (&c, &key.c)] {
+        backend.accumulate(&mut b_g2, &sorted, &key.b_g2)?;
+        for (buckets, bases) in [(&mut a, &key.a), (&mut b_g1, &key.b_g1), (&mut c, &key.c)] {
             backend.accumulate(buckets, &sorted, bases)?;
         }
     }

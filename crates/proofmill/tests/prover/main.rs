@@ -1,1 +1,5 @@
-//! x
+//! The library's prover: its proofs, its threads, and what it does when something is wrong.
+
+mod faults;
+mod proofs;
+mod support;

@@ -1,0 +1,17 @@
+//! What arithmetic costs, in 256-bit products. These estimates choose windows and size slices.
+
+use ark_ff::Field;
+
+use crate::{Group, Packed};
+
+/// The coordinate products in adding an affine point, with a squaring at 0.8 and one reduction
+/// shared.
+pub(super) const MIXED_ADDITION: f64 = 9.2;
+pub(super) const FULL_ADDITION: f64 = 13.2;
+
+/// A product of the group's coordinates. The work is quadratic in the limbs, and a product in a
+/// quadratic extension takes about three of the base field's.
+pub(super) fn coordinate_cost<G: Group>() -> f64 {
+    let degree = G::BaseField::extension_degree() as f64;
+    (G::BaseField::BYTES as f64 / degree / 32.0).powi(2) * (2.0 * degree - 1.0)
+}

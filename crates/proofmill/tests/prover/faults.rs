@@ -1,0 +1,159 @@
+//! What the prover does to a device, and what it does when the device goes wrong.
+
+use proofmill::{
+    CurveId, DeviceChoice, Error, ErrorKind, Options,
+    bench::{Circuit, Shape},
+    groth16::{self, PreparedKey, Witness},
+};
+use proofmill_driver::{
+    Emulator,
+    emulator::{Call, Effect, Fault},
+};
+
+use crate::support::{Fixture, any_gpu, emulated};
+
+/// A key and its witness, on an emulator that has proved with them once.
+fn warm(device: DeviceChoice) -> (PreparedKey, Witness, Emulator) {
+    let ((engine, emulator), fixture) = (emulated(device), Fixture::new("bn128-tiny"));
+    let (key, witness) = (fixture.key(&engine), fixture.witness());
+    key.prove(&witness).unwrap();
+    (key, witness, emulator)
+}
+
+#[test]
+fn only_the_witness_goes_up_and_only_the_sums_come_down() {
+    let (engine, emulator) = emulated(any_gpu());
+    let Circuit { key, witness, .. } =
+        Circuit::new(&engine, CurveId::Bn254, 8, Shape::Dense).unwrap();
+    let key = key.prepare(&engine).unwrap();
+    key.prove(&witness).unwrap();
+    let before = emulator.counters(0);
+    key.prove(&witness).unwrap();
+    let after = emulator.counters(0);
+    assert_eq!(after.bytes_uploaded - before.bytes_uploaded, 32 << 8);
+    assert_eq!(after.downloads - before.downloads, 5);
+    assert_eq!(after.allocations, before.allocations);
+    drop(key);
+    assert_eq!(emulator.counters(0).bytes_in_use, 0);
+}
+
+#[test]
+fn the_witness_is_sorted_once_and_the_quotient_once() {
+    let mut options = Options::from(any_gpu());
+    options.trace = true;
+    let (engine, fixture) = (emulated(options).0, Fixture::new("bn128-tiny"));
+    let key = fixture.key(&engine);
+    engine.trace().unwrap();
+    key.prove(&fixture.witness()).unwrap();
+    let trace = engine.trace().unwrap();
+    let count = |label| trace.matches(&format!("\"cat\":\"{label}\"")).count();
+    assert_eq!((count("digits"), count("accumulate")), (2, 5));
+}
+
+#[test]
+fn no_wire_stays_in_device_or_pinned_memory() {
+    use ark_ff::{BigInteger, PrimeField};
+
+    let ((engine, emulator), fixture) = (emulated(any_gpu()), Fixture::new("bn128-chain"));
+    let file = fixture.bytes("witness.wtns");
+    let plain = &file[file.len() - 32..];
+    let montgomery = ark_bn254::Fr::from_le_bytes_mod_order(plain).0.to_bytes_le();
+    let key = fixture.key(&engine);
+    key.prove(&fixture.witness()).unwrap();
+    engine.trace().unwrap();
+    assert!(!emulator.contains(plain) && !emulator.contains(&montgomery));
+}
+
+#[test]
+fn a_passing_fault_costs_a_retry_and_not_the_proof() {
+    let (key, witness, emulator) = warm(any_gpu());
+    emulator.inject(Fault::new(Effect::Corrupt, Call::Upload, 1));
+    let proved = key.prove(&witness).unwrap();
+    assert_eq!((proved.device.id(), proved.retried), ("emulator:0", true));
+}
+
+#[test]
+fn a_key_damaged_on_the_device_is_uploaded_afresh() {
+    let ((engine, emulator), fixture) = (emulated(any_gpu()), Fixture::new("bn128-tiny"));
+    drop(fixture.key(&engine));
+    let before = emulator.counters(0).uploads;
+    drop(fixture.key(&engine));
+    // The last upload of a key is its H bases.
+    emulator.inject(Fault::new(
+        Effect::Corrupt,
+        Call::Upload,
+        emulator.counters(0).uploads - before,
+    ));
+    let key = fixture.key(&engine);
+    let retries = [(); 2].map(|()| key.prove(&fixture.witness()).unwrap().retried);
+    assert_eq!(retries, [true, false]);
+}
+
+#[test]
+fn a_lasting_fault_is_the_devices_and_never_the_witnesss() {
+    let faults = [
+        Fault::new(Effect::Corrupt, Call::Download, 1).onwards(),
+        Fault::new(Effect::Fail, Call::Launch, 9).onwards(),
+        Fault::new(Effect::Poison, Call::Launch, 9),
+        Fault::new(Effect::Hang, Call::Launch, 9),
+    ];
+    for (index, fault) in faults.into_iter().enumerate() {
+        let (key, witness, emulator) = warm(any_gpu());
+        emulator.inject(fault);
+        let error = key.prove(&witness).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Failure, "{error}");
+        assert_eq!(matches!(error, Error::Poisoned(_)), index >= 2, "{error}");
+
+        let (key, witness, emulator) = warm(DeviceChoice::Auto);
+        emulator.inject(fault);
+        assert_eq!(key.prove(&witness).unwrap().device.id(), "cpu", "{fault:?}");
+    }
+}
+
+#[test]
+fn the_device_serves_on_after_any_one_failed_command() {
+    let (key, witness, emulator) = warm(any_gpu());
+    for call in [Call::Launch, Call::Fill, Call::Upload, Call::Download] {
+        for nth in (1..).step_by(5) {
+            let struck = emulator.counters(0).faults;
+            emulator.inject(Fault::new(Effect::Fail, call, nth));
+            let outcome = key.prove(&witness);
+            emulator.clear_faults();
+            if emulator.counters(0).faults == struck {
+                assert!(outcome.is_ok() && nth > 1);
+                break;
+            }
+            assert!(
+                matches!(outcome, Ok(_) | Err(Error::Device(_))),
+                "{call:?} {nth}: {outcome:?}"
+            );
+            assert!(!key.prove(&witness).unwrap().retried, "{call:?} {nth}");
+        }
+    }
+}
+
+#[test]
+fn too_small_a_budget_is_an_error_or_under_auto_the_cpu() {
+    let fixture = Fixture::new("bn128-chain");
+    let prove = |device| {
+        let mut options = Options::from(device);
+        options.gpu_memory = Some(1 << 20);
+        PreparedKey::load(&emulated(options).0, fixture.source("circuit.zkey"))?
+            .prove(&fixture.witness())
+    };
+    let error = prove(any_gpu()).unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Failure && error.to_string().contains("out of GPU memory"),
+        "{error}"
+    );
+    assert_eq!(prove(DeviceChoice::Auto).unwrap().device.id(), "cpu");
+}
+
+#[test]
+fn auto_starts_no_gpu_for_one_small_proof() {
+    let ((engine, emulator), fixture) = (emulated(DeviceChoice::Auto), Fixture::new("bn128-tiny"));
+    let proved =
+        groth16::prove(&engine, fixture.source("circuit.zkey"), &fixture.witness()).unwrap();
+    assert_eq!((proved.device.id(), emulator.counters(0).calls), ("cpu", 0));
+    assert_eq!(fixture.key(&engine).device().id(), "emulator:0");
+}

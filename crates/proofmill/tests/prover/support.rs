@@ -1,0 +1,70 @@
+//! Fixtures and engines.
+
+use std::{env, fs, path::PathBuf, time::Duration};
+
+use proofmill::{
+    DeviceChoice, Engine, Options, Source,
+    groth16::{PreparedKey, VerifyingKey, Witness},
+};
+use proofmill_driver::{Emulator, EmulatorOptions};
+
+pub const GROTH16_FIXTURES: [&str; 6] = [
+    "bn128-tiny",
+    "bn128-nopublic",
+    "bn128-bits",
+    "bn128-chain",
+    "bls12381-tiny",
+    "bls12381-chain",
+];
+
+/// A folder of snarkjs's files for one circuit.
+pub struct Fixture(PathBuf);
+
+impl Fixture {
+    /// The package's folder is read at run time, so that a built test runs on another machine.
+    pub fn new(name: &str) -> Self {
+        let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
+        Self(package.join(format!("../../tests/fixtures/circom/groth16-{name}")))
+    }
+
+    pub fn source(&self, file: &str) -> Source<'static> {
+        Source::open(self.0.join(file)).unwrap()
+    }
+
+    pub fn bytes(&self, file: &str) -> Vec<u8> {
+        fs::read(self.0.join(file)).unwrap()
+    }
+
+    pub fn key(&self, engine: &Engine) -> PreparedKey {
+        PreparedKey::load(engine, self.source("circuit.zkey")).unwrap()
+    }
+
+    pub fn witness(&self) -> Witness {
+        Witness::read(self.source("witness.wtns")).unwrap()
+    }
+
+    /// The witness with the lowest bit of its last wire changed.
+    pub fn unsatisfying_witness(&self) -> Witness {
+        let mut bytes = self.bytes("witness.wtns");
+        let last_wire = bytes.len() - 32;
+        bytes[last_wire] ^= 1;
+        Witness::read(Source::from_bytes("changed.wtns", bytes)).unwrap()
+    }
+
+    /// The one that snarkjs exported.
+    pub fn verifying_key(&self) -> VerifyingKey {
+        VerifyingKey::from_json(self.source("verification_key.json")).unwrap()
+    }
+}
+
+/// An engine whose GPU is a new emulator.
+pub fn emulated(options: impl Into<Options>) -> (Engine, Emulator) {
+    let emulator = Emulator::new(EmulatorOptions::default());
+    let mut options = options.into();
+    options.hang_deadline = Duration::from_secs(2);
+    (Engine::emulated(options, emulator.clone()), emulator)
+}
+
+pub fn any_gpu() -> DeviceChoice {
+    DeviceChoice::Gpu(Vec::new())
+}
