@@ -31,7 +31,9 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let sizes = env::args().skip(1).map(|size| size.parse().map_err(|_| format!("{size:?} is no logarithm; try `20 22`")));
+    let sizes = env::args()
+        .skip(1)
+        .map(|size| size.parse().map_err(|_| format!("{size:?} is no logarithm; try `20 22`")));
     let sizes: Vec<u32> = sizes.collect::<std::result::Result<_, _>>()?;
     let sizes = if sizes.is_empty() { vec![20, 22, 24] } else { sizes };
     // sppark uses the first GPU.
@@ -40,7 +42,11 @@ fn run() -> Result<()> {
     println!("| Work | Size | proofmill | sppark | Speed-up |\n|---|---|--:|--:|--:|");
     for &log_n in &sizes {
         curve::<ark_bn254::g1::Config, ark_bn254::g2::Config>(&engine, CurveId::Bn254, log_n)?;
-        curve::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(&engine, CurveId::Bls12_381, log_n)?;
+        curve::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(
+            &engine,
+            CurveId::Bls12_381,
+            log_n,
+        )?;
     }
     Ok(())
 }
@@ -52,7 +58,10 @@ where
 {
     let row = |work: &str, (ours, theirs): (Duration, Duration)| {
         let (ours_ms, theirs_ms) = (ours.as_secs_f64() * 1e3, theirs.as_secs_f64() * 1e3);
-        println!("| {curve} {work} | 2^{log_n} | {ours_ms:.3} | {theirs_ms:.3} | {:.2}× |", theirs_ms / ours_ms);
+        println!(
+            "| {curve} {work} | 2^{log_n} | {ours_ms:.3} | {theirs_ms:.3} | {:.2}× |",
+            theirs_ms / ours_ms
+        );
         theirs
     };
     let ntt = row("NTT", ntt::<G1::ScalarField>(engine, log_n)?);
@@ -60,7 +69,8 @@ where
     if log_n <= LARGEST_WITH_G2 {
         let g2 = row("G2 MSM", msm::<G2>(engine, log_n)?);
         // sppark is no prover, so it is charged only for a proof's MSMs and transforms.
-        let proof = bench::groth16(engine, Circuit::new(engine, curve, log_n, Shape::Dense)?, RUNS)?;
+        let proof =
+            bench::groth16(engine, Circuit::new(engine, curve, log_n, Shape::Dense)?, RUNS)?;
         row("Groth16, dense", (proof.median, 4 * g1 + g2 + 6 * ntt));
     }
     Ok(())
@@ -71,7 +81,9 @@ fn msm<G: Group + SpparkGroup>(engine: &Engine, log_n: u32) -> Result<(Duration,
     let case = MsmCase::<G>::new(engine, log_n, Shape::Dense)?;
     let ours = case.time(engine, RUNS)?.median;
     let mut peer = Msm::new(&case.bases, &case.scalars)?;
-    let run = || if peer.run()? == case.expected { Ok(()) } else { Err("sppark's sum is wrong".to_owned()) };
+    let run = || {
+        if peer.run()? == case.expected { Ok(()) } else { Err("sppark's sum is wrong".to_owned()) }
+    };
     Ok((ours, median_of(RUNS, run)?))
 }
 

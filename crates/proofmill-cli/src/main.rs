@@ -52,12 +52,14 @@ fn run(Arguments { command, settings }: &Arguments, console: &Console) -> Result
 
     let context = Context { engine: Engine::new(settings.options()), settings, console };
     let mut report = command.run(&context)?;
-    if report.failure.is_none() {
-        if trace.is_some() {
-            report = report.file_of(context.engine.trace()?);
-        }
-        outputs.write_with(|index, out| report.files[index](out))?;
+    let result = if *json { format!("{:#}\n", report.json) } else { report.text.clone() };
+    if let Some(failure) = report.failure {
+        console.print(&result)?;
+        return Err(failure);
     }
-    console.print(&if *json { format!("{:#}\n", report.json) } else { report.text })?;
-    report.failure.map_or(Ok(()), Err)
+    if trace.is_some() {
+        report = report.file_of(context.engine.trace()?);
+    }
+    let written = outputs.write_provisionally(|index, out| report.files[index](out))?;
+    console.print(&result).map(|()| written.keep())
 }

@@ -10,6 +10,6 @@ mod queue;
 mod timeline;
 
 pub use error::{Error, Result};
-pub use memory::{Buffer, MemoryUse, Region, STAGING_BYTES, Secrecy};
+pub use memory::{Buffer, MemoryUse, Region, STAGING_BYTES, Secrecy, write_uncached};
 pub use queue::{Download, Launch, Queue, QueueOptions};
 pub use timeline::{Profiling, Span, Timeline};

@@ -11,7 +11,10 @@ use proofmill::{
     CurveId, Engine, Error, Result,
     bench::{self, Circuit, Timing},
 };
-use proofmill_formats::{Error as FileError, ErrorKind, output::Outputs};
+use proofmill_formats::{
+    Error as FileError, ErrorKind,
+    output::{Outputs, Written},
+};
 use serde_json::{Map, json};
 
 use super::Context;
@@ -95,7 +98,7 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1e3
 }
 
-fn save(circuit: &Circuit, folder: &Path) -> Result<()> {
+fn save(circuit: &Circuit, folder: &Path) -> Result<Written> {
     let cannot_create = |error| {
         FileError::new(
             ErrorKind::Io,
@@ -106,7 +109,7 @@ fn save(circuit: &Circuit, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(cannot_create)?;
     let paths =
         ["circuit.zkey", "witness.wtns", "verification_key.json"].map(|name| folder.join(name));
-    Ok(Outputs::prepare(&paths, &[])?.write_with(|index, out| match index {
+    Ok(Outputs::prepare(&paths, &[])?.write_provisionally(|index, out| match index {
         0 => circuit.key.write(out),
         1 => circuit.write_witness(out),
         _ => std::io::Write::write_all(out, circuit.key.verifying_key().to_json().as_bytes()),
@@ -139,8 +142,10 @@ impl Command {
             Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
             Self::Groth16 { shape, write, .. } => {
                 let circuit = Circuit::new(engine, curve, log_n, (*shape).into())?;
-                write.iter().try_for_each(|folder| save(&circuit, folder))?;
-                bench::groth16(engine, circuit, runs)
+                let saved = write.as_ref().map(|folder| save(&circuit, folder)).transpose()?;
+                let timing = bench::groth16(engine, circuit, runs)?;
+                saved.into_iter().for_each(Written::keep);
+                Ok(timing)
             }
         }
     }

@@ -58,3 +58,13 @@ fn a_reader_that_has_gone_is_no_failure_but_a_full_disk_is() {
     assert_eq!(failed.status.code(), Some(3));
     assert_says(&String::from_utf8_lossy(&failed.stderr), &["standard output"]);
 }
+
+#[test]
+fn a_result_that_cannot_be_printed_replaces_no_file() {
+    let folder = Folder::of(TINY);
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    let failed =
+        folder.proofmill(&format!("{PROVE} --json")).command.stdout(full).output().unwrap();
+    assert_eq!(failed.status.code(), Some(3));
+    assert_eq!(folder.read("proof.json"), fixture_file(TINY, "proof.json"));
+}

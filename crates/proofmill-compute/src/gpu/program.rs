@@ -90,7 +90,7 @@ impl Program {
     /// The distinct modules of these programs, for compiling ahead of time.
     pub fn sources(programs: &[Self]) -> Result<Vec<ModuleSource>> {
         distinct_modules(programs)
-            .map(|module| Ok((module.constants)()?.module(module.unit, &[])))
+            .map(|module| Ok((module.constants)()?.module(module.unit)))
             .collect()
     }
 }
@@ -126,10 +126,7 @@ impl Gpu {
         if let Some(kernels) = &*loaded {
             return Ok(kernels.clone());
         }
-        let kernels = self
-            .queue
-            .device()
-            .load(&(module.constants)()?.module(module.unit, &self.tuning.defines))?;
+        let kernels = self.queue.device().load(&(module.constants)()?.module(module.unit))?;
         Ok(loaded.insert(kernels).clone())
     }
 
@@ -152,10 +149,7 @@ impl Gpu {
     }
 
     pub(super) fn test_programs(&self, programs: &[Program]) -> Result<()> {
-        let on_trial = Self {
-            on_trial: true,
-            ..self.tuned(Tuning { defines: self.tuning.defines.clone(), ..Tuning::default() })
-        };
+        let on_trial = Self { on_trial: true, ..self.tuned(Tuning::default()) };
         for program in programs {
             let key = (program.name, program.owner);
             if !(program.passes)(&on_trial)? {

@@ -178,24 +178,14 @@ impl Constants {
         Ok(Self { name: format!("-{}bit", F::MODULUS_BIT_SIZE), defines, inline_products })
     }
 
-    pub(super) fn module(&self, unit: Unit, extra: &[(String, String)]) -> ModuleSource {
+    pub(super) fn module(&self, unit: Unit) -> ModuleSource {
         let shared = SHARED_CONSTANTS.iter().map(|&(name, value)| (name, format!("{value}U")));
         // Setup is rare, so its kernels are compiled quickly rather than well.
         let inline = self.inline_products && unit != Unit::Multiples;
         let inline = ("FIELD_INLINE_PRODUCTS", inline.to_string());
         let mut text = String::new();
-        for (name, mut value) in shared.chain(self.defines.iter().cloned()).chain([inline]) {
-            for (n, v) in extra {
-                if *n == format!("{}.{name}", unit.name()) {
-                    value = v.clone();
-                }
-            }
+        for (name, value) in shared.chain(self.defines.iter().cloned()).chain([inline]) {
             writeln!(text, "#define {name} {value}").expect("a string takes any text");
-        }
-        for (n, v) in extra {
-            if let Some(n) = n.strip_prefix("X.") {
-                text += &format!("#define {n} {v}\n");
-            }
         }
         text += &format!("#include \"{}.cu\"\n", unit.name());
         let (name, kernels) = (unit.name() + &self.name, unit.kernels().to_vec());

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use proofmill_runtime::{Buffer, Region, STAGING_BYTES};
+use proofmill_runtime::{Buffer, Region, STAGING_BYTES, write_uncached};
 use rayon::prelude::*;
 
 use super::Gpu;
@@ -11,8 +11,8 @@ use crate::{Error, Packed, Result, Scalar, Secrecy, Vector, handles::Slot};
 /// Kernels number elements with 32 bits, and a grid may overshoot its count by a block.
 const MOST_ELEMENTS: usize = 1 << 31;
 
-/// One core copies far slower than the bus, so a piece is packed by many, this much at a time.
-const PACKING_BYTES: usize = 128 << 10;
+/// One core copies far slower than the bus, so a piece is packed by many, this many elements each.
+const SHARE: usize = 4096;
 
 /// How many pieces of a copy are handled at once. With only one, the packing threads would fall
 /// asleep during each piece's driver calls, and waking them takes as long as packing.
@@ -95,10 +95,8 @@ impl Gpu {
         assert_eq!(to.bytes(), items.len() * T::BYTES);
         in_pieces::<T, _>(to, items.chunks(piece_len::<T>()), |to, items| {
             self.queue.upload(to, |bytes| {
-                let pairs = bytes.par_chunks_exact_mut(T::BYTES).zip(items);
-                pairs
-                    .with_min_len(PACKING_BYTES / T::BYTES)
-                    .for_each(|(bytes, item)| item.pack(bytes));
+                let shares = bytes.par_chunks_mut(SHARE * T::BYTES).zip(items.par_chunks(SHARE));
+                shares.for_each(|(bytes, items)| write_uncached(bytes, items, T::BYTES, T::pack));
             })
         })
     }
@@ -121,9 +119,7 @@ impl Gpu {
         in_pieces::<T, _>(from, items.chunks_mut(piece_len::<T>()), |from, items| {
             self.queue.download(from)?.wait(|bytes| {
                 let pairs = bytes.par_chunks_exact(T::BYTES).zip(items);
-                pairs
-                    .with_min_len(PACKING_BYTES / T::BYTES)
-                    .for_each(|(bytes, item)| *item = T::unpack(bytes));
+                pairs.with_min_len(SHARE).for_each(|(bytes, item)| *item = T::unpack(bytes));
             })
         })
     }

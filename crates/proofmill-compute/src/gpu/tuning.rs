@@ -16,8 +16,6 @@ pub struct Tuning {
     /// How many times one launch of bucket accumulation fills the GPU. More even out the blocks'
     /// finishing times, and each costs a spill for every thread.
     pub accumulate_waves: u32,
-    #[doc(hidden)]
-    pub defines: Vec<(String, String)>,
 }
 
 impl Default for Tuning {
@@ -28,7 +26,6 @@ impl Default for Tuning {
             most_slice_scalars: 1 << 21,
             window_bits: None,
             accumulate_waves: 4,
-            defines: Vec::new(),
         }
     }
 }

@@ -64,8 +64,16 @@ impl Outputs {
     /// After a failure every file is as it was, and no temporary file is left.
     pub fn write_with(
         self,
-        mut produce: impl FnMut(usize, &mut BufWriter<&File>) -> io::Result<()>,
+        produce: impl FnMut(usize, &mut BufWriter<&File>) -> io::Result<()>,
     ) -> Result<()> {
+        self.write_provisionally(produce).map(Written::keep)
+    }
+
+    /// Like [`write_with`](Self::write_with), for a caller with more to do that may yet fail.
+    pub fn write_provisionally(
+        self,
+        mut produce: impl FnMut(usize, &mut BufWriter<&File>) -> io::Result<()>,
+    ) -> Result<Written> {
         let mut fill = |index, file: &File| {
             let mut out = BufWriter::new(file);
             produce(index, &mut out)?;
@@ -93,7 +101,17 @@ impl Outputs {
             let written = stream.open().and_then(|file| fill(index, &file));
             written.map_err(|cause| destination.failure(&cause))?;
         }
-        installed.into_iter().for_each(replace::Installed::keep);
-        Ok(())
+        Ok(Written(installed))
+    }
+}
+
+/// Whole files under their final names. Dropping this puts the old ones back.
+#[must_use]
+pub struct Written(Vec<replace::Installed>);
+
+impl Written {
+    /// Lets go of the old files.
+    pub fn keep(self) {
+        self.0.into_iter().for_each(replace::Installed::keep);
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, TempPath};
 
@@ -31,39 +31,39 @@ impl<'p> Staged<'p> {
         Ok(Self { path, temporary: temporary.into_temp_path() })
     }
 
-    pub(super) fn install(self) -> io::Result<Installed<'p>> {
+    pub(super) fn install(self) -> io::Result<Installed> {
         let previous = unless_absent(back_up(self.path))?;
         self.temporary.persist(self.path)?;
-        Ok(Installed { path: self.path, previous, kept: false })
+        Ok(Installed { path: self.path.into(), previous, kept: false })
     }
 }
 
 /// New contents in their place. Dropping it restores what was there before.
-pub(super) struct Installed<'p> {
-    path: &'p Path,
+pub(super) struct Installed {
+    path: PathBuf,
     previous: Option<TempPath>,
     kept: bool,
 }
 
-impl Installed<'_> {
+impl Installed {
     pub(super) fn keep(mut self) {
         self.kept = true;
         self.previous = None;
         // The file is whole either way, and not every file system can sync a folder.
-        let _ = File::open(folder(self.path)).and_then(|folder| folder.sync_all());
+        let _ = File::open(folder(&self.path)).and_then(|folder| folder.sync_all());
     }
 }
 
-impl Drop for Installed<'_> {
+impl Drop for Installed {
     fn drop(&mut self) {
         // The failure that led here is the one to report, so further ones are passed over.
         if let Some(previous) = self.previous.take() {
-            if let Err(mut failed) = previous.persist(self.path) {
+            if let Err(mut failed) = previous.persist(&self.path) {
                 // It is now the only copy of the old contents.
                 failed.path.disable_cleanup(true);
             }
         } else if !self.kept {
-            let _ = fs::remove_file(self.path);
+            let _ = fs::remove_file(&self.path);
         }
     }
 }

@@ -96,9 +96,10 @@ impl<F: Scalar> NttCase<F> {
         let timing = measure(engine, place, runs, || {
             transforms += 1;
             backend.ntt(&forward, &vector)?;
-            Ok(if let Place::Gpu(gpu, _) = place {
-                gpu.queue().synchronize()?
-            })
+            if let Place::Gpu(gpu, _) = place {
+                gpu.queue().synchronize()?;
+            }
+            Ok(())
         })?;
         let inverse = backend.transform(self.domain, Direction::Inverse)?;
         (0..transforms).try_for_each(|_| backend.ntt(&inverse, &vector))?;
