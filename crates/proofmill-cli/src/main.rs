@@ -58,7 +58,7 @@ fn run(Arguments { command, settings }: &Arguments, console: &Console) -> Result
         return Err(failure);
     }
     if trace.is_some() {
-        report = report.file_of(context.engine.trace()?);
+        report = report.file_of(context.engine.trace());
     }
     let written = outputs.write_provisionally(|index, out| report.files[index](out))?;
     console.print(&result).map(|()| written.keep())

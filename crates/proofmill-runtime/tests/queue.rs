@@ -217,3 +217,20 @@ fn sticky_errors_and_hangs_end_in_an_error() {
         assert!(rig.queue.allocate("later", 1, Secrecy::Public).unwrap_err().is_poisoned());
     }
 }
+
+#[test]
+fn threads_that_fit_the_budget_together_never_run_out() {
+    let rig = Rig::new(8, Some(1 << 20));
+    thread::scope(|scope| {
+        for thread in 0..4 {
+            let queue = &rig.queue;
+            scope.spawn(move || {
+                for turn in 0..200 {
+                    let bytes = (128 + 8 * ((thread + turn) % 16)) << 10;
+                    let buffer = queue.allocate("b", bytes, Secrecy::Secret).unwrap();
+                    queue.fill(buffer.all(), 1).unwrap();
+                }
+            });
+        }
+    });
+}

@@ -72,6 +72,10 @@ impl Error {
         matches!(self, Self::WrongResult(_) | Self::Poisoned(_) | Self::Device(_))
     }
 
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::Device(ComputeError::Runtime(RuntimeError::OutOfMemory { .. })))
+    }
+
     pub(crate) fn is_failed_command(&self) -> bool {
         matches!(self, Self::Device(ComputeError::Runtime(RuntimeError::Command { .. })))
     }

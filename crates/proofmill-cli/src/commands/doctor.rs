@@ -3,8 +3,8 @@
 use std::{fmt::Display, sync::Arc, time::Instant};
 
 use proofmill::{
-    CurveId, DeviceChoice, Engine, Error, Options, Result,
-    bench::{Circuit, Shape},
+    CurveId, DeviceChoice, Engine, Options, Result,
+    bench::{Circuit, Shape, prove_cleanly},
 };
 use proofmill_driver::{Compiler, Cuda, Error as DriverError};
 use serde_json::json;
@@ -75,10 +75,7 @@ fn small_proof(options: Options) -> Result<String> {
         Circuit::new(&Engine::new(DeviceChoice::Cpu), CurveId::Bn254, LOG_ROWS, Shape::Dense)?;
     let key = circuit.key.prepare(&Engine::new(options))?;
     let started = Instant::now();
-    let proved = key.prove(&circuit.witness)?;
-    if proved.retried {
-        return Err(Error::WrongResult(proved.device.to_string()));
-    }
+    prove_cleanly(&key, &circuit.witness)?;
     Ok(format!("a proof of 2^{LOG_ROWS} rows verified in {:.0?}", started.elapsed()))
 }
 

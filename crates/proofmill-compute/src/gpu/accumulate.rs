@@ -152,7 +152,9 @@ impl Gpu {
 
     fn merge<G: Group>(&self, state: &BucketState, mut count: usize) -> Result<()> {
         let grid = |name| self.grid("merge", &Program::msm::<G>(), name, REDUCE_THREADS);
-        let resident = self.wave(&grid("merge_as_tree")?)? * REDUCE_THREADS;
+        // A known-answer test is small, and has to reach both kernels.
+        let wave = if self.on_trial { 1 } else { self.wave(&grid("merge_as_tree")?)? };
+        let resident = wave * REDUCE_THREADS;
         let [mut from, mut to] = state.spills.each_ref();
         // A level's first thread or block never spills, so one of them finishes the job.
         while count > 1 {

@@ -7,13 +7,19 @@ use ark_ec::{
     short_weierstrass::{Affine, Projective},
 };
 
-use super::Gpu;
+use super::{Gpu, Tuning, source::NTT_LOG_TILE};
 use crate::{
     Backend, BaseList, Cpu, Direction, Domain, Group, Order, Pointwise, Result, Scalar, Scalars,
     Secrecy, SparseMatrix, Vector,
 };
 
 const LEN: usize = 64;
+const LOG_TWO_PASSES: u32 = NTT_LOG_TILE as u32 + 1;
+
+/// Slices so short that even these jobs have several.
+pub(super) fn tuning() -> Tuning {
+    Tuning { slice_products: 16, ..Tuning::default() }
+}
 
 /// Full-width scalars, with 0, 1 and −1 among them and a run of equal ones that fills a bucket.
 fn sample<F: Scalar>(backend: &impl Backend, len: usize) -> Result<Vector<F>> {
@@ -44,12 +50,13 @@ fn scalar_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
     )?;
     backend.pointwise(&a, Pointwise::ProductMinus(&a, &b, &c))?;
 
-    let domain = Domain::new(F::TWO_ADICITY.min(LEN.ilog2()), F::GENERATOR)?;
-    let head = a.part(0..domain.size())?;
-    backend.ntt(&backend.transform(domain, Direction::Inverse)?, &head)?;
-    backend.ntt(&backend.transform(domain.coset(F::GENERATOR)?, Direction::Forward)?, &head)?;
     backend.bit_reverse(&a)?;
-    backend.read(&a)
+
+    let domain = Domain::new(F::TWO_ADICITY.min(LOG_TWO_PASSES), F::GENERATOR)?;
+    let values = sample(backend, domain.size())?;
+    backend.ntt(&backend.transform(domain, Direction::Inverse)?, &values)?;
+    backend.ntt(&backend.transform(domain.coset(F::GENERATOR)?, Direction::Forward)?, &values)?;
+    Ok([backend.read(&a)?, backend.read(&values)?].concat())
 }
 
 pub(super) fn scalars<F: Scalar>(gpu: &Gpu) -> Result<bool> {

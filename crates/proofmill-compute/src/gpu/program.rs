@@ -10,7 +10,7 @@ use std::{
 use proofmill_driver::{Kernel, ModuleSource};
 
 use super::{
-    Gpu, Tuning, known_answers,
+    Gpu, known_answers,
     source::{Constants, Unit},
 };
 use crate::{Error, Group, Result, Scalar};
@@ -149,7 +149,7 @@ impl Gpu {
     }
 
     pub(super) fn test_programs(&self, programs: &[Program]) -> Result<()> {
-        let on_trial = Self { on_trial: true, ..self.tuned(Tuning::default()) };
+        let on_trial = Self { on_trial: true, ..self.tuned(known_answers::tuning()) };
         for program in programs {
             let key = (program.name, program.owner);
             if !(program.passes)(&on_trial)? {

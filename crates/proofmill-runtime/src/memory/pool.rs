@@ -72,15 +72,10 @@ impl Pool {
         self.idle.entry(size).or_default().push(id);
     }
 
-    /// Withdraws the idle blocks from reuse. They count as reserved until they are forgotten.
-    pub(crate) fn withdraw_idle(&mut self) -> Vec<BlockId> {
-        self.idle.drain().flat_map(|(_, ids)| ids).collect()
-    }
-
-    /// Gives up a withdrawn block, for the caller to free.
-    pub(crate) fn forget(&mut self, id: BlockId) -> DevicePtr {
-        let (ptr, size) = self.blocks.remove(&id).expect("a block is forgotten once");
-        self.usage.reserved -= size;
-        ptr
+    /// Gives up the idle blocks, for the caller to free.
+    pub(crate) fn take_idle(&mut self) -> Vec<(BlockId, DevicePtr)> {
+        self.usage.reserved = self.usage.in_use;
+        let ids = self.idle.drain().flat_map(|(_, ids)| ids);
+        ids.map(|id| (id, self.blocks.remove(&id).expect("an idle block exists").0)).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! Making and releasing buffers.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 
 use proofmill_driver::DevicePtr;
 
-use super::{Queue, Shared, command::Command};
+use super::{Queue, Shared, command::Command, state::State};
 use crate::{
     Buffer, Error, MemoryUse, Result, Secrecy,
     memory::{BlockId, size_class},
@@ -20,11 +20,13 @@ impl Queue {
     ) -> Result<Buffer> {
         let name = name.into();
         let size = size_class(bytes);
-        let mut found = self.0.find_block(size)?;
+        let mut state = self.0.lock();
+        let mut found = self.0.find_block(&mut state, size)?;
         if found.is_none() {
-            self.trim()?;
-            found = self.0.find_block(size)?;
+            state = self.0.trim(state)?;
+            found = self.0.find_block(&mut state, size)?;
         }
+        drop(state);
         let Some((block, ptr)) = found else {
             let MemoryUse { in_use, reserved, budget, .. } = self.memory_use();
             let available = budget.min(reserved + self.device().memory()?.free_bytes);
@@ -38,9 +40,9 @@ impl Queue {
         self.0.lock().pool.usage
     }
 
-    /// Gives idle blocks back to the driver, waiting for the commands that last used them.
+    /// Gives idle blocks back to the driver, once every command has finished.
     pub fn trim(&self) -> Result<()> {
-        self.0.trim()
+        self.0.trim(self.0.lock()).map(drop)
     }
 
     pub(crate) fn release(&self, buffer: &Buffer) {
@@ -68,8 +70,7 @@ impl Queue {
 
 impl Shared {
     /// An idle or a new block of this size, if the budget and the device allow.
-    fn find_block(&self, size: usize) -> Result<Option<(BlockId, DevicePtr)>> {
-        let mut state = self.lock();
+    fn find_block(&self, state: &mut State, size: usize) -> Result<Option<(BlockId, DevicePtr)>> {
         state.check()?;
         if let Some(found) = state.pool.reuse(size) {
             return Ok(Some(found));
@@ -84,23 +85,18 @@ impl Shared {
         }
     }
 
-    pub(super) fn trim(&self) -> Result<()> {
-        let mut state = self.lock();
-        let blocks = state.pool.withdraw_idle();
-        if blocks.is_empty() {
-            return state.check();
+    pub(super) fn trim<'a>(&self, state: MutexGuard<'a, State>) -> Result<MutexGuard<'a, State>> {
+        if state.pool.usage.reserved == state.pool.usage.in_use {
+            return state.check().map(|()| state);
         }
-        drop(state);
         // The driver's free waits for the whole device with no deadline, so wait here first.
-        self.synchronize()?;
-        let mut state = self.lock();
+        let mut state = self.drain(state)?;
         let mut outcome = Ok(());
-        for block in blocks {
+        for (block, ptr) in state.pool.take_idle() {
             state.hazards.forget(block);
-            let ptr = state.pool.forget(block);
-            // SAFETY: the block was released, so every command on it was submitted before the wait.
+            // SAFETY: no buffer holds the block, and no command is unfinished.
             outcome = outcome.and(unsafe { self.device.free(ptr) });
         }
-        Ok(outcome?)
+        Ok(outcome.map(|()| state)?)
     }
 }

@@ -8,11 +8,11 @@ mod hazards;
 mod state;
 mod streams;
 mod transfer;
+mod wait;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 pub use command::Launch;
@@ -21,17 +21,13 @@ pub(crate) use streams::Ticket;
 pub use transfer::Download;
 
 use self::{command::Command, state::State, streams::Streams};
-use crate::{Buffer, Error, Profiling, Region, Result, Timeline, memory::Pool};
+use crate::{Buffer, Profiling, Region, Result, Timeline, memory::Pool};
 
 /// A batch is submitted when it has this many commands.
 const BATCH_COMMANDS: usize = 32;
 /// Recording waits while this many commands are in flight. The driver's own queue holds about a
 /// thousand, and beyond that its calls block with no deadline.
 const MOST_IN_FLIGHT: usize = 448;
-
-/// A wait first yields, since a sleep overshoots by more than a short kernel takes.
-const YIELD_FOR: Duration = Duration::from_millis(2);
-const NAP: Duration = Duration::from_micros(20);
 
 /// How a [`Queue`] is set up.
 #[derive(Clone, Debug)]
@@ -124,11 +120,7 @@ impl Queue {
 
     /// Waits for every command, returns the timeline so far, and starts another in this mode.
     pub fn profile(&self, profiling: Profiling) -> Result<Timeline> {
-        let mut state = self.0.wait_until(|state| {
-            state.flush();
-            state.streams.in_flight() == 0
-        })?;
-        Ok(state.streams.restart_timeline(profiling)?)
+        Ok(self.0.drain(self.0.lock())?.streams.restart_timeline(profiling)?)
     }
 
     fn assert_owns(&self, buffer: &Buffer) {
@@ -151,69 +143,13 @@ impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    fn synchronize(&self) -> Result<()> {
-        let mut state = self.lock();
-        state.flush();
-        let tails = state.streams.tails();
-        drop(state);
-        self.wait_for(&tails)
-    }
-
-    fn wait_for(&self, tickets: &[Ticket]) -> Result<()> {
-        self.wait_until(|state| tickets.iter().all(|&ticket| state.streams.is_finished(ticket)))
-            .map(drop)
-    }
-
-    /// Polls the device until `ready` holds, letting go of the lock between polls. A thread that
-    /// has to wait spends the time clearing the secrets that finished uploads left behind.
-    fn wait_until(
-        &self,
-        mut ready: impl FnMut(&mut State) -> bool,
-    ) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.lock();
-        state.check()?;
-        if ready(&mut state) {
-            return Ok(state);
-        }
-        let mut progress = (state.streams.total_finished(), Instant::now());
-        loop {
-            state.poll()?;
-            if ready(&mut state) {
-                return Ok(state);
-            }
-            if state.streams.total_finished() != progress.0 {
-                progress = (state.streams.total_finished(), Instant::now());
-            }
-            let idle = progress.1.elapsed();
-            if idle > self.hang_deadline {
-                let hung = Error::Hung(self.hang_deadline);
-                self.device.poison(&hung.to_string());
-                return Err(state.give_up(hung));
-            }
-            let State { staging, streams, .. } = &mut *state;
-            let used =
-                staging.take_secret(|_, copy| copy.is_none_or(|copy| streams.is_finished(copy)));
-            drop(state);
-            match used {
-                Some((mut pinned, _)) => {
-                    // SAFETY: its last copy has finished.
-                    unsafe { pinned.scrub() };
-                    self.lock().staging.park(pinned, None);
-                }
-                None if idle < YIELD_FOR => thread::yield_now(),
-                None => thread::sleep(NAP),
-            }
-            state = self.lock();
-        }
-    }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         // Buffers and downloads keep the queue alive, so every block is idle by now. A broken
         // queue leaks them: its device may still be writing, and a free could wait for ever.
-        if self.synchronize().is_ok() && self.trim().is_ok() {
+        if self.synchronize().is_ok() && self.trim(self.lock()).is_ok() {
             for pinned in self.lock().staging.drain() {
                 // SAFETY: every command has finished.
                 unsafe { pinned.free(&*self.device) };

@@ -28,8 +28,11 @@ impl Loan {
         let mut pinned = match turn {
             Turn::Allocate => Pinned::allocate(&*shared.device)?,
             Turn::Take(pinned, last_copy) => {
-                // If this fails the queue is broken, and leaking the block is what is safe.
-                shared.wait_for(last_copy.as_slice())?;
+                if let Err(error) = shared.wait_for(last_copy.as_slice()) {
+                    // Its secret is cleared when the buffer that it belongs to is released.
+                    shared.lock().staging.park(pinned, last_copy);
+                    return Err(error);
+                }
                 pinned
             }
         };

@@ -13,15 +13,11 @@ use proofmill_formats::{Matrix, r1cs::Constraints, wtns};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::{
-    Shape, Timing,
-    inputs::generate,
-    measure::{check, measure},
-};
+use super::{Shape, Timing, inputs::generate, measure::measure};
 use crate::{
     CurveId, Engine, Error, Result,
     curve::{Curve, with_curve},
-    groth16::{DevKey, Witness},
+    groth16::{DevKey, PreparedKey, Proved, Witness},
 };
 
 /// A valid key and a witness for a random circuit.
@@ -37,20 +33,17 @@ pub struct Circuit {
 }
 
 /// Row i has wire i + 2 and a random one, but for the first two rows, which have wires 0 and 1.
-fn side<F: PrimeField>(rows: usize, seed: u32) -> Matrix<F> {
+fn side<F: PrimeField>(rows: usize, seed: u32) -> Result<Matrix<F>> {
     let wires = rows as u32 + 2;
-    let mut columns = generate(2 * rows, seed, |rng| rng.gen_range(0..wires));
+    let mut columns = generate(2 * rows, seed, |rng| rng.gen_range(0..wires))?;
     columns
         .par_iter_mut()
         .step_by(2)
         .enumerate()
         .for_each(|(row, column)| *column = row as u32 + 2);
     (columns[1], columns[3]) = (0, 1);
-    Matrix {
-        row_starts: (0..=rows as u32).map(|row| 2 * row).collect(),
-        columns,
-        values: Shape::Dense.scalars(2 * rows, seed + 1),
-    }
+    let values = Shape::Dense.scalars(2 * rows, seed + 1)?;
+    Ok(Matrix { row_starts: (0..=rows as u32).map(|row| 2 * row).collect(), columns, values })
 }
 
 impl Circuit {
@@ -65,9 +58,9 @@ impl Circuit {
         }
         let wires = Domain::new(log_n, E::ScalarField::from(5u64))?.size();
         let rows = wires - 2;
-        let mut z = shape.scalars::<E::ScalarField>(wires, 5);
+        let mut z = shape.scalars::<E::ScalarField>(wires, 5)?;
         z[0] = E::ScalarField::ONE;
-        let (a, b) = (side(rows, 6), side(rows, 8));
+        let (a, b) = (side(rows, 6)?, side(rows, 8)?);
         // Each row's C side is the constant that its product happens to be.
         let dot = |matrix: &Matrix<E::ScalarField>, row| {
             matrix.row(row).map(|(wire, k)| k * z[wire as usize]).sum::<E::ScalarField>()
@@ -93,7 +86,17 @@ impl Circuit {
     }
 }
 
-/// Times warm proofs. Each must verify at the first try, on the device that holds the key.
+/// Proves a witness that is known to be good. Anything but a proof at the first try, on the device
+/// that holds the key, is that device's fault.
+pub fn prove_cleanly(key: &PreparedKey, witness: &Witness) -> Result<Proved> {
+    match key.prove(witness) {
+        Ok(proved) if !proved.retried && proved.device == key.device() => Ok(proved),
+        Ok(_) | Err(Error::Unsatisfied { .. }) => Err(Error::WrongResult(key.device().to_string())),
+        Err(error) => Err(error),
+    }
+}
+
+/// Times warm proofs.
 pub fn groth16(
     engine: &Engine,
     Circuit { key, witness, .. }: Circuit,
@@ -102,9 +105,8 @@ pub fn groth16(
     let key = key.prepare(engine)?;
     let mut verification = Duration::ZERO;
     let mut timing = measure(engine, key.place(), runs, || {
-        let proved = key.prove(&witness)?;
-        verification = proved.verification_time;
-        check(key.place(), !proved.retried && proved.device == key.device())
+        verification = prove_cleanly(&key, &witness)?.verification_time;
+        Ok(())
     })?;
     if timing.phases.is_empty() {
         timing.phases.push(("compute".into(), timing.median.saturating_sub(verification)));

@@ -2,7 +2,10 @@
 
 use ark_ff::PrimeField;
 use ark_std::rand::{Rng, SeedableRng, rngs::StdRng};
+use proofmill_compute::Error::OutOfHostMemory;
 use rayon::prelude::*;
+
+use crate::Result;
 
 /// What the scalars of a benchmark look like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,19 +25,25 @@ pub(super) fn generate<T: Send + Clone + Default>(
     len: usize,
     seed: u32,
     item: impl Fn(&mut StdRng) -> T + Sync,
-) -> Vec<T> {
+) -> Result<Vec<T>> {
     let mut items = Vec::new();
+    let (name, bytes) = ("the benchmark's inputs".into(), len.saturating_mul(size_of::<T>()));
+    items.try_reserve_exact(len).map_err(|_| OutOfHostMemory { name, bytes })?;
     items.par_extend(rayon::iter::repeat_n(T::default(), len));
     items.par_chunks_mut(1 << 10).enumerate().for_each(|(index, chunk)| {
         let mut rng = StdRng::seed_from_u64(u64::from(seed) << 32 | index as u64);
         chunk.fill_with(|| item(&mut rng));
     });
-    items
+    Ok(items)
+}
+
+pub(super) fn scalar<F: PrimeField>(seed: u32) -> F {
+    F::rand(&mut StdRng::seed_from_u64(seed.into()))
 }
 
 impl Shape {
-    pub(super) fn scalars<F: PrimeField>(self, len: usize, seed: u32) -> Vec<F> {
-        let repeated = F::rand(&mut StdRng::seed_from_u64(seed.into()));
+    pub(super) fn scalars<F: PrimeField>(self, len: usize, seed: u32) -> Result<Vec<F>> {
+        let repeated = scalar(seed);
         generate(len, seed, |rng| match self {
             Self::Bits if rng.gen_ratio(9, 10) => F::from(rng.r#gen::<bool>()),
             Self::Dense | Self::Bits => F::rand(rng),

@@ -6,7 +6,7 @@ mod measure;
 mod msm;
 mod ntt;
 
-pub use circuit::{Circuit, groth16};
+pub use circuit::{Circuit, groth16, prove_cleanly};
 pub use inputs::Shape;
 pub use measure::{Timing, median_of};
 pub use msm::{MsmCase, msm};

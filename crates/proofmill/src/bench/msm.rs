@@ -26,8 +26,8 @@ pub struct MsmCase<G: Group> {
 impl<G: Group> MsmCase<G> {
     /// A case of 2^`log_n` terms.
     pub fn new(engine: &Engine, log_n: u32, shape: Shape) -> Result<Self> {
-        let logarithms = Shape::Dense.scalars::<G::ScalarField>(1 << log_n, 1);
-        let scalars = shape.scalars::<G::ScalarField>(1 << log_n, 2);
+        let logarithms = Shape::Dense.scalars::<G::ScalarField>(1 << log_n, 1)?;
+        let scalars = shape.scalars::<G::ScalarField>(1 << log_n, 2)?;
         let expected = G::GENERATOR
             * logarithms.par_iter().zip(&scalars).map(|(&k, s)| k * s).sum::<G::ScalarField>();
         let bases = engine.run(&engine.place(Duration::MAX)?, |place| {

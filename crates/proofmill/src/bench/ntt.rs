@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::{
     Shape, Timing,
+    inputs::scalar,
     measure::{check, measure},
 };
 use crate::{
@@ -35,7 +36,7 @@ impl<F: Scalar> NttCase<F> {
     /// A case of 2^`log_n` coefficients, over arkworks's domain of that size.
     pub fn new(log_n: u32) -> Result<Self> {
         let domain = Domain::new(log_n, F::GENERATOR)?;
-        Ok(Self { coefficients: Shape::Dense.scalars(domain.size(), 3), domain })
+        Ok(Self { coefficients: Shape::Dense.scalars(domain.size(), 3)?, domain })
     }
 
     /// Whether these are the values in bit-reversed order, all of them.
@@ -44,8 +45,7 @@ impl<F: Scalar> NttCase<F> {
     /// outside the domain, and any others fail at all but n such points.
     pub fn is_transformed_to(&self, values: &[F]) -> bool {
         const CHUNK: usize = 1 << 12;
-        let (n, root, x) =
-            (self.domain.size(), self.domain.root(), Shape::Equal.scalars::<F>(1, 4)[0]);
+        let (n, root, x) = (self.domain.size(), self.domain.root(), scalar::<F>(4));
         if values.len() != n {
             return false;
         }

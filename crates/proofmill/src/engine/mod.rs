@@ -72,12 +72,14 @@ impl Engine {
 
     /// Waits for the GPU, and returns the commands since the last call, in the Trace Event format
     /// that Perfetto opens. There are none unless [`Options::trace`] is set and a GPU was used.
-    pub fn trace(&self) -> Result<String> {
+    /// A GPU that has failed gives none either, with a warning.
+    pub fn trace(&self) -> String {
         let timeline = match self.opened_gpu() {
-            Some(Place::Gpu(gpu, _)) => gpu.queue().profile(self.profiling())?,
-            _ => Timeline::default(),
+            Some(Place::Gpu(gpu, _)) => gpu.queue().profile(self.profiling()),
+            _ => Ok(Timeline::default()),
         };
-        Ok(timeline.to_trace_json())
+        let timeline = timeline.inspect_err(|error| tracing::warn!("the trace is empty: {error}"));
+        timeline.unwrap_or_default().to_trace_json()
     }
 
     pub(crate) fn profiling(&self) -> Profiling {

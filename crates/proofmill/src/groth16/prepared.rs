@@ -2,7 +2,6 @@
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    thread,
     time::{Duration, Instant},
 };
 
@@ -15,6 +14,7 @@ use super::{
     Proof, VerifyingKey, Witness,
     key::{Key, Resident},
     prover::{self, Blinding, Sums},
+    witness::Integer,
 };
 use crate::{
     CurveId, Device, Engine, Error, Result, Source,
@@ -110,6 +110,7 @@ trait AnyCurve: Send + Sync {
     fn place(&self) -> &Place;
 }
 
+type Integers<'a, E> = &'a [Integer<E>];
 type Shared<E> = Option<Arc<Resident<E>>>;
 
 struct Prepared<E: Curve> {
@@ -132,15 +133,12 @@ impl<E: Curve> Prepared<E> {
     fn load(engine: &Engine, file: &Zkey<'_>, core_time: Duration) -> Result<Self> {
         file.groth16_shape::<E>()?;
         progress(0, "reading the key");
-        let (key, place) = thread::scope(|scope| {
-            let starting = scope.spawn(|| start::<E>(engine, core_time));
-            let key = file
-                .groth16_key::<E>()
-                .map_err(Error::from)
-                .and_then(|key| Key::new(file.name(), key));
+        let read = || {
+            let key = Key::new(file.name(), file.groth16_key::<E>()?);
             progress(50, "starting the device");
-            (key, starting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
+            key
+        };
+        let (place, key) = rayon::join(|| start::<E>(engine, core_time), read);
         let key = key?;
         Self::new(engine, &place?, key)
     }
@@ -170,8 +168,12 @@ impl<E: Curve> Prepared<E> {
         if let Some(resident) = &*self.shared(place) {
             return Ok(resident.clone());
         }
-        let uploaded = Arc::new(with_backend!(place, backend => self.key.upload(backend))?);
+        let uploaded = self.upload(place)?;
         Ok(self.shared(place).get_or_insert(uploaded).clone())
+    }
+
+    fn upload(&self, place: &Place) -> Result<Arc<Resident<E>>> {
+        Ok(Arc::new(with_backend!(place, backend => self.key.upload(backend))?))
     }
 
     /// Forgets the key's copy, which may be damaged. Proofs in progress keep it until they end.
@@ -183,15 +185,35 @@ impl<E: Curve> Prepared<E> {
     fn sums(
         &self,
         place: &Place,
-        values: &[<E::ScalarField as PrimeField>::BigInt],
+        resident: &Resident<E>,
+        values: Integers<'_, E>,
     ) -> Result<Sums<E>> {
-        let resident = self.resident(place)?;
-        let sums = with_backend!(place, backend => prover::sums(backend, &resident, Scalars::Integers(values)));
+        let sums = with_backend!(place, backend => prover::sums(backend, resident, Scalars::Integers(values)));
         // A command that failed while the key was uploaded would fail every proof after this one.
         sums.inspect_err(|error| {
             if error.is_failed_command() {
                 self.discard(place);
             }
+        })
+    }
+
+    /// The sums from a fresh copy of the key, and that copy. The usual cause of a failed proof is
+    /// its witness, so other threads keep the shared copy unless there is no room for both.
+    fn sums_afresh(
+        &self,
+        place: &Place,
+        values: Integers<'_, E>,
+    ) -> Result<(Sums<E>, Arc<Resident<E>>)> {
+        let with = |fresh: Result<Arc<Resident<E>>>| {
+            let fresh = fresh?;
+            Ok((self.sums(place, &fresh, values)?, fresh))
+        };
+        with(self.upload(place)).or_else(|error: Error| {
+            if !error.is_out_of_memory() {
+                return Err(error);
+            }
+            self.discard(place);
+            with(self.resident(place))
         })
     }
 
@@ -213,14 +235,13 @@ impl<E: Curve> Prepared<E> {
         };
 
         progress(70, "proving");
-        let first = self.sums(place, values)?;
+        let first = self.sums(place, &*self.resident(place)?, values)?;
         if let Some(proved) = verified(&first, false) {
             return Ok(proved);
         }
 
         progress(85, "finding why the proof doesn't verify");
-        self.discard(place);
-        let second = self.sums(place, values)?;
+        let (second, fresh) = self.sums_afresh(place, values)?;
         with_backend!(place, backend => backend.self_test(&kernels::for_proving::<E>()))?;
         if first == second {
             return Err(Error::Unsatisfied {
@@ -228,10 +249,11 @@ impl<E: Curve> Prepared<E> {
                 key: self.key.name.clone(),
             });
         }
-        let Some(proved) = verified(&second, true) else {
-            self.discard(place);
-            return Err(Error::WrongResult(place.device().to_string()));
-        };
+        let proved = verified(&second, true);
+        let suspect =
+            std::mem::replace(&mut *self.shared(place), proved.is_some().then_some(fresh));
+        drop(suspect);
+        let proved = proved.ok_or_else(|| Error::WrongResult(place.device().to_string()))?;
         tracing::warn!(
             "{} computed a wrong result, and the right one on a second try",
             proved.device

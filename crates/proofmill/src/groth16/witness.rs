@@ -12,7 +12,7 @@ use crate::{
     curve::{Curve, with_curve},
 };
 
-type Integer<E> = <<E as Pairing>::ScalarField as PrimeField>::BigInt;
+pub(super) type Integer<E> = <<E as Pairing>::ScalarField as PrimeField>::BigInt;
 
 /// The value of every wire of a circuit. It is cleared from memory when dropped.
 pub struct Witness {

@@ -43,9 +43,9 @@ fn the_witness_is_sorted_once_and_the_quotient_once() {
     options.trace = true;
     let (engine, fixture) = (emulated(options).0, Fixture::new("bn128-tiny"));
     let key = fixture.key(&engine);
-    engine.trace().unwrap();
+    engine.trace();
     key.prove(&fixture.witness()).unwrap();
-    let trace = engine.trace().unwrap();
+    let trace = engine.trace();
     let count = |label| trace.matches(&format!("\"cat\":\"{label}\"")).count();
     assert_eq!((count("digits"), count("accumulate")), (2, 5));
 }
@@ -60,7 +60,7 @@ fn no_wire_stays_in_device_or_pinned_memory() {
     let montgomery = ark_bn254::Fr::from_le_bytes_mod_order(plain).0.to_bytes_le();
     let key = fixture.key(&engine);
     key.prove(&fixture.witness()).unwrap();
-    engine.trace().unwrap();
+    engine.trace();
     assert!(!emulator.contains(plain) && !emulator.contains(&montgomery));
 }
 
@@ -156,4 +156,45 @@ fn auto_starts_no_gpu_for_one_small_proof() {
         groth16::prove(&engine, fixture.source("circuit.zkey"), &fixture.witness()).unwrap();
     assert_eq!((proved.device.id(), emulator.counters(0).calls), ("cpu", 0));
     assert_eq!(fixture.key(&engine).device().id(), "emulator:0");
+}
+
+#[test]
+fn a_key_loads_and_proves_from_within_rayons_pool() {
+    let ((engine, _), fixture) = (emulated(any_gpu()), Fixture::new("bn128-tiny"));
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let prove = |_: rayon::BroadcastContext| {
+            groth16::prove(&engine, fixture.source("circuit.zkey"), &fixture.witness())
+        };
+        sender.send(rayon::broadcast(prove))
+    });
+    let outcomes = receiver.recv_timeout(std::time::Duration::from_secs(600)).expect("a deadlock");
+    assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
+}
+
+#[test]
+fn a_bad_witness_is_blamed_with_no_room_for_a_second_key() {
+    let fixture = Fixture::new("bn128-bits");
+    let (engine, emulator) = emulated(any_gpu());
+    let key = fixture.key(&engine);
+    key.prove(&fixture.witness()).unwrap();
+    let mut options = Options::from(any_gpu());
+    options.gpu_memory = Some(emulator.counters(0).peak_bytes);
+    let (engine, tight) = emulated(options);
+    let error = fixture.key(&engine).prove(&fixture.unsatisfying_witness()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Invalid, "{error}");
+    assert!(tight.counters(0).peak_bytes <= emulator.counters(0).peak_bytes);
+}
+
+#[test]
+fn a_failed_gpu_leaves_an_empty_trace_and_no_witness_in_pinned_memory() {
+    let mut options = Options::from(DeviceChoice::Auto);
+    options.trace = true;
+    let ((engine, emulator), fixture) = (emulated(options), Fixture::new("bn128-chain"));
+    let key = fixture.key(&engine);
+    emulator.inject(Fault::new(Effect::Hang, Call::Upload, 1));
+    assert_eq!(key.prove(&fixture.witness()).unwrap().device.id(), "cpu");
+    assert_eq!(engine.trace(), r#"{"traceEvents":[]}"#);
+    let file = fixture.bytes("witness.wtns");
+    assert!(!emulator.contains(&file[file.len() - 32..]));
 }
