@@ -190,7 +190,7 @@ fn a_rejected_module_shows_the_log_and_is_not_stored() {
     let compiler = compiler(Some(folder.path()));
     let source = ModuleSource { headers: vec![("value.h", "")], ..small() };
     let message = compiler.cubin(&source, SM_90, None).unwrap_err().to_string();
-    assert!(message.contains("small.cu(2)") && message.contains("VALUE"), "{message}");
+    assert!(message.contains("small.module.cu(2)") && message.contains("VALUE"), "{message}");
     assert_eq!(compiler.cache_status().entries, 0);
 }
 
