@@ -270,7 +270,7 @@ fn threads_share_a_module_safely() {
 fn a_compile_error_names_its_line() {
     let source = ModuleSource { text: "\nint x = unknown;".into(), kernels: vec![], ..mistakes() };
     let message = emulator(0).open(0).unwrap().load(&source).unwrap_err().to_string();
-    assert!(message.contains("mistakes.cu:2"), "{message}");
+    assert!(message.contains("mistakes.module.cu:2"), "{message}");
 }
 
 #[test]
