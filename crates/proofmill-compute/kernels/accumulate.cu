@@ -26,10 +26,33 @@ struct BaseList {
   }
 };
 
-KERNEL __launch_bounds__(ACCUMULATE_THREADS, POINT_BLOCKS)
+// Past 256 bits a coordinate, the running sum lives in shared memory. That frees registers for
+// more warps, and loads operands straight into the registers where a called product wants them.
+constexpr bool SUM_IS_SHARED = sizeof(Coordinate) > 32;
+
+// A slot is an odd number of 16-byte quarters, so eight neighbouring lanes reach all bank groups.
+struct Slot {
+  Xyzz sum;
+  uint4 padding;
+};
+
+// Multiplications that are compiled but never run.
+//
+// ptxas shares moves and carries between the adder's and the multiplier's pipes by counting a
+// kernel's instructions. It counts a called product once, however often it runs, and so loads the
+// multiplier, which is the bottleneck. These make the count as lopsided as the work is.
+DEVICE void ballast(Integer& value) {
+#pragma unroll
+  for (int i = 0; i < 128 / N; i++) value = montgomery_reduce(value);
+}
+
+KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
     accumulate(u32 first_block, Xyzz* buckets, Xyzz* spills, u32* spill_keys,
                const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
                const Affine* points, const u32* map, u32 shift, u32 count) {
+  // No launch has zero threads.
+  if (SUM_IS_SHARED && threads == 0) return ballast(*reinterpret_cast<Integer*>(spills));
+
   const BaseList bases{points, map, shift, count};
   const u32 thread = thread_index(first_block);
   const u32 total = *entry_count;
@@ -39,7 +62,10 @@ KERNEL __launch_bounds__(ACCUMULATE_THREADS, POINT_BLOCKS)
 
   u32 key = NONE;
   Xyzz* home = nullptr;
-  Xyzz sum{};
+  __shared__ Slot slots[SUM_IS_SHARED ? ACCUMULATE_THREADS : 1];
+  Xyzz in_registers;
+  Xyzz& sum = SUM_IS_SHARED ? slots[threadIdx.x].sum : in_registers;
+  sum = {};
   if (next > 0 && next < end && entries[next - 1].key == entries[next].key) {
     key = entries[next].key;
     home = spills + thread;

@@ -19,6 +19,10 @@ struct Wide {
   Integer high;
 };
 
+// Whether p ≡ B² − B + 1 modulo B², as in BLS12-381's scalar field.
+constexpr bool SPARSE_MODULUS =
+    Integer{FIELD_MODULUS}.v[0] == 1 && Integer{FIELD_MODULUS}.v[1] == 0xffffffffU;
+
 class Columns {
  public:
   DEVICE Columns() : lane{} {}
@@ -46,6 +50,25 @@ class Columns {
     u32& limb = lane[i & 1][i];
     if (i > 0) limb = ptx::add_cc(limb, lane[(i + 1) & 1][i]);
     add_row(i, Integer{FIELD_MODULUS}, limb * FIELD_MINUS_INVERSE, 0, i > 0);
+  }
+
+  // The same for a sparse modulus, but adds m·(B^N − p)·B^i and returns m, so the caller owes a
+  // subtraction of m·B^(N+i). The low limbs of B^N − p are B − 1 and 0. So m is limb i itself, and
+  // m + m·(B − 1) = m·B just moves it up one limb: the round needs only N − 2 products.
+  DEVICE u32 move_limb_up(int i) {
+    const Integer p{FIELD_MODULUS};
+    // The limbs of B^N − p, from limb 1 on.
+    Integer minus_p;
+#pragma unroll
+    for (int k = 0; k < N; k++) minus_p.v[k] = ~p.v[k];
+    u32* even = lane[i & 1] + i;
+    u32* odd = lane[(i + 1) & 1] + i;
+    const u32 m = ptx::add_cc(even[0], odd[0]);
+    even[1] = ptx::addc_cc(even[1], m);
+    chain(even, minus_p, m, 2, true);
+    odd[N] = ptx::addc(odd[N], 0);
+    chain(odd, minus_p, m, 3, false);
+    return m;
   }
 
   // The sum divided by B^N, once N limbs have been cleared.
@@ -86,14 +109,6 @@ DEVICE Wide wide_product(const Integer& a, const Integer& b) {
 #pragma unroll
   for (int i = 0; i < N; i++) sum.add_row(i, a, b.v[i]);
   return sum.total();
-}
-
-// Subtracts in place modulo B^2N, and says whether the result wrapped.
-DEVICE bool subtract(Wide& a, const Wide& b) {
-  a.low = a.low - b.low;
-#pragma unroll
-  for (int k = 0; k < N; k++) a.high.v[k] = ptx::subc_cc(a.high.v[k], b.high.v[k]);
-  return ptx::subc(0, 0) != 0;
 }
 
 // a/B^N mod p, which is at most p.

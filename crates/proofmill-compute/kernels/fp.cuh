@@ -34,18 +34,34 @@ struct Fp {
 
   DEVICE Fp operator+(const Fp& b) const { return {(limbs + b.limbs).reduced_once(bound())}; }
 
+  // The condition compiles to predicated additions, half the instructions of adding a mask.
   DEVICE Fp operator-(const Fp& b) const {
     Integer difference = limbs;
-    const bool wrapped = difference.subtract(b.limbs);
-    return {difference + bound().masked(wrapped)};
+    if (difference.subtract(b.limbs)) difference = difference + bound();
+    return {difference};
   }
 
   DEVICE Fp operator-() const { return Fp{} - *this; }
 };
 
+// a·b for a sparse modulus and a < p. The rounds add M·(R − p) for some M < R, so the running sum
+// stays below (a + R − p)·B^(i+1), which fits the accumulator. The quotient less M is
+// (a·b − M·p)/R, which lies within ±p when a·b < p·R, and the subtraction's wrap brings it below p.
+DEVICE Fp sparse_product(const Fp& a, const Fp& b) {
+  Columns sum;
+  Fp owed;
+#pragma unroll
+  for (int i = 0; i < N; i++) {
+    sum.add_row(i, a.limbs, b.limbs.v[i]);
+    owed.limbs.v[i] = sum.move_limb_up(i);
+  }
+  return Fp{sum.quotient()} - owed;
+}
+
 // The running sum stays below (a + p)·B^(i+1), which fits the accumulator. So `b` may be any
 // integer, provided that a·b < p·R.
 PRODUCT Fp operator*(Fp a, Fp b) {
+  if (SPARSE_MODULUS && !LAZY) return sparse_product(a, b);
   Columns sum;
 #pragma unroll
   for (int i = 0; i < N; i++) {

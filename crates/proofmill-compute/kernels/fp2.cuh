@@ -20,22 +20,32 @@ struct Fp2 {
   DEVICE Fp2 operator-() const { return {-c0, -c1}; }
 };
 
+// (start + a·b)/R mod p, for a ≤ 2p and start + a·b < 12p². The running sum stays below
+// R + 3p·(B^(i+1) − 1), which fits the accumulator, and the result below 12p²/R + p < 4p until the
+// last subtraction.
+PRODUCT Fp reduced_sum(Wide start, Integer a, Integer b) {
+  Columns sum(start.low);
+#pragma unroll
+  for (int i = 0; i < N; i++) {
+    sum.add_row(i, a, b.v[i]);
+    sum.clear_limb(i);
+  }
+  return {(sum.quotient() + start.high).reduced_once(Fp::bound())};
+}
+
 // Products are always called: inlined, a point addition outgrows the instruction cache.
 
-// Karatsuba on unreduced products: three of them, and two reductions.
+// Three products and two reductions. Both components start from k = b0·(a0 + a1), so, unlike
+// Karatsuba's, no wide product is ever subtracted:
 //
-// a0·b0 − a1·b1 lies within ±4p², so adding p·R when it is negative puts it in [0, p·R), and its
-// reduction below 2p. a0·b1 + a1·b0 is below 8p², and its reduction below 4p.
+//   k + (2p − a1)·(b0 + b1) = a0·b0 + (2p − a1)·b1 + 2p·b0
+//   k + a0·(b1 + 2p − b0)   = a0·b1 + a1·b0 + 2p·a0
+//
+// Each is below 12p².
 OUTLINED Fp2 operator*(Fp2 a, Fp2 b) {
-  Wide real = wide_product(a.c0.limbs, b.c0.limbs);
-  Wide imaginary = wide_product(a.c0.limbs + a.c1.limbs, b.c0.limbs + b.c1.limbs);
-  subtract(imaginary, real);
-  const Wide a1_b1 = wide_product(a.c1.limbs, b.c1.limbs);
-  subtract(imaginary, a1_b1);
-  const bool negative = subtract(real, a1_b1);
-  real.high = real.high + Fp::modulus().masked(negative);
-  return {{montgomery_reduce(real.low) + real.high},
-          {(montgomery_reduce(imaginary.low) + imaginary.high).reduced_once(Fp::bound())}};
+  const Wide k = wide_product(b.c0.limbs, a.c0.limbs + a.c1.limbs);
+  return {reduced_sum(k, Fp::bound() - a.c1.limbs, b.c0.limbs + b.c1.limbs),
+          reduced_sum(k, a.c0.limbs, b.c1.limbs + Fp::bound() - b.c0.limbs)};
 }
 
 OUTLINED Fp2 square(Fp2 a) { return {(a.c0 + a.c1) * (a.c0 - a.c1), (a.c0 + a.c0) * a.c1}; }

@@ -49,14 +49,6 @@ struct __align__(16) Limbs {
     return less;
   }
 
-  // This if `keep`, otherwise zero.
-  DEVICE Limbs masked(bool keep) const {
-    Limbs out;
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) out.v[i] = keep ? v[i] : 0;
-    return out;
-  }
-
   // Shifts right by fewer than 32 bits, taking the new top bits from `above`.
   DEVICE Limbs shifted_right(u32 bits, u32 above = 0) const {
     Limbs out;

@@ -8,9 +8,10 @@
 // The butterfly on bit g of position i uses twiddles[(tree | i) >> (g + 1)]. For a subgroup `tree`
 // is zero: every level shares one table, whose entry 0 is 1 and needs no product. For a coset it
 // is n, and the table is a heap.
+//
+// Vectors hold canonical values. But where the modulus has room, values need only be below 2p until
+// the last pass stores them, which saves every product its final subtraction.
 #include "fp.cuh"
-
-static_assert(!LAZY, "vectors hold canonical values");
 
 constexpr u32 TILE = 1U << NTT_LOG_TILE;
 
@@ -116,9 +117,11 @@ DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, co
       for (u32 k = 0; k < 4; k++) exchange.put(first | k << bit, x[k]);
       __syncthreads();
     } else {
+      const bool last_pass = INVERSE ? pass.halvings != 0 : pass.low_bit == 0;
 #pragma unroll
       for (u32 k = 0; k < 4; k++) {
-        if (INVERSE && pass.halvings != 0) x[k] = halved(x[k], pass.halvings);
+        if (INVERSE && last_pass) x[k] = halved(x[k], pass.halvings);
+        if (last_pass) x[k] = x[k].canonical();
         values[position(first | k << bit)] = x[k];
       }
     }

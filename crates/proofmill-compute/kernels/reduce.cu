@@ -19,7 +19,7 @@ DEVICE u32 continued_key(const u32* keys, u32 first) {
 
 // A thread takes `share` spills in turn. No lane idles, so this suits more spills than the GPU has
 // threads.
-KERNEL __launch_bounds__(REDUCE_THREADS, POINT_BLOCKS)
+KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
     merge_in_turn(Xyzz* buckets, Xyzz* next_spills, u32* next_keys, const Xyzz* spills,
                   const u32* keys, u32 count, u32 share) {
   const u32 thread = thread_index();
@@ -35,7 +35,7 @@ KERNEL __launch_bounds__(REDUCE_THREADS, POINT_BLOCKS)
 }
 
 // A block sums each run of its spills as a tree, which is the shortest wait for a few spills.
-KERNEL __launch_bounds__(REDUCE_THREADS, POINT_BLOCKS)
+KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
     merge_as_tree(Xyzz* buckets, Xyzz* next_spills, u32* next_keys, Xyzz* spills, const u32* keys,
                   u32 count) {
   __shared__ u32 pairs[REDUCE_THREADS / 2];
@@ -89,7 +89,7 @@ DEVICE u32 region_start(u32 window, u32 region, u32 log_buckets) {
 // Step s folds the upper half of region 0 onto its lower half. The upper half is left in place:
 // it holds exactly the terms of one S_j, and is region s + 1, which later steps fold likewise.
 // That is two additions a bucket, as with running sums, but only log_buckets deep.
-KERNEL __launch_bounds__(REDUCE_THREADS, POINT_BLOCKS)
+KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
     fold(u32 first_block, Xyzz* buckets, u32 windows, u32 log_buckets, u32 step) {
   const u32 log_half = log_buckets - step - 1;
   const u32 thread = thread_index(first_block);

@@ -25,7 +25,12 @@ struct Module {
 
 impl Module {
     fn of_scalars<F: Scalar>(unit: Unit) -> Self {
-        Self { unit, owner: TypeId::of::<F>(), constants: Constants::of_scalars::<F> }
+        let constants = if unit == Unit::Ntt {
+            Constants::of_transforms::<F>
+        } else {
+            Constants::of_scalars::<F>
+        };
+        Self { unit, owner: TypeId::of::<F>(), constants }
     }
 
     fn of_group<G: Group>(unit: Unit) -> Self {

@@ -30,7 +30,8 @@ shared_constants! {
     /// The counters that a block of the sort keeps in shared memory.
     SORT_BINS = 2048;
     SCAN_THREADS = 256;
-    ACCUMULATE_THREADS = 128;
+    /// Any more, and the running sums of BLS12-381's G2 would outgrow static shared memory.
+    ACCUMULATE_THREADS = 64;
     /// A spill costs a full addition, so with few entries it is better to leave threads idle.
     LEAST_SHARE = 8;
     REDUCE_THREADS = 128;
@@ -131,10 +132,15 @@ impl Constants {
         Self::of_field::<F>(false)
     }
 
+    pub(super) fn of_transforms<F: Scalar>() -> Result<Self> {
+        Self::of_field::<F>(has_room::<F>(5))
+    }
+
     pub(super) fn of_group<G: Group>() -> Result<Self> {
         type Base<G> = <<G as ark_ec::CurveConfig>::BaseField as Field>::BasePrimeField;
         supported(G::COEFF_A.is_zero(), "a curve y² = x³ + b")?;
         let lazy = has_room::<Base<G>>(5);
+        supported(G::BaseField::BYTES <= 176, "coordinates of at most 176 bytes")?;
         let degree = G::BaseField::extension_degree();
         if degree != 1 {
             let u = G::BaseField::from_base_prime_field_elems([0u64, 1].map(Base::<G>::from));
@@ -146,14 +152,18 @@ impl Constants {
         let mut constants = Self::of_field::<Base<G>>(lazy)?;
         constants.name += &format!("-g{degree}");
         // The most blocks whose share of the registers holds an addition with hardly a spill.
-        let blocks = match G::BaseField::BYTES {
-            ..=32 => 4,
-            33..=48 => 3,
-            _ => 2,
+        let (accumulate, reduce) = match G::BaseField::BYTES {
+            ..=32 => (8, 4),
+            33..=48 => (8, 3),
+            49..=64 => (8, 2),
+            _ => (6, 2),
         };
-        constants
-            .defines
-            .extend([("GROUP_DEGREE", degree.to_string()), ("POINT_BLOCKS", blocks.to_string())]);
+        let defines = [
+            ("GROUP_DEGREE", degree),
+            ("ACCUMULATE_BLOCKS", accumulate),
+            ("REDUCE_BLOCKS", reduce),
+        ];
+        constants.defines.extend(defines.map(|(name, value)| (name, value.to_string())));
         Ok(constants)
     }
 
