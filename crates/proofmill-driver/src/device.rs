@@ -106,7 +106,7 @@ pub struct Event(pub(crate) usize);
 pub struct Kernel(pub(crate) usize);
 
 /// A one-dimensional grid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// The number of blocks, at least one.
     pub blocks: u32,
@@ -116,6 +116,22 @@ pub struct Shape {
 
 /// The bytes of one kernel parameter, in the layout that the kernel declares.
 pub type Argument<'a> = &'a [u8];
+
+/// One step of a [`Graph`].
+#[derive(Clone, Debug)]
+pub struct GraphStep<'a> {
+    /// What to launch.
+    pub kernel: Kernel,
+    /// Its grid.
+    pub shape: Shape,
+    /// Its arguments.
+    pub arguments: Vec<Argument<'a>>,
+}
+
+/// A sequence of launches that is submitted in one call. It lasts until it is destroyed, or as long
+/// as its [`Device`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Graph(pub(crate) usize);
 
 /// A source of devices.
 pub trait Driver: Send + Sync {
@@ -146,10 +162,14 @@ pub trait Device: Send + Sync {
     /// Allocates `bytes` (not zero) of uninitialised device memory, aligned to 256.
     fn allocate(&self, bytes: usize) -> Result<DevicePtr>;
 
-    /// Frees device memory.
+    /// Like [`allocate`](Self::allocate), for memory that the host can use too, at the same address.
+    /// The driver grants more than the device has, which can hang it, so the caller must not ask.
+    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr>;
+
+    /// Frees device or managed memory.
     ///
     /// # Safety
-    /// `ptr` came from [`allocate`](Self::allocate), is freed once, and no unfinished command uses it.
+    /// `ptr` is such an allocation, is freed once, and no unfinished command uses it.
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()>;
 
     /// Allocates `bytes` (not zero) of uninitialised, page-locked, cacheable host memory, aligned to 256.
@@ -215,7 +235,7 @@ pub trait Device: Send + Sync {
         bytes: usize,
     ) -> Result<()>;
 
-    /// Sets every byte of a range.
+    /// Sets every byte of a range of any kind of memory.
     ///
     /// # Safety
     /// The range lies within an allocation of this device, and the access rule holds.
@@ -240,4 +260,19 @@ pub trait Device: Send + Sync {
         shape: Shape,
         arguments: &[Argument<'_>],
     ) -> Result<()>;
+
+    /// Prepares launches to run one after another. The arguments are copied before this returns.
+    ///
+    /// # Safety
+    /// Each step's arguments match its kernel's parameters.
+    unsafe fn create_graph(&self, steps: &[GraphStep<'_>]) -> Result<Graph>;
+
+    /// Submits a graph's launches.
+    ///
+    /// # Safety
+    /// As for a [`launch`](Self::launch) of each step.
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()>;
+
+    /// Frees a graph. Launches of it that have been submitted still finish.
+    fn destroy_graph(&self, graph: Graph) -> Result<()>;
 }

@@ -1,6 +1,9 @@
-//! The objects behind a device's streams, events and kernels.
+//! The objects behind a device's streams, events, kernels and graphs.
 
-use std::sync::{PoisonError, RwLock};
+use std::{
+    collections::HashMap,
+    sync::{PoisonError, RwLock},
+};
 
 use crate::{Error, Result};
 
@@ -28,6 +31,38 @@ impl<T: Clone> Handles<T> {
 
     pub fn all(&self) -> Vec<T> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// Objects that come and go. No number is used twice, so these handles can't dangle either.
+pub(crate) struct Transient<T> {
+    objects: HashMap<usize, T>,
+    made: usize,
+}
+
+impl<T> Default for Transient<T> {
+    fn default() -> Self {
+        Self { objects: HashMap::new(), made: 0 }
+    }
+}
+
+impl<T> Transient<T> {
+    pub fn add(&mut self, object: T) -> usize {
+        self.made += 1;
+        self.objects.insert(self.made, object);
+        self.made
+    }
+
+    pub fn get(&self, handle: usize) -> Result<&T> {
+        self.objects.get(&handle).ok_or_else(foreign_handle)
+    }
+
+    pub fn remove(&mut self, handle: usize) -> Result<T> {
+        self.objects.remove(&handle).ok_or_else(foreign_handle)
+    }
+
+    pub fn drain(&mut self) -> impl Iterator<Item = T> {
+        self.objects.drain().map(|(_, object)| object)
     }
 }
 

@@ -33,8 +33,8 @@ pub use cache::CacheStatus;
 pub use compiler::{Compiler, CompilerOptions, Cubin, NvrtcInfo};
 pub use cuda::Cuda;
 pub use device::{
-    Arch, Argument, Device, DeviceInfo, DevicePtr, Driver, Event, Kernel, MemoryInfo, Shape,
-    Stream, Version,
+    Arch, Argument, Device, DeviceInfo, DevicePtr, Driver, Event, Graph, GraphStep, Kernel,
+    MemoryInfo, Shape, Stream, Version,
 };
 #[cfg(feature = "emulator")]
 pub use emulator::{Emulator, EmulatorOptions};

@@ -5,7 +5,7 @@
 mod common;
 
 use common::{Rig, conformance};
-use proofmill_driver::{DevicePtr, Driver, Error};
+use proofmill_driver::{DevicePtr, Driver, Error, GraphStep, Shape};
 
 macro_rules! suite {
     ($($case:ident),* $(,)?) => {
@@ -37,6 +37,8 @@ suite![
     structs_pass_by_value,
     copies_and_fills_move_the_right_bytes,
     events_order_streams,
+    graphs_replay_their_launches,
+    the_host_reaches_managed_and_pinned_memory,
     only_timed_events_have_a_time,
     exhaustion_leaves_the_device_usable,
     bad_requests_are_errors,
@@ -180,5 +182,44 @@ fn bad_requests_are_errors(driver: &dyn Driver) {
     let error = rig.device.load(&source).unwrap_err();
     assert!(matches!(&error, Error::Compile { log, .. } if log.contains("absent")), "{error}");
     rig.finish().unwrap();
+    rig.free().unwrap();
+}
+
+fn graphs_replay_their_launches(driver: &dyn Driver) {
+    let (rig, source) = (Rig::new(driver, 4), conformance());
+    let index = source.kernels.iter().position(|&name| name == "count_threads").unwrap();
+    let (kernel, out) = (rig.device.load(&source).unwrap()[index], rig.buffer.0.to_ne_bytes());
+    let steps = [3, 5].map(|threads| GraphStep {
+        kernel,
+        shape: Shape { blocks: 1, threads },
+        arguments: vec![&out],
+    });
+    rig.write(&[0; 4]).unwrap();
+    // SAFETY: the kernel takes a pointer to four words, which are used on one stream.
+    let graph = unsafe {
+        let graph = rig.device.create_graph(&steps).unwrap();
+        (0..2).for_each(|_| rig.device.launch_graph(rig.stream, graph).unwrap());
+        graph
+    };
+    rig.device.destroy_graph(graph).unwrap();
+    assert_eq!(rig.read().unwrap()[..2], [2 * (3 + 5), 2 * (3 + 10)]);
+    assert!(rig.device.destroy_graph(graph).is_err());
+    rig.free().unwrap();
+}
+
+fn the_host_reaches_managed_and_pinned_memory(driver: &dyn Driver) {
+    let rig = Rig::new(driver, 1);
+    let (managed, pinned) =
+        (rig.device.allocate_managed(4).unwrap(), rig.device.allocate_pinned(4).unwrap());
+    for address in [managed.0 as usize, pinned.as_ptr().expose_provenance()] {
+        // SAFETY: each allocation has four bytes, which are read once the stream has finished.
+        unsafe {
+            rig.device.fill(rig.stream, DevicePtr(address as u64), 7, 4).unwrap();
+            rig.read().unwrap();
+            assert_eq!(*std::ptr::with_exposed_provenance::<[u8; 4]>(address), [7; 4]);
+        }
+    }
+    // SAFETY: nothing uses them now.
+    unsafe { rig.device.free(managed).and(rig.device.free_pinned(pinned)) }.unwrap();
     rig.free().unwrap();
 }

@@ -71,6 +71,13 @@ SUCCEEDS(cuModuleLoadData)
 SUCCEEDS(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 SUCCEEDS(cuStreamCreate)
 SUCCEEDS(cuStreamWaitEvent)
+SUCCEEDS(cuGraphAddKernelNode_v2)
+SUCCEEDS(cuGraphCreate)
+SUCCEEDS(cuGraphDestroy)
+SUCCEEDS(cuGraphExecDestroy)
+SUCCEEDS(cuGraphInstantiateWithFlags)
+SUCCEEDS(cuGraphLaunch)
+SUCCEEDS(cuMemAllocManaged)
 #ifndef INCOMPLETE
 SUCCEEDS(cuLaunchKernel)
 #endif

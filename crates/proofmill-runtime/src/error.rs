@@ -35,8 +35,22 @@ pub enum Error {
         /// The budget, or less if the device has no more.
         available: usize,
     },
+    /// A recorded closure failed: its label, and what it said.
+    #[error("the command \"{0}\" failed: {1}")]
+    Closure(String, String),
+    /// A closure waited for a command that can't start until the closure ends.
+    #[error("a closure on the queue waited for a later command")]
+    WaitInClosure,
+    /// A closure's turn came, and the context's thread never drove the queue.
+    #[error(
+        "nothing has driven the queue for {0:?}; call `Queue::drive` when told that work waits"
+    )]
+    NotDriven(Duration),
+    /// The queue's own thread couldn't be started.
+    #[error("the queue's thread can't be started: {0}")]
+    Thread(String),
     /// The device finished nothing before the deadline.
-    #[error("the GPU has finished no command for {0:?}, and is taken to be hung")]
+    #[error("the GPU has made no progress for {0:?}, and is taken to be hung")]
     Hung(Duration),
 }
 

@@ -1,6 +1,6 @@
 //! When each command ran, by the device's clock.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde_json::json;
 
@@ -36,10 +36,14 @@ pub struct Span {
 pub struct Timeline {
     /// In no particular order.
     pub spans: Vec<Span>,
+    /// The bytes of device memory in use, after each change. Those are made as commands are
+    /// recorded, so they come earlier than the commands that need them.
+    pub memory: Vec<(Duration, usize)>,
 }
 
 impl Timeline {
-    /// The timeline in the Trace Event format, which Perfetto opens, with a row for each stream.
+    /// The timeline in the Trace Event format, which Perfetto opens, with a row for each stream
+    /// and one for memory.
     pub fn to_trace_json(&self) -> String {
         let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
         let event = |span: &Span| {
@@ -53,6 +57,14 @@ impl Timeline {
                 "dur": microseconds(span.duration),
             })
         };
-        json!({ "traceEvents": self.spans.iter().map(event).collect::<Vec<_>>() }).to_string()
+        let streams: BTreeSet<_> = self.spans.iter().map(|span| span.stream).collect();
+        let row = |stream| {
+            let name = if stream == 0 { "uploads".into() } else { format!("stream {stream}") };
+            json!({ "name": "thread_name", "ph": "M", "pid": 0, "tid": stream, "args": { "name": name } })
+        };
+        let sample = |&(time, bytes): &(Duration, usize)| json!({ "name": "memory in use", "ph": "C", "pid": 0, "ts": microseconds(time), "args": { "bytes": bytes } });
+        let events = self.spans.iter().map(event).chain(streams.into_iter().map(row));
+        json!({ "traceEvents": events.chain(self.memory.iter().map(sample)).collect::<Vec<_>>() })
+            .to_string()
     }
 }

@@ -18,7 +18,7 @@ use proofmill_formats::{
 use serde_json::{Map, json};
 
 use super::Context;
-use crate::report::Report;
+use crate::{report::Report, size};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -56,7 +56,7 @@ pub struct Common {
     /// The sizes' logarithms, such as 20,22
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "16", value_parser = value_parser!(u32).range(0..=28))]
     log_n: Vec<u32>,
-    /// The timed runs of each size, after one that isn't timed
+    /// The timed runs of each size, after two that aren't timed
     #[arg(long, default_value = "5", value_parser = value_parser!(u32).range(1..))]
     runs: u32,
 }
@@ -159,7 +159,7 @@ impl Command {
         let (mut results, mut last_device) = (Vec::new(), None);
         for (done, &log_n) in sizes.iter().enumerate() {
             console.progress((100 * done / sizes.len()) as u64, format!("{work} 2^{log_n}"));
-            let Timing { device, median, phases } = self.time(engine, common, log_n)?;
+            let Timing { device, median, phases, gpu_memory } = self.time(engine, common, log_n)?;
             // The emulator's times say nothing about any GPU.
             let note = if device.id().starts_with("emulator") { ", emulated" } else { "" };
             if !settings.json {
@@ -170,11 +170,14 @@ impl Command {
                 text.extend(phases.iter().map(|(name, time)| {
                     format!("  {name:<20} {:>10.3} ms\n", milliseconds(*time))
                 }));
+                text.extend(gpu_memory.map(|bytes| {
+                    format!("  {:<20} {:>14}\n", "GPU memory", size::show(bytes as u64))
+                }));
                 console.print(&text)?;
             }
             let phases: Map<_, _> =
                 phases.into_iter().map(|(name, time)| (name, milliseconds(time).into())).collect();
-            results.push(json!({ "log_n": log_n, "median_ms": milliseconds(median), "phases_ms": phases, "device": device.id() }));
+            results.push(json!({ "log_n": log_n, "median_ms": milliseconds(median), "phases_ms": phases, "gpu_memory_bytes": gpu_memory, "device": device.id() }));
             last_device = Some(device);
         }
         let json = json!({ "work": work, "curve": curve.snarkjs_name(), "runs": runs, "results": results });

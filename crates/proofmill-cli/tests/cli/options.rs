@@ -70,8 +70,10 @@ fn a_trace_has_the_gpu_s_commands(device: &str) {
     let trace = folder.json("trace.json");
     let events = trace["traceEvents"].as_array().unwrap();
     assert_eq!(events.iter().any(|event| event["cat"] == "accumulate"), device != "cpu");
-    for event in events {
-        assert!(event["name"].is_string() && event["ph"] == "X", "{event}");
+    let has = |name: &str| events.iter().any(|event| event["name"] == name);
+    assert_eq!([has("thread_name"), has("memory in use")], [device != "cpu"; 2]);
+    for event in events.iter().filter(|event| event["ph"] == "X") {
+        assert!(event["name"].is_string(), "{event}");
         assert!(event["ts"].is_number() && event["dur"].is_number(), "{event}");
     }
 }

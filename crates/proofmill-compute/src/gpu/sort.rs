@@ -186,6 +186,8 @@ impl Gpu {
             // the entries that it counted, of which there are at most `most_entries`.
             unsafe { self.queue.launch(launch) }?;
         }
+        // Every list's accumulation waits for the sort, and for nothing else in its batch.
+        self.queue.flush()?;
         let slot = Slot::new(name, sorted);
         Ok(Sorted(Digits { slot, ..digits }))
     }

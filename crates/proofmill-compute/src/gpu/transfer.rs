@@ -94,10 +94,14 @@ impl Gpu {
     pub(super) fn upload<T: Packed>(&self, to: Region<'_>, items: &[T]) -> Result<()> {
         assert_eq!(to.bytes(), items.len() * T::BYTES);
         in_pieces::<T, _>(to, items.chunks(piece_len::<T>()), |to, items| {
-            self.queue.upload(to, |bytes| {
-                let shares = bytes.par_chunks_mut(SHARE * T::BYTES).zip(items.par_chunks(SHARE));
-                shares.for_each(|(bytes, items)| write_uncached(bytes, items, T::BYTES, T::pack));
-            })
+            self.queue
+                .upload(to, |bytes| {
+                    let shares =
+                        bytes.par_chunks_mut(SHARE * T::BYTES).zip(items.par_chunks(SHARE));
+                    shares
+                        .for_each(|(bytes, items)| write_uncached(bytes, items, T::BYTES, T::pack));
+                })
+                .map(drop)
         })
     }
 

@@ -3,20 +3,22 @@
 use std::{
     ffi::{CString, c_void},
     ptr::{self, NonNull},
-    sync::Arc,
+    sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
 
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUmodule, CUstream,
-    CUstream_flags,
+    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUgraph, CUgraphExec, CUmodule,
+    CUstream, CUstream_flags,
 };
 
 use super::status::{self, call, check_allocation, check_query};
 use crate::{
-    Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Kernel, MemoryInfo,
-    ModuleSource, Result, Shape, Stream, Version, handles::Handles,
+    Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Graph, GraphStep, Kernel,
+    MemoryInfo, ModuleSource, Result, Shape, Stream, Version,
+    handles::{Handles, Transient},
+    system::lock,
 };
 
 /// The most parameters that a kernel may have. A fixed array keeps launches off the heap.
@@ -36,6 +38,7 @@ pub(super) struct Context {
     events: Handles<CUevent>,
     modules: Handles<CUmodule>,
     kernels: Handles<CUfunction>,
+    graphs: Mutex<Transient<CUgraphExec>>,
 }
 
 // SAFETY: the pointers are the driver's opaque handles, which any thread may use.
@@ -73,6 +76,7 @@ impl Context {
             events: Handles::default(),
             modules: Handles::default(),
             kernels: Handles::default(),
+            graphs: Mutex::default(),
         })
     }
 
@@ -87,6 +91,40 @@ impl Context {
     fn enter_stream(&self, stream: Stream) -> Result<CUstream> {
         self.enter()?;
         self.streams.get(stream.0)
+    }
+
+    /// Fills an empty graph with a chain of launches, and makes it ready to run.
+    ///
+    /// # Safety
+    /// The context is current, and each step's arguments match its kernel's parameters.
+    unsafe fn instantiate(&self, graph: CUgraph, steps: &[GraphStep<'_>]) -> Result<CUgraphExec> {
+        let mut last = ptr::null_mut();
+        for (index, GraphStep { kernel, shape, arguments }) in steps.iter().enumerate() {
+            let mut pointers = argument_pointers(arguments);
+            let parameters = sys::CUDA_KERNEL_NODE_PARAMS {
+                func: self.kernels.get(kernel.0)?,
+                gridDimX: shape.blocks,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: shape.threads,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: 0,
+                kernelParams: pointers.as_mut_ptr(),
+                extra: ptr::null_mut(),
+                kern: ptr::null_mut(),
+                ctx: ptr::null_mut(),
+            };
+            let previous = last;
+            let (after, count) =
+                if index == 0 { (ptr::null(), 0) } else { (&raw const previous, 1) };
+            // SAFETY: the pointers are to locals, and the driver copies the arguments.
+            unsafe { call!(cuGraphAddKernelNode_v2(&mut last, graph, after, count, &parameters)) }?;
+        }
+        let mut ready = ptr::null_mut();
+        // SAFETY: the pointer is to a local, and the graph is alive.
+        unsafe { call!(cuGraphInstantiateWithFlags(&mut ready, graph, 0)) }?;
+        Ok(ready)
     }
 
     /// Whether every stream runs dry within [`CLOSING_TIME`].
@@ -106,6 +144,15 @@ impl Context {
     }
 }
 
+fn argument_pointers(arguments: &[Argument<'_>]) -> [*mut c_void; MAX_ARGUMENTS] {
+    assert!(arguments.len() <= MAX_ARGUMENTS, "a kernel has over {MAX_ARGUMENTS} parameters");
+    let mut pointers = [ptr::null_mut(); MAX_ARGUMENTS];
+    for (pointer, argument) in pointers.iter_mut().zip(arguments) {
+        *pointer = argument.as_ptr().cast_mut().cast();
+    }
+    pointers
+}
+
 impl Drop for Context {
     fn drop(&mut self) {
         // Unloading a module and releasing a context wait for running kernels. A hung or poisoned
@@ -116,6 +163,9 @@ impl Drop for Context {
         // SAFETY: nothing runs or can be submitted any more, and each handle is destroyed once,
         // before the context is released. Failures are ignored, as there is nothing left to try.
         unsafe {
+            for graph in lock(&self.graphs).drain() {
+                sys::cuGraphExecDestroy(graph);
+            }
             for event in self.events.all() {
                 sys::cuEventDestroy_v2(event);
             }
@@ -154,6 +204,15 @@ impl Device for Context {
         // SAFETY: the pointer is to a local.
         let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes) };
         check_allocation("cuMemAlloc", status, bytes)?;
+        Ok(DevicePtr(address))
+    }
+
+    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr> {
+        self.enter()?;
+        let (mut address, flags) = (0, sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
+        // SAFETY: the pointer is to a local.
+        let status = unsafe { sys::cuMemAllocManaged(&mut address, bytes, flags) };
+        check_allocation("cuMemAllocManaged", status, bytes)?;
         Ok(DevicePtr(address))
     }
 
@@ -314,16 +373,40 @@ impl Device for Context {
         arguments: &[Argument<'_>],
     ) -> Result<()> {
         let (stream, function) = (self.enter_stream(stream)?, self.kernels.get(kernel.0)?);
-        assert!(arguments.len() <= MAX_ARGUMENTS, "a kernel has over {MAX_ARGUMENTS} parameters");
-        let mut pointers = [ptr::null_mut::<c_void>(); MAX_ARGUMENTS];
-        for (pointer, argument) in pointers.iter_mut().zip(arguments) {
-            *pointer = argument.as_ptr().cast_mut().cast();
-        }
+        let mut pointers = argument_pointers(arguments);
         let (list, extra) = (pointers.as_mut_ptr(), ptr::null_mut());
         // SAFETY: the caller vouches for the arguments, which the driver only reads, and copies
         // before it returns.
         unsafe {
             call!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, list, extra))
         }
+    }
+
+    unsafe fn create_graph(&self, steps: &[GraphStep<'_>]) -> Result<Graph> {
+        self.enter()?;
+        let mut graph = ptr::null_mut();
+        // SAFETY: the pointer is to a local, the caller vouches for the steps, and the instance
+        // doesn't need the graph that it was made from.
+        let ready = unsafe {
+            call!(cuGraphCreate(&mut graph, 0))?;
+            let ready = self.instantiate(graph, steps);
+            sys::cuGraphDestroy(graph);
+            ready?
+        };
+        Ok(Graph(lock(&self.graphs).add(ready)))
+    }
+
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
+        let (stream, graphs) = (self.enter_stream(stream)?, lock(&self.graphs));
+        let graph = *graphs.get(graph.0)?;
+        // SAFETY: the lock keeps the graph alive, and the caller vouches for its launches.
+        unsafe { call!(cuGraphLaunch(graph, stream)) }
+    }
+
+    fn destroy_graph(&self, graph: Graph) -> Result<()> {
+        self.enter()?;
+        let graph = lock(&self.graphs).remove(graph.0)?;
+        // SAFETY: no handle reaches the graph now. The driver frees it once its launches end.
+        unsafe { call!(cuGraphExecDestroy(graph)) }
     }
 }

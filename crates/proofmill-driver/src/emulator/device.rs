@@ -14,8 +14,10 @@ use super::{
     streams::Streams,
 };
 use crate::{
-    Argument, Device, DeviceInfo, DevicePtr, Event, Kernel, MemoryInfo, ModuleSource, Result,
-    Shape, Stream, handles::Handles, system::lock,
+    Argument, Device, DeviceInfo, DevicePtr, Event, Graph, GraphStep, Kernel, MemoryInfo,
+    ModuleSource, Result, Shape, Stream,
+    handles::{Handles, Transient},
+    system::lock,
 };
 
 /// CUDA's limits on a grid, and on a kernel's parameters.
@@ -34,6 +36,9 @@ struct Work {
     _blocks: Vec<Arc<Block>>,
 }
 
+/// A graph's copy of a [`GraphStep`].
+type Step = (Kernel, Shape, Vec<Vec<u8>>);
+
 /// Lock order: `streams`, then the shared state. Kernels run under the first alone, so devices
 /// work in parallel.
 pub(super) struct EmulatedDevice {
@@ -41,6 +46,7 @@ pub(super) struct EmulatedDevice {
     info: DeviceInfo,
     streams: Mutex<Streams<Work>>,
     kernels: Handles<HostKernel>,
+    graphs: Mutex<Transient<Arc<[Step]>>>,
 }
 
 impl EmulatedDevice {
@@ -49,7 +55,7 @@ impl EmulatedDevice {
         state.enter(info.ordinal, Call::Open)?;
         let streams = Mutex::new(Streams::new(state.random.next()));
         drop(state);
-        Ok(Self { shared, info, streams, kernels: Handles::default() })
+        Ok(Self { shared, info, streams, kernels: Handles::default(), graphs: Mutex::default() })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -214,6 +220,11 @@ impl Device for EmulatedDevice {
         Ok(DevicePtr(start.addr().get() as u64))
     }
 
+    /// The emulator's device memory is the host's already.
+    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr> {
+        self.allocate(bytes)
+    }
+
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
         self.state().free(self.info.ordinal, self.space(), ptr.0 as usize)
     }
@@ -293,7 +304,9 @@ impl Device for EmulatedDevice {
             return Ok(());
         }
         let to = to.0 as usize;
-        let block = self.state().range(Call::Fill, self.space(), to, bytes)?;
+        let within = |space| self.state().range(Call::Fill, space, to, bytes);
+        let block =
+            within(self.space()).or_else(|error| within(Space::Pinned).map_err(|_| error))?;
         streams.submit(
             stream,
             Work { action: Action::Fill { to, value, bytes }, _blocks: vec![block] },
@@ -329,5 +342,29 @@ impl Device for EmulatedDevice {
         streams.submit(stream, Work { action, _blocks: blocks })?;
         state.devices[self.info.ordinal].counters.launches += 1;
         Ok(())
+    }
+
+    unsafe fn create_graph(&self, steps: &[GraphStep<'_>]) -> Result<Graph> {
+        drop(self.enter(Call::Create)?);
+        let copy = |GraphStep { kernel, shape, arguments }: &GraphStep<'_>| {
+            check_launch(&self.kernels.get(kernel.0)?, *shape, arguments)?;
+            Ok((*kernel, *shape, arguments.iter().map(|argument| argument.to_vec()).collect()))
+        };
+        let steps = steps.iter().map(copy).collect::<Result<_>>()?;
+        Ok(Graph(lock(&self.graphs).add(steps)))
+    }
+
+    /// Each step counts as a launch, so a fault may strike in the middle of a graph.
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
+        let steps = lock(&self.graphs).get(graph.0)?.clone();
+        steps.iter().try_for_each(|(kernel, shape, arguments)| {
+            let arguments: Vec<_> = arguments.iter().map(Vec::as_slice).collect();
+            // SAFETY: the caller vouches for each step.
+            unsafe { self.launch(stream, *kernel, *shape, &arguments) }
+        })
+    }
+
+    fn destroy_graph(&self, graph: Graph) -> Result<()> {
+        lock(&self.graphs).remove(graph.0).map(drop)
     }
 }

@@ -19,7 +19,7 @@ pub enum Call {
     AllocatePinned,
     /// Freeing either kind. The memory is released even if the call fails.
     Free,
-    /// Creating a stream or an event.
+    /// Creating a stream, an event or a graph.
     Create,
     /// Recording an event.
     Record,

@@ -1,6 +1,13 @@
-//! Handles to device memory.
+//! Handles to memory that commands use.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{
+    fmt,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use proofmill_driver::DevicePtr;
 
@@ -16,9 +23,21 @@ pub enum Secrecy {
     Secret,
 }
 
-/// Named device memory. Dropping it is ordered after every command recorded so far.
+/// Tells a buffer from the others that have had its block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BufferId(u64);
+
+impl BufferId {
+    pub(crate) fn next() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Named memory. Dropping it is ordered after every command recorded so far.
 pub struct Buffer {
     pub(crate) queue: Queue,
+    pub(crate) id: BufferId,
     pub(crate) block: BlockId,
     pub(crate) ptr: DevicePtr,
     pub(crate) bytes: usize,
@@ -76,7 +95,8 @@ impl Region<'_> {
         self.bytes
     }
 
-    pub(crate) fn ptr(&self) -> DevicePtr {
+    /// Its address, for a closure that hands it to other CUDA code.
+    pub fn ptr(&self) -> DevicePtr {
         DevicePtr(self.buffer.ptr.0 + self.offset as u64)
     }
 }

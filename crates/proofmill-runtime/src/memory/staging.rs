@@ -9,8 +9,8 @@ use std::{ptr::NonNull, slice};
 
 use proofmill_driver::Device;
 
-use super::BlockId;
-use crate::{Result, queue::Ticket};
+use super::BufferId;
+use crate::{Result, queue::Fate};
 
 /// The largest single copy. It takes 80 µs on the bus, well above the cost of its driver calls.
 pub const STAGING_BYTES: usize = 4 << 20;
@@ -22,7 +22,7 @@ const RING: usize = 6;
 pub(crate) struct Pinned {
     ptr: NonNull<u8>,
     /// Whose secret it may hold, and in how many leading bytes.
-    secret: Option<(BlockId, usize)>,
+    secret: Option<(BufferId, usize)>,
 }
 
 // SAFETY: the block is plain bytes that this value owns, and it is tied to no thread.
@@ -44,14 +44,14 @@ impl Pinned {
     ///
     /// # Safety
     /// No unfinished copy uses the block.
-    pub(crate) unsafe fn hand_to(&mut self, owner: BlockId) {
+    pub(crate) unsafe fn hand_to(&mut self, owner: BufferId) {
         if self.secret.is_some_and(|(block, _)| block != owner) {
             // SAFETY: the caller's promise is the one that `scrub` needs.
             unsafe { self.scrub() };
         }
     }
 
-    pub(crate) fn mark_secret(&mut self, owner: BlockId, bytes: usize) {
+    pub(crate) fn mark_secret(&mut self, owner: BufferId, bytes: usize) {
         self.secret = Some((owner, self.secret.map_or(bytes, |(_, held)| held.max(bytes))));
     }
 
@@ -87,13 +87,13 @@ impl Pinned {
 
 struct Parked {
     pinned: Pinned,
-    last_copy: Option<Ticket>,
+    last_copy: Option<Fate>,
 }
 
 /// How to come by a staging block.
 pub(crate) enum Turn {
     /// Use this one, once the copy, if any, has finished.
-    Take(Pinned, Option<Ticket>),
+    Take(Pinned, Option<Fate>),
     Allocate,
 }
 
@@ -104,13 +104,14 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    pub(crate) fn park(&mut self, pinned: Pinned, last_copy: Option<Ticket>) {
+    pub(crate) fn park(&mut self, pinned: Pinned, last_copy: Option<Fate>) {
         self.parked.push(Parked { pinned, last_copy });
     }
 
-    pub(crate) fn next_turn(&mut self, finished: impl Fn(Ticket) -> bool) -> Turn {
-        let free = self.parked.iter().position(|parked| parked.last_copy.is_none_or(&finished));
-        let Some(index) = free.or((self.parked.len() >= RING).then_some(0)) else {
+    pub(crate) fn next_turn(&mut self, can_wait: bool, finished: impl Fn(&Fate) -> bool) -> Turn {
+        let free =
+            self.parked.iter().position(|parked| parked.last_copy.as_ref().is_none_or(&finished));
+        let Some(index) = free.or((can_wait && self.parked.len() >= RING).then_some(0)) else {
             return Turn::Allocate;
         };
         let Parked { pinned, last_copy } = self.parked.remove(index);
@@ -120,10 +121,11 @@ impl Staging {
     /// Takes a block to be scrubbed, chosen by its secret's owner and its last copy.
     pub(crate) fn take_secret(
         &mut self,
-        wanted: impl Fn(BlockId, Option<Ticket>) -> bool,
-    ) -> Option<(Pinned, Option<Ticket>)> {
-        let chosen =
-            |p: &Parked| p.pinned.secret.is_some_and(|(owner, _)| wanted(owner, p.last_copy));
+        wanted: impl Fn(BufferId, Option<&Fate>) -> bool,
+    ) -> Option<(Pinned, Option<Fate>)> {
+        let chosen = |p: &Parked| {
+            p.pinned.secret.is_some_and(|(owner, _)| wanted(owner, p.last_copy.as_ref()))
+        };
         let Parked { pinned, last_copy } = self.parked.remove(self.parked.iter().position(chosen)?);
         Some((pinned, last_copy))
     }

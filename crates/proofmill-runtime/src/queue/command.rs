@@ -4,36 +4,47 @@
 
 use std::{ops::Range, ptr, sync::Arc};
 
-use proofmill_driver::{Device, DevicePtr, Kernel, Shape, Stream};
+use proofmill_driver::{Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
 
 use super::hazards::Access;
-use crate::{Buffer, Error, Region};
+use crate::{Buffer, Error, Region, Result, Secrecy, Space, memory::BlockId};
 
 /// A kernel launch, built up one argument at a time in the order of the kernel's parameters.
 #[derive(Clone)]
 pub struct Launch<'a> {
     label: &'static str,
-    kernel: Kernel,
-    shape: Shape,
-    arguments: Arguments,
+    invocation: Invocation,
     regions: Vec<(Region<'a>, bool)>,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Arguments {
+/// All that the driver is told of a launch.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Invocation {
+    kernel: Kernel,
+    shape: Shape,
     bytes: Vec<u8>,
+    /// Where each argument lies in `bytes`.
     each: Vec<Range<usize>>,
+}
+
+impl Invocation {
+    pub(crate) fn step(&self) -> GraphStep<'_> {
+        let arguments = self.each.iter().map(|range| &self.bytes[range.clone()]).collect();
+        GraphStep { kernel: self.kernel, shape: self.shape, arguments }
+    }
 }
 
 impl<'a> Launch<'a> {
     /// A launch with no arguments yet. The label names it in errors and timelines.
     pub fn new(label: &'static str, kernel: Kernel, shape: Shape) -> Self {
-        Self { label, kernel, shape, arguments: Arguments::default(), regions: Vec::new() }
+        let invocation =
+            Invocation { kernel, shape, bytes: Vec::with_capacity(64), each: Vec::new() };
+        Self { label, invocation, regions: Vec::new() }
     }
 
     /// Passes a value by its bytes.
     pub fn bytes(mut self, value: &[u8]) -> Self {
-        let Arguments { bytes, each } = &mut self.arguments;
+        let Invocation { bytes, each, .. } = &mut self.invocation;
         each.push(bytes.len()..bytes.len() + value.len());
         bytes.extend_from_slice(value);
         self
@@ -76,21 +87,46 @@ impl<'a> Launch<'a> {
                 .iter()
                 .map(|&(region, writes)| Access::new(region, writes))
                 .collect(),
-            action: Action::Launch {
-                kernel: self.kernel,
-                shape: self.shape,
-                arguments: self.arguments,
-            },
+            action: Action::Launch(self.invocation),
         }
     }
 }
 
-/// What a command does. Host addresses are those of staging blocks.
+type Closure = Box<dyn FnOnce(&dyn Device) -> Result<()> + Send>;
+
+/// What a command does. Host addresses are those of pinned memory.
 pub(crate) enum Action {
-    Launch { kernel: Kernel, shape: Shape, arguments: Arguments },
-    Fill { to: DevicePtr, value: u8, bytes: usize },
-    Upload { to: DevicePtr, from: usize, bytes: usize },
-    Download { to: usize, from: DevicePtr, bytes: usize },
+    Launch(Invocation),
+    Graph {
+        graph: Graph,
+        launches: usize,
+    },
+    Fill {
+        to: DevicePtr,
+        value: u8,
+        bytes: usize,
+    },
+    Upload {
+        to: DevicePtr,
+        from: usize,
+        bytes: usize,
+    },
+    Download {
+        to: usize,
+        from: DevicePtr,
+        bytes: usize,
+    },
+    Copy {
+        to: DevicePtr,
+        from: DevicePtr,
+        bytes: usize,
+    },
+    /// The queue does these two itself. The closure is there until it is run.
+    Call(Option<Closure>),
+    Release {
+        block: BlockId,
+        clear: Option<Box<Command>>,
+    },
 }
 
 pub(crate) struct Command {
@@ -98,6 +134,10 @@ pub(crate) struct Command {
     pub(crate) subject: Arc<str>,
     pub(crate) accesses: Vec<Access>,
     pub(crate) action: Action,
+}
+
+pub(super) fn host_pointer(address: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address)
 }
 
 impl Command {
@@ -115,10 +155,12 @@ impl Command {
     }
 
     pub(crate) fn upload(to: Region<'_>, from: usize) -> Self {
+        assert!(to.buffer.block.space != Space::Pinned, "the host reaches {to:?} directly");
         Self::on("upload", to, true, Action::Upload { to: to.ptr(), from, bytes: to.bytes })
     }
 
     pub(crate) fn download(to: usize, from: Region<'_>) -> Self {
+        assert!(from.buffer.block.space != Space::Pinned, "the host reaches {from:?} directly");
         Self::on(
             "download",
             from,
@@ -127,8 +169,84 @@ impl Command {
         )
     }
 
+    pub(crate) fn copy(to: Region<'_>, from: Region<'_>) -> Self {
+        let (read, bytes) = (Access::new(from, false), to.bytes);
+        assert!(
+            from.bytes == bytes && !read.conflicts_with(&Access::new(to, true)),
+            "{from:?} can't be copied to {to:?}"
+        );
+        let (target, source) = (to.ptr().0 as usize, from.ptr().0 as usize);
+        let action = match [to, from].map(|region| region.buffer.block.space == Space::Pinned) {
+            [false, false] => Action::Copy { to: to.ptr(), from: from.ptr(), bytes },
+            [false, true] => Action::Upload { to: to.ptr(), from: source, bytes },
+            [true, false] => Action::Download { to: target, from: from.ptr(), bytes },
+            // The driver would make this copy at once, out of order.
+            [true, true] => Action::Call(Some(Box::new(move |_| {
+                // SAFETY: the ranges are disjoint and within their blocks. While a closure runs no
+                // block is freed and no other command is in flight.
+                unsafe {
+                    host_pointer(target).copy_from_nonoverlapping(host_pointer(source), bytes)
+                };
+                Ok(())
+            }))),
+        };
+        let mut command = Self::on("copy", to, true, action);
+        command.accesses.push(read);
+        command
+    }
+
+    pub(crate) fn call(label: &'static str, regions: &[Region<'_>], closure: Closure) -> Self {
+        let subject =
+            regions.first().map_or_else(|| "".into(), |region| region.buffer.name.clone());
+        let accesses = regions.iter().map(|&region| Access::new(region, true)).collect();
+        Self { label, subject, accesses, action: Action::Call(Some(closure)) }
+    }
+
+    pub(crate) fn release(buffer: &Buffer) -> Self {
+        let clear = (buffer.secrecy == Secrecy::Secret)
+            .then(|| Box::new(Self::fill("clear", buffer.all(), 0)));
+        let action = Action::Release { block: buffer.block, clear };
+        Self { label: "free", subject: buffer.name.clone(), accesses: Vec::new(), action }
+    }
+
+    /// One command for a chain of launches, named after the first.
+    pub(crate) fn graph(graph: Graph, chain: &[&Self]) -> Self {
+        let mut accesses = Vec::new();
+        for access in chain.iter().flat_map(|command| &command.accesses) {
+            if !accesses.contains(access) {
+                accesses.push(access.clone());
+            }
+        }
+        Self {
+            label: chain[0].label,
+            subject: format!("{}, and the {} launches after it", chain[0].subject, chain.len() - 1)
+                .into(),
+            accesses,
+            action: Action::Graph { graph, launches: chain.len() },
+        }
+    }
+
+    pub(crate) fn invocation(&self) -> Option<&Invocation> {
+        if let Action::Launch(invocation) = &self.action { Some(invocation) } else { None }
+    }
+
+    pub(crate) fn depends_on(&self, earlier: &Self) -> bool {
+        self.accesses
+            .iter()
+            .any(|ours| earlier.accesses.iter().any(|theirs| ours.conflicts_with(theirs)))
+    }
+
+    /// How many places it takes in the driver's own queue.
+    pub(crate) fn weight(&self) -> usize {
+        if let Action::Graph { launches, .. } = self.action { launches } else { 1 }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        format!("{} {}", self.label, self.subject).trim_end().into()
+    }
+
     pub(crate) fn error(&self, cause: proofmill_driver::Error) -> Error {
-        Error::Command { command: format!("{} {}", self.label, self.subject), cause }
+        Error::Command { command: self.name(), cause }
     }
 
     /// Hands the command to the driver.
@@ -145,20 +263,25 @@ impl Command {
         // and the caller's promise is the driver's access rule.
         unsafe {
             match self.action {
-                Action::Launch { kernel, shape, ref arguments } => {
-                    let each: Vec<_> = arguments
-                        .each
-                        .iter()
-                        .map(|range| &arguments.bytes[range.clone()])
-                        .collect();
-                    device.launch(stream, kernel, shape, &each)
+                Action::Fill { bytes: 0, .. }
+                | Action::Upload { bytes: 0, .. }
+                | Action::Download { bytes: 0, .. }
+                | Action::Copy { bytes: 0, .. } => Ok(()),
+                Action::Launch(ref invocation) => {
+                    let GraphStep { kernel, shape, arguments } = invocation.step();
+                    device.launch(stream, kernel, shape, &arguments)
                 }
+                Action::Graph { graph, .. } => device.launch_graph(stream, graph),
                 Action::Fill { to, value, bytes } => device.fill(stream, to, value, bytes),
                 Action::Upload { to, from, bytes } => {
-                    device.upload(stream, to, ptr::with_exposed_provenance(from), bytes)
+                    device.upload(stream, to, host_pointer(from), bytes)
                 }
                 Action::Download { to, from, bytes } => {
-                    device.download(stream, ptr::with_exposed_provenance_mut(to), from, bytes)
+                    device.download(stream, host_pointer(to), from, bytes)
+                }
+                Action::Copy { to, from, bytes } => device.copy(stream, to, from, bytes),
+                Action::Call(_) | Action::Release { .. } => {
+                    unreachable!("the queue does these itself")
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::Ticket;
 use crate::{Error, Region, memory::BlockId};
 
 /// A command's use of a range of device memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Access {
     pub(crate) block: BlockId,
     pub(crate) range: Range<usize>,
@@ -22,8 +22,9 @@ impl Access {
         }
     }
 
-    fn conflicts_with(&self, other: &Self) -> bool {
-        (self.writes || other.writes)
+    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
+        self.block == other.block
+            && (self.writes || other.writes)
             && self.range.start < other.range.end
             && other.range.start < self.range.end
     }
@@ -90,7 +91,6 @@ impl Hazards {
         }
     }
 
-    /// A released block's next owner doesn't inherit its failure.
     pub(crate) fn forgive(&mut self, block: BlockId) {
         if let Some(history) = self.0.get_mut(&block) {
             history.failure = None;

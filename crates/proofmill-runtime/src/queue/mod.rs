@@ -1,77 +1,71 @@
-//! The command queue: recording, submitting and waiting.
+//! The command queue.
 
 #![allow(unsafe_code)]
 
 mod allocate;
 mod command;
 mod hazards;
+mod inspect;
+mod options;
+mod receipt;
+mod replay;
 mod state;
 mod streams;
 mod transfer;
 mod wait;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    fmt::Display,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc},
+    thread,
 };
 
 pub use command::Launch;
+pub use inspect::{Statistics, Subscription};
+pub use options::{QueueOptions, Submitter};
 use proofmill_driver::Device;
+pub(crate) use receipt::Fate;
+pub use receipt::{Outcome, Receipt};
 pub(crate) use streams::Ticket;
 pub use transfer::Download;
 
-use self::{command::Command, state::State, streams::Streams};
-use crate::{Buffer, Profiling, Region, Result, Timeline, memory::Pool};
-
-/// A batch is submitted when it has this many commands.
-const BATCH_COMMANDS: usize = 32;
-/// Recording waits while this many commands are in flight. The driver's own queue holds about a
-/// thousand, and beyond that its calls block with no deadline.
-const MOST_IN_FLIGHT: usize = 448;
-
-/// How a [`Queue`] is set up.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct QueueOptions {
-    /// The most device memory to take, in bytes. The default is whatever the device can give.
-    pub budget: Option<usize>,
-    /// How long a wait may see no command finish before the device is taken to be hung.
-    pub hang_deadline: Duration,
-}
-
-impl Default for QueueOptions {
-    fn default() -> Self {
-        Self { budget: None, hang_deadline: Duration::from_secs(60) }
-    }
-}
+use self::{command::Command, state::State};
+use crate::{Buffer, Error, Profiling, Region, Result, Timeline};
 
 /// The one way to a device. Clones are the same queue.
+///
+/// Commands are submitted in batches: when one is full, on a [`flush`](Self::flush), or when a
+/// caller needs a result. Recording fails only if the queue is broken; a command's own failure is
+/// in its [`Receipt`], and in everything computed from its output. A full queue makes the recorder
+/// wait. Every method panics if it is given a region of another queue.
 #[derive(Clone)]
 pub struct Queue(Arc<Shared>);
 
 struct Shared {
     device: Arc<dyn Device>,
-    hang_deadline: Duration,
+    /// Tells the submitter that work waits, unless recorders submit for themselves.
+    notify: Option<Arc<dyn Fn() + Send + Sync>>,
     state: Mutex<State>,
 }
 
 impl Queue {
-    /// A queue on a device that the caller has opened.
+    /// A queue on a device that the caller has opened. Its streams last as long as the device.
     pub fn new(device: Arc<dyn Device>, options: &QueueOptions) -> Result<Self> {
-        let total = device.info().total_bytes;
-        let state = State {
-            streams: Streams::new(device.clone())?,
-            hazards: Default::default(),
-            pool: Pool::new(options.budget.map_or(total, |budget| budget.min(total))),
-            staging: Default::default(),
-            batch: Vec::new(),
-            broken: None,
+        let state = Mutex::new(State::new(device.clone(), options)?);
+        let (wake, woken) = mpsc::sync_channel(1);
+        let notify = match &options.submitter {
+            Submitter::Recorder => None,
+            // A full channel means that the thread is about to look anyway.
+            Submitter::OwnThread => Some(Arc::new(move || _ = wake.try_send(())) as _),
+            Submitter::Caller(notify) => Some(notify.clone()),
         };
-        Ok(Self(Arc::new(Shared {
-            device,
-            hang_deadline: options.hang_deadline,
-            state: Mutex::new(state),
-        })))
+        let queue = Self(Arc::new(Shared { device, notify, state }));
+        queue.0.lock().context_thread = match options.submitter {
+            Submitter::Recorder => None,
+            Submitter::OwnThread => Some(spawn_submitter(Arc::downgrade(&queue.0), woken)?),
+            Submitter::Caller(_) => Some(thread::current().id()),
+        };
+        Ok(queue)
     }
 
     /// The device, for loading kernels.
@@ -84,33 +78,72 @@ impl Queue {
         Arc::ptr_eq(&self.0, &buffer.queue.0)
     }
 
-    /// Records a kernel launch. If it fails, so does reading anything computed from its output.
+    /// Records a kernel launch.
     ///
     /// # Safety
     /// The kernel is this device's, the arguments match its parameters, and with them it touches
     /// no memory but the regions passed, writing only those passed as written.
-    ///
-    /// # Panics
-    /// If a region belongs to another queue.
-    pub unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
+    pub unsafe fn launch(&self, launch: Launch<'_>) -> Result<Receipt> {
         launch.buffers().for_each(|buffer| self.assert_owns(buffer));
         self.record(launch.into_command())
     }
 
     /// Records the setting of every byte of a region.
-    ///
-    /// # Panics
-    /// If the region belongs to another queue.
-    pub fn fill(&self, to: Region<'_>, value: u8) -> Result<()> {
+    pub fn fill(&self, to: Region<'_>, value: u8) -> Result<Receipt> {
         self.assert_owns(to.buffer);
-        if to.bytes == 0 { Ok(()) } else { self.record(Command::fill("fill", to, value)) }
+        self.record(Command::fill("fill", to, value))
     }
 
-    /// Submits what has been recorded, without waiting for it.
+    /// Records a copy between any two kinds of memory.
+    ///
+    /// # Panics
+    /// If the regions differ in size, or overlap.
+    pub fn copy(&self, to: Region<'_>, from: Region<'_>) -> Result<Receipt> {
+        [to, from].iter().for_each(|region| self.assert_owns(region.buffer));
+        self.record(Command::copy(to, from))
+    }
+
+    /// Records a closure. It runs on the context's thread, after every earlier command has finished
+    /// and before any later one starts.
+    ///
+    /// It is skipped if one of `regions` has failed, and they fail if it does or if it panics. It
+    /// may record commands, but nothing is submitted until it ends. So waiting for a command, or
+    /// for an allocation that needs idle blocks freed, is an error in the closure, and never ends
+    /// in a thread that the closure joins. One that owns a buffer keeps the queue alive until run.
+    pub fn call<E: Display>(
+        &self,
+        label: &'static str,
+        regions: &[Region<'_>],
+        closure: impl FnOnce(&dyn Device) -> std::result::Result<(), E> + Send + 'static,
+    ) -> Result<Receipt> {
+        regions.iter().for_each(|region| self.assert_owns(region.buffer));
+        let named = move |device: &dyn Device| {
+            closure(device).map_err(|error| Error::Closure(label.into(), error.to_string()))
+        };
+        self.record(Command::call(label, regions, Box::new(named)))
+    }
+
+    /// Records a wait: no later command starts until this one, of any queue, has finished. If it
+    /// fails, so do `regions`.
+    pub fn wait_for(&self, other: &Receipt, regions: &[Region<'_>]) -> Result<Receipt> {
+        let other = other.clone();
+        self.call("wait", regions, move |_| other.wait())
+    }
+
+    /// Ends the open batch, so that it is submitted.
     pub fn flush(&self) -> Result<()> {
+        self.0.hand_over(self.0.lock())
+    }
+
+    /// Submits everything recorded so far, and runs its closures, on this thread. It is for
+    /// [`Submitter::Caller`], and makes this the context's thread.
+    pub fn drive(&self) -> Result<()> {
         let mut state = self.0.lock();
-        state.flush();
-        state.check()
+        if matches!(state.options.submitter, Submitter::Caller(_)) {
+            state.context_thread = Some(thread::current().id());
+        }
+        drop(state);
+        self.0.submit_all().map(drop)
     }
 
     /// Waits for every command recorded so far.
@@ -120,21 +153,44 @@ impl Queue {
 
     /// Waits for every command, returns the timeline so far, and starts another in this mode.
     pub fn profile(&self, profiling: Profiling) -> Result<Timeline> {
-        Ok(self.0.drain(self.0.lock())?.streams.restart_timeline(profiling)?)
+        let mut state = self.0.drain()?;
+        let timeline = state.streams.restart_timeline(profiling)?;
+        state.note_memory();
+        Ok(timeline)
     }
 
     fn assert_owns(&self, buffer: &Buffer) {
         assert!(self.owns(buffer), "{buffer:?} belongs to another queue");
     }
 
-    fn record(&self, command: Command) -> Result<()> {
-        let mut state = self.0.wait_until(|state| state.streams.in_flight() < MOST_IN_FLIGHT)?;
-        state.batch.push(command);
-        if state.batch.len() >= BATCH_COMMANDS {
-            state.flush();
-        }
-        state.check()
+    fn record(&self, command: Command) -> Result<Receipt> {
+        self.record_noting(command, |_| ())
     }
+
+    /// `note` sees the command's fate before any of the caller's code can run, and so panic.
+    fn record_noting(&self, command: Command, note: impl FnOnce(&Fate)) -> Result<Receipt> {
+        let receipt = Receipt { fate: Fate::default(), queue: self.clone() };
+        let mut state = self.0.make_room()?;
+        state.push(command, receipt.fate.clone());
+        note(&receipt.fate);
+        if state.open >= state.options.batch_commands {
+            // The command is recorded whatever comes of this, and its receipt will say.
+            let _ = self.0.hand_over(state);
+        }
+        Ok(receipt)
+    }
+}
+
+/// The thread ends with the queue, which holds the other end of its channel.
+fn spawn_submitter(queue: Weak<Shared>, woken: mpsc::Receiver<()>) -> Result<thread::ThreadId> {
+    let submit = move || {
+        while let Some(queue) = woken.recv().ok().and_then(|()| queue.upgrade()) {
+            // An error breaks the queue, and so reaches those who use it.
+            drop(queue.wait_until(queue.lock(), |state| state.pending.len() == state.open));
+        }
+    };
+    let spawned = thread::Builder::new().name("proofmill queue".into()).spawn(submit);
+    Ok(spawned.map_err(|error| Error::Thread(error.to_string()))?.thread().id())
 }
 
 impl Shared {
@@ -147,10 +203,13 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        self.lock().context_thread = None;
         // Buffers and downloads keep the queue alive, so every block is idle by now. A broken
         // queue leaks them: its device may still be writing, and a free could wait for ever.
-        if self.synchronize().is_ok() && self.trim(self.lock()).is_ok() {
-            for pinned in self.lock().staging.drain() {
+        if self.synchronize().is_ok() && self.trim().is_ok() {
+            let mut state = self.lock();
+            state.replays.clear(&*self.device);
+            for pinned in state.staging.drain() {
                 // SAFETY: every command has finished.
                 unsafe { pinned.free(&*self.device) };
             }

@@ -1,88 +1,276 @@
-//! Everything that a queue's lock guards.
+//! Everything that a queue's lock guards, and moving commands from the queue to the device.
 
 #![allow(unsafe_code)]
 
+use std::{collections::VecDeque, sync::Arc, thread::ThreadId};
+
+use proofmill_driver::Device;
+
 use super::{
-    Ticket,
-    command::Command,
+    QueueOptions, Statistics, Ticket,
+    command::{Action, Command, host_pointer},
     hazards::Hazards,
+    inspect::Errors,
+    receipt::{Exit, Fate},
+    replay::{Replays, SHORTEST_CHAIN},
     streams::{Streams, UPLOAD_STREAM},
+    wait::Watch,
 };
 use crate::{
-    Error, Result,
+    Error, Result, Space,
     memory::{Pool, Staging},
 };
 
+/// Submitting pauses while this many commands are in flight. The driver's own queue holds about a
+/// thousand, and beyond that its calls block with no deadline.
+const MOST_IN_FLIGHT: usize = 448;
+
 pub(crate) struct State {
+    pub(crate) device: Arc<dyn Device>,
+    pub(crate) options: QueueOptions,
     pub(crate) streams: Streams,
     pub(crate) hazards: Hazards,
     pub(crate) pool: Pool,
     pub(crate) staging: Staging,
-    /// Commands recorded and not yet submitted.
-    pub(crate) batch: Vec<Command>,
+    pub(crate) replays: Replays,
+    pub(crate) errors: Errors,
+    pub(crate) statistics: Statistics,
+    /// Commands not yet submitted, in order. The last `open` of them are the open batch.
+    pub(crate) pending: VecDeque<(Command, Fate)>,
+    pub(crate) open: usize,
+    /// How many commands have been recorded.
+    pub(crate) recorded: u64,
+    /// How many threads are waiting for the queue to empty.
+    pub(crate) draining: usize,
+    /// The thread that runs closures, unless any may.
+    pub(crate) context_thread: Option<ThreadId>,
+    /// The thread that is in a closure. Nothing is submitted meanwhile.
+    pub(crate) calling: Option<ThreadId>,
     /// Why the queue has lost track of its device. From then on nothing is submitted, and nothing
     /// that the device might still touch is freed.
     pub(crate) broken: Option<Error>,
 }
 
 impl State {
+    pub(crate) fn new(device: Arc<dyn Device>, options: &QueueOptions) -> Result<Self> {
+        let total = device.info().total_bytes;
+        Ok(Self {
+            streams: Streams::new(device.clone())?,
+            device,
+            options: QueueOptions {
+                batch_commands: options.batch_commands.clamp(1, 256),
+                ..options.clone()
+            },
+            hazards: Hazards::default(),
+            pool: Pool::new(options.budget.map_or(total, |budget| budget.min(total))),
+            staging: Staging::default(),
+            replays: Replays::default(),
+            errors: Errors::default(),
+            statistics: Statistics::default(),
+            pending: VecDeque::new(),
+            open: 0,
+            recorded: 0,
+            draining: 0,
+            context_thread: None,
+            calling: None,
+            broken: None,
+        })
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.broken.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn give_up(&mut self, error: impl Into<Error>) -> Error {
-        self.broken.get_or_insert(error.into()).clone()
+        let first = || {
+            let error = error.into();
+            self.errors.report(&error);
+            error
+        };
+        self.broken.get_or_insert_with(first).clone()
     }
 
-    /// Submits the batch. A command's failure stays with what it would have written.
-    pub(crate) fn flush(&mut self) {
-        self.submit_batch();
-        let _ = self.end_flight();
+    pub(crate) fn is_over(&self, fate: &Fate) -> bool {
+        fate.is_over(|ticket| self.streams.is_finished(ticket))
     }
 
-    /// Submits the batch, then this command.
-    pub(crate) fn submit_now(&mut self, command: &Command) -> Result<Ticket> {
-        self.submit_batch();
-        let ticket = self.submit(command);
-        self.end_flight().and(ticket)
+    /// Whether the first `count` commands ever recorded have left the queue.
+    pub(crate) fn has_passed(&self, count: u64) -> bool {
+        self.recorded - (self.pending.len() + usize::from(self.calling.is_some())) as u64 >= count
     }
 
-    fn submit_batch(&mut self) {
-        for command in std::mem::take(&mut self.batch) {
-            let _ = self.submit(&command);
+    pub(crate) fn push(&mut self, command: Command, fate: Fate) {
+        self.pending.push_back((command, fate));
+        self.open += 1;
+        self.recorded += 1;
+    }
+
+    /// Ends the open batch, and says whether there was one.
+    pub(crate) fn close_batch(&mut self) -> bool {
+        let size = std::mem::take(&mut self.open);
+        if size > 0 {
+            *self.statistics.batch_sizes.entry(size).or_default() += 1;
+        }
+        size > 0
+    }
+
+    /// The commands of closed batches.
+    fn due(&self) -> impl Iterator<Item = &Command> {
+        self.pending.range(..self.pending.len() - self.open).map(|(command, _)| command)
+    }
+
+    pub(crate) fn call_is_next(&self) -> bool {
+        self.calling.is_none()
+            && self.due().next().is_some_and(|command| matches!(command.action, Action::Call(_)))
+    }
+
+    /// Submits closed batches, up to a closure or as far as the device has room.
+    pub(crate) fn submit_due(&mut self) {
+        let mut in_flight = self.streams.in_flight();
+        let mut without_graph = 0;
+        while self.due().next().is_some()
+            && self.calling.is_none()
+            && !self.call_is_next()
+            && (in_flight < MOST_IN_FLIGHT || self.broken.is_some())
+        {
+            if without_graph == 0 {
+                let chain = self.chain();
+                if self.replay(chain) {
+                    in_flight += chain;
+                    continue;
+                }
+                without_graph = chain.max(1);
+            }
+            let (command, fate) = self.pending.pop_front().expect("a command is due");
+            fate.settle(self.dispatch(&command));
+            (in_flight, without_graph) = (in_flight + 1, without_graph - 1);
+        }
+        if self.broken.is_none()
+            && let Err(error) = self.streams.end_flight()
+        {
+            self.give_up(error);
         }
     }
 
-    fn end_flight(&mut self) -> Result<()> {
-        self.check()?;
-        self.streams.end_flight().map_err(|error| self.give_up(error))
+    /// How many of the next commands are launches that each depend on the one before. They would
+    /// run in turn anyway, so a graph of them loses no overlap.
+    fn chain(&self) -> usize {
+        let launches = || {
+            self.due()
+                .take(self.options.batch_commands)
+                .take_while(|command| command.invocation().is_some())
+        };
+        let links = launches()
+            .zip(launches().skip(1))
+            .take_while(|(first, second)| second.depends_on(first));
+        launches().take(1).count() + links.count()
+    }
+
+    /// Submits the next `chain` commands as one graph, if they have one.
+    fn replay(&mut self, chain: usize) -> bool {
+        let plain = !self.options.graphs || self.options.debug || self.streams.is_profiling();
+        if chain < SHORTEST_CHAIN || plain || self.broken.is_some() {
+            return false;
+        }
+        let commands: Vec<_> = self.pending.range(..chain).map(|(command, _)| command).collect();
+        if commands.iter().any(|command| self.hazards.failure(&command.accesses).is_some()) {
+            return false;
+        }
+        let invocations: Vec<_> =
+            commands.iter().filter_map(|command| command.invocation()).collect();
+        let Some(graph) = self.replays.graph(&*self.device, &invocations) else { return false };
+        let exit = self.dispatch(&Command::graph(graph, &commands));
+        self.pending.drain(..chain).for_each(|(_, fate)| fate.settle(exit.clone()));
+        self.statistics.graphs = self.replays.built;
+        self.statistics.replayed_launches += chain as u64;
+        true
+    }
+
+    fn dispatch(&mut self, command: &Command) -> Exit {
+        let Action::Release { block, clear } = &command.action else {
+            return self.attempt(command, |state| state.submit(command).map(Exit::Submitted));
+        };
+        // A block's next owner doesn't inherit its failure.
+        self.hazards.forgive(*block);
+        let Some(clear) = clear else { return Exit::Done };
+        match self.check().and_then(|()| {
+            self.submit(clear).or_else(|_| self.check().and_then(|()| self.submit(clear)))
+        }) {
+            Ok(ticket) => Exit::Submitted(ticket),
+            Err(error) => {
+                if let (Space::Pinned, &Action::Fill { to, bytes, .. }) =
+                    (block.space, &clear.action)
+                {
+                    // SAFETY: the block is the host's, has no owner, and is never freed or lent
+                    // again once the queue is broken.
+                    unsafe { host_pointer(to.0 as usize).write_bytes(0, bytes) };
+                }
+                // The secret may still be there, so no other job may be given this memory.
+                Exit::Failed(self.give_up(error))
+            }
+        }
+    }
+
+    /// Why a command must be skipped, if it must.
+    pub(crate) fn obstacle(&self, command: &Command) -> Option<Error> {
+        self.broken.clone().or_else(|| self.hazards.failure(&command.accesses))
+    }
+
+    /// Runs a command unless it must be skipped. Either kind of failure stays with what it writes.
+    pub(crate) fn attempt(
+        &mut self,
+        command: &Command,
+        run: impl FnOnce(&mut Self) -> Result<Exit>,
+    ) -> Exit {
+        if let Some(cause) = self.obstacle(command) {
+            self.hazards.fail(&command.accesses, &cause);
+            return Exit::Skipped(cause);
+        }
+        run(self).unwrap_or_else(|error| {
+            self.hazards.fail(&command.accesses, &error);
+            if self.broken.is_none() {
+                self.errors.report(&error);
+            }
+            Exit::Failed(error)
+        })
     }
 
     fn submit(&mut self, command: &Command) -> Result<Ticket> {
-        let outcome = self.try_submit(command);
-        if let Err(error) = &outcome {
-            self.hazards.fail(&command.accesses, error);
+        let after = self.hazards.conflicts(&command.accesses);
+        // SAFETY: `after` is every conflict. A pool's block is freed only when nothing is pending or
+        // in flight, and a staging block is parked with its command's fate.
+        let (ticket, issued) = match unsafe { self.streams.submit(command, &after) } {
+            Ok(submitted) => submitted,
+            Err(cause) => return Err(self.give_up(command.error(cause))),
+        };
+        // Even a graph that failed may have started.
+        self.hazards.note(&command.accesses, ticket, |old| self.streams.is_finished(old));
+        if let Err(cause) = issued {
+            let error = command.error(cause);
+            return Err(if error.is_poisoned() { self.give_up(error) } else { error });
         }
-        outcome
+        if self.options.debug {
+            self.await_idle(Some(command))?;
+        }
+        Ok(ticket)
     }
 
-    fn try_submit(&mut self, command: &Command) -> Result<Ticket> {
+    /// Waits, with the lock held, until nothing is in flight. A fault is blamed on `suspect`.
+    pub(crate) fn await_idle(&mut self, suspect: Option<&Command>) -> Result<()> {
         self.check()?;
-        if let Some(earlier) = self.hazards.failure(&command.accesses) {
-            return Err(earlier);
-        }
-        let after = self.hazards.conflicts(&command.accesses);
-        // SAFETY: `after` is every conflict. A device block is freed only once its history has
-        // finished, and a staging block is parked with the ticket that this returns.
-        match unsafe { self.streams.submit(command, &after) } {
-            Ok(Ok(ticket)) => {
-                self.hazards.note(&command.accesses, ticket, |old| self.streams.is_finished(old));
-                Ok(ticket)
+        let mut watch = Watch::new(self);
+        loop {
+            if let Err(cause) = self.streams.end_flight().and_then(|()| self.streams.poll()) {
+                return Err(self.give_up(suspect.map_or_else(
+                    || cause.clone().into(),
+                    |command| command.error(cause.clone()),
+                )));
             }
-            Ok(Err(cause)) if !command.error(cause.clone()).is_poisoned() => {
-                Err(command.error(cause))
+            if self.streams.in_flight() == 0 {
+                return Ok(());
             }
-            Ok(Err(cause)) | Err(cause) => Err(self.give_up(command.error(cause))),
+            watch.check(self, suspect)?;
+            watch.pause();
         }
     }
 
@@ -94,5 +282,9 @@ impl State {
     pub(crate) fn poll(&mut self) -> Result<()> {
         self.check()?;
         self.streams.poll().map_err(|error| self.give_up(error))
+    }
+
+    pub(crate) fn note_memory(&mut self) {
+        self.streams.note_memory(self.pool.usage.in_use);
     }
 }

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 use proofmill_driver::{Device, Event, Result, Stream};
 
@@ -13,6 +13,9 @@ use crate::{Profiling, Span, Timeline};
 pub(super) const UPLOAD_STREAM: usize = 0;
 /// With more than the driver's eight hardware queues, streams would wait for each other anyway.
 const STREAMS: usize = 7;
+
+/// Progress is seen a flight at a time, so a flight takes no more once it has this many commands.
+const FLIGHT_COMMANDS: usize = 32;
 
 /// Names the flight of a submitted command: the `number`th of its stream, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +59,7 @@ pub(crate) struct Streams {
     spare_events: [Vec<Event>; 2],
     profiling: Profiling,
     origin: Event,
+    started: Instant,
     timeline: Timeline,
 }
 
@@ -78,6 +82,7 @@ impl Streams {
             spare_events: Default::default(),
             profiling: Profiling::Off,
             origin: device.create_event(true)?,
+            started: Instant::now(),
             timeline: Timeline::default(),
             device,
         })
@@ -135,8 +140,8 @@ impl Streams {
     /// Submits a command to run after these others. [`end_flight`](Self::end_flight) must follow
     /// before anything is polled.
     ///
-    /// An inner error means that the command was not submitted. An outer one means that an earlier
-    /// command's end can't be observed, so nothing can be ordered after it.
+    /// The inner error is the command's own. An outer one means that order has been lost, so that
+    /// nothing more can be submitted.
     ///
     /// # Safety
     /// `after` has every unfinished command that conflicts with this one, and the command's blocks
@@ -145,15 +150,29 @@ impl Streams {
         &mut self,
         command: &Command,
         after: &[Ticket],
-    ) -> Result<Result<Ticket>> {
+    ) -> Result<(Ticket, Result<()>)> {
         let index = self.choose(command, after);
-        if self.boarding != Some(index) || self.profiling != Profiling::Off {
+        let full = self.lanes[index]
+            .flights
+            .back()
+            .is_some_and(|flight| flight.commands >= FLIGHT_COMMANDS);
+        if self.boarding != Some(index) || full || self.is_profiling() {
             self.end_flight()?;
         }
-        Ok(self.follow(index, after).and_then(|()| self.board(index, command)).and_then(|ticket| {
-            // SAFETY: the stream now waits for `after`, and the caller promises the rest.
-            unsafe { command.issue(&*self.device, self.lanes[index].stream) }.map(|()| ticket)
-        }))
+        self.follow(index, after)?;
+        let ticket = self.board(index, command)?;
+        // SAFETY: the stream now waits for `after`, and the caller promises the rest.
+        Ok((ticket, unsafe { command.issue(&*self.device, self.lanes[index].stream) }))
+    }
+
+    pub(crate) fn is_profiling(&self) -> bool {
+        self.profiling != Profiling::Off
+    }
+
+    pub(crate) fn note_memory(&mut self, in_use: usize) {
+        if self.is_profiling() {
+            self.timeline.memory.push((self.started.elapsed(), in_use));
+        }
     }
 
     /// Makes a stream wait for those of these commands that are on others.
@@ -174,7 +193,7 @@ impl Streams {
     /// Gives a command its place in the stream's open flight, starting one if need be.
     fn board(&mut self, index: usize, command: &Command) -> Result<Ticket> {
         if self.boarding.is_none() {
-            let timed = self.profiling != Profiling::Off;
+            let timed = self.is_profiling();
             let mut flight = Flight { done: self.event(timed)?, commands: 0, timing: None };
             if timed {
                 let start = self.event(true)?;
@@ -186,7 +205,7 @@ impl Streams {
         }
         self.submitted += 1;
         let lane = &mut self.lanes[index];
-        lane.flights.back_mut().expect("a flight is open").commands += 1;
+        lane.flights.back_mut().expect("a flight is open").commands += command.weight();
         lane.last_used = self.submitted;
         Ok(Ticket { stream: index, number: lane.submitted() })
     }
@@ -224,7 +243,7 @@ impl Streams {
 
     /// Ends the timeline, and starts another from now. Every stream must be idle.
     pub(crate) fn restart_timeline(&mut self, profiling: Profiling) -> Result<Timeline> {
-        self.profiling = profiling;
+        (self.profiling, self.started) = (profiling, Instant::now());
         self.device.record(self.lanes[UPLOAD_STREAM].stream, self.origin)?;
         for lane in &self.lanes {
             self.device.wait(lane.stream, self.origin)?;

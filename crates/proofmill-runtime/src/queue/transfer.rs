@@ -1,16 +1,17 @@
 //! Copies between ordinary host memory and the device, through the staging blocks.
 
-use super::{Queue, Shared, Ticket, command::Command};
+use super::{Fate, Queue, Receipt, Shared, command::Command};
 use crate::{
     Region, Result, Secrecy,
-    memory::{BlockId, Pinned, STAGING_BYTES, Turn},
+    memory::{BufferId, Pinned, STAGING_BYTES, Turn},
 };
 
 /// A staging block on loan. It goes back, with its last copy, however the borrower ends.
 struct Loan {
     queue: Queue,
     pinned: Option<Pinned>,
-    copy: Option<Ticket>,
+    /// A copy that may still be using the block.
+    copy: Option<Fate>,
     bytes: usize,
 }
 
@@ -18,47 +19,44 @@ impl Loan {
     fn new(queue: &Queue, region: Region<'_>) -> Result<Self> {
         queue.assert_owns(region.buffer);
         assert!(region.bytes <= STAGING_BYTES, "{region:?} is larger than a staging block");
-        let shared = &queue.0;
         let turn = {
-            let mut state = shared.lock();
+            let mut state = queue.0.lock();
             state.poll_uploads()?;
             let state = &mut *state;
-            state.staging.next_turn(|ticket| state.streams.is_finished(ticket))
+            state.staging.next_turn(state.calling.is_none(), |copy| {
+                copy.is_over(|ticket| state.streams.is_finished(ticket))
+            })
         };
-        let mut pinned = match turn {
-            Turn::Allocate => Pinned::allocate(&*shared.device)?,
-            Turn::Take(pinned, last_copy) => {
-                if let Err(error) = shared.wait_for(last_copy.as_slice()) {
-                    // Its secret is cleared when the buffer that it belongs to is released.
-                    shared.lock().staging.park(pinned, last_copy);
-                    return Err(error);
-                }
-                pinned
-            }
+        let (pinned, copy) = match turn {
+            Turn::Allocate => (Pinned::allocate(queue.device())?, None),
+            Turn::Take(pinned, last_copy) => (pinned, last_copy),
         };
+        let mut loan =
+            Self { queue: queue.clone(), pinned: Some(pinned), copy, bytes: region.bytes };
+        loan.bytes()?;
         // SAFETY: the block is new, or its last copy has finished.
-        unsafe { pinned.hand_to(region.buffer.block) };
+        unsafe { loan.pinned().hand_to(region.buffer.id) };
         if region.buffer.secrecy == Secrecy::Secret {
-            pinned.mark_secret(region.buffer.block, region.bytes);
+            loan.pinned().mark_secret(region.buffer.id, region.bytes);
         }
-        Ok(Self { queue: queue.clone(), pinned: Some(pinned), copy: None, bytes: region.bytes })
+        Ok(loan)
     }
 
     fn pinned(&mut self) -> &mut Pinned {
         self.pinned.as_mut().expect("the block is held until the loan is dropped")
     }
 
-    fn submit(&mut self, command: &Command) -> Result<()> {
-        if self.bytes > 0 {
-            self.copy = Some(self.queue.0.lock().submit_now(command)?);
-        }
-        Ok(())
+    /// Records a copy through the block, and ends the batch so that the block is soon free again.
+    fn submit(&mut self, command: impl FnOnce(usize) -> Command) -> Result<Receipt> {
+        let command = command(self.pinned().address());
+        let receipt = self.queue.record_noting(command, |fate| self.copy = Some(fate.clone()))?;
+        self.queue.flush().map(|()| receipt)
     }
 
     /// The block's bytes, once no copy is using them.
     fn bytes(&mut self) -> Result<&mut [u8]> {
-        if let Some(ticket) = self.copy {
-            self.queue.0.wait_for(&[ticket])?;
+        if let Some(copy) = &self.copy {
+            self.queue.0.wait_for(copy)?;
             self.copy = None;
         }
         let bytes = self.bytes;
@@ -70,21 +68,22 @@ impl Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         let Some(mut pinned) = self.pinned.take() else { return };
-        if self.copy.is_none() && self.queue.0.lock().check().is_ok() {
-            // SAFETY: no copy was submitted, or it has finished.
+        if self.copy.is_none() {
+            // SAFETY: no copy was recorded, or it has finished.
             unsafe { pinned.scrub() };
         }
-        self.queue.0.lock().staging.park(pinned, self.copy);
+        self.queue.0.lock().staging.park(pinned, self.copy.take());
     }
 }
 
 /// A download that has been submitted. Other work can be recorded before waiting for it.
 #[must_use]
-pub struct Download(Loan);
+pub struct Download(Loan, Receipt);
 
 impl Download {
     /// Waits, and lends the bytes to `consume`.
     pub fn wait<T>(mut self, consume: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        self.1.wait()?;
         Ok(consume(self.0.bytes()?))
     }
 }
@@ -101,12 +100,11 @@ impl Queue {
     /// part of a larger region.
     ///
     /// # Panics
-    /// If the region belongs to another queue, or is larger than [`STAGING_BYTES`].
-    pub fn upload(&self, to: Region<'_>, produce: impl FnOnce(&mut [u8])) -> Result<()> {
+    /// If the region is pinned, or larger than [`STAGING_BYTES`].
+    pub fn upload(&self, to: Region<'_>, produce: impl FnOnce(&mut [u8])) -> Result<Receipt> {
         let mut loan = Loan::new(self, to)?;
         produce(loan.bytes()?);
-        let command = Command::upload(to, loan.pinned().address());
-        loan.submit(&command)
+        loan.submit(|from| Command::upload(to, from))
     }
 
     /// Starts a download.
@@ -115,24 +113,27 @@ impl Queue {
     /// As [`upload`](Self::upload) does.
     pub fn download(&self, from: Region<'_>) -> Result<Download> {
         let mut loan = Loan::new(self, from)?;
-        let command = Command::download(loan.pinned().address(), from);
-        loan.submit(&command)?;
-        Ok(Download(loan))
+        let receipt = loan.submit(|to| Command::download(to, from))?;
+        Ok(Download(loan, receipt))
     }
 }
 
 impl Shared {
-    /// Clears the staging blocks that carried this block's secret.
-    pub(super) fn scrub_staging_of(&self, block: BlockId) {
+    /// Clears the staging blocks that carried this buffer's secret.
+    pub(super) fn scrub_staging_of(&self, buffer: BufferId) {
         loop {
             let Some((mut pinned, copy)) =
-                self.lock().staging.take_secret(|owner, _| owner == block)
+                self.lock().staging.take_secret(|owner, _| owner == buffer)
             else {
                 return;
             };
             // A broken queue's upload may never end. It only reads the block, and nothing will use
-            // what it copies, so the secret is cleared all the same.
-            let _ = self.wait_for(copy.as_slice());
+            // what it copies, so the secret is cleared all the same. A sound queue that can't be
+            // waited for, as from a closure, leaves that to its next waiter.
+            let waited = copy.as_ref().map_or(Ok(()), |copy| self.wait_for(copy));
+            if waited.is_err() && self.lock().broken.is_none() {
+                return self.lock().staging.park(pinned, copy);
+            }
             // SAFETY: the last copy has finished, or is an abandoned one.
             unsafe { pinned.scrub() };
             self.lock().staging.park(pinned, None);

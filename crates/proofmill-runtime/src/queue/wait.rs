@@ -1,106 +1,224 @@
-//! Waiting for the device. Every wait polls, so that it can have a deadline.
+//! Driving the queue and waiting for the device. Every wait polls, so that it can have a deadline.
 
 use std::{
+    panic::{self, AssertUnwindSafe},
     sync::MutexGuard,
     thread,
     time::{Duration, Instant},
 };
 
-use super::{Shared, Ticket, state::State};
+use super::{
+    Shared,
+    command::{Action, Command},
+    receipt::{Exit, Fate},
+    state::State,
+};
 use crate::{Error, Result};
 
 /// A wait first yields, since a sleep overshoots by more than a short kernel takes.
 const YIELD_FOR: Duration = Duration::from_millis(2);
 const NAP: Duration = Duration::from_micros(20);
 
-/// When a waiter last saw a command finish.
-struct Watch {
-    finished: u64,
+pub(super) type Guard<'a> = MutexGuard<'a, State>;
+
+/// When a waiter last saw the queue get anywhere.
+pub(super) struct Watch {
+    progress: (u64, u64),
     since: Instant,
 }
 
 impl Watch {
-    fn new(state: &State) -> Self {
-        Self { finished: state.streams.total_finished(), since: Instant::now() }
+    pub(super) fn new(state: &State) -> Self {
+        let passed = state.recorded - state.pending.len() as u64;
+        Self { progress: (state.streams.total_finished(), passed), since: Instant::now() }
     }
 
-    fn check(&mut self, shared: &Shared, state: &mut State) -> Result<()> {
-        if state.streams.total_finished() != self.finished {
-            *self = Self::new(state);
-        } else if self.since.elapsed() > shared.hang_deadline {
-            let hung = Error::Hung(shared.hang_deadline);
-            shared.device.poison(&hung.to_string());
-            return Err(state.give_up(hung));
+    /// A closure may take as long as it likes.
+    pub(super) fn check(&mut self, state: &mut State, suspect: Option<&Command>) -> Result<()> {
+        let (now, deadline) = (Self::new(state), state.options.hang_deadline);
+        if now.progress != self.progress {
+            *self = now;
+        } else if state.calling.is_some() {
+            self.since = now.since.checked_sub(YIELD_FOR).unwrap_or(now.since);
+        } else if self.since.elapsed() > deadline {
+            if state.streams.in_flight() == 0 {
+                return Err(Error::NotDriven(deadline));
+            }
+            let hung = Error::Hung(deadline);
+            state.device.poison(&hung.to_string());
+            let named = suspect
+                .map(|command| command.error(proofmill_driver::Error::Poisoned(hung.to_string())));
+            return Err(state.give_up(named.unwrap_or(hung)));
         }
         Ok(())
     }
 
-    fn pause(&self) {
+    pub(super) fn pause(&self) {
         if self.since.elapsed() < YIELD_FOR { thread::yield_now() } else { thread::sleep(NAP) }
     }
 }
 
+fn is_in_closure(state: &State) -> bool {
+    state.calling.is_some_and(|id| id == thread::current().id())
+}
+
 impl Shared {
-    pub(super) fn synchronize(&self) -> Result<()> {
-        let mut state = self.lock();
-        state.flush();
-        let tails = state.streams.tails();
-        drop(state);
-        self.wait_for(&tails)
+    /// Closes the open batch, and tells the submitter if that is somebody else.
+    fn close_batch<'a>(&'a self, mut state: Guard<'a>) -> Guard<'a> {
+        match &self.notify {
+            Some(notify) if state.open > 0 => {
+                state.close_batch();
+                drop(state);
+                notify();
+                self.lock()
+            }
+            _ => {
+                state.close_batch();
+                state
+            }
+        }
     }
 
-    pub(super) fn wait_for(&self, tickets: &[Ticket]) -> Result<()> {
-        self.wait_until(|state| tickets.iter().all(|&ticket| state.streams.is_finished(ticket)))
-            .map(drop)
+    /// Closes the open batch, and sees that it gets submitted. A closure's thread does that when
+    /// the closure ends.
+    pub(super) fn hand_over(&self, state: Guard<'_>) -> Result<()> {
+        let recorded = state.recorded;
+        if self.notify.is_some() || state.calling.is_some() {
+            return self.close_batch(state).check();
+        }
+        self.wait_until(state, |state| state.has_passed(recorded)).map(drop)
     }
 
-    /// Polls the device until `ready` holds, letting go of the lock between polls. A thread that
-    /// has to wait spends the time clearing the secrets that finished uploads left behind.
-    pub(super) fn wait_until(
-        &self,
+    /// Waits while the queue is full or being drained. A closure can't, since the queue is waiting for it.
+    pub(super) fn make_room(&self) -> Result<Guard<'_>> {
+        /// How many batches may wait to be submitted.
+        const BATCHES: usize = 8;
+        let has_room = |state: &State| {
+            let full = state.pending.len() >= BATCHES * state.options.batch_commands;
+            !(full || state.draining > 0) || is_in_closure(state)
+        };
+        self.wait_until(self.lock(), has_room)
+    }
+
+    /// Submits what is due, and on the context's thread runs the closures whose turn has come.
+    /// It starts none once the caller is `ready`, since that one might wait for the caller.
+    fn advance<'a>(&'a self, mut state: Guard<'a>, ready: impl Fn(&State) -> bool) -> Guard<'a> {
+        loop {
+            state.submit_due();
+            if !state.call_is_next() {
+                return state;
+            }
+            let me = thread::current().id();
+            let its_turn =
+                state.context_thread.is_none_or(|id| id == me) && state.streams.in_flight() == 0;
+            if (!its_turn || ready(&state)) && state.broken.is_none() {
+                return state;
+            }
+            let (mut command, fate) = state.pending.pop_front().expect("a closure is next");
+            let Action::Call(closure) = &mut command.action else {
+                unreachable!("it is a closure")
+            };
+            let (closure, skipped) =
+                (closure.take().expect("it runs once"), state.obstacle(&command).is_some());
+            // A closure may record commands and own buffers, so even dropping it needs the lock free.
+            state.calling = Some(me);
+            drop(state);
+            let outcome = panic::catch_unwind(AssertUnwindSafe(move || {
+                if skipped { Ok(()) } else { closure(&*self.device) }
+            }));
+            let outcome = outcome
+                .unwrap_or_else(|_| Err(Error::Closure(command.name(), "it panicked".into())));
+            state = self.lock();
+            state.calling = None;
+            fate.settle(state.attempt(&command, |_| outcome.map(|()| Exit::Done)));
+        }
+    }
+
+    /// Drives the queue and polls the device until `ready` holds, letting go of the lock between
+    /// polls. A thread that has to wait spends the time clearing the secrets that finished uploads
+    /// left behind.
+    pub(super) fn wait_until<'a>(
+        &'a self,
+        mut state: Guard<'a>,
         ready: impl Fn(&State) -> bool,
-    ) -> Result<MutexGuard<'_, State>> {
-        let mut state = self.lock();
+    ) -> Result<Guard<'a>> {
+        if !ready(&state) || state.broken.is_some() {
+            state = self.advance(self.close_batch(state), &ready);
+        }
         state.check()?;
         if ready(&state) {
             return Ok(state);
         }
+        if is_in_closure(&state) {
+            return Err(Error::WaitInClosure);
+        }
+        state.statistics.blocked_calls += 1;
+        state.statistics.blocked_now += 1;
         let mut watch = Watch::new(&state);
-        loop {
-            state.poll()?;
-            if ready(&state) {
-                return Ok(state);
+        let outcome = loop {
+            // A failure to poll breaks the queue, and then advancing settles what is left in it.
+            let _ = state.poll();
+            state = self.advance(state, &ready);
+            if state.broken.is_some() || ready(&state) {
+                break state.check();
             }
-            watch.check(self, &mut state)?;
-            let State { staging, streams, .. } = &mut *state;
-            let used =
-                staging.take_secret(|_, copy| copy.is_none_or(|copy| streams.is_finished(copy)));
-            drop(state);
-            if let Some((mut pinned, _)) = used {
-                // SAFETY: its last copy has finished.
-                unsafe { pinned.scrub() };
-                self.lock().staging.park(pinned, None);
-            } else {
+            if let Err(error) = watch.check(&mut state, None) {
+                break Err(error);
+            }
+            if !self.scrub_one(state) {
                 watch.pause();
             }
             state = self.lock();
-        }
+        };
+        state.statistics.blocked_now -= 1;
+        outcome.map(|()| state)
     }
 
-    /// Waits until the device is idle. It keeps the lock, or busy threads could put that off for ever.
-    pub(super) fn drain<'a>(
-        &self,
-        mut state: MutexGuard<'a, State>,
-    ) -> Result<MutexGuard<'a, State>> {
-        state.flush();
-        let mut watch = Watch::new(&state);
-        loop {
-            state.poll()?;
-            if state.streams.in_flight() == 0 {
-                return Ok(state);
-            }
-            watch.check(self, &mut state)?;
-            watch.pause();
+    /// Lets go of the lock, and clears a staging block whose copy is over, if there is one.
+    fn scrub_one(&self, mut state: Guard<'_>) -> bool {
+        let State { staging, streams, .. } = &mut *state;
+        let is_over = |copy: &Fate| copy.is_over(|ticket| streams.is_finished(ticket));
+        let used = staging.take_secret(|_, copy| copy.is_none_or(is_over));
+        drop(state);
+        let Some((mut pinned, _)) = used else { return false };
+        // SAFETY: its last copy has finished.
+        unsafe { pinned.scrub() };
+        self.lock().staging.park(pinned, None);
+        true
+    }
+
+    pub(super) fn wait_for(&self, fate: &Fate) -> Result<()> {
+        self.wait_until(self.lock(), |state| state.is_over(fate)).map(drop)
+    }
+
+    /// Waits until everything recorded so far has left the queue.
+    pub(super) fn submit_all(&self) -> Result<Guard<'_>> {
+        let state = self.lock();
+        let recorded = state.recorded;
+        self.wait_until(state, |state| state.has_passed(recorded))
+    }
+
+    pub(super) fn synchronize(&self) -> Result<()> {
+        let state = self.submit_all()?;
+        let tails = state.streams.tails();
+        drop(self.wait_until(state, |state| {
+            tails.iter().all(|&tail| state.streams.is_finished(tail))
+        })?);
+        while self.scrub_one(self.lock()) {}
+        Ok(())
+    }
+
+    /// Waits until nothing is pending or in flight, and keeps it so with the lock. Recording waits
+    /// meanwhile, or busy threads could put that off for ever.
+    pub(super) fn drain(&self) -> Result<Guard<'_>> {
+        self.lock().draining += 1;
+        let mut emptied = self.submit_all();
+        while emptied.as_ref().is_ok_and(|state| !state.has_passed(state.recorded)) {
+            drop(emptied);
+            emptied = self.submit_all();
         }
+        let mut state = emptied.inspect_err(|_| self.lock().draining -= 1)?;
+        state.draining -= 1;
+        state.await_idle(None).map(|()| state)
     }
 }

@@ -17,10 +17,14 @@ pub struct Timing {
     pub median: Duration,
     /// The time in each phase, from one more run in which kernels don't overlap. Uploads still do.
     pub phases: Vec<(String, Duration)>,
+    /// The bytes of GPU memory that the runs had taken from the driver.
+    pub gpu_memory: Option<usize>,
 }
 
-/// The median time of `runs` runs, after one that isn't timed. `run` must wait for its work.
+/// The median time of `runs` runs, after two that aren't timed: the first fills the memory pool,
+/// and the second builds graphs. `run` must wait for its work.
 pub fn median_of<E>(runs: usize, mut run: impl FnMut() -> Result<(), E>) -> Result<Duration, E> {
+    run()?;
     run()?;
     let timed = |_| {
         let started = Instant::now();
@@ -47,6 +51,7 @@ pub(super) fn measure(
             device: place.device(),
             median: median_of(runs, run)?,
             phases: Vec::new(),
+            gpu_memory: None,
         });
     };
     let queue = gpu.queue();
@@ -72,5 +77,10 @@ pub(super) fn measure(
     if engine.profiling() != Profiling::Off {
         run()?;
     }
-    Ok(Timing { device: place.device(), median, phases })
+    Ok(Timing {
+        device: place.device(),
+        median,
+        phases,
+        gpu_memory: Some(queue.memory_use().reserved),
+    })
 }

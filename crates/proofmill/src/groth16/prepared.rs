@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// About what one core spends on each wire and each row of a small proof.
-const CORE_TIME_EACH: Duration = Duration::from_micros(25);
+const CORE_TIME_EACH: Duration = Duration::from_micros(80);
 
 /// A verified proof, and how it was made.
 #[derive(Clone, Debug)]

@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// About what one core spends on each wire and each row of a small key.
-const CORE_TIME_EACH: Duration = Duration::from_micros(25);
+const CORE_TIME_EACH: Duration = Duration::from_micros(40);
 
 const NAME: &str = "the development key";
 
