@@ -9,7 +9,7 @@ use std::{
 
 use proofmill_runtime::{Error, Outcome, Secrecy, Submitter};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, SHORT_DEADLINE};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -17,7 +17,12 @@ const PATIENCE: Duration = Duration::from_secs(60);
 fn driven_by_caller(seed: u64) -> (Rig, mpsc::Receiver<()>) {
     let (tell, told) = mpsc::channel();
     let submitter = Submitter::Caller(Arc::new(move || _ = tell.send(())));
-    (Rig::with(seed, |options| (options.submitter, options.batch_commands) = (submitter, 4)), told)
+    (
+        Rig::with(seed, |options| {
+            (options.submitter, options.hang_deadline) = (submitter, SHORT_DEADLINE)
+        }),
+        told,
+    )
 }
 
 /// Records a closure that reports its thread.

@@ -3,7 +3,7 @@
 use proofmill_driver::emulator::{Call, Effect, Fault};
 use proofmill_runtime::{Error, Outcome, Secrecy};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, SHORT_DEADLINE};
 
 #[test]
 fn a_failure_reaches_only_what_depends_on_it() {
@@ -25,7 +25,7 @@ fn a_failure_reaches_only_what_depends_on_it() {
 #[test]
 fn sticky_errors_and_hangs_end_in_an_error() {
     for effect in [Effect::Poison, Effect::Hang] {
-        let rig = Rig::new(7, None);
+        let rig = Rig::with(7, |options| options.hang_deadline = SHORT_DEADLINE);
         let [a, b] = ["a", "b"].map(|name| rig.filled(name, &[1], Secrecy::Secret));
         rig.emulator.inject(Fault::new(effect, Call::Launch, 1));
         rig.mix(a.all(), b.all());

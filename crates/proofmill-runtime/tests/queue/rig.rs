@@ -5,6 +5,9 @@ use std::time::Duration;
 use proofmill_driver::{Driver, Emulator, EmulatorOptions, Kernel, ModuleSource, Shape};
 use proofmill_runtime::{Buffer, Launch, Queue, QueueOptions, Receipt, Region, Result, Secrecy};
 
+/// For the tests that wait for a deadline.
+pub const SHORT_DEADLINE: Duration = Duration::from_secs(1);
+
 pub struct Rig {
     pub emulator: Emulator,
     pub queue: Queue,
@@ -20,7 +23,7 @@ impl Rig {
         let emulator =
             Emulator::new(EmulatorOptions { seed, devices: vec![4 << 20], ..Default::default() });
         let mut options = QueueOptions::default();
-        options.hang_deadline = Duration::from_secs(1);
+
         change(&mut options);
         let queue = Queue::new(emulator.open(0).unwrap(), &options).unwrap();
         let source = ModuleSource {

@@ -10,11 +10,11 @@ use proofmill_driver::{
     emulator::{Call, Effect, Fault},
 };
 
-use crate::support::{Fixture, any_gpu, emulated};
+use crate::support::{Fixture, any_gpu, emulated, impatient};
 
 /// A key and its witness, on an emulator that has proved with them once.
 fn warm(device: DeviceChoice) -> (PreparedKey, Witness, Emulator) {
-    let ((engine, emulator), fixture) = (emulated(device), Fixture::new("bn128-tiny"));
+    let ((engine, emulator), fixture) = (emulated(impatient(device)), Fixture::new("bn128-tiny"));
     let (key, witness) = (fixture.key(&engine), fixture.witness());
     key.prove(&witness).unwrap();
     (key, witness, emulator)
@@ -188,7 +188,7 @@ fn a_bad_witness_is_blamed_with_no_room_for_a_second_key() {
 
 #[test]
 fn a_failed_gpu_leaves_an_empty_trace_and_no_witness_in_pinned_memory() {
-    let mut options = Options::from(DeviceChoice::Auto);
+    let mut options = impatient(DeviceChoice::Auto);
     options.trace = true;
     let ((engine, emulator), fixture) = (emulated(options), Fixture::new("bn128-chain"));
     let key = fixture.key(&engine);

@@ -60,9 +60,15 @@ impl Fixture {
 /// An engine whose GPU is a new emulator.
 pub fn emulated(options: impl Into<Options>) -> (Engine, Emulator) {
     let emulator = Emulator::new(EmulatorOptions::default());
-    let mut options = options.into();
-    options.hang_deadline = Duration::from_secs(2);
+
     (Engine::emulated(options, emulator.clone()), emulator)
+}
+
+/// Options for a test that hangs the device. One long emulated kernel can outlast this deadline.
+pub fn impatient(device: DeviceChoice) -> Options {
+    let mut options = Options::from(device);
+    options.hang_deadline = Duration::from_secs(3);
+    options
 }
 
 pub fn any_gpu() -> DeviceChoice {
