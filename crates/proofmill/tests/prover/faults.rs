@@ -90,7 +90,7 @@ fn a_key_damaged_on_the_device_is_uploaded_afresh() {
 }
 
 #[test]
-fn a_lasting_fault_is_the_devices_and_never_the_witnesss() {
+fn a_lasting_fault_is_blamed_on_the_device_and_not_the_witness() {
     let faults = [
         Fault::new(Effect::Corrupt, Call::Download, 1).onwards(),
         Fault::new(Effect::Fail, Call::Launch, 9).onwards(),
