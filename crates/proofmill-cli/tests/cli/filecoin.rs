@@ -1,0 +1,1 @@
+//! `commp` and `treed`.

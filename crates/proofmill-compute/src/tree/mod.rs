@@ -1,0 +1,1 @@
+//! Binary trees of SHA-256 hashes.

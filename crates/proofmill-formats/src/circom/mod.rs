@@ -1,0 +1,1 @@
+//! The inputs of circom's circuits, and the names of their signals.

@@ -1,0 +1,1 @@
+//! Filecoin's sizes, CIDs and files.

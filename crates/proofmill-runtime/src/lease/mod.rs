@@ -1,0 +1,1 @@
+//! Sharing GPUs between processes.

@@ -1,0 +1,1 @@
+//! Filecoin's piece commitments and sector trees.

@@ -1,0 +1,1 @@
+//! Computing and checking the witnesses of circom's circuits.
