@@ -13,7 +13,6 @@ mod handles;
 mod host;
 mod matrix;
 mod msm;
-pub mod tree;
 
 pub use algebra::{Group, Packed, Scalar};
 pub use backend::{Backend, Pending, Pointwise, Scalars};

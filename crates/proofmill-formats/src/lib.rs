@@ -25,13 +25,11 @@
 
 #![forbid(unsafe_code)]
 
-pub mod circom;
 mod container;
 mod curve;
 mod encoding;
 mod error;
 mod file_kind;
-pub mod filecoin;
 mod groth16;
 pub mod json;
 mod matrix;

@@ -7,7 +7,6 @@
 //! `examples/queue.rs` is a whole program, with a kernel and its safe wrapper.
 
 mod error;
-pub mod lease;
 mod memory;
 mod queue;
 mod timeline;

@@ -31,9 +31,6 @@ pub enum Error {
     /// A well-formed proof fails the verifier's equation.
     #[error("the proof is invalid for this verification key and these public signals")]
     InvalidProof,
-    /// Well-formed input fails a check, such as a circuit's assertion or a tree's hashes.
-    #[error("{0}")]
-    Rejected(String),
     /// A device gave different answers to the same question.
     #[error("{0} computed a wrong result; run `proofmill doctor`, or choose another device")]
     WrongResult(String),
@@ -43,12 +40,6 @@ pub enum Error {
     /// A device is missing, too small or failing.
     #[error("{0}{advice}", advice = advice(.0))]
     Device(ComputeError),
-    /// A program or module that the job runs failed, or went beyond its limits.
-    #[error("{0}")]
-    Program(String),
-    /// No lease on a GPU could be had.
-    #[error("{0}")]
-    Lease(String),
     /// The operating system gave no random bytes.
     #[error("the system's random generator failed: {0}")]
     Randomness(String),
@@ -69,7 +60,7 @@ impl Error {
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Unsatisfied { .. } | Self::InvalidProof | Self::Rejected(_) => ErrorKind::Invalid,
+            Self::Unsatisfied { .. } | Self::InvalidProof => ErrorKind::Invalid,
             Self::Usage(_) => ErrorKind::BadInput,
             Self::File(error) if error.is_bad_input() => ErrorKind::BadInput,
             _ => ErrorKind::Failure,

@@ -23,13 +23,10 @@ pub mod bench;
 mod curve;
 mod engine;
 mod error;
-pub mod filecoin;
 pub mod groth16;
 mod kernels;
-pub mod plonk;
 mod progress;
 mod random;
-pub mod witness;
 
 pub use engine::{Device, DeviceChoice, Engine, Options};
 pub use error::{Error, ErrorKind, Result};

@@ -3,12 +3,8 @@
 mod bench;
 mod devices;
 mod doctor;
-mod filecoin;
 mod groth16;
-mod lease;
-mod plonk;
 mod precompile;
-mod wtns;
 mod zkey;
 
 use std::path::Path;
@@ -33,20 +29,9 @@ pub enum Command {
     /// Prove, verify, or make a development key
     #[command(subcommand)]
     Groth16(groth16::Command),
-    /// The same for PLONK
-    #[command(subcommand)]
-    Plonk(plonk::Command),
-    /// Compute or check a witness
-    #[command(subcommand)]
-    Wtns(wtns::Command),
     /// Work with a proving key
     #[command(subcommand)]
     Zkey(zkey::Command),
-    #[command(flatten)]
-    Filecoin(filecoin::Command),
-    /// Run another program on leased GPUs
-    #[command(subcommand)]
-    Lease(lease::Command),
     /// List the GPUs and the CPU
     Devices,
     /// Check the driver, the compiler, the cache and each device, and say how to mend them
@@ -63,9 +48,6 @@ impl Command {
         match self {
             Self::Groth16(command) => command.files(),
             Self::Zkey(command) => command.files(),
-            Self::Plonk(command) => command.files(),
-            Self::Wtns(command) => command.files(),
-            Self::Filecoin(command) => command.files(),
             _ => Files::default(),
         }
     }
@@ -74,10 +56,6 @@ impl Command {
         match self {
             Self::Groth16(command) => command.run(&context.engine),
             Self::Zkey(command) => command.run(),
-            Self::Plonk(command) => command.run(context),
-            Self::Wtns(command) => command.run(context),
-            Self::Filecoin(command) => command.run(context),
-            Self::Lease(command) => command.run(context),
             Self::Devices => devices::run(context),
             Self::Doctor => doctor::run(context),
             Self::Precompile(command) => command.run(context),

@@ -5,9 +5,9 @@
 
 mod document;
 mod field;
-pub(crate) mod parse;
-pub(crate) mod text;
-pub(crate) mod value;
+mod parse;
+mod text;
+mod value;
 mod write;
 
 pub use document::Document;

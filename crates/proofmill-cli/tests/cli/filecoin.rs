@@ -1,1 +1,0 @@
-//! `commp` and `treed`.

@@ -1,1 +1,0 @@
-//! Binary trees of SHA-256 hashes.

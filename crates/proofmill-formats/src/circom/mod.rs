@@ -1,1 +1,0 @@
-//! The inputs of circom's circuits, and the names of their signals.

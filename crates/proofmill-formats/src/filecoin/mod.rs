@@ -1,1 +1,0 @@
-//! Filecoin's sizes, CIDs and files.

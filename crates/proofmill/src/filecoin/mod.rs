@@ -1,1 +1,0 @@
-//! Filecoin's piece commitments and sector trees.

@@ -1,1 +1,0 @@
-//! snarkjs's PLONK.

@@ -1,1 +1,0 @@
-//! Computing and checking the witnesses of circom's circuits.
