@@ -199,10 +199,10 @@ pub trait Device: Send + Sync {
     /// The device's time between two finished, timed events.
     fn elapsed(&self, start: Event, end: Event) -> Result<Duration>;
 
-    /// Copies from pinned host memory to the device.
+    /// Copies from pinned host memory, which any of the driver's devices may have allocated.
     ///
     /// # Safety
-    /// Both ranges lie within allocations of this device, and the access rule holds.
+    /// Both ranges lie within allocations of their kinds, and the access rule holds.
     unsafe fn upload(
         &self,
         stream: Stream,
@@ -214,7 +214,7 @@ pub trait Device: Send + Sync {
     /// Copies from the device to pinned host memory.
     ///
     /// # Safety
-    /// Both ranges lie within allocations of this device, and the access rule holds.
+    /// Both ranges lie within allocations of their kinds, and the access rule holds.
     unsafe fn download(
         &self,
         stream: Stream,
@@ -223,10 +223,14 @@ pub trait Device: Send + Sync {
         bytes: usize,
     ) -> Result<()>;
 
-    /// Copies within the device.
+    /// Lets [`copy`](Self::copy) read the memory of the device with this ordinal, and says whether
+    /// the two are connected so that it can. A device always reaches its own ordinal.
+    fn reach(&self, ordinal: usize) -> Result<bool>;
+
+    /// Copies within the device, or to it from one that it [reaches](Self::reach).
     ///
     /// # Safety
-    /// The ranges are disjoint and lie within allocations of this device, and the access rule holds.
+    /// The ranges are disjoint and lie within allocations of those devices, and the access rule holds.
     unsafe fn copy(
         &self,
         stream: Stream,

@@ -49,7 +49,9 @@ int cuDeviceGetAttribute(int* value, int attribute) {
   return 0;
 }
 
+SUCCEEDS(cuCtxEnablePeerAccess)
 SUCCEEDS(cuCtxSetCurrent)
+SUCCEEDS(cuDeviceCanAccessPeer)
 SUCCEEDS(cuDeviceGet)
 SUCCEEDS(cuDevicePrimaryCtxRetain)
 SUCCEEDS(cuEventCreate)

@@ -1,4 +1,4 @@
-//! What can go wrong on a queue.
+//! What can go wrong on a queue, or with memory.
 
 use std::time::Duration;
 
@@ -35,6 +35,25 @@ pub enum Error {
         /// The budget, or less if the device has no more.
         available: usize,
     },
+    /// A pinned buffer fits neither its budget nor the host.
+    #[error(
+        "out of pinned host memory: \"{name}\" needs {} MiB, beside the {} MiB in use",
+        .bytes.div_ceil(1 << 20), .in_use >> 20
+    )]
+    OutOfPinnedMemory {
+        /// The buffer's name.
+        name: String,
+        /// Its size in bytes.
+        bytes: usize,
+        /// The bytes that the queue's other pinned buffers hold.
+        in_use: usize,
+    },
+    /// A slot has this key already.
+    #[error("there is already a slot {0}")]
+    DuplicateSlot(String),
+    /// No slot has this key.
+    #[error("there is no slot {0}")]
+    MissingSlot(String),
     /// A recorded closure failed: its label, and what it said.
     #[error("the command \"{0}\" failed: {1}")]
     Closure(String, String),

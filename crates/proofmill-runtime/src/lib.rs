@@ -4,15 +4,24 @@
 //! [`Buffer`]s that it reads and writes. The commands behave as if they ran in the order recorded;
 //! the queue spreads those that are independent over several streams. Only reading a result waits.
 //!
-//! `examples/queue.rs` is a whole program, with a kernel and its safe wrapper.
+//! A [`Memory`] manages the memory of one or more queues. Its [`Slot`]s are cut into pages that are
+//! shared among the GPUs, and spilled to the host when room is short. [`Slots`] keeps them by name.
+//!
+//! `examples/queue.rs` and `examples/memory.rs` are whole programs.
 
 mod error;
+mod manager;
 mod memory;
 mod queue;
 mod timeline;
 
 pub use error::{Error, Result};
-pub use memory::{Buffer, MemoryUse, Region, STAGING_BYTES, Secrecy, Space, write_uncached};
+pub use manager::{
+    Admission, Claim, Held, Memory, Placement, Replica, STREAM_BUFFERS, Slot, Slots, Usage, Writes,
+};
+pub use memory::{
+    Buffer, MemoryUse, Region, STAGING_BYTES, Secrecy, Space, footprint, write_uncached,
+};
 pub use queue::{
     Download, Launch, Outcome, Queue, QueueOptions, Receipt, Statistics, Submitter, Subscription,
 };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// Whether a queue times its commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,13 +45,23 @@ impl Timeline {
     /// The timeline in the Trace Event format, which Perfetto opens, with a row for each stream
     /// and one for memory.
     pub fn to_trace_json(&self) -> String {
+        Self::joint_trace_json(std::slice::from_ref(self))
+    }
+
+    /// Likewise for several queues, each of which is shown as a process.
+    pub fn joint_trace_json(timelines: &[Self]) -> String {
+        let events = timelines.iter().enumerate().flat_map(|(pid, timeline)| timeline.events(pid));
+        json!({ "traceEvents": events.collect::<Vec<_>>() }).to_string()
+    }
+
+    fn events(&self, pid: usize) -> Vec<Value> {
         let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
         let event = |span: &Span| {
             json!({
                 "name": format!("{} {}", span.label, span.subject),
                 "cat": span.label,
                 "ph": "X",
-                "pid": 0,
+                "pid": pid,
                 "tid": span.stream,
                 "ts": microseconds(span.start),
                 "dur": microseconds(span.duration),
@@ -60,11 +70,14 @@ impl Timeline {
         let streams: BTreeSet<_> = self.spans.iter().map(|span| span.stream).collect();
         let row = |stream| {
             let name = if stream == 0 { "uploads".into() } else { format!("stream {stream}") };
-            json!({ "name": "thread_name", "ph": "M", "pid": 0, "tid": stream, "args": { "name": name } })
+            let args = json!({ "name": name });
+            json!({ "name": "thread_name", "ph": "M", "pid": pid, "tid": stream, "args": args })
         };
-        let sample = |&(time, bytes): &(Duration, usize)| json!({ "name": "memory in use", "ph": "C", "pid": 0, "ts": microseconds(time), "args": { "bytes": bytes } });
+        let sample = |&(time, bytes): &(Duration, usize)| {
+            let (time, args) = (microseconds(time), json!({ "bytes": bytes }));
+            json!({ "name": "memory in use", "ph": "C", "pid": pid, "ts": time, "args": args })
+        };
         let events = self.spans.iter().map(event).chain(streams.into_iter().map(row));
-        json!({ "traceEvents": events.chain(self.memory.iter().map(sample)).collect::<Vec<_>>() })
-            .to_string()
+        events.chain(self.memory.iter().map(sample)).collect()
     }
 }

@@ -312,6 +312,30 @@ impl Device for Context {
         unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from.0, bytes, stream)) }
     }
 
+    fn reach(&self, ordinal: usize) -> Result<bool> {
+        self.enter()?;
+        if ordinal == self.info.ordinal {
+            return Ok(true);
+        }
+        let (mut peer, mut connected, mut context) = (0, 0, ptr::null_mut());
+        // SAFETY: the pointers are to locals, and the peer's context is retained while it is used.
+        unsafe {
+            call!(cuDeviceGet(&mut peer, ordinal.try_into().unwrap_or(i32::MAX)))?;
+            call!(cuDeviceCanAccessPeer(&mut connected, self.device, peer))?;
+            if connected == 0 {
+                return Ok(false);
+            }
+            call!(cuDevicePrimaryCtxRetain(&mut context, peer))?;
+            let enabled = sys::cuCtxEnablePeerAccess(context, 0);
+            call!(cuDevicePrimaryCtxRelease_v2(peer))?;
+            match enabled {
+                sys::CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
+                sys::CUresult::CUDA_ERROR_TOO_MANY_PEERS => Ok(false),
+                other => status::check("cuCtxEnablePeerAccess", other).map(|()| true),
+            }
+        }
+    }
+
     unsafe fn copy(
         &self,
         stream: Stream,

@@ -11,7 +11,9 @@ use crate::{Error, Result, Version, system::loader_message};
 /// Every function that this crate calls, all present since CUDA 12.0. cudarc panics at the first
 /// call of one that is missing, so they are looked up beforehand.
 const SYMBOLS: &[&str] = &[
+    "cuCtxEnablePeerAccess",
     "cuCtxSetCurrent",
+    "cuDeviceCanAccessPeer",
     "cuDeviceGet",
     "cuDeviceGetAttribute",
     "cuDeviceGetCount",

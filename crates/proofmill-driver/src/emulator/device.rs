@@ -47,6 +47,8 @@ pub(super) struct EmulatedDevice {
     streams: Mutex<Streams<Work>>,
     kernels: Handles<HostKernel>,
     graphs: Mutex<Transient<Arc<[Step]>>>,
+    /// The other devices whose memory copies may read.
+    reached: Mutex<Vec<Space>>,
 }
 
 impl EmulatedDevice {
@@ -55,7 +57,14 @@ impl EmulatedDevice {
         state.enter(info.ordinal, Call::Open)?;
         let streams = Mutex::new(Streams::new(state.random.next()));
         drop(state);
-        Ok(Self { shared, info, streams, kernels: Handles::default(), graphs: Mutex::default() })
+        Ok(Self {
+            shared,
+            info,
+            streams,
+            kernels: Handles::default(),
+            graphs: Mutex::default(),
+            reached: Mutex::default(),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -114,6 +123,8 @@ impl EmulatedDevice {
         } else if call == Call::Download {
             counters.downloads += 1;
             counters.bytes_downloaded += bytes as u64;
+        } else if from_space != to_space {
+            counters.bytes_from_peers += bytes as u64;
         }
         Ok(())
     }
@@ -287,6 +298,13 @@ impl Device for EmulatedDevice {
         self.submit_copy(Call::Download, stream, to, from, bytes)
     }
 
+    fn reach(&self, ordinal: usize) -> Result<bool> {
+        drop(self.enter(Call::Query)?);
+        let connected = ordinal == self.info.ordinal || self.shared.connected;
+        lock(&self.reached).extend(connected.then_some(Space::Device(ordinal)));
+        Ok(connected)
+    }
+
     unsafe fn copy(
         &self,
         stream: Stream,
@@ -294,8 +312,11 @@ impl Device for EmulatedDevice {
         from: DevicePtr,
         bytes: usize,
     ) -> Result<()> {
-        let [to, from] = [to, from].map(|ptr| (self.space(), ptr.0 as usize));
-        self.submit_copy(Call::Copy, stream, to, from, bytes)
+        let [to, from] = [to, from].map(|ptr| ptr.0 as usize);
+        let source = self.state().memory.find(from, bytes).map(|block| block.space);
+        let source = source.filter(|space| lock(&self.reached).contains(space));
+        let from = (source.unwrap_or(self.space()), from);
+        self.submit_copy(Call::Copy, stream, (self.space(), to), from, bytes)
     }
 
     unsafe fn fill(&self, stream: Stream, to: DevicePtr, value: u8, bytes: usize) -> Result<()> {

@@ -58,6 +58,8 @@ pub struct EmulatorOptions {
     pub multiprocessors: u32,
     /// What [`Device::resident_blocks`] answers. The default is 1.
     pub resident_blocks: u32,
+    /// Whether the devices can [reach](Device::reach) each other. By default they can.
+    pub connected: bool,
     /// Faults to inject from the start.
     pub faults: Vec<Fault>,
     /// Built modules are kept in its `emulator` folder. The default is that of
@@ -72,6 +74,7 @@ impl Default for EmulatorOptions {
             seed: 0,
             multiprocessors: 2,
             resident_blocks: 1,
+            connected: true,
             faults: Vec::new(),
             cache_dir: cache::folder_from_env(),
         }
@@ -81,6 +84,7 @@ impl Default for EmulatorOptions {
 struct Shared {
     devices: Vec<DeviceInfo>,
     resident_blocks: u32,
+    connected: bool,
     cache: Cache,
     state: Mutex<State>,
 }
@@ -104,6 +108,7 @@ impl Emulator {
         Self(Arc::new(Shared {
             devices: options.devices.iter().enumerate().map(describe).collect(),
             resident_blocks: options.resident_blocks,
+            connected: options.connected,
             cache: Cache::new(options.cache_dir.map(|folder| folder.join("emulator")), "so"),
             state: Mutex::new(State::new(&options.devices, options.faults, options.seed)),
         }))

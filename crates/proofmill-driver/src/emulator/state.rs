@@ -31,6 +31,8 @@ pub struct Counters {
     pub bytes_uploaded: u64,
     /// The size of all downloads.
     pub bytes_downloaded: u64,
+    /// The size of all copies straight from other devices.
+    pub bytes_from_peers: u64,
     /// Device memory allocated and not yet freed.
     pub bytes_in_use: usize,
     /// The highest that `bytes_in_use` has been.

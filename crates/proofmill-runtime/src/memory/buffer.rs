@@ -11,7 +11,7 @@ use std::{
 
 use proofmill_driver::DevicePtr;
 
-use super::BlockId;
+use super::{Site, Space};
 use crate::Queue;
 
 /// Whether memory must be cleared when it is released.
@@ -23,7 +23,7 @@ pub enum Secrecy {
     Secret,
 }
 
-/// Tells a buffer from the others that have had its block.
+/// Tells a buffer from the others that have had its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BufferId(u64);
 
@@ -38,7 +38,7 @@ impl BufferId {
 pub struct Buffer {
     pub(crate) queue: Queue,
     pub(crate) id: BufferId,
-    pub(crate) block: BlockId,
+    pub(crate) site: Site,
     pub(crate) ptr: DevicePtr,
     pub(crate) bytes: usize,
     pub(crate) name: Arc<str>,
@@ -54,6 +54,10 @@ impl Buffer {
     /// The queue that allocated it, which is the only one that may use it.
     pub fn queue(&self) -> &Queue {
         &self.queue
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.site.block.space == Space::Pinned
     }
 }
 

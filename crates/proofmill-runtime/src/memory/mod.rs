@@ -1,5 +1,6 @@
 //! Device and pinned memory.
 
+mod arena;
 mod buffer;
 mod pool;
 mod staging;
@@ -7,8 +8,8 @@ mod uncached;
 
 pub(crate) use buffer::BufferId;
 pub use buffer::{Buffer, Region, Secrecy};
-pub(crate) use pool::{BlockId, Pool, size_class};
-pub use pool::{MemoryUse, Space};
+pub(crate) use pool::{BlockId, Pool, Site};
+pub use pool::{MemoryUse, Space, footprint};
 pub use staging::STAGING_BYTES;
 pub(crate) use staging::{Pinned, Staging, Turn};
 pub use uncached::write_uncached;

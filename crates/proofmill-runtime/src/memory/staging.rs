@@ -15,8 +15,9 @@ use crate::{Result, queue::Fate};
 /// The largest single copy. It takes 80 µs on the bus, well above the cost of its driver calls.
 pub const STAGING_BYTES: usize = 4 << 20;
 
-/// How many blocks may be in flight before a copy waits for one.
-const RING: usize = 6;
+/// How many blocks there are once a copy would rather wait for one than make another. A few are
+/// being filled while the rest are in flight.
+const RING: usize = 9;
 
 /// A block of pinned memory. Whoever holds it is its only user on the host.
 pub(crate) struct Pinned {
@@ -101,6 +102,8 @@ pub(crate) enum Turn {
 #[derive(Default)]
 pub(crate) struct Staging {
     parked: Vec<Parked>,
+    /// How many have been asked for, wherever they are now.
+    made: usize,
 }
 
 impl Staging {
@@ -111,11 +114,20 @@ impl Staging {
     pub(crate) fn next_turn(&mut self, can_wait: bool, finished: impl Fn(&Fate) -> bool) -> Turn {
         let free =
             self.parked.iter().position(|parked| parked.last_copy.as_ref().is_none_or(&finished));
-        let Some(index) = free.or((can_wait && self.parked.len() >= RING).then_some(0)) else {
+        let waits = can_wait && self.made >= RING && !self.parked.is_empty();
+        let Some(index) = free.or(waits.then_some(0)) else {
+            self.made += 1;
             return Turn::Allocate;
         };
         let Parked { pinned, last_copy } = self.parked.remove(index);
         Turn::Take(pinned, last_copy)
+    }
+
+    /// How many blocks the ring lacks. The caller is to make them.
+    pub(crate) fn claim_missing(&mut self) -> usize {
+        let missing = RING.saturating_sub(self.made);
+        self.made += missing;
+        missing
     }
 
     /// Takes a block to be scrubbed, chosen by its secret's owner and its last copy.

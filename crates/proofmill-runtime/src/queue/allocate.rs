@@ -6,8 +6,8 @@ use proofmill_driver::{DevicePtr, Error as DriverError};
 
 use super::{Fate, Queue, Shared, command::Command, state::State, wait::Guard};
 use crate::{
-    Buffer, Error, MemoryUse, Result, STAGING_BYTES, Secrecy, Space,
-    memory::{BlockId, BufferId, size_class},
+    Buffer, Error, MemoryUse, Result, STAGING_BYTES, Secrecy, Space, footprint,
+    memory::{BufferId, Site},
 };
 
 impl Queue {
@@ -29,25 +29,73 @@ impl Queue {
         bytes: usize,
         secrecy: Secrecy,
     ) -> Result<Buffer> {
-        let (name, size) = (name.into(), size_class(bytes));
-        let mut found = find_block(&mut self.0.lock(), space, size)?;
-        if found.is_none() {
-            found = find_block(&mut *self.0.trim()?, space, size)?;
-        }
-        let Some((block, ptr)) = found else {
-            if space == Space::Pinned {
-                return Err(DriverError::OutOfMemory { bytes }.into());
-            }
-            let MemoryUse { in_use, reserved, budget, .. } = self.memory_use();
-            let available = budget.min(reserved + self.device().memory()?.free_bytes);
-            return Err(Error::OutOfMemory { name: name.to_string(), bytes, in_use, available });
-        };
-        let buffer =
-            Buffer { queue: self.clone(), id: BufferId::next(), block, ptr, bytes, name, secrecy };
+        let name = name.into();
+        let buffer = self.try_allocate(space, &name, bytes, secrecy)?;
+        let buffer = buffer.ok_or_else(|| self.exhausted(space, &name, bytes))?;
         if space != Space::Device {
             self.fill(buffer.all(), 0)?;
         }
         Ok(buffer)
+    }
+
+    /// Memory that isn't initialised, if there is room for it.
+    pub(crate) fn try_allocate(
+        &self,
+        space: Space,
+        name: &Arc<str>,
+        bytes: usize,
+        secrecy: Secrecy,
+    ) -> Result<Option<Buffer>> {
+        let size = footprint(bytes);
+        let mut state = self.0.lock();
+        let mut found = find_site(&mut state, space, size)?;
+        let MemoryUse { in_use, budget, .. } = state.pool.usage(space);
+        if found.is_none() && size <= budget - in_use {
+            drop(state);
+            state = self.0.trim_beside(space)?;
+            found = find_site(&mut state, space, size)?;
+        }
+        Ok(found.map(|site| Buffer {
+            queue: self.clone(),
+            id: BufferId::next(),
+            site,
+            ptr: state.pool.address(site),
+            bytes,
+            name: name.clone(),
+            secrecy,
+        }))
+    }
+
+    /// The error for a buffer that there is no room for.
+    pub(crate) fn exhausted(&self, space: Space, name: &str, bytes: usize) -> Error {
+        let MemoryUse { in_use, reserved, budget, .. } = self.0.lock().pool.usage(space);
+        let name = name.into();
+        if space == Space::Pinned {
+            return Error::OutOfPinnedMemory { name, bytes, in_use };
+        }
+        self.device().memory().map_or_else(Error::from, |memory| {
+            let available = budget.min(reserved + memory.free_bytes);
+            Error::OutOfMemory { name, bytes, in_use, available }
+        })
+    }
+
+    /// Takes this much device memory in one piece, unless the queue has such a piece already. Until
+    /// it is trimmed, buffers are cut from that and from nothing else.
+    pub(crate) fn reserve_arena(&self, bytes: usize) -> Result<()> {
+        let mut state = self.0.trim_beside(Space::Device)?;
+        if state.pool.arena_size().is_some() {
+            return Ok(());
+        }
+        let Some(ptr) = new_block(&state, Space::Device, bytes)? else {
+            drop(state);
+            return Err(self.exhausted(Space::Device, "the job's memory", bytes));
+        };
+        state.pool.adopt_as_arena(ptr, bytes);
+        Ok(())
+    }
+
+    pub(crate) fn arena_size(&self) -> Option<usize> {
+        self.0.lock().pool.arena_size()
     }
 
     /// Allocates device memory, and records the upload of these bytes to it.
@@ -69,22 +117,33 @@ impl Queue {
 
     /// What the queue holds of the device's memory.
     pub fn memory_use(&self) -> MemoryUse {
-        self.0.lock().pool.usage
+        self.0.lock().pool.usage(Space::Device)
+    }
+
+    /// What the queue's buffers hold of pinned host memory. Its staging blocks aren't counted.
+    pub fn pinned_use(&self) -> MemoryUse {
+        self.0.lock().pool.usage(Space::Pinned)
     }
 
     /// Gives idle blocks back to the driver, once every command has finished.
     pub fn trim(&self) -> Result<()> {
-        self.0.trim().map(drop)
+        self.0.trim()
     }
 
-    /// The block can be handed out again at once: its next owner's commands come after this one.
+    /// Lets a public buffer start afresh: a failure of its commands so far passes to no later one.
+    pub(crate) fn renew(&self, buffer: &Buffer) {
+        assert_eq!(buffer.secrecy, Secrecy::Public);
+        self.0.lock().push(Command::release(buffer), Fate::default());
+    }
+
+    /// The memory can be handed out again at once: its next owner's commands come after this one.
     pub(crate) fn release(&self, buffer: &Buffer) {
         if buffer.secrecy == Secrecy::Secret {
             self.0.scrub_staging_of(buffer.id);
         }
         let mut state = self.0.lock();
         state.push(Command::release(buffer), Fate::default());
-        state.pool.release(buffer.block);
+        state.pool.release(buffer.site, footprint(buffer.bytes));
         state.note_memory();
         // A secret mustn't wait for the batch to fill. If this fails, the queue is broken already.
         if buffer.secrecy == Secrecy::Secret || state.open >= state.options.batch_commands {
@@ -99,13 +158,8 @@ impl Buffer {
     /// # Panics
     /// If the buffer is in [`Space::Device`].
     pub fn on_host(&mut self) -> Result<&mut [u8]> {
-        assert!(self.block.space != Space::Device, "the host can't reach {self:?}");
-        let shared = &self.queue.0;
-        let (state, whole) = (shared.submit_all()?, Command::fill("", self.all(), 0));
-        let users = state.hazards.conflicts(&whole.accesses);
-        let state = shared
-            .wait_until(state, |state| users.iter().all(|&user| state.streams.is_finished(user)))?;
-        state.obstacle(&whole).map_or(Ok(()), Err)?;
+        assert!(self.site.block.space != Space::Device, "the host can't reach {self:?}");
+        self.queue.settle(&[(self.all(), true)])?;
         // SAFETY: the host can reach the block, and its bytes were filled when it was allocated.
         // Every command on it has finished, and no other can be recorded during this borrow.
         Ok(unsafe {
@@ -117,27 +171,24 @@ impl Buffer {
     }
 }
 
-/// An idle or a new block of this size, if the budget and the device allow.
-fn find_block(
-    state: &mut State,
-    space: Space,
-    size: usize,
-) -> Result<Option<(BlockId, DevicePtr)>> {
+/// Idle memory or a new block of this size, if the budget and the device allow.
+fn find_site(state: &mut State, space: Space, size: usize) -> Result<Option<Site>> {
     state.check()?;
-    let found = match state.pool.reuse(space, size) {
-        None if state.pool.has_room(space, size) => match new_block(state, space, size) {
-            Err(DriverError::OutOfMemory { .. }) => None,
-            ptr => Some(ptr.map(|ptr| (state.pool.adopt(space, ptr, size), ptr))?),
-        },
-        found => found,
-    };
+    let mut found = state.pool.reuse(space, size);
+    if found.is_none()
+        && let Some(ptr) = new_block(state, space, size)?
+    {
+        state.pool.adopt(space, ptr, size);
+        found = state.pool.reuse(space, size);
+    }
     state.note_memory();
     Ok(found)
 }
 
-fn new_block(state: &State, space: Space, bytes: usize) -> proofmill_driver::Result<DevicePtr> {
+fn new_block(state: &State, space: Space, bytes: usize) -> Result<Option<DevicePtr>> {
     let device = &state.device;
-    match space {
+    let allocated = match space {
+        _ if !state.pool.has_room(space, bytes) => return Ok(None),
         Space::Device => device.allocate(bytes),
         Space::Pinned => device
             .allocate_pinned(bytes)
@@ -147,23 +198,35 @@ fn new_block(state: &State, space: Space, bytes: usize) -> proofmill_driver::Res
         Space::Managed
             if bytes.saturating_add(state.pool.managed()) > device.memory()?.free_bytes =>
         {
-            Err(DriverError::OutOfMemory { bytes })
+            return Ok(None);
         }
         Space::Managed => device.allocate_managed(bytes),
+    };
+    match allocated {
+        Err(DriverError::OutOfMemory { .. }) => Ok(None),
+        ptr => Ok(Some(ptr?)),
     }
 }
 
 impl Shared {
-    pub(super) fn trim(&self) -> Result<Guard<'_>> {
+    pub(super) fn trim(&self) -> Result<()> {
+        [Space::Device, Space::Pinned]
+            .into_iter()
+            .try_for_each(|space| self.trim_beside(space).map(drop))
+    }
+
+    /// Frees the idle blocks that share this space's budget.
+    fn trim_beside(&self, space: Space) -> Result<Guard<'_>> {
         let state = self.lock();
-        if !state.pool.has_idle() {
+        if state.pool.idle_beside(space).is_empty() {
             return state.check().map(|()| state);
         }
         drop(state);
         // The driver's free waits for the whole device with no deadline, so wait here first.
         let mut state = self.drain()?;
         let mut outcome = Ok(());
-        for (block, ptr) in state.pool.take_idle() {
+        for block in state.pool.idle_beside(space) {
+            let ptr = state.pool.remove(block);
             state.hazards.forget(block);
             let pinned = ptr::NonNull::new(ptr::with_exposed_provenance_mut(ptr.0 as usize))
                 .filter(|_| block.space == Space::Pinned);

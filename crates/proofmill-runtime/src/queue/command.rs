@@ -7,7 +7,7 @@ use std::{ops::Range, ptr, sync::Arc};
 use proofmill_driver::{Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
 
 use super::hazards::Access;
-use crate::{Buffer, Error, Region, Result, Secrecy, Space, memory::BlockId};
+use crate::{Buffer, Error, Region, Result, Secrecy, memory::Site};
 
 /// A kernel launch, built up one argument at a time in the order of the kernel's parameters.
 #[derive(Clone)]
@@ -124,7 +124,7 @@ pub(crate) enum Action {
     /// The queue does these two itself. The closure is there until it is run.
     Call(Option<Closure>),
     Release {
-        block: BlockId,
+        site: Site,
         clear: Option<Box<Command>>,
     },
 }
@@ -155,12 +155,12 @@ impl Command {
     }
 
     pub(crate) fn upload(to: Region<'_>, from: usize) -> Self {
-        assert!(to.buffer.block.space != Space::Pinned, "the host reaches {to:?} directly");
+        assert!(!to.buffer.is_pinned(), "the host reaches {to:?} directly");
         Self::on("upload", to, true, Action::Upload { to: to.ptr(), from, bytes: to.bytes })
     }
 
     pub(crate) fn download(to: usize, from: Region<'_>) -> Self {
-        assert!(from.buffer.block.space != Space::Pinned, "the host reaches {from:?} directly");
+        assert!(!from.buffer.is_pinned(), "the host reaches {from:?} directly");
         Self::on(
             "download",
             from,
@@ -176,7 +176,7 @@ impl Command {
             "{from:?} can't be copied to {to:?}"
         );
         let (target, source) = (to.ptr().0 as usize, from.ptr().0 as usize);
-        let action = match [to, from].map(|region| region.buffer.block.space == Space::Pinned) {
+        let action = match [to, from].map(|region| region.buffer.is_pinned()) {
             [false, false] => Action::Copy { to: to.ptr(), from: from.ptr(), bytes },
             [false, true] => Action::Upload { to: to.ptr(), from: source, bytes },
             [true, false] => Action::Download { to: target, from: from.ptr(), bytes },
@@ -195,6 +195,12 @@ impl Command {
         command
     }
 
+    /// The same command, without its access to a region that another queue orders.
+    pub(crate) fn ignoring(mut self, region: Region<'_>, writes: bool) -> Self {
+        self.accesses.retain(|access| *access != Access::new(region, writes));
+        self
+    }
+
     pub(crate) fn call(label: &'static str, regions: &[Region<'_>], closure: Closure) -> Self {
         let subject =
             regions.first().map_or_else(|| "".into(), |region| region.buffer.name.clone());
@@ -205,7 +211,7 @@ impl Command {
     pub(crate) fn release(buffer: &Buffer) -> Self {
         let clear = (buffer.secrecy == Secrecy::Secret)
             .then(|| Box::new(Self::fill("clear", buffer.all(), 0)));
-        let action = Action::Release { block: buffer.block, clear };
+        let action = Action::Release { site: buffer.site, clear };
         Self { label: "free", subject: buffer.name.clone(), accesses: Vec::new(), action }
     }
 

@@ -3,27 +3,29 @@
 use std::{collections::HashMap, ops::Range};
 
 use super::Ticket;
-use crate::{Error, Region, memory::BlockId};
+use crate::{
+    Error, Region,
+    memory::{BlockId, Site},
+};
 
 /// A command's use of a range of device memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Access {
-    pub(crate) block: BlockId,
-    pub(crate) range: Range<usize>,
-    pub(crate) writes: bool,
+    site: Site,
+    /// Within the block.
+    range: Range<usize>,
+    writes: bool,
 }
 
 impl Access {
     pub(crate) fn new(region: Region<'_>, writes: bool) -> Self {
-        Self {
-            block: region.buffer.block,
-            range: region.offset..region.offset + region.bytes,
-            writes,
-        }
+        let (site, bytes) = (region.buffer.site, region.bytes);
+        let start = site.start + region.offset;
+        Self { site, range: start..start + bytes, writes }
     }
 
     pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
-        self.block == other.block
+        self.site.block == other.site.block
             && (self.writes || other.writes)
             && self.range.start < other.range.end
             && other.range.start < self.range.end
@@ -35,23 +37,20 @@ impl Access {
 }
 
 #[derive(Default)]
-struct History {
-    accesses: Vec<(Access, Ticket)>,
-    /// Why the block's contents can't be trusted.
-    failure: Option<Error>,
+pub(crate) struct Hazards {
+    /// The unfinished accesses to each block. They outlive the buffer that made them, which is
+    /// what lets released memory be reused without waiting.
+    histories: HashMap<BlockId, Vec<(Access, Ticket)>>,
+    /// Why a buffer's contents can't be trusted.
+    failures: HashMap<Site, Error>,
 }
-
-/// The unfinished accesses to each block. A history outlives the buffer that made it, which is what
-/// lets a released block be reused without waiting.
-#[derive(Default)]
-pub(crate) struct Hazards(HashMap<BlockId, History>);
 
 impl Hazards {
     /// The commands that conflict with these accesses.
     pub(crate) fn conflicts(&self, accesses: &[Access]) -> Vec<Ticket> {
         let mut tickets = Vec::new();
         for access in accesses {
-            let earlier = self.0.get(&access.block).map_or(&[][..], |history| &history.accesses);
+            let earlier = self.histories.get(&access.site.block).map_or(&[][..], Vec::as_slice);
             tickets.extend(
                 earlier
                     .iter()
@@ -71,7 +70,7 @@ impl Hazards {
         finished: impl Fn(Ticket) -> bool,
     ) {
         for access in accesses {
-            let history = &mut self.0.entry(access.block).or_default().accesses;
+            let history = self.histories.entry(access.site.block).or_default();
             history.retain(|(old, old_ticket)| {
                 let implied = access.writes || (!old.writes && old_ticket.stream == ticket.stream);
                 !(finished(*old_ticket) || (implied && access.covers(old)))
@@ -81,23 +80,21 @@ impl Hazards {
     }
 
     pub(crate) fn failure(&self, accesses: &[Access]) -> Option<Error> {
-        accesses.iter().find_map(|access| self.0.get(&access.block)?.failure.clone())
+        accesses.iter().find_map(|access| self.failures.get(&access.site).cloned())
     }
 
     /// Marks what a failed or skipped command would have written.
     pub(crate) fn fail(&mut self, accesses: &[Access], error: &Error) {
         for access in accesses.iter().filter(|access| access.writes) {
-            self.0.entry(access.block).or_default().failure.get_or_insert_with(|| error.clone());
+            self.failures.entry(access.site).or_insert_with(|| error.clone());
         }
     }
 
-    pub(crate) fn forgive(&mut self, block: BlockId) {
-        if let Some(history) = self.0.get_mut(&block) {
-            history.failure = None;
-        }
+    pub(crate) fn forgive(&mut self, site: Site) {
+        self.failures.remove(&site);
     }
 
     pub(crate) fn forget(&mut self, block: BlockId) {
-        self.0.remove(&block);
+        self.histories.remove(&block);
     }
 }

@@ -4,6 +4,7 @@
 
 mod allocate;
 mod command;
+mod crossing;
 mod hazards;
 mod inspect;
 mod options;
@@ -21,6 +22,7 @@ use std::{
 };
 
 pub use command::Launch;
+pub(crate) use crossing::copy_across;
 pub use inspect::{Statistics, Subscription};
 pub use options::{QueueOptions, Submitter};
 use proofmill_driver::Device;

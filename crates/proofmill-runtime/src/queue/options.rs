@@ -37,6 +37,8 @@ impl fmt::Debug for Submitter {
 pub struct QueueOptions {
     /// The most device memory to take, in bytes. The default is whatever the device can give.
     pub budget: Option<usize>,
+    /// The most pinned host memory to take for buffers, in bytes. The default is no limit.
+    pub pinned_budget: Option<usize>,
     /// How long a wait may see no progress before the device is taken to be hung. Dependent
     /// commands are seen to finish together, so it must exceed the time of a whole batch.
     pub hang_deadline: Duration,
@@ -54,6 +56,7 @@ impl Default for QueueOptions {
     fn default() -> Self {
         Self {
             budget: None,
+            pinned_budget: None,
             hang_deadline: Duration::from_secs(60),
             submitter: Submitter::default(),
             batch_commands: 64,

@@ -62,7 +62,10 @@ impl State {
                 ..options.clone()
             },
             hazards: Hazards::default(),
-            pool: Pool::new(options.budget.map_or(total, |budget| budget.min(total))),
+            pool: Pool::new(
+                options.budget.map_or(total, |budget| budget.min(total)),
+                options.pinned_budget.unwrap_or(usize::MAX),
+            ),
             staging: Staging::default(),
             replays: Replays::default(),
             errors: Errors::default(),
@@ -187,11 +190,11 @@ impl State {
     }
 
     fn dispatch(&mut self, command: &Command) -> Exit {
-        let Action::Release { block, clear } = &command.action else {
+        let Action::Release { site, clear } = &command.action else {
             return self.attempt(command, |state| state.submit(command).map(Exit::Submitted));
         };
-        // A block's next owner doesn't inherit its failure.
-        self.hazards.forgive(*block);
+        // The memory's next owner doesn't inherit its failure.
+        self.hazards.forgive(*site);
         let Some(clear) = clear else { return Exit::Done };
         match self.check().and_then(|()| {
             self.submit(clear).or_else(|_| self.check().and_then(|()| self.submit(clear)))
@@ -199,7 +202,7 @@ impl State {
             Ok(ticket) => Exit::Submitted(ticket),
             Err(error) => {
                 if let (Space::Pinned, &Action::Fill { to, bytes, .. }) =
-                    (block.space, &clear.action)
+                    (site.block.space, &clear.action)
                 {
                     // SAFETY: the block is the host's, has no owner, and is never freed or lent
                     // again once the queue is broken.
@@ -285,6 +288,6 @@ impl State {
     }
 
     pub(crate) fn note_memory(&mut self) {
-        self.streams.note_memory(self.pool.usage.in_use);
+        self.streams.note_memory(self.pool.usage(Space::Device).in_use);
     }
 }

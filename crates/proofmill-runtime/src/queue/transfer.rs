@@ -116,6 +116,17 @@ impl Queue {
         let receipt = loan.submit(|to| Command::download(to, from))?;
         Ok(Download(loan, receipt))
     }
+
+    /// Makes all the staging blocks now. Left alone, their number would depend on timing, and so
+    /// could grow during any job.
+    pub(crate) fn stock_staging(&self) -> Result<()> {
+        let missing = self.0.lock().staging.claim_missing();
+        for _ in 0..missing {
+            let pinned = Pinned::allocate(self.device())?;
+            self.0.lock().staging.park(pinned, None);
+        }
+        Ok(())
+    }
 }
 
 impl Shared {

@@ -1,0 +1,155 @@
+//! Copies between slots, buffers and the host. They leave every page where it is.
+
+use std::slice;
+
+use super::{Held, Memory, Slot};
+use crate::{Buffer, Queue, Region, Result, STAGING_BYTES, Secrecy, Space, queue::copy_across};
+
+/// For each pair of queues, whether the first copies straight from the second.
+///
+/// Some machines claim such a path and then deliver garbage, so each is tried once.
+pub(super) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> {
+    let works = |to: &Queue, from: &Queue| -> Result<bool> {
+        let pattern: Vec<u8> = (0..=255).collect();
+        let sent = from.allocate_from("peer test", &pattern, Secrecy::Public)?;
+        let received = to.allocate_from("peer test", &[0; 256], Secrecy::Public)?;
+        copy_across(queues, &[(received.all(), sent.all())])?;
+        to.download(received.all())?.wait(|bytes| bytes == pattern)
+    };
+    let reaches = |to: usize, from: usize| {
+        let (same, to, from) = (to == from, &queues[to], &queues[from]);
+        let tried = || Ok(to.device().reach(from.device().info().ordinal)? && works(to, from)?);
+        if same {
+            Ok(true)
+        } else {
+            tried().or_else(
+                |error: crate::Error| if error.is_poisoned() { Err(error) } else { Ok(false) },
+            )
+        }
+    };
+    let all = || 0..queues.len();
+    let found = all().map(|to| all().map(|from| reaches(to, from)).collect()).collect();
+    queues.iter().try_for_each(Queue::trim).and(found)
+}
+
+/// Cuts two lists of the same total size at each other's boundaries.
+fn pair_up<'a>(to: &[Region<'a>], from: &[Region<'a>]) -> Vec<(Region<'a>, Region<'a>)> {
+    let total = |regions: &[Region<'_>]| regions.iter().map(Region::bytes).sum::<usize>();
+    assert_eq!(total(to), total(from), "a copy's two sides differ in size");
+    let (mut pairs, mut sources, mut source) = (Vec::new(), from.iter(), None::<Region<'a>>);
+    for mut target in to.iter().copied() {
+        while target.bytes > 0 {
+            let next = source.or_else(|| sources.next().copied()).expect("the sizes agree");
+            let bytes = target.bytes.min(next.bytes);
+            pairs.push((target.part(0..bytes), next.part(0..bytes)));
+            target = target.part(bytes..target.bytes);
+            source = (bytes < next.bytes).then(|| next.part(bytes..next.bytes));
+        }
+    }
+    pairs
+}
+
+fn regions(pieces: &[Held]) -> Vec<Region<'_>> {
+    pieces.iter().map(Held::region).collect()
+}
+
+/// Each of these methods takes its two sides as runs of bytes, which must have the same size, belong
+/// to this manager and not overlap; otherwise it panics. A copy within one GPU is only recorded.
+/// One between two is waited for, and goes through the host unless they are peers.
+impl Memory {
+    /// Copies slots, one after another, into regions.
+    pub fn gather(&self, to: &[Region<'_>], from: &[Slot]) -> Result<()> {
+        self.copy_regions(to, &regions(&self.pieces(from, false)?))
+    }
+
+    /// Copies regions, one after another, into slots.
+    pub fn scatter(&self, to: &[Slot], from: &[Region<'_>]) -> Result<()> {
+        self.copy_regions(&regions(&self.pieces(to, true)?), from)
+    }
+
+    /// Copies one slot into another.
+    pub fn copy(&self, to: &Slot, from: &Slot) -> Result<()> {
+        self.scatter(slice::from_ref(to), &regions(&self.pieces(slice::from_ref(from), false)?))
+    }
+
+    fn pieces(&self, slots: &[Slot], writes: bool) -> Result<Vec<Held>> {
+        let mut pieces = Vec::new();
+        for slot in slots {
+            assert!(self.owns(slot), "{slot:?} belongs to another memory manager");
+            pieces.extend(slot.in_place(writes)?);
+        }
+        Ok(pieces)
+    }
+
+    fn gpu_of(&self, Region { buffer, .. }: Region<'_>) -> usize {
+        let gpu = self.queues().iter().position(|queue| queue.owns(buffer));
+        gpu.unwrap_or_else(|| panic!("{buffer:?} belongs to another memory manager"))
+    }
+
+    fn copy_regions(&self, to: &[Region<'_>], from: &[Region<'_>]) -> Result<()> {
+        let (mut crossing, mut relayed) = (Vec::new(), Vec::new());
+        for (to, from) in pair_up(to, from) {
+            let (target, source, queue) = (self.gpu_of(to), self.gpu_of(from), from.buffer.queue());
+            if target == source {
+                queue.copy(to, from)?;
+            } else if self.0.reaches[target][source]
+                || to.buffer.is_pinned()
+                || from.buffer.is_pinned()
+            {
+                crossing.push((to, from));
+            } else {
+                let Buffer { name, secrecy, .. } = from.buffer;
+                let relay = queue.try_allocate(Space::Pinned, name, from.bytes, *secrecy)?;
+                let relay =
+                    relay.ok_or_else(|| queue.exhausted(Space::Pinned, name, from.bytes))?;
+                queue.copy(relay.all(), from)?;
+                relayed.push((to, relay));
+            }
+        }
+        crossing.extend(relayed.iter().map(|(to, relay)| (*to, relay.all())));
+        if crossing.is_empty() { Ok(()) } else { copy_across(self.queues(), &crossing) }
+    }
+}
+
+impl Slot {
+    /// Copies bytes from the host into it.
+    ///
+    /// # Panics
+    /// If they aren't its size.
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.through_host(bytes.len(), |part, mut relay, start| {
+            relay.on_host()?.copy_from_slice(&bytes[start..][..part.bytes()]);
+            self.memory().scatter(&[part], &[relay.all()])
+        })
+    }
+
+    /// Waits for its bytes, and copies them to the host.
+    ///
+    /// # Panics
+    /// If `out` isn't its size.
+    pub fn read(&self, out: &mut [u8]) -> Result<()> {
+        self.through_host(out.len(), |part, mut relay, start| {
+            self.memory().gather(&[relay.all()], &[part])?;
+            relay.on_host().map(|bytes| out[start..][..bytes.len()].copy_from_slice(bytes))
+        })
+    }
+
+    /// Calls `copy` with each part of the slot, a pinned buffer of its size, and where it starts.
+    fn through_host(
+        &self,
+        bytes: usize,
+        mut copy: impl FnMut(Self, Buffer, usize) -> Result<()>,
+    ) -> Result<()> {
+        assert_eq!(bytes, self.bytes(), "the host's bytes aren't the size of {self:?}");
+        for (gpu, shard) in self.shards() {
+            for start in shard.clone().step_by(STAGING_BYTES) {
+                let part = self.part(start..shard.end.min(start + STAGING_BYTES));
+                let queue = &self.memory().queues()[gpu];
+                let relay =
+                    queue.allocate_in(Space::Pinned, self.name(), part.bytes(), self.secrecy())?;
+                copy(part, relay, start)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,235 @@
+//! Where every page is, and which leaves when room is needed.
+//!
+//! Moving a page only records a copy. Its old buffer is released at once, and the queue makes the
+//! next owner wait for that copy.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    ops::Range,
+    sync::Arc,
+};
+
+use super::placement::Recency;
+use crate::{Buffer, Queue, Result, Secrecy, Space};
+
+/// One is being read by a kernel while the next is filled, and a third evens out their times.
+pub const STREAM_BUFFERS: usize = 3;
+
+/// Within a placement, kinds leave in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    /// Its owner can make it again.
+    Replica,
+    /// It is spilled.
+    Data,
+    /// It is never on a GPU.
+    Host,
+}
+
+pub(super) struct Page {
+    pub(super) name: Arc<str>,
+    pub(super) gpu: usize,
+    pub(super) bytes: usize,
+    pub(super) secrecy: Secrecy,
+    pub(super) kind: Kind,
+    pub(super) recency: Recency,
+}
+
+/// A page with neither buffer is zeros. One whose GPU buffer is shared is held, and can't leave.
+struct Entry {
+    page: Page,
+    used: u64,
+    on_gpu: Option<Arc<Buffer>>,
+    /// It is kept when the page returns, since releasing a secret one costs a clearing.
+    on_host: Option<Arc<Buffer>>,
+    /// Whether the GPU's copy has changed since the host's was made.
+    changed: bool,
+}
+
+fn is_unheld(buffer: &Arc<Buffer>) -> bool {
+    Arc::strong_count(buffer) == 1
+}
+
+pub(super) struct PageTable {
+    queues: Vec<Queue>,
+    entries: HashMap<usize, Entry>,
+    made: usize,
+    clock: u64,
+    /// For each GPU, oldest first.
+    stream_buffers: Vec<VecDeque<Arc<Buffer>>>,
+}
+
+impl PageTable {
+    pub(super) fn new(queues: &[Queue]) -> Self {
+        let stream_buffers = vec![VecDeque::new(); queues.len()];
+        Self { queues: queues.into(), entries: HashMap::new(), made: 0, clock: 0, stream_buffers }
+    }
+
+    /// Enters pages that take no memory yet, and returns their numbers.
+    pub(super) fn add(&mut self, pages: impl IntoIterator<Item = Page>) -> Range<usize> {
+        let first = self.made;
+        for page in pages {
+            let entry = Entry { page, used: 0, on_gpu: None, on_host: None, changed: false };
+            self.entries.insert(self.made, entry);
+            self.made += 1;
+        }
+        first..self.made
+    }
+
+    pub(super) fn remove(&mut self, ids: Range<usize>) {
+        ids.for_each(|id| drop(self.entries.remove(&id)));
+    }
+
+    fn entry(&mut self, id: usize) -> &mut Entry {
+        self.entries.get_mut(&id).expect("a page lasts as long as its handle")
+    }
+
+    /// Notes a use of a page, and gives its buffer if it is on its GPU.
+    pub(super) fn touch(&mut self, id: usize) -> Option<Arc<Buffer>> {
+        self.clock += 1;
+        let (now, entry) = (self.clock, self.entry(id));
+        entry.used = now;
+        entry.page.recency.set(now);
+        entry.on_gpu.clone()
+    }
+
+    /// Room for a page on its GPU.
+    pub(super) fn allocate_for(&mut self, id: usize) -> Result<Arc<Buffer>> {
+        let Page { ref name, gpu, bytes, secrecy, .. } = self.entry(id).page;
+        let name = name.clone();
+        self.allocate(gpu, &name, bytes, secrecy).map(Arc::new)
+    }
+
+    pub(super) fn install(&mut self, id: usize, buffer: &Arc<Buffer>) {
+        self.entry(id).on_gpu = Some(buffer.clone());
+    }
+
+    /// The page on its GPU. Unless its contents are `needed`, they may be arbitrary.
+    pub(super) fn bring_in(
+        &mut self,
+        id: usize,
+        needed: bool,
+        writes: bool,
+    ) -> Result<Arc<Buffer>> {
+        let buffer = match self.touch(id) {
+            Some(buffer) => buffer,
+            None => {
+                let buffer = self.allocate_for(id)?;
+                match &self.entry(id).on_host {
+                    Some(spilled) if needed => {
+                        drop(buffer.queue.copy(buffer.all(), spilled.all())?)
+                    }
+                    None if needed => drop(buffer.queue.fill(buffer.all(), 0)?),
+                    _ => {}
+                }
+                self.install(id, &buffer);
+                buffer
+            }
+        };
+        self.entry(id).changed |= writes;
+        Ok(buffer)
+    }
+
+    /// The page wherever it is, moving no other. One that is nowhere yet goes where there is room.
+    pub(super) fn in_place(&mut self, id: usize, writes: bool) -> Result<Arc<Buffer>> {
+        if self.touch(id).is_none() && self.entry(id).on_host.is_none() {
+            let entry = self.entries.get_mut(&id).expect("it was just touched");
+            let Page { ref name, gpu, bytes, secrecy, kind, .. } = entry.page;
+            let queue = &self.queues[gpu];
+            let room = (kind != Kind::Host)
+                .then(|| queue.try_allocate(Space::Device, name, bytes, secrecy));
+            if let Some(buffer) = room.transpose()?.flatten() {
+                queue.fill(buffer.all(), 0)?;
+                entry.on_gpu = Some(buffer.into());
+            } else {
+                entry.on_host =
+                    Some(queue.allocate_in(Space::Pinned, name.clone(), bytes, secrecy)?.into());
+            }
+        }
+        let entry = self.entry(id);
+        entry.changed |= writes && entry.on_gpu.is_some();
+        Ok(entry.on_gpu.as_ref().or(entry.on_host.as_ref()).expect("it is somewhere").clone())
+    }
+
+    pub(super) fn allocate(
+        &mut self,
+        gpu: usize,
+        name: &Arc<str>,
+        bytes: usize,
+        secrecy: Secrecy,
+    ) -> Result<Buffer> {
+        let queue = self.queues[gpu].clone();
+        loop {
+            if let Some(buffer) = queue.try_allocate(Space::Device, name, bytes, secrecy)? {
+                return Ok(buffer);
+            }
+            if bytes > queue.memory_use().budget || !self.evict_one(gpu)? {
+                return Err(queue.exhausted(Space::Device, name, bytes));
+            }
+        }
+    }
+
+    /// Frees something on a GPU, and says whether anything could go.
+    fn evict_one(&mut self, gpu: usize) -> Result<bool> {
+        let movable = |entry: &&mut Entry| {
+            entry.page.gpu == gpu && entry.on_gpu.as_ref().is_some_and(is_unheld)
+        };
+        let rank = |entry: &&mut Entry| (entry.page.recency.get(), entry.page.kind, entry.used);
+        let Some(entry) = self.entries.values_mut().filter(movable).min_by_key(rank) else {
+            let buffers = &mut self.stream_buffers[gpu];
+            return Ok(buffers
+                .iter()
+                .position(is_unheld)
+                .and_then(|at| buffers.remove(at))
+                .is_some());
+        };
+        if entry.changed {
+            let Page { ref name, bytes, secrecy, .. } = entry.page;
+            let (queue, on_gpu) =
+                (&self.queues[gpu], entry.on_gpu.as_ref().expect("it is movable"));
+            let spilled = match entry.on_host.clone() {
+                Some(buffer) => buffer,
+                None => {
+                    let buffer = queue.try_allocate(Space::Pinned, name, bytes, secrecy)?;
+                    buffer.ok_or_else(|| queue.exhausted(Space::Pinned, name, bytes))?.into()
+                }
+            };
+            queue.copy(spilled.all(), on_gpu.all())?;
+            entry.on_host = Some(spilled);
+        }
+        (entry.on_gpu, entry.changed) = (None, false);
+        Ok(true)
+    }
+
+    pub(super) fn evict_all(&mut self, gpu: usize) -> Result<()> {
+        while self.evict_one(gpu)? {}
+        Ok(())
+    }
+
+    /// The stream buffer that was used longest ago. Were each allocated afresh, it would often get
+    /// the memory released last, and its upload would wait for the kernels just recorded.
+    pub(super) fn stream_buffer(&mut self, gpu: usize, bytes: usize) -> Result<Arc<Buffer>> {
+        let buffers = &mut self.stream_buffers[gpu];
+        let oldest = (buffers.len() >= STREAM_BUFFERS).then(|| buffers.pop_front()).flatten();
+        let buffer = match oldest.filter(|buffer| is_unheld(buffer) && buffer.bytes >= bytes) {
+            Some(buffer) => {
+                buffer.queue.renew(&buffer);
+                buffer
+            }
+            None => self.allocate(gpu, &"streamed".into(), bytes, Secrecy::Public)?.into(),
+        };
+        self.stream_buffers[gpu].push_back(buffer.clone());
+        Ok(buffer)
+    }
+
+    pub(super) fn release_stream_buffers(&mut self) {
+        self.stream_buffers.iter_mut().for_each(VecDeque::clear);
+    }
+
+    pub(super) fn spilled(&self, gpu: usize) -> usize {
+        let is_spilled = |Entry { page, on_gpu, on_host, .. }: &&Entry| {
+            (page.gpu, page.kind) == (gpu, Kind::Data) && on_gpu.is_none() && on_host.is_some()
+        };
+        self.entries.values().filter(is_spilled).map(|entry| entry.page.bytes).sum()
+    }
+}

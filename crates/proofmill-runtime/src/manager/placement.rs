@@ -1,0 +1,69 @@
+//! How slots are cut into pages, and which GPU each page belongs on.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+/// The owners repeat after this many pages, which is how finely shares are met.
+const PERIOD: usize = 256;
+
+/// When anything of one placement was last used.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Recency(Arc<AtomicU64>);
+
+impl Recency {
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set(&self, time: u64) {
+        self.0.store(time, Ordering::Relaxed);
+    }
+}
+
+/// Where slots go. A page is contiguous on its GPU, and is spilled as a whole.
+///
+/// A page's GPU depends only on its number, so slots of one placement line up. Everything made with
+/// a placement or its clones counts as used when any of it is.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub(super) page_bytes: usize,
+    owners: Arc<[usize]>,
+    pub(super) recency: Recency,
+}
+
+impl Placement {
+    /// Each slot is one page, on this GPU.
+    pub fn on(gpu: usize) -> Self {
+        Self { page_bytes: usize::MAX, owners: [gpu].into(), recency: Recency::default() }
+    }
+
+    /// Pages of this size are dealt to the GPUs, in proportion to their shares. They are
+    /// interleaved, so that working through a slot in order keeps every GPU busy.
+    pub fn sharded(page_bytes: usize, shares: &[f64]) -> Self {
+        let mut dealt = vec![0.5; shares.len()];
+        // Sainte-Laguë's rule keeps every prefix close to the proportions.
+        let deal = |_| {
+            let turn = |gpu: usize| dealt[gpu] / shares[gpu].max(0.0);
+            let gpu = (0..shares.len()).min_by(|&a, &b| turn(a).total_cmp(&turn(b)));
+            gpu.inspect(|&gpu| dealt[gpu] += 1.0).unwrap_or(0)
+        };
+        Self { owners: (0..PERIOD).map(deal).collect(), ..Self::on(0) }.with_page_bytes(page_bytes)
+    }
+
+    /// The same GPUs, with pages of another size, which is at least one byte.
+    pub fn with_page_bytes(&self, page_bytes: usize) -> Self {
+        Self { page_bytes: page_bytes.max(1), ..self.clone() }
+    }
+
+    /// Each slot is one page on this GPU, and still counts as this placement's.
+    pub(super) fn only_on(&self, gpu: usize) -> Self {
+        Self { recency: self.recency.clone(), ..Self::on(gpu) }
+    }
+
+    /// The GPU that the page with this number belongs on.
+    pub fn owner(&self, page: usize) -> usize {
+        self.owners[page % self.owners.len()]
+    }
+}

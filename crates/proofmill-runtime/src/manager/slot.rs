@@ -1,0 +1,242 @@
+//! Data that may be on any GPU, on several, or on the host.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use super::{
+    Memory, Placement,
+    pages::{Kind, Page},
+};
+use crate::{Buffer, Error, Region, Result, Secrecy, Space};
+
+/// Every page has an entry on the host, even before it has memory.
+const MOST_PAGES: usize = 1 << 20;
+
+/// The pages of one slot, which go with its last handle.
+struct Pages {
+    memory: Memory,
+    name: Arc<str>,
+    placement: Placement,
+    secrecy: Secrecy,
+    on_host: bool,
+    ids: Range<usize>,
+    bytes: usize,
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        self.memory.pages().remove(self.ids.clone());
+    }
+}
+
+/// Bytes in a [`Memory`], or a part of them. Clones and parts share their bytes.
+///
+/// They start as zeros, and take no memory until they are used. A secret slot is cleared wherever
+/// it has been. Threads may share the slots that they only read.
+#[derive(Clone)]
+pub struct Slot {
+    pages: Arc<Pages>,
+    range: Range<usize>,
+}
+
+/// Keeps some bytes on a GPU, to record commands on them. Dropping it waits for nothing.
+#[derive(Debug)]
+pub struct Held {
+    pub(super) buffer: Arc<Buffer>,
+    pub(super) range: Range<usize>,
+}
+
+impl Held {
+    /// The bytes. Commands must only read them.
+    pub fn region(&self) -> Region<'_> {
+        self.buffer.all().part(self.range.clone())
+    }
+}
+
+/// What commands do to a slot that they change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    /// They write every byte and read none, so the old ones needn't be fetched.
+    All,
+    /// They may read it, or leave some of it as it is.
+    Some,
+}
+
+impl Memory {
+    /// A slot that belongs on the GPUs. It may have up to 2^20 pages.
+    pub fn slot(
+        &self,
+        placement: &Placement,
+        name: &str,
+        bytes: usize,
+        secrecy: Secrecy,
+    ) -> Result<Slot> {
+        self.new_slot(placement.clone(), Kind::Data, name, bytes, secrecy)
+    }
+
+    /// A slot that stays in pinned host memory. A GPU works on a copy of it.
+    pub fn host_slot(&self, name: &str, bytes: usize, secrecy: Secrecy) -> Result<Slot> {
+        self.new_slot(Placement::on(0), Kind::Host, name, bytes, secrecy)
+    }
+
+    fn new_slot(
+        &self,
+        placement: Placement,
+        kind: Kind,
+        name: &str,
+        bytes: usize,
+        secrecy: Secrecy,
+    ) -> Result<Slot> {
+        let (name, page_bytes): (Arc<str>, _) = (name.into(), placement.page_bytes);
+        if bytes.div_ceil(page_bytes) > MOST_PAGES {
+            return Err(self.queues()[0].exhausted(Space::Device, &name, bytes));
+        }
+        let page = |number: usize| Page {
+            name: name.clone(),
+            gpu: placement.owner(number),
+            bytes: page_bytes.min(bytes - number * page_bytes),
+            secrecy,
+            kind,
+            recency: placement.recency.clone(),
+        };
+        let ids = self.pages().add((0..bytes.div_ceil(page_bytes)).map(page));
+        let (memory, on_host) = (self.clone(), kind == Kind::Host);
+        let pages = Pages { memory, name, placement, secrecy, on_host, ids, bytes };
+        Ok(Slot { pages: Arc::new(pages), range: 0..bytes })
+    }
+
+    /// Whether this manager made the slot.
+    pub fn owns(&self, slot: &Slot) -> bool {
+        Arc::ptr_eq(&self.0, &slot.pages.memory.0)
+    }
+}
+
+impl Slot {
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.range.len()
+    }
+
+    /// Whether it is cleared when released.
+    pub fn secrecy(&self) -> Secrecy {
+        self.pages.secrecy
+    }
+
+    /// A part of this slot.
+    ///
+    /// # Panics
+    /// Like a slice, if the range doesn't lie within it.
+    pub fn part(&self, range: Range<usize>) -> Self {
+        assert!(
+            range.start <= range.end && range.end <= self.bytes(),
+            "{range:?} is outside {self:?}"
+        );
+        let range = self.range.start + range.start..self.range.start + range.end;
+        Self { pages: self.pages.clone(), range }
+    }
+
+    /// Its share of each page, in order: the GPU that it belongs on, and its range in this slot.
+    pub fn shards(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.in_pages().map(|(number, range)| {
+            let start = number * self.pages.placement.page_bytes + range.start - self.range.start;
+            (self.pages.placement.owner(number), start..start + range.len())
+        })
+    }
+
+    /// The number of each page that it has bytes in, and their range in that page.
+    fn in_pages(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let (Range { start, end }, size) = (self.range.clone(), self.pages.placement.page_bytes);
+        let numbers = if start == end { 0..0 } else { start / size..end.div_ceil(size) };
+        numbers.map(move |number| {
+            (number, start.saturating_sub(number * size)..size.min(end - number * size))
+        })
+    }
+
+    /// Its bytes in their own page, if they are all in one that belongs on this GPU.
+    fn at_home(&self, gpu: usize, writes: Option<Writes>) -> Result<Option<Held>> {
+        let Pages { memory, placement, ids, on_host, bytes, .. } = &*self.pages;
+        let mut pages = self.in_pages();
+        let (Some((number, range)), None) = (pages.next(), pages.next()) else { return Ok(None) };
+        if *on_host || placement.owner(number) != gpu {
+            return Ok(None);
+        }
+        let whole = range.len() == placement.page_bytes.min(bytes - number * placement.page_bytes);
+        let needed = !(whole && writes == Some(Writes::All));
+        let buffer = memory.pages().bring_in(ids.start + number, needed, writes.is_some())?;
+        Ok(Some(Held { buffer, range }))
+    }
+
+    fn scratch(&self, gpu: usize, filled: bool) -> Result<Buffer> {
+        let Pages { memory, name, secrecy, .. } = &*self.pages;
+        let buffer = memory.allocate(gpu, name, self.bytes(), *secrecy)?;
+        if filled {
+            memory.gather(&[buffer.all()], std::slice::from_ref(self))?;
+        }
+        Ok(buffer)
+    }
+
+    /// Its bytes, contiguous on a GPU, for commands to read. Within one of that GPU's pages they are
+    /// used where they are, once that is back from the host. Otherwise they are a copy.
+    pub fn read_on(&self, gpu: usize) -> Result<Held> {
+        match self.at_home(gpu, None)? {
+            Some(held) => Ok(held),
+            None => Ok(Held { buffer: self.scratch(gpu, true)?.into(), range: 0..self.bytes() }),
+        }
+    }
+
+    /// Like [`read_on`](Self::read_on), for `record` to record commands that change the bytes. If
+    /// that fails, they are arbitrary.
+    pub fn write_on<T, E: From<Error>>(
+        &self,
+        gpu: usize,
+        writes: Writes,
+        record: impl FnOnce(Region<'_>) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        if let Some(held) = self.at_home(gpu, Some(writes))? {
+            return record(held.region());
+        }
+        let copy = self.scratch(gpu, writes == Writes::Some)?;
+        let recorded = record(copy.all())?;
+        self.pages.memory.scatter(std::slice::from_ref(self), &[copy.all()])?;
+        Ok(recorded)
+    }
+
+    /// Its bytes where they are now, on whichever GPUs or on the host.
+    pub(super) fn in_place(&self, writes: bool) -> Result<Vec<Held>> {
+        let mut table = self.pages.memory.pages();
+        let held = |(number, range)| {
+            Ok(Held { buffer: table.in_place(self.pages.ids.start + number, writes)?, range })
+        };
+        self.in_pages().map(held).collect()
+    }
+
+    /// Gives every page its memory now, so that a lack of it shows now.
+    pub(super) fn materialize(&self) -> Result<()> {
+        if self.pages.on_host {
+            return self.in_place(false).map(drop);
+        }
+        self.shards().try_for_each(|(gpu, range)| {
+            self.part(range).at_home(gpu, Some(Writes::Some)).map(drop)
+        })
+    }
+
+    /// A new slot of the same size and kind.
+    pub(super) fn sibling(&self, name: &str) -> Result<Self> {
+        let Pages { memory, placement, secrecy, on_host, .. } = &*self.pages;
+        let kind = if *on_host { Kind::Host } else { Kind::Data };
+        memory.new_slot(placement.clone(), kind, name, self.bytes(), *secrecy)
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        &self.pages.memory
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.pages.name
+    }
+}
+
+impl fmt::Debug for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Slot({:?}, {} bytes)", self.pages.name, self.bytes())
+    }
+}
