@@ -44,6 +44,17 @@ KERNEL __launch_bounds__(VECTOR_THREADS) bit_reverse(u32 first_block, Fp* values
   values[j] = held;
 }
 
+// Deals a page's elements into 2^log_hands hands, which lie in bit-reversed order. Reversing a
+// vector of that many pages is this on each, then a transposition of hands and pages, then a
+// reversal of each page.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    deal(u32 first_block, Fp* out, const Fp* page, u32 log_n, u32 log_hands) {
+  const u32 i = thread_index(first_block);
+  if (i >> log_n != 0) return;
+  const u32 hand = reverse_bits(i & ((1U << log_hands) - 1), log_hands);
+  out[hand << (log_n - log_hands) | i >> log_hands] = page[i];
+}
+
 // Writes each scalar as Σ d_w·2^(cw) with |d_w| ≤ 2^(c−1), and row w of `out` as the keys of d_w.
 //
 // A scalar above p/2 is replaced by its negative. That saves a bit, so the top window never

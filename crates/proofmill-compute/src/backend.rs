@@ -140,7 +140,7 @@ pub trait Backend: Send + Sync {
     /// Transforms a vector of the domain's size in place. See [`Direction`] for the orders.
     fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()>;
 
-    /// Makes a matrix resident.
+    /// Makes a matrix resident, or as much of it as there is room for.
     fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>>;
 
     /// Sets `out` to matrix·vector, in the given order.
@@ -152,7 +152,7 @@ pub trait Backend: Send + Sync {
         vector: &Vector<F>,
     ) -> Result<()>;
 
-    /// Makes a list of bases resident.
+    /// Makes a list of bases resident, or as much of it as there is room for.
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>>;
 
     /// Plans MSMs over these scalars, which need not be written yet.

@@ -128,6 +128,25 @@ pub(crate) struct BitProducts<F> {
 }
 
 impl<F: PrimeField> BitProducts<F> {
+    pub(crate) fn entry(&self, index: usize) -> F {
+        let Some(top) = index.checked_ilog2() else { return self.first };
+        let set = (0..top as usize).filter(|bit| index >> bit & 1 == 1);
+        set.fold(self.leads[top as usize], |product, bit| product * self.factors[bit])
+    }
+
+    /// The first `len` entries, a power of two of them.
+    pub(crate) fn prefix(&self, len: usize) -> Self {
+        let leads = self.leads[..len.ilog2() as usize].to_vec();
+        Self { first: self.first, leads, factors: self.factors.clone(), len }
+    }
+
+    /// The twiddles of the subtree at a node, as the heap of a coset of 2^`levels` points. Its
+    /// node b of level s is the whole tree's node·2^s + b.
+    pub(crate) fn subtree(&self, node: usize, levels: u32) -> Self {
+        let leads = (0..levels).map(|level| self.entry(node << level)).collect();
+        Self { first: F::ONE, leads, factors: self.factors.clone(), len: 1 << levels }
+    }
+
     /// first·ratio^i.
     pub(crate) fn powers(first: F, ratio: F, len: usize) -> Self {
         let factors = squares(ratio, len.next_power_of_two().ilog2() as usize);

@@ -21,12 +21,29 @@ pub enum Error {
         /// Its size.
         bytes: usize,
     },
+    /// No plan fits the job into a GPU's budget, or into what other processes leave free.
+    #[error(
+        "too little GPU memory: this job needs at least {} on each GPU, and has {}",
+        size(*.minimum, usize::div_ceil), size(*.available, std::ops::Div::div)
+    )]
+    TooLittleMemory {
+        /// The least budget that the job runs in, in bytes.
+        minimum: usize,
+        /// What the smallest GPU has for it.
+        available: usize,
+    },
     /// Kernels gave a wrong answer to a known question.
     #[error("the GPU gave a wrong result in the known-answer test of its {0} kernels")]
     SelfTest(&'static str),
     /// The runtime or the device failed.
     #[error(transparent)]
     Runtime(#[from] proofmill_runtime::Error),
+}
+
+/// A size as `--gpu-memory` takes it, rounded as `divide` does.
+fn size(bytes: usize, divide: fn(usize, usize) -> usize) -> String {
+    let (unit, name) = if bytes < 16 << 20 { (1 << 10, "KiB") } else { (1 << 20, "MiB") };
+    format!("{}{name}", divide(bytes, unit))
 }
 
 impl From<proofmill_driver::Error> for Error {

@@ -5,7 +5,9 @@
 
 use std::{any::Any, fmt, marker::PhantomData, ops::Range, sync::Arc};
 
-use crate::{Direction, Domain, Error, Group, Order, Result, Scalar, Secrecy, error::require};
+use crate::{
+    Direction, Domain, Error, Group, Order, Result, Scalar, Secrecy, error::require, msm::Worker,
+};
 
 /// A name, and whatever the back end that made the slot keeps in it.
 #[derive(Clone)]
@@ -134,7 +136,7 @@ impl<F> Matrix<F> {
 /// The twiddles for transforms in one direction over one domain.
 #[derive(Clone, Debug)]
 pub struct Transform<F> {
-    pub(crate) twiddles: Vector<F>,
+    pub(crate) slot: Slot,
     pub(crate) domain: Domain<F>,
     pub(crate) direction: Direction,
 }
@@ -156,12 +158,6 @@ impl<G> Bases<G> {
     pub fn scalars(&self) -> Range<usize> {
         self.scalars.clone()
     }
-
-    /// The scalars of a slice that the list covers, if there are any.
-    pub(crate) fn shared_with(&self, slice: &Range<usize>) -> Option<Range<usize>> {
-        Some(slice.start.max(self.scalars.start)..slice.end.min(self.scalars.end))
-            .filter(|shared| !shared.is_empty())
-    }
 }
 
 /// One slice of an MSM's scalars, recoded into digits.
@@ -169,6 +165,7 @@ impl<G> Bases<G> {
 pub struct Digits<F> {
     pub(crate) slot: Slot,
     pub(crate) slice: Range<usize>,
+    pub(crate) worker: Worker,
     pub(crate) window_bits: u32,
     pub(crate) secrecy: Secrecy,
     pub(crate) field: PhantomData<F>,
@@ -187,13 +184,15 @@ pub struct Buckets<G> {
 }
 
 impl<G: Group> Buckets<G> {
-    pub(crate) fn check_accumulation<F: Scalar>(&self, Sorted(digits): &Sorted<F>) -> Result<()> {
-        require!(
-            (self.window_bits, self.secrecy) == (digits.window_bits, digits.secrecy),
+    pub(crate) fn check_accumulation<F: Scalar>(&self, sorted: &Sorted<F>) -> Result<()> {
+        let same = (self.window_bits, self.secrecy) == (sorted.0.window_bits, sorted.0.secrecy);
+        if same { Ok(()) } else { Err(self.unrelated_to(sorted)) }
+    }
+
+    pub(crate) fn unrelated_to<F>(&self, Sorted(digits): &Sorted<F>) -> Error {
+        Error::Mismatch(format!(
             "the buckets \"{}\" and the digits of \"{}\" come from different plans",
-            self.slot.name,
-            digits.slot.name
-        );
-        Ok(())
+            self.slot.name, digits.slot.name
+        ))
     }
 }

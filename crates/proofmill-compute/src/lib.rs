@@ -13,6 +13,7 @@ mod handles;
 mod host;
 mod matrix;
 mod msm;
+mod needs;
 
 pub use algebra::{Group, Packed, Scalar};
 pub use backend::{Backend, Pending, Pointwise, Scalars};
@@ -23,4 +24,5 @@ pub use gpu::{Gpu, Program, Tuning};
 pub use handles::{Bases, Buckets, Digits, Matrix, Sorted, Transform, Vector};
 pub use matrix::SparseMatrix;
 pub use msm::{Arrival, BaseList, MsmPlan};
+pub use needs::Needs;
 pub use proofmill_runtime::Secrecy;

@@ -43,6 +43,11 @@ impl<F> SparseMatrix<F> {
         self.row_starts.len() - 1
     }
 
+    /// The number of terms.
+    pub fn terms(&self) -> usize {
+        self.columns.len()
+    }
+
     pub(crate) fn row(&self, row: usize) -> Range<usize> {
         self.row_starts[row] as usize..self.row_starts[row + 1] as usize
     }

@@ -5,7 +5,7 @@ use std::{marker::PhantomData, ops::Range, sync::Arc};
 use ark_ec::short_weierstrass::Affine;
 use rayon::prelude::*;
 
-use crate::{Group, Result, Secrecy, Vector, error::require};
+use crate::{Error, Group, Result, Secrecy, Vector, error::require};
 
 /// When an MSM's scalars reach the back end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,10 +16,22 @@ pub enum Arrival {
     SliceBySlice,
 }
 
+/// Who sums a slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Worker {
+    Host,
+    Gpu(usize),
+}
+
+/// The scalars that two ranges share, if there are any.
+pub(crate) fn shared(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
+    Some(a.start.max(b.start)..a.end.min(b.end)).filter(|shared| !shared.is_empty())
+}
+
 /// How MSMs over one vector of scalars are carried out. All that use a plan share its sorts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MsmPlan<F> {
-    pub(crate) slices: Vec<Range<usize>>,
+    pub(crate) slices: Vec<(Range<usize>, Worker)>,
     /// Zero on a back end that chooses a window for each slice.
     pub(crate) window_bits: u32,
     pub(crate) secrecy: Secrecy,
@@ -29,20 +41,22 @@ pub struct MsmPlan<F> {
 impl<F> MsmPlan<F> {
     /// The ranges of scalars to take in turn. Between them, all of an MSM's state is its buckets.
     pub fn slices(&self) -> impl Iterator<Item = Range<usize>> {
-        self.slices.iter().cloned()
+        self.slices.iter().map(|(slice, _)| slice.clone())
     }
 
-    pub(crate) fn check_slice(&self, scalars: &Vector<F>, slice: &Range<usize>) -> Result<()> {
+    pub(crate) fn check_slice(&self, scalars: &Vector<F>, slice: &Range<usize>) -> Result<Worker> {
         let name = scalars.name();
-        require!(
-            self.slices.contains(slice) && slice.end <= scalars.len(),
-            "{slice:?} is not a slice of the plan for \"{name}\""
-        );
+        let planned = self.slices.iter().find(|(own, _)| own == slice && own.end <= scalars.len());
+        let Some(&(_, worker)) = planned else {
+            return Err(Error::Mismatch(format!(
+                "{slice:?} is not a slice of the plan for \"{name}\""
+            )));
+        };
         require!(
             scalars.secrecy <= self.secrecy,
             "\"{name}\" is secret, and the plan was made for public scalars"
         );
-        Ok(())
+        Ok(worker)
     }
 }
 

@@ -65,8 +65,8 @@ pub enum Error {
         "nothing has driven the queue for {0:?}; call `Queue::drive` when told that work waits"
     )]
     NotDriven(Duration),
-    /// The queue's own thread couldn't be started.
-    #[error("the queue's thread can't be started: {0}")]
+    /// A thread couldn't be started.
+    #[error("a thread can't be started: {0}")]
     Thread(String),
     /// The device finished nothing before the deadline.
     #[error("the GPU has made no progress for {0:?}, and is taken to be hung")]

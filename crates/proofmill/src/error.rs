@@ -91,7 +91,8 @@ impl Error {
 
 fn advice(error: &ComputeError) -> &'static str {
     match error {
-        ComputeError::Runtime(RuntimeError::OutOfMemory { .. }) => {
+        ComputeError::TooLittleMemory { .. }
+        | ComputeError::Runtime(RuntimeError::OutOfMemory { .. }) => {
             "; allow it more GPU memory, or use the CPU"
         }
         ComputeError::SelfTest(_) | ComputeError::Runtime(RuntimeError::Command { .. }) => {

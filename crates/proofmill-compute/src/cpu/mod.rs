@@ -1,5 +1,6 @@
 //! The back end that runs on the host's cores. arkworks does its field and curve arithmetic.
 
+mod msm;
 mod ntt;
 mod store;
 
@@ -10,18 +11,19 @@ use std::{
 };
 
 use ark_ec::{
-    AffineRepr, ScalarMul, VariableBaseMSM,
+    AffineRepr, ScalarMul,
     short_weierstrass::{Affine, Projective},
 };
-use ark_ff::{BigInteger, PrimeField};
+use ark_ff::BigInteger;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use self::store::{Elements, replace, update, view};
+use self::store::{replace, update, view};
+pub(crate) use self::{msm::Integers, store::Elements};
 use crate::{
     Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
     Order, Pending, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix,
-    Transform, Vector, domain::BitProducts, handles::Slot,
+    Transform, Vector, domain::BitProducts, handles::Slot, msm::Worker,
 };
 
 /// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
@@ -101,13 +103,13 @@ impl Backend for Cpu {
         let table = domain.twiddles(direction);
         let twiddles = self.vector("twiddles", table.len, Secrecy::Public)?;
         update(&twiddles, |out| ntt::fill(out, &table))?;
-        Ok(Transform { twiddles, domain, direction })
+        Ok(Transform { slot: Slot::new("twiddles", twiddles), domain, direction })
     }
 
     fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
-        let &Transform { ref twiddles, domain, direction } = transform;
+        let &Transform { ref slot, domain, direction } = transform;
         vector.check_len(domain.size())?;
-        let twiddles = view(twiddles)?;
+        let twiddles = view(slot.contents::<Vector<F>>()?)?;
         update(vector, |values| {
             ntt::walk(values, &twiddles, domain.tree() / domain.size(), direction);
             if direction == Direction::Inverse {
@@ -150,7 +152,7 @@ impl Backend for Cpu {
     }
 
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, _: Arrival) -> MsmPlan<F> {
-        let slices = std::iter::once(0..scalars.len()).collect();
+        let slices = vec![(0..scalars.len(), Worker::Host)];
         MsmPlan { slices, window_bits: 0, secrecy: scalars.secrecy, field: PhantomData }
     }
 
@@ -162,15 +164,12 @@ impl Backend for Cpu {
     ) -> Result<Digits<F>> {
         plan.check_slice(scalars, &slice)?;
         let &MsmPlan { window_bits, secrecy, .. } = plan;
-        let elements = view(scalars)?;
-        let integers = Elements::collect(
-            scalars.name(),
-            secrecy,
-            elements[slice.clone()].par_iter().map(|scalar| scalar.into_bigint()),
-        )?;
+        let integers =
+            Integers::new(scalars.name(), secrecy, &view(scalars)?[slice.clone()], slice.clone())?;
         Ok(Digits {
             slot: Slot::new(scalars.name(), integers),
             slice,
+            worker: Worker::Host,
             window_bits,
             secrecy,
             field: PhantomData,
@@ -198,25 +197,9 @@ impl Backend for Cpu {
         bases: &Bases<G>,
     ) -> Result<()> {
         buckets.check_accumulation(sorted)?;
-        let Digits { slot, slice, .. } = &sorted.0;
-        let integers = slot.contents::<Elements<<G::ScalarField as PrimeField>::BigInt>>()?;
-        let list = bases.slot.contents::<BaseList<G>>()?;
+        let integers = sorted.0.slot.contents::<Integers<G::ScalarField>>()?;
         let total = buckets.slot.contents::<RunningSum<G>>()?;
-        let Some(shared) = bases.shared_with(slice) else { return Ok(()) };
-        let integers = &integers.values[shared.start - slice.start..shared.end - slice.start];
-        let positions = shared.start - list.first_scalar..shared.end - list.first_scalar;
-        let sum = match &list.map {
-            None => Projective::msm_bigint(&list.points[positions], integers),
-            Some(map) => {
-                let point = |&index: &u32| {
-                    list.points.get(index as usize).copied().unwrap_or_else(Affine::identity)
-                };
-                Projective::msm_bigint(
-                    &map[positions].par_iter().map(point).collect::<Vec<_>>(),
-                    integers,
-                )
-            }
-        };
+        let sum = integers.sum(bases.slot.contents::<BaseList<G>>()?);
         **total.lock().unwrap_or_else(PoisonError::into_inner) += sum;
         Ok(())
     }

@@ -12,13 +12,13 @@ use crate::{Result, Scalar, Secrecy, Vector, handles::Slot, host};
 
 /// Elements that are cleared when dropped, if they are secret.
 #[derive(Clone)]
-pub(super) struct Elements<T: Zeroize + Send> {
-    pub(super) values: Vec<T>,
+pub(crate) struct Elements<T: Zeroize + Send> {
+    pub(crate) values: Vec<T>,
     secrecy: Secrecy,
 }
 
 impl<T: Zeroize + Send> Elements<T> {
-    pub(super) fn collect(
+    pub(crate) fn collect(
         name: &str,
         secrecy: Secrecy,
         items: impl IndexedParallelIterator<Item = T>,

@@ -1,20 +1,28 @@
 //! The step of an MSM that adds bases into buckets, and the slots that it works on.
 
-use std::marker::PhantomData;
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
 use ark_ec::short_weierstrass::Affine;
-use proofmill_runtime::Buffer;
+use proofmill_runtime::{Buffer, Region};
 
 use super::{
-    Gpu, Program,
+    Card, Gpu, Program, Tuning,
+    bases::{Chunk, Chunks},
     cost::{MIXED_ADDITION, coordinate_cost},
+    host_share::HostSum,
     launch::{Grid, narrow},
-    sort::{Entries, Windows},
+    sort::Entries,
     source::{ACCUMULATE_THREADS, LEAST_SHARE, REDUCE_THREADS},
+    windows::Windows,
 };
 use crate::{
-    BaseList, Bases, Buckets, Group, MsmPlan, Packed, Result, Secrecy, Sorted, error::require,
-    handles::Slot,
+    Bases, Buckets, Digits, Group, MsmPlan, Packed, Result, Sorted,
+    cpu::Integers,
+    msm::{Worker, shared},
 };
 
 /// With fewer entries than this for each thread, another wave's spills cost more than it gains.
@@ -23,9 +31,29 @@ const SHARE_WORTH_A_WAVE: usize = 48;
 /// Each level of a merge leaves at most one spill in this many.
 const LEAST_MERGED: usize = 4;
 
-struct ResidentBases {
-    points: Buffer,
-    map: Option<Buffer>,
+/// No multiprocessor holds more blocks of the kernel than this.
+const MOST_RESIDENT_BLOCKS: usize = 8;
+
+/// How many blocks get spills, for a slice of this many entries. Where memory is `short`, threads
+/// get longer shares, since a spill is the size of many entries.
+pub(super) fn spill_blocks(
+    tuning: &Tuning,
+    multiprocessors: u32,
+    entries: usize,
+    coordinate_cost: f64,
+    short: bool,
+) -> usize {
+    let slices = tuning.slices(entries as f64 * MIXED_ADDITION * coordinate_cost, multiprocessors);
+    let waves = slices * tuning.accumulate_waves.max(1) as usize;
+    let share = if short { 4 * LEAST_SHARE } else { LEAST_SHARE };
+    let useful = entries.div_ceil(share * ACCUMULATE_THREADS).max(1);
+    useful.min(waves * MOST_RESIDENT_BLOCKS * multiprocessors as usize)
+}
+
+/// The size of the spills of that many blocks.
+pub(super) fn spill_bytes(blocks: usize, point_bytes: usize) -> usize {
+    let threads = blocks * ACCUMULATE_THREADS;
+    (threads + threads.div_ceil(LEAST_MERGED)) * (2 * point_bytes + 4)
 }
 
 /// Room for partial sums that wait to be added to their buckets.
@@ -34,7 +62,7 @@ struct Spills {
     keys: Buffer,
 }
 
-/// What a [`Buckets`] holds. Each MSM has its own spills, so that its merges, which leave most of
+/// An MSM's state on one GPU. Each MSM has its own spills, so that its merges, which leave most of
 /// the GPU idle, can run beside another's accumulation.
 pub(super) struct BucketState {
     pub(super) sums: Buffer,
@@ -44,71 +72,33 @@ pub(super) struct BucketState {
     most_blocks: usize,
 }
 
+/// What a [`Buckets`] holds.
+pub(super) struct Shares<G: Group> {
+    /// For each GPU that has a slice.
+    pub(super) on_gpus: Vec<Option<BucketState>>,
+    pub(super) on_host: Mutex<Vec<HostSum<G>>>,
+}
+
 pub(super) fn xyzz_bytes<G: Group>() -> usize {
     2 * Affine::<G>::BYTES
 }
 
 impl Gpu {
-    pub(super) fn upload_bases<G: Group>(
-        &self,
-        name: &str,
-        list: &BaseList<G>,
-    ) -> Result<Bases<G>> {
-        let resident = ResidentBases {
-            points: self.resident(name, &list.points, Secrecy::Public)?,
-            map: list
-                .map
-                .as_ref()
-                .map(|map| self.resident(name, map, Secrecy::Public))
-                .transpose()?,
-        };
-        Ok(Bases { slot: Slot::new(name, resident), scalars: list.scalars(), group: PhantomData })
-    }
-
-    /// The grid for a slice of this many scalars, and the products that it needs.
-    ///
-    /// The number of entries stays on the device, so both are for the most that there can be. Every
-    /// block has the same work, so each launch is a whole number of waves.
-    fn accumulation<G: Group>(&self, window_bits: u32, scalars: usize) -> Result<(Grid, f64)> {
-        let entries = Windows::of::<G::ScalarField>(window_bits).count * scalars;
-        let products = entries as f64 * MIXED_ADDITION * coordinate_cost::<G>();
-        let grid =
-            self.grid("accumulate", &Program::msm::<G>(), "accumulate", ACCUMULATE_THREADS)?;
-        let one_wave_each = self.slices(products) * self.wave(&grid)?;
-        let worthwhile = entries / (one_wave_each * ACCUMULATE_THREADS * SHARE_WORTH_A_WAVE);
-        let waves = worthwhile.min(self.tuning.accumulate_waves as usize).max(1);
-        let useful = entries.div_ceil(LEAST_SHARE * ACCUMULATE_THREADS);
-        Ok((grid.with_blocks(useful.min(waves * one_wave_each)), products))
-    }
-
     pub(super) fn empty_buckets<G: Group>(
         &self,
         name: &str,
         plan: &MsmPlan<G::ScalarField>,
     ) -> Result<Buckets<G>> {
-        let &MsmPlan { window_bits, secrecy, .. } = plan;
-        require!(window_bits != 0, "the plan for \"{name}\" belongs to another back end");
-        let mut most_blocks = 1;
-        for slice in plan.slices() {
-            most_blocks =
-                most_blocks.max(self.accumulation::<G>(window_bits, slice.len())?.0.blocks);
-        }
-        let spills = |count| -> Result<_> {
-            let allocate = |element_bytes| self.allocate(name, count, element_bytes, secrecy);
-            Ok(Spills { points: allocate(xyzz_bytes::<G>())?, keys: allocate(4)? })
-        };
-        let buckets = Windows::of::<G::ScalarField>(window_bits).buckets();
-        let threads = most_blocks * ACCUMULATE_THREADS;
-        let state = BucketState {
-            sums: self.allocate_zeroed(name, buckets, xyzz_bytes::<G>(), secrecy)?,
-            spills: [spills(threads)?, spills(threads.div_ceil(LEAST_MERGED))?],
-            most_blocks,
-        };
-        Ok(Buckets { slot: Slot::new(name, state), window_bits, secrecy, group: PhantomData })
-    }
-
-    pub(super) fn bucket_state<'a, G>(&self, buckets: &'a Buckets<G>) -> Result<&'a BucketState> {
-        self.contents::<BucketState>(&buckets.slot, |state| &state.sums)
+        self.check_plan(plan, name)?;
+        let on_gpus =
+            self.cards().map(|card| card.empty_buckets::<G>(name, plan)).collect::<Result<_>>()?;
+        let slot = self.slot(name, Shares::<G> { on_gpus, on_host: Mutex::default() });
+        Ok(Buckets {
+            slot,
+            window_bits: plan.window_bits,
+            secrecy: plan.secrecy,
+            group: PhantomData,
+        })
     }
 
     pub(super) fn add_to_buckets<G: Group>(
@@ -118,42 +108,98 @@ impl Gpu {
         bases: &Bases<G>,
     ) -> Result<()> {
         buckets.check_accumulation(sorted)?;
-        let slice = &sorted.0.slice;
-        let state = self.bucket_state(buckets)?;
-        let entries = self.contents::<Entries>(&sorted.0.slot, |entries| &entries.entries)?;
-        let list = self.contents::<ResidentBases>(&bases.slot, |list| &list.points)?;
-        if bases.shared_with(slice).is_none() {
-            return Ok(());
+        let Digits { slot, slice, worker, window_bits, .. } = &sorted.0;
+        let shares = self.contents::<Shares<G>>(&buckets.slot)?;
+        let Chunks { list, chunks } = self.contents::<Chunks<G>>(&bases.slot)?;
+        let &Worker::Gpu(gpu) = worker else {
+            return HostSum::start(&shares.on_host, self.contents::<Arc<Integers<_>>>(slot)?, list);
+        };
+        let (entries, card) = (self.contents::<Entries>(slot)?, self.card(gpu));
+        let state = shares.on_gpus[gpu].as_ref().ok_or_else(|| buckets.unrelated_to(sorted))?;
+        for chunk in chunks.iter().filter(|chunk| shared(&chunk.scalars, slice).is_some()) {
+            let held = chunk.fetch(card, list)?;
+            card.accumulate::<G>(state, *window_bits, (entries, slice), (chunk, held.region()))?;
         }
+        Ok(())
+    }
+}
 
-        let (grid, products) = self.accumulation::<G>(buckets.window_bits, slice.len())?;
+impl Card<'_> {
+    /// The grid for a slice of this many scalars, and the products that it needs.
+    ///
+    /// The number of entries stays on the device, so both are for the most that there can be. Every
+    /// block has the same work, so each launch is a whole number of waves.
+    fn accumulation<G: Group>(self, window_bits: u32, scalars: usize) -> Result<(Grid, f64)> {
+        let entries = Windows::of::<G::ScalarField>(window_bits).count * scalars;
+        let products = entries as f64 * MIXED_ADDITION * coordinate_cost::<G>();
+        let grid =
+            self.grid("accumulate", &Program::msm::<G>(), "accumulate", ACCUMULATE_THREADS)?;
+        let one_wave_each = self.slices(products) * self.wave(&grid)?;
+        let worthwhile = entries / (one_wave_each * ACCUMULATE_THREADS * SHARE_WORTH_A_WAVE);
+        let waves = worthwhile.min(self.gpu.tuning.accumulate_waves as usize).max(1);
+        let useful = entries.div_ceil(LEAST_SHARE * ACCUMULATE_THREADS);
+        Ok((grid.with_blocks(useful.min(waves * one_wave_each)), products))
+    }
+
+    fn empty_buckets<G: Group>(
+        self,
+        name: &str,
+        plan: &MsmPlan<G::ScalarField>,
+    ) -> Result<Option<BucketState>> {
+        let &MsmPlan { window_bits, secrecy, .. } = plan;
+        let own = plan.slices.iter().filter(|(_, worker)| *worker == Worker::Gpu(self.index));
+        let Some(longest) = own.map(|(slice, _)| slice.len()).max() else { return Ok(None) };
+        let windows = Windows::of::<G::ScalarField>(window_bits);
+        let most_blocks = spill_blocks(
+            &self.gpu.tuning,
+            self.queue.device().info().multiprocessors,
+            windows.count * longest,
+            coordinate_cost::<G>(),
+            self.gpu.plan.division.is_short,
+        )
+        .min(self.accumulation::<G>(window_bits, longest)?.0.blocks);
+        let spills = |count| -> Result<_> {
+            let allocate = |element_bytes| self.allocate(name, count, element_bytes, secrecy);
+            Ok(Spills { points: allocate(xyzz_bytes::<G>())?, keys: allocate(4)? })
+        };
+        let threads = most_blocks * ACCUMULATE_THREADS;
+        Ok(Some(BucketState {
+            sums: self.allocate_zeroed(name, windows.buckets(), xyzz_bytes::<G>(), secrecy)?,
+            spills: [spills(threads)?, spills(threads.div_ceil(LEAST_MERGED))?],
+            most_blocks,
+        }))
+    }
+
+    fn accumulate<G: Group>(
+        self,
+        state: &BucketState,
+        window_bits: u32,
+        (entries, slice): (&Entries, &Range<usize>),
+        (chunk, bases): (&Chunk, Region<'_>),
+    ) -> Result<()> {
+        let (grid, products) = self.accumulation::<G>(window_bits, slice.len())?;
         let blocks = grid.blocks.min(state.most_blocks);
         let (Spills { points, keys }, threads) = (&state.spills[0], blocks * ACCUMULATE_THREADS);
-        // The list overlaps the slice, so both starts are below 2^31, and a position before the
-        // list wraps to beyond it.
-        let shift = narrow(slice.start).wrapping_sub(narrow(bases.scalars.start));
-        let (map, positions) = (list.map.as_ref().map(Buffer::all), narrow(bases.scalars.len()));
+        // Both starts are below 2^31, so a position before the chunk wraps to beyond it.
+        let shift = narrow(slice.start).wrapping_sub(narrow(chunk.scalars.start));
+        let ((bases, map), positions) = (chunk.arrays::<G>(bases), narrow(chunk.scalars.len()));
         // SAFETY: every thread has a spill, the entries' keys were made for this many buckets, and
-        // the kernel checks each position against the list, whose map fits its points.
+        // the kernel checks each position against the chunk, whose map fits its points.
         unsafe {
             self.launch_sliced(&grid.with_blocks(blocks), products, |launch| {
                 let outputs =
                     launch.writes(state.sums.all()).writes(points.all()).writes(keys.all());
                 let work = outputs.reads(entries.entries.all()).reads(entries.count());
-                work.u32(narrow(threads))
-                    .reads(list.points.all())
-                    .reads(map)
-                    .u32(shift)
-                    .u32(positions)
+                work.u32(narrow(threads)).reads(bases).reads(map).u32(shift).u32(positions)
             })
         }?;
         self.merge::<G>(state, threads)
     }
 
-    fn merge<G: Group>(&self, state: &BucketState, mut count: usize) -> Result<()> {
+    fn merge<G: Group>(self, state: &BucketState, mut count: usize) -> Result<()> {
         let grid = |name| self.grid("merge", &Program::msm::<G>(), name, REDUCE_THREADS);
         // A known-answer test is small, and has to reach both kernels.
-        let wave = if self.on_trial { 1 } else { self.wave(&grid("merge_as_tree")?)? };
+        let wave = if self.gpu.on_trial { 1 } else { self.wave(&grid("merge_as_tree")?)? };
         let resident = wave * REDUCE_THREADS;
         let [mut from, mut to] = state.spills.each_ref();
         // A level's first thread or block never spills, so one of them finishes the job.

@@ -11,7 +11,7 @@ pub(super) const FULL_ADDITION: f64 = 13.2;
 
 /// A product of the group's coordinates. The work is quadratic in the limbs, and a product in a
 /// quadratic extension takes about three of the base field's.
-pub(super) fn coordinate_cost<G: Group>() -> f64 {
+pub(crate) fn coordinate_cost<G: Group>() -> f64 {
     let degree = G::BaseField::extension_degree() as f64;
     (G::BaseField::BYTES as f64 / degree / 32.0).powi(2) * (2.0 * degree - 1.0)
 }

@@ -7,7 +7,7 @@ use ark_ec::{
     short_weierstrass::{Affine, Projective},
 };
 
-use super::{Gpu, Tuning, source::NTT_LOG_TILE};
+use super::{Card, Gpu, Tuning, plan::Plan, source::NTT_LOG_TILE};
 use crate::{
     Backend, BaseList, Cpu, Direction, Domain, Group, Order, Pointwise, Result, Scalar, Scalars,
     Secrecy, SparseMatrix, Vector,
@@ -16,9 +16,14 @@ use crate::{
 const LEN: usize = 64;
 const LOG_TWO_PASSES: u32 = NTT_LOG_TILE as u32 + 1;
 
-/// Slices so short that even these jobs have several.
-pub(super) fn tuning() -> Tuning {
-    Tuning { slice_products: 16, ..Tuning::default() }
+/// The memory that the tests take at most, beside a table for multiples.
+pub(super) const TEST_BYTES: usize = 256 << 10;
+
+/// This GPU alone, with slices so short that even these jobs have several.
+fn on_trial(card: Card<'_>, page_elements: Option<usize>) -> Gpu {
+    let tuning = Tuning { slice_products: 16, page_elements, ..Tuning::default() };
+    let plan = Arc::new(Plan::on_one_gpu(&card.gpu.memory, &tuning, card.index));
+    Gpu { tuning, plan, on_trial: true, ..card.gpu.clone() }
 }
 
 /// Full-width scalars, with 0, 1 and −1 among them and a run of equal ones that fills a bucket.
@@ -34,7 +39,7 @@ fn sample<F: Scalar>(backend: &impl Backend, len: usize) -> Result<Vector<F>> {
     Ok(vector)
 }
 
-fn scalar_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
+fn vector_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
     let (a, b, c) = (sample::<F>(backend, LEN)?, sample(backend, LEN)?, sample(backend, LEN)?);
     backend.powers(&b, F::from(3u64), -F::from(u128::MAX))?;
     // Row 0 has every column, and so is long; each other row has one.
@@ -51,20 +56,28 @@ fn scalar_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
     backend.pointwise(&a, Pointwise::ProductMinus(&a, &b, &c))?;
 
     backend.bit_reverse(&a)?;
+    backend.read(&a)
+}
 
+fn transform_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
     let domain = Domain::new(F::TWO_ADICITY.min(LOG_TWO_PASSES), F::GENERATOR)?;
     let values = sample(backend, domain.size())?;
     backend.ntt(&backend.transform(domain, Direction::Inverse)?, &values)?;
     backend.ntt(&backend.transform(domain.coset(F::GENERATOR)?, Direction::Forward)?, &values)?;
-    Ok([backend.read(&a)?, backend.read(&values)?].concat())
+    backend.read(&values)
 }
 
-pub(super) fn scalars<F: Scalar>(gpu: &Gpu) -> Result<bool> {
-    Ok(scalar_job::<F>(gpu)? == scalar_job::<F>(&Cpu)?)
+pub(super) fn scalars<F: Scalar>(card: Card<'_>) -> Result<bool> {
+    let (whole, paged) = (on_trial(card, None), on_trial(card, Some(LEN / 4)));
+    let expected = vector_job::<F>(&Cpu)?;
+    Ok(vector_job::<F>(&whole)? == expected
+        && vector_job::<F>(&paged)? == expected
+        && transform_job::<F>(&whole)? == transform_job::<F>(&Cpu)?)
 }
 
 /// The bases are k·G for small k that repeat, cancel and vanish, so the answer is one multiple.
-pub(super) fn msm<G: Group>(gpu: &Gpu) -> Result<bool> {
+pub(super) fn msm<G: Group>(card: Card<'_>) -> Result<bool> {
+    let gpu = &on_trial(card, None);
     let logarithms = (0..LEN as i64)
         .map(|i| G::ScalarField::from([2, 2, -2, 1, 0, 3, -3, 3, 7][i as usize % 9]));
     let multiple = |k: G::ScalarField| if k > -k { -G::GENERATOR * -k } else { G::GENERATOR * k };
@@ -78,7 +91,8 @@ pub(super) fn msm<G: Group>(gpu: &Gpu) -> Result<bool> {
     Ok(sum.wait()? == expected)
 }
 
-pub(super) fn multiples<G: Group>(gpu: &Gpu) -> Result<bool> {
+pub(super) fn multiples<G: Group>(card: Card<'_>) -> Result<bool> {
+    let gpu = &on_trial(card, None);
     let base = Affine::<G>::generator();
     Ok(gpu.multiples(base, &sample(gpu, 6)?)? == Cpu.multiples(base, &sample(&Cpu, 6)?)?)
 }

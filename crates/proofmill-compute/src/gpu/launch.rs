@@ -3,7 +3,7 @@
 use proofmill_driver::{Kernel, Shape};
 use proofmill_runtime::Launch;
 
-use super::{Gpu, Program};
+use super::{Card, Program};
 use crate::{Packed, Result};
 
 /// A count as a kernel takes it. Lengths are checked when slots are made, so counts fit.
@@ -49,10 +49,10 @@ pub(super) fn packed<T: Packed>(value: &T) -> Vec<u8> {
     bytes
 }
 
-impl Gpu {
+impl Card<'_> {
     /// One block of a kernel. The label names the phase that it belongs to.
     pub(super) fn grid(
-        &self,
+        self,
         label: &'static str,
         program: &Program,
         name: &str,
@@ -62,17 +62,15 @@ impl Gpu {
     }
 
     /// How many of the grid's blocks the GPU runs at once.
-    pub(super) fn wave(&self, grid: &Grid) -> Result<usize> {
+    pub(super) fn wave(self, grid: &Grid) -> Result<usize> {
         let device = self.queue.device();
         let resident = device.resident_blocks(grid.kernel, narrow(grid.threads))?.max(1);
         Ok((resident * device.info().multiprocessors) as usize)
     }
 
     /// How many slices this many products need.
-    pub(super) fn slices(&self, products: f64) -> usize {
-        let each = self.tuning.slice_products as f64
-            * f64::from(self.queue.device().info().multiprocessors);
-        (products / each).ceil().max(1.0) as usize
+    pub(super) fn slices(self, products: f64) -> usize {
+        self.gpu.tuning.slices(products, self.queue.device().info().multiprocessors)
     }
 
     /// Launches a grid in as many equal slices as its `products` need, each in a batch of its own.
@@ -81,7 +79,7 @@ impl Gpu {
     /// # Safety
     /// As for [`Queue::launch`](proofmill_runtime::Queue::launch), with any slice of the grid.
     pub(super) unsafe fn launch_sliced<'a>(
-        &self,
+        self,
         grid: &Grid,
         products: f64,
         arguments: impl Fn(Launch<'a>) -> Launch<'a>,

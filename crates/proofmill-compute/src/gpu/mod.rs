@@ -1,101 +1,127 @@
-//! The back end that records kernels on a GPU's queue.
+//! The back end that records kernels on the queues of one or more GPUs.
 
 // Launching is unsafe. Each kernel has one wrapper in this module, which says why its launch is sound.
 #![allow(unsafe_code)]
 
 mod accumulate;
+mod bases;
 mod cost;
+mod division;
+mod host_share;
+mod job;
 mod known_answers;
 mod launch;
 mod multiples;
 mod ntt;
+mod plan;
 mod program;
 mod reduce;
+mod reverse;
 mod sort;
 mod source;
 mod sparse;
+mod store;
 mod transfer;
 mod tuning;
 mod vector;
+mod windows;
+mod workers;
 
 use std::{ops::Range, sync::Arc};
 
 use ark_ec::short_weierstrass::{Affine, Projective};
+pub(crate) use cost::coordinate_cost;
 pub use program::Program;
-use proofmill_runtime::Queue;
+use proofmill_runtime::{Memory, Queue};
 pub use tuning::Tuning;
 
-use self::{program::Library, source::montgomery_radix};
+use self::{plan::Plan, program::Library};
 use crate::{
     Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
     Order, Pending, Pointwise, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform,
-    Vector, domain::BitProducts, handles::Slot, host::filled,
+    Vector, host::filled,
 };
 
-/// One GPU. Clones share its queue and kernels.
+/// One or more GPUs. Clones share their memory and kernels, and can use each other's handles.
+///
+/// As it is made, it keeps everything whole and resident until room runs out, and fails if a single
+/// step doesn't fit. For a job of any size, have it [`planned`](Self::planned).
 #[derive(Clone)]
 pub struct Gpu {
-    queue: Queue,
+    memory: Memory,
     tuning: Tuning,
-    library: Arc<Library>,
+    plan: Arc<Plan>,
+    libraries: Arc<[Library]>,
     /// Set on the clone that runs known-answer tests, which alone may use untested kernels.
     on_trial: bool,
 }
 
+/// One GPU of a back end. Its methods work on regions, where those of [`Gpu`] work on handles.
+#[derive(Clone, Copy)]
+struct Card<'a> {
+    gpu: &'a Gpu,
+    index: usize,
+    queue: &'a Queue,
+}
+
 impl Gpu {
-    /// A back end on this queue's device. Kernels are loaded when they are first needed.
-    pub fn new(queue: Queue) -> Self {
-        Self { queue, tuning: Tuning::default(), library: Arc::default(), on_trial: false }
+    /// A back end on these GPUs. Kernels are loaded when they are first needed.
+    pub fn new(memory: Memory) -> Self {
+        let libraries = memory.queues().iter().map(|_| Library::default()).collect();
+        let tuning = Tuning::default();
+        let plan = Arc::new(Plan::for_anything(&memory, &tuning));
+        Self { memory, tuning, plan, libraries, on_trial: false }
     }
 
-    /// The same GPU, dividing its work in another way.
+    /// The same GPUs, dividing their work in another way, and planned for no job.
     pub fn tuned(&self, tuning: Tuning) -> Self {
-        Self { tuning, ..self.clone() }
+        Self { plan: Arc::new(Plan::for_anything(&self.memory, &tuning)), tuning, ..self.clone() }
     }
 
-    /// The queue that all of its work goes through.
-    pub fn queue(&self) -> &Queue {
-        &self.queue
+    /// How it divides its work.
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    /// The memory and the queues that all of its work goes through.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    fn card(&self, index: usize) -> Card<'_> {
+        Card { gpu: self, index, queue: &self.memory.queues()[index] }
+    }
+
+    fn cards(&self) -> impl Iterator<Item = Card<'_>> {
+        (0..self.memory.queues().len()).map(|index| self.card(index))
     }
 }
 
 impl Backend for Gpu {
     fn load(&self, programs: &[Program]) -> Result<()> {
-        self.load_programs(programs)
+        self.cards().try_for_each(|card| card.load_programs(programs))
     }
 
     fn self_test(&self, programs: &[Program]) -> Result<()> {
-        self.test_programs(programs)
+        self.cards().try_for_each(|card| card.test_programs(programs))
     }
 
     fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
-        Ok(Vector::new(
-            Slot::new(name, self.allocate_zeroed(name, len, F::BYTES, secrecy)?),
-            len,
-            secrecy,
-        ))
+        self.new_vector(name, len, secrecy)
     }
 
     fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
-        to.check_len(from.len())?;
-        match from {
-            Scalars::Elements(elements) => self.upload(self.region(to)?, elements),
-            Scalars::Integers(integers) => {
-                self.upload(self.region(to)?, integers)?;
-                // Read as Montgomery form, the integer x stands for x/R.
-                self.pointwise(to, Pointwise::Scaled(to, montgomery_radix()))
-            }
-        }
+        self.write_scalars(to, from)
     }
 
     fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>> {
         let mut elements = filled(from.name(), from.len(), F::ZERO)?;
-        self.download(self.region(from)?, &mut elements)?;
+        self.read_into(from, &mut elements)?;
         Ok(elements)
     }
 
     fn powers<F: Scalar>(&self, out: &Vector<F>, first: F, ratio: F) -> Result<()> {
-        self.bit_products(out, &BitProducts::powers(first, ratio, out.len()))
+        self.fill_with_powers(out, first, ratio)
     }
 
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
@@ -111,10 +137,7 @@ impl Backend for Gpu {
         domain: Domain<F>,
         direction: Direction,
     ) -> Result<Transform<F>> {
-        let table = domain.twiddles(direction);
-        let twiddles = self.vector("twiddles", table.len, Secrecy::Public)?;
-        self.bit_products(&twiddles, &table)?;
-        Ok(Transform { twiddles, domain, direction })
+        self.prepare_transform(domain, direction)
     }
 
     fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
@@ -140,7 +163,7 @@ impl Backend for Gpu {
     }
 
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
-        self.plan(scalars, arrival)
+        self.slice_msm(scalars, arrival)
     }
 
     fn digits<F: Scalar>(

@@ -7,18 +7,21 @@ use ark_ec::{
     short_weierstrass::{Affine, Projective},
 };
 use ark_ff::{AdditiveGroup, Field};
+use proofmill_runtime::{Buffer, Region};
 use rayon::prelude::*;
 
 use super::{
-    Gpu, Program,
+    Card, Gpu, Program,
     cost::{MIXED_ADDITION, coordinate_cost},
     launch::narrow,
     source::{MULTIPLES_THREADS, montgomery_radix},
+    store::cut,
+    vector::Operands,
 };
-use crate::{Backend, Group, Packed, Pointwise, Result, Secrecy, Vector, host::filled};
+use crate::{Group, Packed, Result, Secrecy, Vector, host::filled};
 
 /// The multiples go to the host in parts of this many, so the device needn't hold them all.
-const PART: usize = 1 << 20;
+pub(super) const PART: usize = 1 << 20;
 
 /// d·256^j·base for every byte d and place j.
 fn table<G: Group>(base: Affine<G>) -> Vec<Affine<G>> {
@@ -38,41 +41,54 @@ impl Gpu {
         base: Affine<G>,
         scalars: &Vector<G::ScalarField>,
     ) -> Result<Vec<Affine<G>>> {
-        let name = scalars.name();
-        let table = self.resident(name, &table(base), Secrecy::Public)?;
+        let (name, table) = (scalars.name(), table(base));
+        let mut tables: Vec<Option<Buffer>> = self.cards().map(|_| None).collect();
         // Montgomery form times 1/R has the bytes of the plain integer.
         let to_plain =
             montgomery_radix::<G::ScalarField>().inverse().expect("R is no multiple of r");
-        let bytes = G::ScalarField::BYTES;
-        // The inversion costs about as much as the additions.
-        let products_each = 2.0 * bytes as f64 * MIXED_ADDITION * coordinate_cost::<G>();
-
         let mut multiples = filled(name, scalars.len(), Affine::identity())?;
-        for start in (0..scalars.len()).step_by(PART) {
-            let part = scalars.part(start..scalars.len().min(start + PART))?;
-            let plain = self.vector(name, part.len(), scalars.secrecy)?;
-            self.pointwise(&plain, Pointwise::Scaled(&part, to_plain))?;
-            let (from, out) = (
-                self.region(&plain)?,
-                self.allocate(name, part.len(), Affine::<G>::BYTES, Secrecy::Public)?,
-            );
-            let grid = self
-                .grid("multiples", &Program::multiples::<G>(), "multiples", MULTIPLES_THREADS)?
-                .with_threads(part.len());
-            // SAFETY: the table has a row of 256 for each byte of a scalar, and the output a point
-            // for each scalar.
-            unsafe {
-                self.launch_sliced(&grid, part.len() as f64 * products_each, |launch| {
-                    launch
-                        .writes(out.all())
-                        .reads(from)
-                        .reads(table.all())
-                        .u32(narrow(part.len()))
-                        .u32(narrow(bytes))
-                })
-            }?;
-            self.download(out.all(), &mut multiples[start..start + part.len()])?;
+        for (card, shard) in self.shards(scalars)? {
+            let table = match &mut tables[card.index] {
+                Some(buffer) => buffer,
+                absent => absent.insert(card.resident(name, &table, Secrecy::Public)?),
+            };
+            for part in cut(shard, PART.min(self.plan.division.span)) {
+                let plain =
+                    card.allocate(name, part.len(), G::ScalarField::BYTES, scalars.secrecy)?;
+                let from = card.reading(scalars, part.clone())?;
+                card.multiply_add(plain.all(), &Operands::scaled(from.region(), to_plain))?;
+                card.multiples(plain.all(), table.all(), &mut multiples[part])?;
+            }
         }
         Ok(multiples)
+    }
+}
+
+impl Card<'_> {
+    fn multiples<G: Group>(
+        self,
+        integers: Region<'_>,
+        table: Region<'_>,
+        out: &mut [Affine<G>],
+    ) -> Result<()> {
+        let (len, bytes) = (out.len(), G::ScalarField::BYTES);
+        assert_eq!(
+            (integers.bytes(), table.bytes()),
+            (len * bytes, 256 * bytes * Affine::<G>::BYTES)
+        );
+        // The inversion costs about as much as the additions.
+        let products = 2.0 * (len * bytes) as f64 * MIXED_ADDITION * coordinate_cost::<G>();
+        let points = self.allocate("multiples", len, Affine::<G>::BYTES, Secrecy::Public)?;
+        let grid =
+            self.grid("multiples", &Program::multiples::<G>(), "multiples", MULTIPLES_THREADS)?;
+        // SAFETY: the table has a row of 256 for each byte of a scalar, and the output a point for
+        // each scalar.
+        unsafe {
+            self.launch_sliced(&grid.with_threads(len), products, |launch| {
+                let inputs = launch.writes(points.all()).reads(integers).reads(table);
+                inputs.u32(narrow(len)).u32(narrow(bytes))
+            })
+        }?;
+        self.download(points.all(), out)
     }
 }

@@ -1,7 +1,22 @@
 //! The wrapper of `kernels/ntt.cu`, and how a transform is split into passes.
+//!
+//! A vector of several pages is taken as rows. The top levels of the remainder tree join elements
+//! of one column, so they are done on one block of columns at a time, gathered from every row. Each
+//! row is then a subtree, which is a transform over a coset. Wherever its pages are, every element
+//! is thus moved to a GPU twice.
 
-use super::{Gpu, Program, launch::narrow, source::NTT_LOG_TILE};
-use crate::{Direction, Result, Scalar, Transform, Vector};
+use std::ops::Range;
+
+use proofmill_runtime::{Buffer, Held, Region, Writes};
+
+use super::{
+    Card, Gpu, Program,
+    launch::narrow,
+    reverse::Rows,
+    source::NTT_LOG_TILE,
+    store::{Piece, Pieces},
+};
+use crate::{Direction, Domain, Result, Scalar, Secrecy, Transform, Vector, domain::BitProducts};
 
 const LOG_TILE: u32 = NTT_LOG_TILE as u32;
 /// A strided pass leaves its tile room for four columns, so that it moves whole 128-byte lines.
@@ -15,13 +30,13 @@ struct Pass {
     log_columns: u32,
 }
 
-/// The fewest passes, lowest bits first. The first is contiguous and fills its tile. The others
-/// share the remaining stages, in even numbers as far as they can, since a round does two.
-fn passes(log_n: u32) -> Vec<Pass> {
+/// The fewest passes over these bits, lowest first. One from bit 0 is contiguous and fills its tile.
+/// The others share the remaining stages, in even numbers as far as they can, since a round does two.
+fn passes(bits: Range<u32>) -> Vec<Pass> {
     let mut passes = Vec::new();
-    let mut low_bit = 0;
-    while low_bit < log_n {
-        let left = log_n - low_bit;
+    let mut low_bit = bits.start;
+    while low_bit < bits.end {
+        let left = bits.end - low_bit;
         let share = if low_bit == 0 {
             LOG_TILE
         } else {
@@ -35,18 +50,168 @@ fn passes(log_n: u32) -> Vec<Pass> {
     passes
 }
 
+/// A table of twiddles, which a GPU computes whenever it doesn't have it.
+struct Table<F> {
+    products: BitProducts<F>,
+    piece: Piece,
+}
+
+/// What a [`Transform`] holds.
+enum Twiddles<F> {
+    Whole(Table<F>),
+    /// The top of the tree for each GPU, and the subtree of each row.
+    InRows {
+        rows: Rows,
+        tops: Vec<Table<F>>,
+        subtrees: Vec<Table<F>>,
+    },
+}
+
+/// Some levels of a tree, on values that are contiguous.
+#[derive(Clone, Copy)]
+struct Levels {
+    direction: Direction,
+    /// The levels are the butterflies on this bit of a position and on those above it.
+    low_bit: u32,
+    /// Whether the table is a heap, as a coset's is.
+    is_heap: bool,
+    /// The logarithm of what an inverse divides by.
+    halvings: u32,
+}
+
 impl Gpu {
+    pub(super) fn prepare_transform<F: Scalar>(
+        &self,
+        domain: Domain<F>,
+        direction: Direction,
+    ) -> Result<Transform<F>> {
+        const NAME: &str = "twiddles";
+        let (all, everything) = (domain.twiddles(direction), vec![1.0; self.cards().count()]);
+        let table = |pieces: &mut Pieces<'_>, gpu, products: BitProducts<F>| {
+            let table = Table { piece: pieces.next(gpu, products.len * F::BYTES), products };
+            if table.piece.replica.is_some() {
+                self.card(gpu).twiddles(&table)?;
+            }
+            Result::Ok(table)
+        };
+        let kept = &mut self.pieces(NAME, &everything);
+        let twiddles = match Rows::of(domain.log_size(), self.plan.division.page) {
+            None => Twiddles::Whole(table(kept, self.plan.owner(0), all)?),
+            Some(rows) => {
+                let top =
+                    |card: Card<'_>| table(kept, card.index, all.prefix(all.len / rows.len()));
+                let planned = &mut self.pieces(NAME, &self.plan.kept.twiddles);
+                let subtree = |row| {
+                    let products = all.subtree(domain.tree() / rows.len() + row, rows.log_len);
+                    table(planned, self.card_of(rows, row).index, products)
+                };
+                Twiddles::InRows {
+                    rows,
+                    tops: self.cards().map(top).collect::<Result<_>>()?,
+                    subtrees: (0..rows.count()).map(subtree).collect::<Result<_>>()?,
+                }
+            }
+        };
+        Ok(Transform { slot: self.slot(NAME, twiddles), domain, direction })
+    }
+
     pub(super) fn run_transform<F: Scalar>(
         &self,
         transform: &Transform<F>,
         vector: &Vector<F>,
     ) -> Result<()> {
-        let Transform { twiddles, domain, direction } = transform;
+        let &Transform { ref slot, domain, direction } = transform;
         vector.check_len(domain.size())?;
-        let (values, twiddles) = (self.region(vector)?, self.region(twiddles)?);
-        let log_n = domain.log_size();
-        let mut passes = passes(log_n);
-        let name = match direction {
+        let whole = Levels {
+            direction,
+            low_bit: 0,
+            is_heap: domain.tree() != 0,
+            halvings: domain.log_size(),
+        };
+        let in_place = |range, table: &Table<F>, levels| {
+            let card = self.card(table.piece.gpu);
+            card.writing(vector, range, Writes::Some, |values| {
+                card.butterflies(values, table, levels)
+            })
+        };
+        let (rows, tops, subtrees) = match self.contents::<Twiddles<F>>(slot)? {
+            Twiddles::Whole(table) => return in_place(0..vector.len(), table, whole),
+            Twiddles::InRows { rows, tops, subtrees } => (*rows, tops, subtrees),
+        };
+        let on_columns = || {
+            self.transform_columns(
+                vector,
+                rows,
+                tops,
+                Levels { low_bit: rows.log_len - rows.log_count, ..whole },
+            )
+        };
+        let on_rows = || {
+            let levels = Levels { is_heap: true, halvings: 0, ..whole };
+            subtrees
+                .iter()
+                .enumerate()
+                .try_for_each(|(row, table)| in_place(rows.row(row), table, levels))
+        };
+        match direction {
+            Direction::Forward => on_columns().and_then(|()| on_rows()),
+            Direction::Inverse => on_rows().and_then(|()| on_columns()),
+        }
+    }
+
+    /// In each round every GPU takes one of its blocks, so that their copies and kernels overlap.
+    fn transform_columns<F: Scalar>(
+        &self,
+        vector: &Vector<F>,
+        rows: Rows,
+        tops: &[Table<F>],
+        levels: Levels,
+    ) -> Result<()> {
+        let blocks_of = |card: Card<'_>| {
+            let index = card.index;
+            (0..rows.count()).filter(move |&block| self.card_of(rows, block).index == index)
+        };
+        let mut waiting: Vec<_> = self.cards().map(|card| (card, blocks_of(card))).collect();
+        loop {
+            let (mut parts, mut blocks) = (Vec::new(), Vec::new());
+            for (card, block) in
+                waiting.iter_mut().filter_map(|(card, own)| Some((*card, own.next()?)))
+            {
+                parts.extend(self.block(vector, rows, block)?);
+                blocks.push((
+                    card,
+                    card.allocate(vector.name(), rows.len(), F::BYTES, vector.secrecy)?,
+                ));
+            }
+            if blocks.is_empty() {
+                return Ok(());
+            }
+            let regions: Vec<_> = blocks.iter().map(|(_, block)| block).map(Buffer::all).collect();
+            self.memory.gather(&regions, &parts)?;
+            for (card, block) in &blocks {
+                card.butterflies(block.all(), &tops[card.index], levels)?;
+            }
+            self.memory.scatter(&parts, &regions)?;
+        }
+    }
+}
+
+impl Card<'_> {
+    fn twiddles<F: Scalar>(self, table: &Table<F>) -> Result<Held> {
+        self.fetch(&table.piece, |to| self.bit_products(to, &table.products, Secrecy::Public))
+    }
+
+    fn butterflies<F: Scalar>(
+        self,
+        values: Region<'_>,
+        table: &Table<F>,
+        levels: Levels,
+    ) -> Result<()> {
+        let (len, twiddles) = (values.bytes() / F::BYTES, self.twiddles(table)?);
+        let (log_n, tree) = (len.ilog2(), if levels.is_heap { len } else { 0 });
+        assert_eq!(table.products.len, (tree + len) >> (levels.low_bit + 1));
+        let mut passes = passes(levels.low_bit..log_n);
+        let name = match levels.direction {
             Direction::Forward => {
                 passes.reverse();
                 "ntt_forward"
@@ -55,18 +220,14 @@ impl Gpu {
         };
         for Pass { low_bit, stages, log_columns } in passes {
             let tile = 1usize << (stages + log_columns);
-            let grid = self
-                .grid("NTT", &Program::scalars::<F>(), name, tile.div_ceil(4))?
-                .with_blocks(domain.size() / tile);
-            let halvings = if low_bit + stages == log_n { log_n } else { 0 };
-            let pass = [low_bit, stages, log_columns, narrow(domain.tree()), halvings]
-                .map(u32::to_le_bytes);
-            let products = domain.size() as f64 * f64::from(stages) / 2.0;
-            // SAFETY: the tiles partition the vector, which has the domain's size, and the twiddles
-            // were made for this domain.
+            let grid = self.grid("NTT", &Program::scalars::<F>(), name, tile.div_ceil(4))?;
+            let halvings = if low_bit + stages == log_n { levels.halvings } else { 0 };
+            let pass = [low_bit, stages, log_columns, narrow(tree), halvings].map(u32::to_le_bytes);
+            let products = len as f64 * f64::from(stages) / 2.0;
+            // SAFETY: the tiles partition the values, and the table has every node of these levels.
             unsafe {
-                self.launch_sliced(&grid, products, |launch| {
-                    launch.writes(values).reads(twiddles).bytes(pass.as_flattened())
+                self.launch_sliced(&grid.with_blocks(len / tile), products, |launch| {
+                    launch.writes(values).reads(twiddles.region()).bytes(pass.as_flattened())
                 })
             }?;
         }
@@ -82,7 +243,7 @@ mod tests {
     fn passes_cover_every_bit_once_and_fit_their_tiles() {
         for log_n in 0..=31 {
             let mut next = 0;
-            for pass in passes(log_n) {
+            for pass in passes(0..log_n) {
                 assert_eq!(pass.low_bit, next);
                 assert!(pass.stages + pass.log_columns <= LOG_TILE && pass.stages >= log_n.min(2));
                 assert!(pass.low_bit == 0 || pass.log_columns >= 2);
@@ -90,6 +251,6 @@ mod tests {
             }
             assert_eq!(next, log_n);
         }
-        assert_eq!(passes(26).len(), 3);
+        assert_eq!(passes(0..26).len(), 3);
     }
 }

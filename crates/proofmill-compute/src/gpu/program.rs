@@ -10,7 +10,7 @@ use std::{
 use proofmill_driver::{Kernel, ModuleSource};
 
 use super::{
-    Gpu, known_answers,
+    Card, known_answers,
     source::{Constants, Unit},
 };
 use crate::{Error, Group, Result, Scalar};
@@ -49,7 +49,7 @@ pub struct Program {
     name: &'static str,
     owner: TypeId,
     modules: Vec<Module>,
-    passes: fn(&Gpu) -> Result<bool>,
+    passes: fn(Card<'_>) -> Result<bool>,
 }
 
 impl Program {
@@ -123,10 +123,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Gpu {
-    fn load_module(&self, module: Module) -> Result<Vec<Kernel>> {
+impl<'a> Card<'a> {
+    fn library(self) -> &'a Library {
+        &self.gpu.libraries[self.index]
+    }
+
+    fn load_module(self, module: Module) -> Result<Vec<Kernel>> {
         let loaded =
-            lock(&self.library.modules).entry((module.unit, module.owner)).or_default().clone();
+            lock(&self.library().modules).entry((module.unit, module.owner)).or_default().clone();
         let mut loaded = lock(&loaded);
         if let Some(kernels) = &*loaded {
             return Ok(kernels.clone());
@@ -135,11 +139,11 @@ impl Gpu {
         Ok(loaded.insert(kernels).clone())
     }
 
-    fn is_trusted(&self, program: &Program) -> bool {
-        lock(&self.library.trusted).contains(&(program.name, program.owner))
+    fn is_trusted(self, program: &Program) -> bool {
+        lock(&self.library().trusted).contains(&(program.name, program.owner))
     }
 
-    pub(super) fn load_programs(&self, programs: &[Program]) -> Result<()> {
+    pub(super) fn load_programs(self, programs: &[Program]) -> Result<()> {
         let new: Vec<_> =
             programs.iter().filter(|program| !self.is_trusted(program)).cloned().collect();
         thread::scope(|scope| {
@@ -153,22 +157,21 @@ impl Gpu {
         self.test_programs(&new)
     }
 
-    pub(super) fn test_programs(&self, programs: &[Program]) -> Result<()> {
-        let on_trial = Self { on_trial: true, ..self.tuned(known_answers::tuning()) };
+    pub(super) fn test_programs(self, programs: &[Program]) -> Result<()> {
         for program in programs {
             let key = (program.name, program.owner);
-            if !(program.passes)(&on_trial)? {
-                lock(&self.library.trusted).remove(&key);
+            if !(program.passes)(self)? {
+                lock(&self.library().trusted).remove(&key);
                 return Err(Error::SelfTest(program.name));
             }
-            lock(&self.library.trusted).insert(key);
+            lock(&self.library().trusted).insert(key);
         }
         Ok(())
     }
 
     /// One of a program's kernels, loading and testing the program on first use.
-    pub(super) fn kernel(&self, program: &Program, name: &str) -> Result<Kernel> {
-        if !self.on_trial && !self.is_trusted(program) {
+    pub(super) fn kernel(self, program: &Program, name: &str) -> Result<Kernel> {
+        if !self.gpu.on_trial && !self.is_trusted(program) {
             self.load_programs(std::slice::from_ref(program))?;
         }
         let (module, index) = program

@@ -1,16 +1,19 @@
 //! The last step of an MSM: the buckets' weighted sum.
 
+use std::{mem, sync::PoisonError};
+
 use ark_ec::short_weierstrass::{Affine, Projective};
 use ark_ff::{AdditiveGroup, Zero};
+use proofmill_runtime::{Buffer, Region, Space};
 use zeroize::Zeroizing;
 
 use super::{
-    Gpu, Program,
-    accumulate::xyzz_bytes,
+    Card, Gpu, Program,
+    accumulate::{Shares, xyzz_bytes},
     cost::{FULL_ADDITION, coordinate_cost},
     launch::narrow,
-    sort::Windows,
     source::REDUCE_THREADS,
+    windows::Windows,
 };
 use crate::{Buckets, Group, Packed, Pending, Result, algebra::unpack_pair};
 
@@ -41,8 +44,39 @@ impl Gpu {
         &self,
         buckets: Buckets<G>,
     ) -> Result<Pending<Projective<G>>> {
-        let all = self.bucket_state(&buckets)?.sums.all();
         let windows = Windows::of::<G::ScalarField>(buckets.window_bits);
+        let Shares { on_gpus, on_host } = self.contents::<Shares<G>>(&buckets.slot)?;
+        let on_host = mem::take(&mut *on_host.lock().unwrap_or_else(PoisonError::into_inner));
+        let busy =
+            self.cards().zip(on_gpus).filter_map(|(card, state)| Some((card, state.as_ref()?)));
+        let fold = busy.map(|(card, state)| card.fold(&buckets, state.sums.all(), windows));
+        let mut folded = fold.collect::<Result<Vec<_>>>()?;
+        Ok(Pending::new(move || {
+            let mut total = Zeroizing::new(Projective::ZERO);
+            for [_, arrived] in &mut folded {
+                let points = arrived.on_host()?.chunks_exact(xyzz_bytes::<G>());
+                let sums: Zeroizing<Vec<_>> =
+                    Zeroizing::new(points.map(unpack_xyzz::<G>).collect());
+                *total += combine(&sums, windows);
+            }
+            // Released any sooner, these would be reused by work that then had to wait for ours.
+            drop((folded, buckets));
+            for sum in on_host {
+                *total += *sum.wait()?;
+            }
+            Ok(*total)
+        }))
+    }
+}
+
+impl Card<'_> {
+    /// The sums that [`combine`] takes: on this GPU, and on their way to the host.
+    fn fold<G: Group>(
+        self,
+        buckets: &Buckets<G>,
+        all: Region<'_>,
+        windows: Windows,
+    ) -> Result<[Buffer; 2]> {
         let (count, log_buckets) = (narrow(windows.count), windows.log_buckets());
         let program = Program::msm::<G>();
         for step in 0..log_buckets {
@@ -67,15 +101,10 @@ impl Gpu {
             self.queue
                 .launch(grid.whole().writes(gathered.all()).reads(all).u32(count).u32(log_buckets))
         }?;
-        let download = self.queue.download(gathered.all())?;
-        Ok(Pending::new(move || {
-            let unpack = |bytes: &[u8]| {
-                bytes.chunks_exact(xyzz_bytes::<G>()).map(unpack_xyzz::<G>).collect()
-            };
-            let sums: Zeroizing<Vec<_>> = Zeroizing::new(download.wait(unpack)?);
-            // Released any sooner, these would be reused by work that then had to wait for ours.
-            drop((gathered, buckets));
-            Ok(combine(&sums, windows))
-        }))
+        let (name, bytes) = (buckets.slot.name.clone(), gathered.all().bytes());
+        let arrived = self.queue.allocate_in(Space::Pinned, name, bytes, buckets.secrecy)?;
+        self.queue.copy(arrived.all(), gathered.all())?;
+        self.queue.flush()?;
+        Ok([gathered, arrived])
     }
 }

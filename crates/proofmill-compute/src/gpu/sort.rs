@@ -2,50 +2,24 @@
 
 use std::{marker::PhantomData, ops::Range};
 
-use proofmill_runtime::Buffer;
+use proofmill_runtime::{Buffer, Region};
 
 use super::{
-    Gpu, Program,
-    cost::{FULL_ADDITION, MIXED_ADDITION},
+    Card, Gpu, Program,
     launch::narrow,
     source::{SCAN_THREADS, SORT_BINS, SORT_SHARE, SORT_THREADS, VECTOR_THREADS},
+    store::cut,
+    windows::Windows,
 };
-use crate::{Arrival, Digits, MsmPlan, Result, Scalar, Sorted, Vector, handles::Slot};
+use crate::{
+    Arrival, Digits, MsmPlan, Result, Scalar, Sorted, Vector, error::require, msm::Worker,
+};
 
+const DIGIT_BYTES: usize = 4;
 const ENTRY_BYTES: usize = 8;
+/// A sort has the digits, their entries by coarse bin, and the same by bucket.
+pub(super) const SORT_BYTES_EACH: usize = DIGIT_BYTES + 2 * ENTRY_BYTES;
 const TILE: usize = SORT_THREADS * SORT_SHARE;
-
-/// A window's buckets must fit the sort's two passes, and a slice's entries 32 bits.
-const WINDOW_BITS: Range<u32> = 2..22;
-const MOST_SLICE_SCALARS: usize = 1 << 23;
-
-/// How a scalar is cut into signed digits.
-#[derive(Clone, Copy)]
-pub(super) struct Windows {
-    pub(super) bits: u32,
-    pub(super) count: usize,
-}
-
-impl Windows {
-    /// A scalar is below 2^(b−1) once negated if need be, which leaves the last carry its bit.
-    pub(super) fn of<F: Scalar>(bits: u32) -> Self {
-        Self { bits, count: F::MODULUS_BIT_SIZE.div_ceil(bits) as usize }
-    }
-
-    pub(super) fn log_buckets(self) -> u32 {
-        self.bits - 1
-    }
-
-    /// The buckets of all windows.
-    pub(super) fn buckets(self) -> usize {
-        self.count << self.log_buckets()
-    }
-
-    /// Every digit costs a mixed addition, and every bucket two full ones.
-    fn products(self, scalars: usize) -> f64 {
-        (self.count * scalars) as f64 * MIXED_ADDITION + self.buckets() as f64 * 2.0 * FULL_ADDITION
-    }
-}
 
 /// What a [`Sorted`] holds.
 pub(super) struct Entries {
@@ -55,37 +29,41 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    pub(super) fn count(&self) -> proofmill_runtime::Region<'_> {
+    pub(super) fn count(&self) -> Region<'_> {
         let ends = self.coarse_ends.all();
         ends.part(ends.bytes() - 4..ends.bytes())
     }
 }
 
 impl Gpu {
-    pub(super) fn plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
-        let len = scalars.len();
-        let cost = |bits| Windows::of::<F>(bits).products(len);
-        let cheapest =
-            || WINDOW_BITS.min_by(|&a, &b| cost(a).total_cmp(&cost(b))).expect("there are windows");
-        let window_bits = self
-            .tuning
-            .window_bits
-            .map_or_else(cheapest, |bits| bits.clamp(WINDOW_BITS.start, WINDOW_BITS.end - 1));
-
-        let most = self.tuning.most_slice_scalars.clamp(1, MOST_SLICE_SCALARS);
-        let mut slices: Vec<Range<usize>> = Vec::new();
-        let mut start = 0;
+    pub(super) fn slice_msm<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
+        let (len, plan) = (scalars.len(), &*self.plan);
+        let own = (len as f64 * plan.largest_share) as usize;
+        let windows = Windows::choose(
+            F::MODULUS_BIT_SIZE,
+            own,
+            self.tuning.window_bits,
+            plan.division.window_bits,
+        );
+        // The host's slice comes first, so that it is summed while all the others are.
+        let mut start = (len as f64 * self.tuning.cpu_share.clamp(0.0, 1.0)) as usize;
+        let mut slices = Vec::from_iter((start > 0).then_some((0..start, Worker::Host)));
+        let most = self.tuning.most_slice();
         while start < len {
             let wanted = match arrival {
+                _ if !plan.division.is_whole() => {
+                    cut(start..len, plan.division.span).next().map_or(0, |slice| slice.len())
+                }
                 Arrival::Resident => most,
                 Arrival::SliceBySlice => start.max(self.tuning.first_slice_scalars).clamp(1, most),
             };
-            // A slice takes a short remainder with it, rather than leave it a sort of its own.
-            let end = if len - start <= wanted + wanted / 4 { len } else { start + wanted };
-            slices.push(start..end);
+            // Where bases are whole, a slice takes a short remainder with it, to save a sort.
+            let spare = if plan.division.is_whole() { wanted / 4 } else { 0 };
+            let end = if len - start <= wanted + spare { len } else { start + wanted };
+            slices.push((start..end, Worker::Gpu(plan.owner(start))));
             start = end;
         }
-        MsmPlan { slices, window_bits, secrecy: scalars.secrecy, field: PhantomData }
+        MsmPlan { slices, window_bits: windows.bits, secrecy: scalars.secrecy, field: PhantomData }
     }
 
     pub(super) fn recode<F: Scalar>(
@@ -94,37 +72,63 @@ impl Gpu {
         scalars: &Vector<F>,
         slice: Range<usize>,
     ) -> Result<Digits<F>> {
-        plan.check_slice(scalars, &slice)?;
-        if plan.window_bits == 0 {
-            return Err(scalars.slot.foreign());
-        }
+        let worker = plan.check_slice(scalars, &slice)?;
+        self.check_plan(plan, scalars.name())?;
         let &MsmPlan { window_bits, secrecy, .. } = plan;
-        let (windows, part) = (Windows::of::<F>(window_bits), scalars.part(slice.clone())?);
-        let grid = self
-            .grid("digits", &Program::digits::<F>(), "digits", VECTOR_THREADS)?
-            .with_threads(part.len());
-        let digits = self.allocate(scalars.name(), windows.count * part.len(), 4, secrecy)?;
-        let launch = grid
-            .whole()
-            .writes(digits.all())
-            .reads(self.region(&part)?)
-            .u32(narrow(part.len()))
-            .u32(narrow(windows.count))
-            .u32(window_bits);
-        // SAFETY: the output has a row of the slice's length for each window.
-        unsafe { self.queue.launch(launch) }?;
-        Ok(Digits {
-            slot: Slot::new(scalars.name(), digits),
-            slice,
-            window_bits,
-            secrecy,
-            field: PhantomData,
-        })
+        let slot = match worker {
+            Worker::Host => {
+                self.slot(scalars.name(), self.host_digits(scalars, slice.clone(), secrecy)?)
+            }
+            Worker::Gpu(gpu) => {
+                self.slot(scalars.name(), self.card(gpu).digits(plan, scalars, slice.clone())?)
+            }
+        };
+        Ok(Digits { slot, slice, worker, window_bits, secrecy, field: PhantomData })
+    }
+
+    pub(super) fn check_plan<F>(&self, plan: &MsmPlan<F>, name: &str) -> Result<()> {
+        let absent = |(_, worker): &(_, Worker)| matches!(*worker, Worker::Gpu(gpu) if gpu >= self.cards().count());
+        let is_ours = plan.window_bits != 0 && !plan.slices.iter().any(absent);
+        require!(is_ours, "the plan for \"{name}\" belongs to another back end");
+        Ok(())
     }
 
     pub(super) fn sort_digits<F: Scalar>(&self, digits: Digits<F>) -> Result<Sorted<F>> {
+        let Worker::Gpu(gpu) = digits.worker else { return Ok(Sorted(digits)) };
+        let rows = self.contents::<Buffer>(&digits.slot)?.all();
+        let slot = self.slot(&digits.slot.name, self.card(gpu).sort(&digits, rows)?);
+        Ok(Sorted(Digits { slot, ..digits }))
+    }
+}
+
+impl Card<'_> {
+    fn digits<F: Scalar>(
+        self,
+        plan: &MsmPlan<F>,
+        scalars: &Vector<F>,
+        slice: Range<usize>,
+    ) -> Result<Buffer> {
+        let (windows, len) = (Windows::of::<F>(plan.window_bits), slice.len());
+        let grid = self
+            .grid("digits", &Program::digits::<F>(), "digits", VECTOR_THREADS)?
+            .with_threads(len);
+        let part = self.reading(scalars, slice)?;
+        let digits =
+            self.allocate(scalars.name(), windows.count * len, DIGIT_BYTES, plan.secrecy)?;
+        let launch = grid
+            .whole()
+            .writes(digits.all())
+            .reads(part.region())
+            .u32(narrow(len))
+            .u32(narrow(windows.count))
+            .u32(windows.bits);
+        // SAFETY: the output has a row of the slice's length for each window.
+        unsafe { self.queue.launch(launch) }?;
+        Ok(digits)
+    }
+
+    fn sort<F: Scalar>(self, digits: &Digits<F>, rows: Region<'_>) -> Result<Entries> {
         let (name, secrecy, scalars) = (&*digits.slot.name, digits.secrecy, digits.slice.len());
-        let rows = self.buffer(&digits.slot)?.all();
         let windows = Windows::of::<F>(digits.window_bits);
         let log_buckets = windows.log_buckets();
         // Even halves make the longest runs in both passes.
@@ -188,7 +192,6 @@ impl Gpu {
         }
         // Every list's accumulation waits for the sort, and for nothing else in its batch.
         self.queue.flush()?;
-        let slot = Slot::new(name, sorted);
-        Ok(Sorted(Digits { slot, ..digits }))
+        Ok(sorted)
     }
 }

@@ -79,7 +79,7 @@ impl Unit {
 
     pub(super) fn kernels(self) -> &'static [&'static str] {
         match self {
-            Self::Vector => &["multiply_add", "bit_products", "bit_reverse", "digits"],
+            Self::Vector => &["multiply_add", "bit_products", "bit_reverse", "deal", "digits"],
             Self::Sparse => &["short_rows", "long_rows"],
             Self::Ntt => &["ntt_forward", "ntt_inverse"],
             Self::Sort => &["count_coarse", "place_coarse", "count_fine", "place_fine", "scan"],

@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::Memory;
+use super::{Memory, Placement};
 use crate::{MemoryUse, Result};
 
 /// Shares are counted in whole parts of this, so that they add up exactly.
@@ -52,8 +52,8 @@ pub struct Admission {
 
 impl Memory {
     /// Waits until the claim can be met. Jobs are admitted in order of arrival, so a thread must not
-    /// ask while it has an admission already.
-    pub fn admit(&self, claim: &Claim) -> Result<Admission> {
+    /// ask while it has an admission already. The placement counts as used, so others make way.
+    pub fn admit(&self, placement: &Placement, claim: &Claim) -> Result<Admission> {
         let (share, bytes) = match claim {
             Claim::Share { share, bytes } => {
                 (((share * f64::from(WHOLE)).ceil() as u32).clamp(1, WHOLE), bytes)
@@ -71,6 +71,7 @@ impl Memory {
         gate.moved.notify_all();
 
         let admission = Admission { memory: self.clone(), share };
+        self.pages().note_use(&placement.recency);
         let exclusive = matches!(claim, Claim::Exclusive(_));
         for (gpu, (queue, &bytes)) in self.queues().iter().zip(bytes).enumerate() {
             // An arena that is too small has to go, and everything in it.

@@ -75,7 +75,7 @@ impl Memory {
     fn pieces(&self, slots: &[Slot], writes: bool) -> Result<Vec<Held>> {
         let mut pieces = Vec::new();
         for slot in slots {
-            assert!(self.owns(slot), "{slot:?} belongs to another memory manager");
+            assert!(slot.memory() == self, "{slot:?} belongs to another memory manager");
             pieces.extend(slot.in_place(writes)?);
         }
         Ok(pieces)

@@ -25,6 +25,9 @@ use crate::{Buffer, MemoryUse, Queue, Result, Secrecy};
 /// It hands out three things. A [`Buffer`] stays on its GPU. A [`Slot`] is spilled to the host when
 /// room is needed, and a [`Replica`] is dropped. Whichever [`Placement`] was used longest ago leaves
 /// first, its replicas before its slots.
+///
+/// A [closure on a queue](Queue::call) must not use or own any of it, since a thread that is making
+/// room may be waiting for that closure.
 #[derive(Clone)]
 pub struct Memory(Arc<Shared>);
 
@@ -34,6 +37,13 @@ struct Shared {
     reaches: Vec<Vec<bool>>,
     pages: Mutex<PageTable>,
     gate: Gate,
+}
+
+/// Clones are equal, and nothing else is.
+impl PartialEq for Memory {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 /// What a [`Memory`] holds for one GPU, in bytes.

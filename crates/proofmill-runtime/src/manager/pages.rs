@@ -84,6 +84,11 @@ impl PageTable {
         self.entries.get_mut(&id).expect("a page lasts as long as its handle")
     }
 
+    pub(super) fn note_use(&mut self, recency: &Recency) {
+        self.clock += 1;
+        recency.set(self.clock);
+    }
+
     /// Notes a use of a page, and gives its buffer if it is on its GPU.
     pub(super) fn touch(&mut self, id: usize) -> Option<Arc<Buffer>> {
         self.clock += 1;

@@ -103,11 +103,6 @@ impl Memory {
         let pages = Pages { memory, name, placement, secrecy, on_host, ids, bytes };
         Ok(Slot { pages: Arc::new(pages), range: 0..bytes })
     }
-
-    /// Whether this manager made the slot.
-    pub fn owns(&self, slot: &Slot) -> bool {
-        Arc::ptr_eq(&self.0, &slot.pages.memory.0)
-    }
 }
 
 impl Slot {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use proofmill_compute::Needs;
 use proofmill_runtime::Profiling;
 
 use crate::{Device, Engine, Error, engine::Place};
@@ -17,7 +18,7 @@ pub struct Timing {
     pub median: Duration,
     /// The time in each phase, from one more run in which kernels don't overlap. Uploads still do.
     pub phases: Vec<(String, Duration)>,
-    /// The bytes of GPU memory that the runs had taken from the driver.
+    /// The bytes of GPU memory that the runs had taken from the driver, on all GPUs together.
     pub gpu_memory: Option<usize>,
 }
 
@@ -33,6 +34,19 @@ pub fn median_of<E>(runs: usize, mut run: impl FnMut() -> Result<(), E>) -> Resu
     let mut times = (0..runs.max(1)).map(timed).collect::<Result<Vec<_>, E>>()?;
     times.sort();
     Ok(times[times.len() / 2])
+}
+
+/// Runs a job with its memory planned, and gives that memory back.
+pub(super) fn planned<T: Send>(
+    engine: &Engine,
+    needs: &Needs,
+    job: impl Fn(&Place) -> Result<T> + Sync,
+) -> Result<T> {
+    engine.run(&engine.place(Duration::MAX)?, |place| {
+        let outcome = place.planned(needs)?.within_memory(&job);
+        place.trim();
+        outcome
+    })
 }
 
 pub(super) fn check(place: &Place, right: bool) -> Result<()> {
@@ -54,13 +68,16 @@ pub(super) fn measure(
             gpu_memory: None,
         });
     };
-    let queue = gpu.queue();
-    queue.profile(Profiling::Off)?;
+    let queues = gpu.memory().queues();
+    let profile =
+        |mode| queues.iter().map(|queue| Ok(queue.profile(mode)?)).collect::<Result<Vec<_>>>();
+    profile(Profiling::Off)?;
     let median = median_of(runs, &mut run)?;
 
-    queue.profile(Profiling::Serial)?;
+    profile(Profiling::Serial)?;
     run()?;
-    let mut spans = queue.profile(engine.profiling())?.spans;
+    let timelines = profile(engine.profiling())?;
+    let mut spans: Vec<_> = timelines.into_iter().flat_map(|timeline| timeline.spans).collect();
     spans.sort_by_key(|span| span.start);
     let mut phases: Vec<(String, Duration)> = Vec::new();
     for span in spans {
@@ -81,6 +98,6 @@ pub(super) fn measure(
         device: place.device(),
         median,
         phases,
-        gpu_memory: Some(queue.memory_use().reserved),
+        gpu_memory: Some(queues.iter().map(|queue| queue.memory_use().reserved).sum()),
     })
 }

@@ -1,15 +1,15 @@
 //! One MSM: bases resident, scalars in ordinary host memory, the result on the host.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use ark_ec::short_weierstrass::{Affine, Projective};
-use proofmill_compute::{Backend, BaseList, Group, Scalars, Secrecy};
+use proofmill_compute::{Backend, BaseList, Group, Needs, Scalars, Secrecy};
 use proofmill_formats::Curve;
 use rayon::prelude::*;
 
 use super::{
     Shape, Timing,
-    measure::{check, measure},
+    measure::{check, measure, planned},
 };
 use crate::{CurveId, Engine, Result, curve::with_curve, engine::with_backend};
 
@@ -30,7 +30,8 @@ impl<G: Group> MsmCase<G> {
         let scalars = shape.scalars::<G::ScalarField>(1 << log_n, 2)?;
         let expected = G::GENERATOR
             * logarithms.par_iter().zip(&scalars).map(|(&k, s)| k * s).sum::<G::ScalarField>();
-        let bases = engine.run(&engine.place(Duration::MAX)?, |place| {
+        let needs = Needs::new::<G::ScalarField>().vectors(1, logarithms.len()).multiples::<G>();
+        let bases = planned(engine, &needs, |place| {
             with_backend!(place, backend => {
                 let vector = backend.vector("logarithms", logarithms.len(), Secrecy::Public)?;
                 backend.write(&vector, Scalars::Elements(&logarithms))?;
@@ -42,16 +43,16 @@ impl<G: Group> MsmCase<G> {
 
     /// Times it, checking every run.
     pub fn time(&self, engine: &Engine, runs: usize) -> Result<Timing> {
-        engine.run(&engine.place(Duration::MAX)?, |place| {
-            let timing = with_backend!(place, backend => {
-                let bases = backend.bases("bases", &BaseList::new(self.bases.clone()))?;
+        let (list, len) = (BaseList::new(self.bases.clone()), self.scalars.len());
+        let needs = Needs::new::<G::ScalarField>().vectors(1, len).msm(&list, len);
+        planned(engine, &needs, |place| {
+            with_backend!(place, backend => {
+                let bases = backend.bases("bases", &list)?;
                 measure(engine, place, runs, || {
                     let sum = backend.msm_from_host(&bases, Scalars::Elements(&self.scalars), Secrecy::Public)?;
                     check(place, sum.wait()? == self.expected)
                 })
-            });
-            place.trim();
-            timing
+            })
         })
     }
 }

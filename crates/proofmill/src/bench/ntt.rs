@@ -1,15 +1,13 @@
 //! One forward NTT: data on the device, output in bit-reversed order.
 
-use std::time::Duration;
-
 use ark_ec::pairing::Pairing;
-use proofmill_compute::{Backend, Direction, Domain, Scalar, Scalars, Secrecy};
+use proofmill_compute::{Backend, Direction, Domain, Needs, Scalar, Scalars, Secrecy};
 use rayon::prelude::*;
 
 use super::{
     Shape, Timing,
     inputs::scalar,
-    measure::{check, measure},
+    measure::{check, measure, planned},
 };
 use crate::{
     CurveId, Engine, Result,
@@ -71,12 +69,12 @@ impl<F: Scalar> NttCase<F> {
     /// Times it. The first transform is checked; the timed ones then run in place on its output,
     /// and as many inverses must bring the coefficients back.
     pub fn time(&self, engine: &Engine, runs: usize) -> Result<Timing> {
-        engine.run(&engine.place(Duration::MAX)?, |place| {
-            let timing =
-                with_backend!(place, backend => self.time_on(engine, place, backend, runs));
-            place.trim();
-            timing
-        })
+        let needs = Needs::new::<F>().vectors(1, self.domain.size());
+        planned(
+            engine,
+            &needs.transform(self.domain).transform(self.domain),
+            |place| with_backend!(place, backend => self.time_on(engine, place, backend, runs)),
+        )
     }
 
     fn time_on(
@@ -97,7 +95,7 @@ impl<F: Scalar> NttCase<F> {
             transforms += 1;
             backend.ntt(&forward, &vector)?;
             if let Place::Gpu(gpu, _) = place {
-                gpu.queue().synchronize()?;
+                gpu.memory().synchronize()?;
             }
             Ok(())
         })?;

@@ -11,11 +11,11 @@ use std::{
 pub use options::{DeviceChoice, Options};
 pub use place::Device;
 pub(crate) use place::{Place, with_backend};
-use proofmill_compute::Gpu;
+use proofmill_compute::{Gpu, Tuning};
 #[cfg(feature = "emulator")]
 use proofmill_driver::Emulator;
 use proofmill_driver::{Compiler, Cuda, DeviceInfo, Driver};
-use proofmill_runtime::{Profiling, Queue, QueueOptions, Timeline};
+use proofmill_runtime::{Memory, Profiling, Queue, QueueOptions, Timeline, Usage};
 
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ impl Engine {
         Ok(self
             .chosen(&*driver, kind)?
             .into_iter()
-            .map(|gpu| (Device::gpu(kind, &gpu), gpu))
+            .map(|gpu| (Device::gpus(kind, &[&gpu]), gpu))
             .collect())
     }
 
@@ -74,12 +74,25 @@ impl Engine {
     /// that Perfetto opens. There are none unless [`Options::trace`] is set and a GPU was used.
     /// A GPU that has failed gives none either, with a warning.
     pub fn trace(&self) -> String {
-        let timeline = match self.opened_gpu() {
-            Some(Place::Gpu(gpu, _)) => gpu.queue().profile(self.profiling()),
-            _ => Ok(Timeline::default()),
+        let timeline = |queue: &Queue| {
+            let timeline = queue.profile(self.profiling());
+            timeline
+                .inspect_err(|error| tracing::warn!("the trace is empty: {error}"))
+                .unwrap_or_default()
         };
-        let timeline = timeline.inspect_err(|error| tracing::warn!("the trace is empty: {error}"));
-        timeline.unwrap_or_default().to_trace_json()
+        let timelines =
+            self.memory().map(|memory| Vec::from_iter(memory.queues().iter().map(timeline)));
+        Timeline::joint_trace_json(&timelines.unwrap_or_default())
+    }
+
+    /// The memory held for each GPU that has been opened.
+    pub fn memory_usage(&self) -> Vec<Usage> {
+        self.memory().as_ref().map(Memory::usage).unwrap_or_default()
+    }
+
+    fn memory(&self) -> Option<Memory> {
+        let Place::Gpu(gpu, _) = self.opened_gpu()? else { return None };
+        Some(gpu.memory().clone())
     }
 
     pub(crate) fn profiling(&self) -> Profiling {
@@ -147,12 +160,10 @@ impl Engine {
         if present.is_empty() {
             return Err(proofmill_driver::Error::NoGpu("the driver lists none".into()).into());
         }
-        let ordinals = match &self.0.options.device {
-            DeviceChoice::Gpu(ordinals) if !ordinals.is_empty() => ordinals,
-            #[cfg(feature = "emulator")]
-            DeviceChoice::Emulator(ordinals) if !ordinals.is_empty() => ordinals,
-            _ => return Ok(present),
-        };
+        let ordinals = self.0.options.device.ordinals();
+        if ordinals.is_empty() {
+            return Ok(present);
+        }
         let missing = |ordinal| {
             Error::Usage(format!(
                 "there is no {kind}:{ordinal} among this machine's {}; `proofmill devices` lists them",
@@ -165,19 +176,27 @@ impl Engine {
             .collect()
     }
 
-    /// Opens the first of the chosen GPUs that can be opened.
+    /// Opens all the GPUs that were named, or else the first that can be opened.
     fn open_gpu(&self) -> Result<Place> {
         let (driver, kind) = self.driver()?;
         let mut options = QueueOptions::default();
         (options.budget, options.hang_deadline) =
             (self.0.options.gpu_memory, self.0.options.hang_deadline);
-        let open = |gpu: &DeviceInfo| -> Result<Place> {
-            let queue = Queue::new(driver.open(gpu.ordinal)?, &options)?;
-            queue.profile(self.profiling())?;
-            Ok(Place::Gpu(Gpu::new(queue), kind))
+        let mut tuning = Tuning::default();
+        tuning.cpu_share = self.0.options.cpu_share;
+        let open = |gpus: &[DeviceInfo]| -> Result<Place> {
+            let queue = |gpu: &DeviceInfo| Ok(Queue::new(driver.open(gpu.ordinal)?, &options)?);
+            let memory = Memory::new(gpus.iter().map(queue).collect::<Result<_>>()?)?;
+            for queue in memory.queues() {
+                queue.profile(self.profiling())?;
+            }
+            Ok(Place::Gpu(Gpu::new(memory).tuned(tuning.clone()), kind))
         };
         let chosen = self.chosen(&*driver, kind)?;
-        open(&chosen[0])
-            .or_else(|error| chosen[1..].iter().find_map(|gpu| open(gpu).ok()).ok_or(error))
+        if !self.0.options.device.ordinals().is_empty() {
+            return open(&chosen);
+        }
+        open(&chosen[..1])
+            .or_else(|error| chosen[1..].chunks(1).find_map(|gpu| open(gpu).ok()).ok_or(error))
     }
 }

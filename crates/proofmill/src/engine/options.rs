@@ -15,11 +15,23 @@ pub enum DeviceChoice {
     Auto,
     /// On the CPU.
     Cpu,
-    /// On a GPU with one of these ordinals, or on any if there are none. It never falls back.
+    /// On all the GPUs with these ordinals together, or on any one if there are none. An ordinal
+    /// that is given twice is two devices on one card. It never falls back.
     Gpu(Vec<usize>),
     /// Likewise, on the emulator.
     #[cfg(feature = "emulator")]
     Emulator(Vec<usize>),
+}
+
+impl DeviceChoice {
+    pub(super) fn ordinals(&self) -> &[usize] {
+        match self {
+            Self::Gpu(ordinals) => ordinals,
+            #[cfg(feature = "emulator")]
+            Self::Emulator(ordinals) => ordinals,
+            Self::Auto | Self::Cpu => &[],
+        }
+    }
 }
 
 impl FromStr for DeviceChoice {
@@ -59,8 +71,10 @@ impl FromStr for DeviceChoice {
 pub struct Options {
     /// Where jobs may run.
     pub device: DeviceChoice,
-    /// The most memory to take on a GPU, in bytes. The default is whatever is free.
+    /// The most memory to take on each GPU, in bytes. The default is whatever is free.
     pub gpu_memory: Option<usize>,
+    /// The part of each MSM, from 0 to 1, that the CPU sums beside the GPUs. The default is none.
+    pub cpu_share: f64,
     /// How long a GPU may finish nothing before it is taken to be hung.
     pub hang_deadline: Duration,
     /// Whether to time each GPU command, for [`Engine::trace`](crate::Engine::trace).
@@ -72,6 +86,7 @@ impl Default for Options {
         Self {
             device: DeviceChoice::Auto,
             gpu_memory: None,
+            cpu_share: 0.0,
             hang_deadline: QueueOptions::default().hang_deadline,
             trace: false,
         }

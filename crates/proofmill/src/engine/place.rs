@@ -2,8 +2,10 @@
 
 use std::{fmt, fs, sync::LazyLock};
 
-use proofmill_compute::Gpu;
+use proofmill_compute::{Gpu, Needs};
 use proofmill_driver::DeviceInfo;
+
+use crate::Result;
 
 /// What a job really ran on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,11 +15,13 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn gpu(kind: &str, info: &DeviceInfo) -> Self {
-        Self { id: format!("{kind}:{}", info.ordinal), name: info.name.clone() }
+    pub(super) fn gpus(kind: &str, infos: &[&DeviceInfo]) -> Self {
+        let ordinals: Vec<_> = infos.iter().map(|info| info.ordinal.to_string()).collect();
+        let names: Vec<_> = infos.iter().map(|info| &*info.name).collect();
+        Self { id: format!("{kind}:{}", ordinals.join(",")), name: names.join(" + ") }
     }
 
-    /// `cpu`, or `gpu:` and an ordinal: the text that would choose it.
+    /// `cpu`, or `gpu:` and one or more ordinals: the text that would choose it.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -38,7 +42,7 @@ impl fmt::Display for Device {
 #[derive(Clone)]
 pub(crate) enum Place {
     Cpu,
-    /// A GPU, and the word for its kind in a [`DeviceChoice`](crate::DeviceChoice).
+    /// One or more GPUs, and the word for their kind in a [`DeviceChoice`](crate::DeviceChoice).
     Gpu(Gpu, &'static str),
 }
 
@@ -69,7 +73,42 @@ impl Place {
                 id: "cpu".into(),
                 name: format!("{}, {} threads", *CPU_NAME, rayon::current_num_threads()),
             },
-            Self::Gpu(gpu, kind) => Device::gpu(kind, gpu.queue().device().info()),
+            Self::Gpu(gpu, kind) => {
+                let infos = gpu.memory().queues().iter().map(|queue| queue.device().info());
+                Device::gpus(kind, &infos.collect::<Vec<_>>())
+            }
+        }
+    }
+
+    /// The same place, with its memory planned for a job.
+    pub(crate) fn planned(&self, needs: &Needs) -> Result<Self> {
+        Ok(match self {
+            Self::Cpu => Self::Cpu,
+            Self::Gpu(gpu, kind) => Self::Gpu(gpu.planned(needs)?, kind),
+        })
+    }
+
+    /// Whether its plan no longer suits the memory that other processes leave.
+    pub(crate) fn is_outdated(&self) -> Result<bool> {
+        Ok(matches!(self, Self::Gpu(gpu, _) if gpu.is_outdated()?))
+    }
+
+    /// Runs a planned job in its turn. If it runs out of memory all the same, it is planned again
+    /// with less, and started again in the place that has that plan.
+    pub(crate) fn within_memory<T: Send>(
+        &self,
+        mut job: impl FnMut(&Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        let Self::Gpu(gpu, kind) = self else { return job(self) };
+        let mut gpu = gpu.clone();
+        loop {
+            match gpu.run(|| job(&Self::Gpu(gpu.clone(), kind))) {
+                Err(error) if error.is_out_of_memory() => {
+                    tracing::debug!("planning again: {error}");
+                    gpu = gpu.planned_with_less()?.ok_or(error)?;
+                }
+                outcome => return outcome,
+            }
         }
     }
 
@@ -77,7 +116,7 @@ impl Place {
     /// every job, each with its own error.
     pub(crate) fn trim(&self) {
         if let Self::Gpu(gpu, _) = self {
-            let _ = gpu.queue().trim();
+            let _ = gpu.memory().trim();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ark_ff::{FftField, PrimeField};
 use proofmill_compute::{
-    Backend, BaseList, Bases, Direction, Domain, Matrix, SparseMatrix, Transform,
+    Backend, BaseList, Bases, Direction, Domain, Matrix, Needs, SparseMatrix, Transform,
 };
 use proofmill_formats::Groth16Key;
 
@@ -89,6 +89,24 @@ impl<E: Curve> Key<E> {
             c: BaseList::new(key.c).from_scalar(first_private),
             h: BaseList::new(key.h),
         })
+    }
+
+    /// The key, and what a proof adds: the witness, the rows' three sides and five sets of buckets.
+    pub(super) fn needs(&self) -> Needs {
+        let (Domains { rows, coset }, wires) = (self.domains, self.wires);
+        let size = rows.size();
+        Needs::new::<E::ScalarField>()
+            .vectors(1, wires)
+            .vectors(3, size)
+            .transform(rows)
+            .transform(coset)
+            .matrix(size, wires, self.a_matrix.terms())
+            .matrix(size, wires, self.b_matrix.terms())
+            .msm(&self.a, wires)
+            .msm(&self.b_g1, wires)
+            .msm(&self.b_g2, wires)
+            .msm(&self.c, wires)
+            .msm(&self.h, size)
     }
 
     pub(super) fn upload(&self, backend: &impl Backend) -> Result<Resident<E>> {

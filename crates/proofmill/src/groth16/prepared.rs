@@ -14,7 +14,6 @@ use super::{
     Proof, VerifyingKey, Witness,
     key::{Key, Resident},
     prover::{self, Blinding, Sums},
-    witness::Integer,
 };
 use crate::{
     CurveId, Device, Engine, Error, Result, Source,
@@ -53,8 +52,9 @@ pub fn prove(engine: &Engine, key: Source<'_>, witness: &Witness) -> Result<Prov
     })
 }
 
-/// A proving key that stays on its device between proofs. Clones share it, and any number of
-/// threads may prove with it at once. The host keeps a copy too.
+/// A proving key that stays on its device between proofs, as far as there is room and until keys
+/// that were used later need it. Clones share it, and any number of threads may prove with it at
+/// once. The host keeps a copy too.
 #[derive(Clone)]
 pub struct PreparedKey(Arc<dyn AnyCurve>);
 
@@ -110,8 +110,13 @@ trait AnyCurve: Send + Sync {
     fn place(&self) -> &Place;
 }
 
-type Integers<'a, E> = &'a [Integer<E>];
-type Shared<E> = Option<Arc<Resident<E>>>;
+type Shared<E> = Option<Arc<Uploaded<E>>>;
+
+/// A copy of the key, and the place whose plan it was made with.
+struct Uploaded<E: Curve> {
+    place: Place,
+    resident: Resident<E>,
+}
 
 struct Prepared<E: Curve> {
     engine: Engine,
@@ -121,11 +126,16 @@ struct Prepared<E: Curve> {
     on_cpu: Mutex<Shared<E>>,
 }
 
-/// Chooses a place, and readies its kernels.
+/// Chooses a place, and readies its kernels. If there is no room even for their tests, that is left
+/// for the plan to report, since it knows how much is needed.
 fn start<E: Curve>(engine: &Engine, core_time: Duration) -> Result<Place> {
     engine.run(&engine.place(core_time)?, |place| {
-        with_backend!(place, backend => backend.load(&kernels::for_proving::<E>()))?;
-        Ok(place.clone())
+        match with_backend!(place, backend => backend.load(&kernels::for_proving::<E>()))
+            .map_err(Error::from)
+        {
+            Err(error) if !error.is_out_of_memory() => Err(error),
+            _ => Ok(place.clone()),
+        }
     })
 }
 
@@ -153,7 +163,7 @@ impl<E: Curve> Prepared<E> {
             on_cpu: Mutex::default(),
         };
         prepared.place =
-            engine.run(place, |place| prepared.resident(place).map(|_| place.clone()))?;
+            engine.run(place, |place| prepared.with_shared_copy(place, |_| Ok(place.clone())))?;
         Ok(prepared)
     }
 
@@ -162,59 +172,55 @@ impl<E: Curve> Prepared<E> {
         shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The key's copy in this place, uploaded now if there is none. The lock isn't held meanwhile:
-    /// a thread that waits in rayon may pick up another proof, which would wait for it for ever.
-    fn resident(&self, place: &Place) -> Result<Arc<Resident<E>>> {
-        if let Some(resident) = &*self.shared(place) {
-            return Ok(resident.clone());
-        }
-        let uploaded = self.upload(place)?;
-        Ok(self.shared(place).get_or_insert(uploaded).clone())
-    }
-
-    fn upload(&self, place: &Place) -> Result<Arc<Resident<E>>> {
-        Ok(Arc::new(with_backend!(place, backend => self.key.upload(backend))?))
-    }
-
-    /// Forgets the key's copy, which may be damaged. Proofs in progress keep it until they end.
-    fn discard(&self, place: &Place) {
-        let discarded = self.shared(place).take();
-        drop(discarded);
-    }
-
-    fn sums(
+    /// Runs a job on a copy of the key, and returns that copy too. It is the one given, unless there
+    /// is none or the job has to be planned again.
+    fn with_copy<T: Send>(
         &self,
         place: &Place,
-        resident: &Resident<E>,
-        values: Integers<'_, E>,
-    ) -> Result<Sums<E>> {
-        let sums = with_backend!(place, backend => prover::sums(backend, resident, Scalars::Integers(values)));
-        // A command that failed while the key was uploaded would fail every proof after this one.
-        sums.inspect_err(|error| {
-            if error.is_failed_command() {
-                self.discard(place);
+        mut copy: Shared<E>,
+        job: impl Fn(&Uploaded<E>) -> Result<T> + Sync,
+    ) -> Result<(T, Arc<Uploaded<E>>)> {
+        let planned = match &copy {
+            Some(copy) if !copy.place.is_outdated()? => copy.place.clone(),
+            _ => {
+                copy = None;
+                place.planned(&self.key.needs())?
             }
-        })
-    }
-
-    /// The sums from a fresh copy of the key, and that copy. The usual cause of a failed proof is
-    /// its witness, so other threads keep the shared copy unless there is no room for both.
-    fn sums_afresh(
-        &self,
-        place: &Place,
-        values: Integers<'_, E>,
-    ) -> Result<(Sums<E>, Arc<Resident<E>>)> {
-        let with = |fresh: Result<Arc<Resident<E>>>| {
-            let fresh = fresh?;
-            Ok((self.sums(place, &fresh, values)?, fresh))
         };
-        with(self.upload(place)).or_else(|error: Error| {
-            if !error.is_out_of_memory() {
-                return Err(error);
-            }
-            self.discard(place);
-            with(self.resident(place))
+        planned.within_memory(|place| {
+            let upload = || -> Result<_> {
+                let resident = with_backend!(place, backend => self.key.upload(backend))?;
+                Ok(Arc::new(Uploaded { place: place.clone(), resident }))
+            };
+            let copy = copy.take().map_or_else(upload, Ok)?;
+            Ok((job(&copy)?, copy))
         })
+    }
+
+    /// Runs a job on the copy that threads share. The lock isn't held meanwhile: a thread that waits
+    /// in rayon may pick up another proof, which would wait for it for ever.
+    fn with_shared_copy<T: Send>(
+        &self,
+        place: &Place,
+        job: impl Fn(&Uploaded<E>) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let before = self.shared(place).clone();
+        let (result, used) = self.with_copy(place, before.clone(), job).inspect_err(|error| {
+            // A command that failed while the key was uploaded would fail every proof after this one.
+            if error.is_failed_command() {
+                self.share(place, None);
+            }
+        })?;
+        if before.is_none_or(|before| !Arc::ptr_eq(&before, &used)) {
+            self.share(place, Some(used));
+        }
+        Ok(result)
+    }
+
+    /// Replaces the shared copy. Proofs in progress keep the old one until they end.
+    fn share(&self, place: &Place, copy: Shared<E>) {
+        let replaced = std::mem::replace(&mut *self.shared(place), copy);
+        drop(replaced);
     }
 
     fn prove_in(&self, place: &Place, witness: &Witness, blinding: &Blinding<E>) -> Result<Proved> {
@@ -234,15 +240,21 @@ impl<E: Curve> Prepared<E> {
             })
         };
 
+        let sums = |Uploaded { place, resident }: &Uploaded<E>| with_backend!(place, backend => prover::sums(backend, resident, Scalars::Integers(values)));
+
         progress(70, "proving");
-        let first = self.sums(place, &*self.resident(place)?, values)?;
+        let first = self.with_shared_copy(place, sums)?;
         if let Some(proved) = verified(&first, false) {
             return Ok(proved);
         }
 
         progress(85, "finding why the proof doesn't verify");
-        let (second, fresh) = self.sums_afresh(place, values)?;
-        with_backend!(place, backend => backend.self_test(&kernels::for_proving::<E>()))?;
+        // The usual cause is the witness, so other threads keep the shared copy meanwhile.
+        let (second, fresh) = self.with_copy(place, None, |fresh| {
+            let second = sums(fresh)?;
+            with_backend!(&fresh.place, backend => backend.self_test(&kernels::for_proving::<E>()))?;
+            Ok(second)
+        })?;
         if first == second {
             return Err(Error::Unsatisfied {
                 witness: witness.name().into(),
@@ -250,9 +262,7 @@ impl<E: Curve> Prepared<E> {
             });
         }
         let proved = verified(&second, true);
-        let suspect =
-            std::mem::replace(&mut *self.shared(place), proved.is_some().then_some(fresh));
-        drop(suspect);
+        self.share(place, proved.is_some().then_some(fresh));
         let proved = proved.ok_or_else(|| Error::WrongResult(place.device().to_string()))?;
         tracing::warn!(
             "{} computed a wrong result, and the right one on a second try",
@@ -284,7 +294,7 @@ impl<E: Curve> AnyCurve for Prepared<E> {
 
 impl<E: Curve> Drop for Prepared<E> {
     fn drop(&mut self) {
-        self.discard(&self.place);
+        self.share(&self.place, None);
         self.place.trim();
     }
 }

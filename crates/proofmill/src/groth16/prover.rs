@@ -57,6 +57,7 @@ pub(super) fn sums<E: Curve>(
         Ok(values)
     };
     let (az, bz) = (row_values("Az", &key.a_matrix)?, row_values("Bz", &key.b_matrix)?);
+    drop(z);
     // A key has no C matrix. This is Cz if the witness is right; if not, the proof won't verify.
     let cz = backend.vector("Cz", key.size, Secret)?;
     backend.pointwise(&cz, Pointwise::Product(&az, &bz))?;

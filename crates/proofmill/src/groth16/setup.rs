@@ -8,7 +8,7 @@ use std::{
 
 use ark_ec::{AffineRepr, CurveGroup};
 use ark_ff::Field;
-use proofmill_compute::{Backend, Direction, Order, Pointwise, Secrecy::Secret, Vector};
+use proofmill_compute::{Backend, Direction, Needs, Order, Pointwise, Secrecy::Secret, Vector};
 use proofmill_formats::{
     Groth16Key, Groth16VerifyingKey, Matrix,
     r1cs::{Constraints, R1cs},
@@ -68,7 +68,9 @@ impl DevKey {
 
         let place = engine.place(CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64))?;
         let (mut key, device) = engine.run(&place, |place| {
-            let key = with_backend!(place, backend => points::<E>(backend, &circuit, domains));
+            let key = place.planned(&needs::<E>(&circuit, domains))?.within_memory(
+                |place| with_backend!(place, backend => points::<E>(backend, &circuit, domains)),
+            );
             place.trim();
             Ok((key?, place.device()))
         })?;
@@ -116,6 +118,24 @@ impl<E: Curve> AnyCurve for Groth16Key<E> {
     fn prepare(self: Box<Self>, engine: &Engine) -> Result<PreparedKey> {
         PreparedKey::new(engine, NAME, *self)
     }
+}
+
+/// What [`points`] has at once. Its matrices come one after another.
+fn needs<E: Curve>(
+    circuit: &Constraints<E::ScalarField>,
+    domains: Domains<E::ScalarField>,
+) -> Needs {
+    let (size, wires) = (domains.rows.size(), circuit.wires);
+    let terms = [&circuit.a, &circuit.b, &circuit.c]
+        .iter()
+        .fold(0, |most, matrix| matrix.columns.len().max(most));
+    Needs::new::<E::ScalarField>()
+        .vectors(2, size)
+        .vectors(3, wires)
+        .transform(domains.rows)
+        .matrix(wires, size, terms)
+        .multiples::<E::G1Config>()
+        .multiples::<E::G2Config>()
 }
 
 /// A key's points for fresh secrets, without its matrices.

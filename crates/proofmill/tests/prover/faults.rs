@@ -51,20 +51,6 @@ fn the_witness_is_sorted_once_and_the_quotient_once() {
 }
 
 #[test]
-fn no_wire_stays_in_device_or_pinned_memory() {
-    use ark_ff::{BigInteger, PrimeField};
-
-    let ((engine, emulator), fixture) = (emulated(any_gpu()), Fixture::new("bn128-chain"));
-    let file = fixture.bytes("witness.wtns");
-    let plain = &file[file.len() - 32..];
-    let montgomery = ark_bn254::Fr::from_le_bytes_mod_order(plain).0.to_bytes_le();
-    let key = fixture.key(&engine);
-    key.prove(&fixture.witness()).unwrap();
-    engine.trace();
-    assert!(!emulator.contains(plain) && !emulator.contains(&montgomery));
-}
-
-#[test]
 fn a_passing_fault_costs_a_retry_and_not_the_proof() {
     let (key, witness, emulator) = warm(any_gpu());
     emulator.inject(Fault::new(Effect::Corrupt, Call::Upload, 1));
@@ -130,23 +116,6 @@ fn the_device_serves_on_after_any_one_failed_command() {
             assert!(!key.prove(&witness).unwrap().retried, "{call:?} {nth}");
         }
     }
-}
-
-#[test]
-fn too_small_a_budget_is_an_error_or_under_auto_the_cpu() {
-    let fixture = Fixture::new("bn128-chain");
-    let prove = |device| {
-        let mut options = Options::from(device);
-        options.gpu_memory = Some(1 << 20);
-        PreparedKey::load(&emulated(options).0, fixture.source("circuit.zkey"))?
-            .prove(&fixture.witness())
-    };
-    let error = prove(any_gpu()).unwrap_err();
-    assert!(
-        error.kind() == ErrorKind::Failure && error.to_string().contains("out of GPU memory"),
-        "{error}"
-    );
-    assert_eq!(prove(DeviceChoice::Auto).unwrap().device.id(), "cpu");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The library's prover: its proofs, its threads, and what it does when something is wrong.
 
 mod faults;
+mod memory;
 mod proofs;
 mod support;

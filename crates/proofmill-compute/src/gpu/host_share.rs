@@ -1,0 +1,60 @@
+//! The slice of an MSM that the host's cores sum while the GPUs sum the others.
+
+use std::{
+    ops::Range,
+    panic,
+    sync::{Arc, Mutex, PoisonError},
+    thread::{self, JoinHandle},
+};
+
+use ark_ec::short_weierstrass::Projective;
+use zeroize::Zeroizing;
+
+use super::{Gpu, workers};
+use crate::{
+    BaseList, Group, Result, Scalar, Secrecy, Vector,
+    cpu::{Elements, Integers},
+};
+
+/// A sum that a thread is working on. Dropping it waits, so no secret outlasts its job.
+pub(super) struct HostSum<G: Group>(Option<JoinHandle<Result<Zeroizing<Projective<G>>>>>);
+
+impl<G: Group> HostSum<G> {
+    pub(super) fn start(
+        sums: &Mutex<Vec<Self>>,
+        integers: &Arc<Integers<G::ScalarField>>,
+        list: &BaseList<G>,
+    ) -> Result<()> {
+        let (integers, list, threads) =
+            (integers.clone(), list.clone(), rayon::current_num_threads());
+        let sum = move || workers::isolated(threads, || Zeroizing::new(integers.sum(&list)));
+        let thread = thread::Builder::new().spawn(sum).map_err(workers::no_thread)?;
+        sums.lock().unwrap_or_else(PoisonError::into_inner).push(Self(Some(thread)));
+        Ok(())
+    }
+
+    pub(super) fn wait(mut self) -> Result<Zeroizing<Projective<G>>> {
+        let thread = self.0.take().expect("it is joined once");
+        thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
+    }
+}
+
+impl<G: Group> Drop for HostSum<G> {
+    fn drop(&mut self) {
+        drop(self.0.take().map(JoinHandle::join));
+    }
+}
+
+impl Gpu {
+    pub(super) fn host_digits<F: Scalar>(
+        &self,
+        scalars: &Vector<F>,
+        slice: Range<usize>,
+        secrecy: Secrecy,
+    ) -> Result<Arc<Integers<F>>> {
+        let zeros = rayon::iter::repeat_n(F::ZERO, slice.len());
+        let mut elements = Elements::collect(scalars.name(), secrecy, zeros)?;
+        self.read_into(&scalars.part(slice.clone())?, &mut elements.values)?;
+        Integers::new(scalars.name(), secrecy, &elements.values, slice).map(Arc::new)
+    }
+}

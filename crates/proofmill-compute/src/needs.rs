@@ -1,0 +1,85 @@
+//! What a job will ask of a back end, so that its memory can be planned before it starts.
+
+use ark_ec::short_weierstrass::Affine;
+
+use crate::{BaseList, Domain, Group, Packed, Scalar, gpu::coordinate_cost};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MatrixNeeds {
+    pub(crate) rows: usize,
+    pub(crate) terms: usize,
+    pub(crate) width: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MsmNeeds {
+    pub(crate) scalars: usize,
+    /// The size of the whole list, with its map.
+    pub(crate) list_bytes: usize,
+    pub(crate) point_bytes: usize,
+    pub(crate) coordinate_cost: f64,
+}
+
+/// Everything that a job over one scalar field has on a back end at once.
+#[derive(Clone, Debug)]
+pub struct Needs {
+    pub(crate) scalar_bytes: usize,
+    pub(crate) scalar_bits: u32,
+    /// Each vector's length.
+    pub(crate) vectors: Vec<usize>,
+    /// Each transform's size, and its number of twiddles.
+    pub(crate) transforms: Vec<(usize, usize)>,
+    pub(crate) matrices: Vec<MatrixNeeds>,
+    pub(crate) msms: Vec<MsmNeeds>,
+    /// The size of the largest point that multiples are taken of, or zero.
+    pub(crate) multiples: usize,
+}
+
+impl Needs {
+    /// A job that needs nothing yet.
+    pub fn new<F: Scalar>() -> Self {
+        Self {
+            scalar_bytes: F::BYTES,
+            scalar_bits: F::MODULUS_BIT_SIZE,
+            vectors: Vec::new(),
+            transforms: Vec::new(),
+            matrices: Vec::new(),
+            msms: Vec::new(),
+            multiples: 0,
+        }
+    }
+
+    /// Adds `count` vectors of this length.
+    pub fn vectors(mut self, count: usize, len: usize) -> Self {
+        self.vectors.extend(std::iter::repeat_n(len, count));
+        self
+    }
+
+    /// Adds a transform, in either direction.
+    pub fn transform<F: Scalar>(mut self, domain: Domain<F>) -> Self {
+        self.transforms.push((domain.size(), domain.tree().max(domain.size() / 2)));
+        self
+    }
+
+    /// Adds a sparse matrix.
+    pub fn matrix(mut self, rows: usize, width: usize, terms: usize) -> Self {
+        self.matrices.push(MatrixNeeds { rows, terms, width });
+        self
+    }
+
+    /// Adds a list of bases, and one MSM's buckets for it, over a vector of this many scalars.
+    pub fn msm<G: Group>(mut self, list: &BaseList<G>, scalars: usize) -> Self {
+        let point_bytes = Affine::<G>::BYTES;
+        let map_bytes = list.map.as_ref().map_or(0, |map| map.len() * u32::BYTES);
+        let list_bytes = list.points.len() * point_bytes + map_bytes;
+        let coordinate_cost = coordinate_cost::<G>();
+        self.msms.push(MsmNeeds { scalars, list_bytes, point_bytes, coordinate_cost });
+        self
+    }
+
+    /// Adds the taking of multiples of one base.
+    pub fn multiples<G: Group>(mut self) -> Self {
+        self.multiples = self.multiples.max(Affine::<G>::BYTES);
+        self
+    }
+}

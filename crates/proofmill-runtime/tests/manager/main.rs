@@ -1,0 +1,6 @@
+//! The memory manager, on the emulator.
+
+mod named;
+mod pressure;
+mod rig;
+mod shards;

@@ -1,0 +1,340 @@
+//! The same proof in any amount of memory, on any number of devices.
+
+use std::{sync::LazyLock, thread};
+
+use ark_ff::{BigInteger, PrimeField};
+use proofmill::{
+    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, Source,
+    bench::{Circuit, Shape},
+    groth16::{PreparedKey, Witness},
+};
+use proofmill_driver::{
+    Driver, Emulator, EmulatorOptions,
+    emulator::{Call, Counters, Effect, Fault},
+};
+
+use crate::support::{Fixture, any_gpu, emulated};
+
+/// A random circuit's files, and its proof on the CPU.
+struct Case {
+    key: Vec<u8>,
+    witness: Vec<u8>,
+    proof: String,
+}
+
+impl Case {
+    fn new(engine: &Engine, curve: CurveId, log_n: u32) -> Self {
+        let circuit = Circuit::new(engine, curve, log_n, Shape::Dense).unwrap();
+        let mut case = Self { key: Vec::new(), witness: Vec::new(), proof: String::new() };
+        circuit.key.write(&mut case.key).unwrap();
+        circuit.write_witness(&mut case.witness).unwrap();
+        case.proof = case.proof_with(&case.load(&Engine::new(DeviceChoice::Cpu)).unwrap()).unwrap();
+        case
+    }
+
+    fn load(&self, engine: &Engine) -> Result<PreparedKey, Error> {
+        PreparedKey::load(engine, Source::from_bytes("case.zkey", self.key.clone()))
+    }
+
+    fn proof_with(&self, key: &PreparedKey) -> Result<String, Error> {
+        let witness = Witness::read(Source::from_bytes("case.wtns", self.witness.clone()))?;
+        let proved = key.prove_with_blinding(&witness, 3, 4)?;
+        assert_eq!((proved.retried, proved.device), (false, key.device()));
+        Ok(proved.proof.to_json())
+    }
+
+    #[track_caller]
+    fn check(&self, key: &PreparedKey) {
+        assert_eq!(self.proof_with(key).unwrap(), self.proof);
+    }
+
+    /// The budget that the error asks for, when given none.
+    fn minimum(&self, engine: impl Fn(usize) -> Engine) -> usize {
+        let message = self.load(&engine(0)).err().unwrap().to_string();
+        let size = message.split_once("at least ").unwrap().1.split_once("iB").unwrap().0;
+        let (number, unit) = size.split_at(size.len() - 1);
+        number.parse::<usize>().unwrap() << if unit == "K" { 10 } else { 20 }
+    }
+
+    /// A wire from each quarter of the witness, as a plain integer and in Montgomery form.
+    fn wires(&self) -> Vec<Vec<u8>> {
+        let forms = |quarter: usize| {
+            let plain = &self.witness[self.witness.len() - 32 - quarter * (8 << LOG_N)..][..32];
+            [plain.to_vec(), ark_bn254::Fr::from_le_bytes_mod_order(plain).0.to_bytes_le()]
+        };
+        (0..4).flat_map(forms).collect()
+    }
+}
+
+/// Large enough that at the minimum its vectors are spilled.
+const LOG_N: u32 = 12;
+static CASE: LazyLock<Case> =
+    LazyLock::new(|| Case::new(&Engine::new(DeviceChoice::Cpu), CurveId::Bn254, LOG_N));
+
+const LARGE: usize = 256 << 20;
+
+fn on_gpus(ordinals: Vec<usize>, budget: Option<usize>) -> Options {
+    let mut options = Options::from(DeviceChoice::Gpu(ordinals));
+    options.gpu_memory = budget;
+    options
+}
+
+/// An engine on all of a new emulator's devices.
+fn machine(options: EmulatorOptions, budget: Option<usize>) -> (Engine, Emulator) {
+    let all = on_gpus((0..options.devices.len()).collect(), budget);
+    let emulator = Emulator::new(options);
+    (Engine::emulated(all, emulator.clone()), emulator)
+}
+
+fn sized(devices: &[usize]) -> EmulatorOptions {
+    EmulatorOptions { devices: devices.into(), ..EmulatorOptions::default() }
+}
+
+fn minimum_on(devices: usize) -> usize {
+    CASE.minimum(|budget| machine(sized(&vec![LARGE; devices]), Some(budget)).0)
+}
+
+/// How much a counter rises during a proof.
+fn during_a_proof(
+    key: &PreparedKey,
+    emulator: &Emulator,
+    count: impl Fn(Counters) -> u64,
+) -> Vec<u64> {
+    let devices = 0..emulator.devices().unwrap().len();
+    let counts = || devices.clone().map(|device| count(emulator.counters(device)));
+    let before: Vec<_> = counts().collect();
+    CASE.check(key);
+    counts().zip(before).map(|(after, before)| after - before).collect()
+}
+
+fn from_ample_to_the_minimum(devices: usize, multiples: &[usize]) {
+    let minimum = minimum_on(devices);
+    for &multiple in multiples {
+        let (seed, budget) = (multiple as u64, multiple * minimum);
+        let (engine, emulator) =
+            machine(EmulatorOptions { seed, ..sized(&vec![LARGE; devices]) }, Some(budget));
+        let wires = CASE.wires();
+        wires.iter().for_each(|wire| emulator.watch(wire));
+        let key = CASE.load(&engine).unwrap();
+        CASE.check(&key);
+        assert!(!wires.iter().any(|wire| emulator.contains(wire)), "{budget}");
+        for (device, usage) in engine.memory_usage().iter().enumerate() {
+            let peak = emulator.counters(device).peak_bytes;
+            assert!(peak <= budget && peak == usage.device.peak, "{peak} of {budget}");
+        }
+        drop(key);
+        assert!((0..devices).all(|device| emulator.counters(device).bytes_in_use == 0));
+    }
+}
+
+#[test]
+fn one_device_proves_alike_in_any_budget() {
+    from_ample_to_the_minimum(1, &[100, 16, 6, 3, 2, 1]);
+}
+
+#[test]
+fn two_devices_prove_alike_in_any_budget() {
+    from_ample_to_the_minimum(2, &[100, 4, 1]);
+}
+
+#[test]
+fn three_devices_prove_alike_in_any_budget() {
+    from_ample_to_the_minimum(3, &[100, 3, 1]);
+}
+
+#[test]
+fn snarkjs_keys_prove_alike_at_their_minimum() {
+    for name in ["bn128-bits", "bls12381-chain"] {
+        let fixture = Fixture::new(name);
+        let mut case = Case {
+            key: fixture.bytes("circuit.zkey"),
+            witness: fixture.bytes("witness.wtns"),
+            proof: String::new(),
+        };
+        case.proof = case.proof_with(&case.load(&Engine::new(DeviceChoice::Cpu)).unwrap()).unwrap();
+        let engine = |budget| machine(sized(&[LARGE; 2]), Some(budget)).0;
+        case.check(&case.load(&engine(case.minimum(engine))).unwrap());
+    }
+}
+
+#[test]
+fn a_key_is_made_at_the_minimum_of_its_setup() {
+    let engine = |budget| machine(sized(&[LARGE; 2]), Some(budget)).0;
+    let Err(Error::Device(proofmill_compute::Error::TooLittleMemory { minimum, .. })) =
+        Circuit::new(&engine(0), CurveId::Bn254, 9, Shape::Dense)
+    else {
+        panic!("no budget was enough")
+    };
+    Case::new(&engine(minimum), CurveId::Bn254, 9);
+}
+
+#[test]
+fn below_the_minimum_nothing_starts_or_under_auto_the_cpu_does() {
+    let (minimum, mut options) = (minimum_on(1), Options::from(any_gpu()));
+    options.gpu_memory = Some(minimum - 1);
+    let (engine, emulator) = emulated(options.clone());
+    let error = CASE.load(&engine).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Failure);
+    assert!(error.to_string().contains(&format!("needs at least {}KiB", minimum >> 10)), "{error}");
+    // Only the kernels' tests have run.
+    assert!(emulator.counters(0).bytes_uploaded < 128 << 10);
+    options.device = DeviceChoice::Auto;
+    assert_eq!(CASE.load(&emulated(options).0).unwrap().device().id(), "cpu");
+}
+
+#[test]
+fn a_warm_proof_allocates_nothing_whether_it_streams_spills_or_shards() {
+    for (devices, multiple, spills) in [(1, 6, false), (1, 1, true), (2, 100, false)] {
+        let (engine, emulator) =
+            machine(sized(&vec![LARGE; devices]), Some(multiple * minimum_on(devices)));
+        let key = CASE.load(&engine).unwrap();
+        CASE.check(&key);
+        let allocations = during_a_proof(&key, &emulator, |c| c.allocations + c.pinned_allocations);
+        assert_eq!(allocations, vec![0; devices]);
+        assert_eq!(engine.memory_usage()[0].pinned.peak >= 32 << LOG_N, spills);
+    }
+}
+
+/// Each device's part of a total.
+fn parts(amounts: impl IntoIterator<Item = u64>) -> Vec<f64> {
+    let amounts: Vec<_> = amounts.into_iter().collect();
+    amounts.iter().map(|&amount| amount as f64 / amounts.iter().sum::<u64>() as f64).collect()
+}
+
+#[test]
+fn each_device_does_and_holds_its_share() {
+    let minimum = minimum_on(3);
+    let equal = (vec![LARGE; 3], true, vec![1.0 / 3.0; 3]);
+    let unequal = (vec![2 * minimum, 4 * minimum, 2 * minimum], false, vec![0.25, 0.5, 0.25]);
+    for (devices, connected, shares) in [equal, unequal] {
+        let (engine, emulator) = machine(EmulatorOptions { connected, ..sized(&devices) }, None);
+        let key = CASE.load(&engine).unwrap();
+        assert_eq!(key.device().id(), "emulator:0,1,2");
+        let work = parts(during_a_proof(&key, &emulator, |counters| counters.launches));
+        let peaks = parts(engine.memory_usage().iter().map(|usage| usage.device.peak as u64));
+        let resident = parts(engine.memory_usage().iter().map(|usage| usage.device.in_use as u64));
+        for measured in [work, peaks].iter().chain(connected.then_some(&resident)) {
+            assert!(
+                measured.iter().zip(&shares).all(|(a, b)| (a - b).abs() < 0.05),
+                "{measured:?}"
+            );
+        }
+        assert!(
+            (0..3)
+                .all(|device| (emulator.counters(device).bytes_from_peers > 32 << LOG_N)
+                    == connected)
+        );
+    }
+}
+
+#[test]
+fn the_cpu_takes_its_share() {
+    let launches = [0.0, 0.5].map(|cpu_share| {
+        let mut options = on_gpus(vec![0, 1], None);
+        options.cpu_share = cpu_share;
+        options.trace = true;
+        let engine = emulated(options).0;
+        let key = CASE.load(&engine).unwrap();
+        engine.trace();
+        CASE.check(&key);
+        engine.trace().matches("\"cat\":\"digits\"").count()
+    });
+    assert_eq!(launches[0], 2 * launches[1]);
+}
+
+#[test]
+fn the_least_recently_used_key_leaves_first() {
+    let fixture = Fixture::new("bn128-chain");
+    let witness = fixture.witness();
+    let (engine, emulator) = emulated(any_gpu());
+    let key = fixture.key(&engine);
+    let resident = engine.memory_usage()[0].device.in_use;
+    key.prove(&witness).unwrap();
+    let budget = emulator.counters(0).peak_bytes + resident + resident / 2;
+
+    let (engine, emulator) = emulated(on_gpus(vec![0], Some(budget)));
+    let keys = [(); 3].map(|()| fixture.key(&engine));
+    let is_uploaded = |key: usize| {
+        let before = emulator.counters(0).bytes_uploaded;
+        keys[key].prove(&witness).unwrap();
+        emulator.counters(0).bytes_uploaded - before > resident as u64 / 4
+    };
+    assert_eq!([2, 1, 2, 0, 2, 1].map(is_uploaded), [false, false, false, true, false, true]);
+    assert!(emulator.counters(0).peak_bytes <= budget);
+}
+
+#[test]
+fn a_key_is_planned_again_as_another_process_comes_and_goes() {
+    let size = 32 << 20;
+    let (engine, emulator) = machine(sized(&[size]), None);
+    let key = CASE.load(&engine).unwrap();
+    let other = emulator.open(0).unwrap();
+    let taken = other.allocate(other.memory().unwrap().free_bytes - (1 << 20)).unwrap();
+    let uploads = || during_a_proof(&key, &emulator, |counters| counters.bytes_uploaded)[0];
+    CASE.check(&key);
+    assert!(uploads() > 10 * (32 << LOG_N));
+    #[allow(unsafe_code)]
+    // SAFETY: nothing uses it.
+    unsafe { other.free(taken) }.unwrap();
+    CASE.check(&key);
+    assert_eq!(uploads(), 32 << LOG_N);
+}
+
+/// The driver says that there is room, and then refuses twice running, as if it had just lost it.
+#[test]
+fn memory_that_goes_during_a_proof_costs_a_new_plan_and_not_the_proof() {
+    let fixture = Fixture::new("bn128-chain");
+    let (engine, emulator) = emulated(any_gpu());
+    let key = fixture.key(&engine);
+    let refusals = 40;
+    (0..refusals).for_each(|n| emulator.inject(Fault::new(Effect::Fail, Call::Allocate, 6 + n)));
+    let proved = key.prove(&fixture.witness());
+    assert!(emulator.counters(0).faults > 2);
+    assert_eq!(proved.unwrap().device.id(), "emulator:0");
+}
+
+#[test]
+fn a_failure_while_spilling_leaves_no_witness_and_the_key_serves_on() {
+    let (engine, emulator) = machine(sized(&[LARGE; 2]), Some(minimum_on(2)));
+    let (key, wires) = (CASE.load(&engine).unwrap(), CASE.wires());
+    wires.iter().for_each(|wire| emulator.watch(wire));
+    for (call, nth) in [(Call::Download, 3), (Call::Copy, 9), (Call::Upload, 200)] {
+        emulator.inject(Fault::new(Effect::Fail, call, nth));
+        assert!(matches!(CASE.proof_with(&key), Err(Error::Device(_))), "{call:?}");
+        assert!(!wires.iter().any(|wire| emulator.contains(wire)), "{call:?}");
+    }
+    CASE.check(&key);
+}
+
+#[test]
+fn threads_and_rayon_workers_take_turns_in_a_budget_for_one() {
+    let fixture = Fixture::new("bn128-bits");
+    let (key, witness) =
+        (fixture.key(&emulated(on_gpus(vec![0], Some(400 << 10))).0), fixture.witness());
+    let prove = || assert!(!key.prove(&witness).unwrap().retried);
+    thread::scope(|scope| {
+        scope.spawn(prove);
+        rayon::scope(|pool| {
+            (0..2 * rayon::current_num_threads()).for_each(|_| pool.spawn(|_| prove()))
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_real_gpu_proves_alike_in_any_budget_as_one_two_or_three_devices() {
+    let case = Case::new(&Engine::new(any_gpu()), CurveId::Bn254, 18);
+    for devices in 1..=3 {
+        let engine = |budget| Engine::new(on_gpus(vec![0; devices], Some(budget)));
+        let minimum = case.minimum(engine);
+        for budget in [1, 2, 3, 5, 8, 13, 21, 34, 55, 1000].map(|multiple| multiple * minimum) {
+            let engine = engine(budget);
+            let key = case.load(&engine).unwrap();
+            (0..2).for_each(|_| case.check(&key));
+            assert!(engine.memory_usage().iter().all(|usage| usage.device.peak <= budget));
+        }
+    }
+    let mut options = Options::from(any_gpu());
+    options.cpu_share = 0.01;
+    case.check(&case.load(&Engine::new(options)).unwrap());
+}
