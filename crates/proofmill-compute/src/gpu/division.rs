@@ -16,12 +16,12 @@ use crate::{Needs, needs::MsmNeeds};
 
 /// A transform makes a copy for each pair of pages, and a sparse product a pass for each window. So
 /// beyond this many parts, a job would save little memory and seem to hang.
-const MOST_PARTS: usize = 64;
+pub(super) const MOST_PARTS: usize = 64;
 const LEAST_PART: usize = 16;
 /// Each bit that a window loses halves its buckets, and adds several percent to the work.
 const MOST_BITS_LOST: u32 = 6;
-/// A pointwise operation holds four pages, and a permutation may need a copy of one.
-const PAGES_HELD: usize = 5;
+/// A pointwise operation holds four pages. Two more let one arrive while another leaves.
+const PAGES_HELD: usize = 6;
 
 /// The sizes of a job's parts, in elements. Each is a power of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,8 +179,7 @@ impl Estimate<'_> {
     fn pages(&self, division: &Division) -> usize {
         let Needs { vectors, transforms, scalar_bytes, .. } = self.needs;
         if self.is_paged(division) {
-            // A page's twiddles are as large as the page, and may outgrow the stream buffers.
-            return (PAGES_HELD + STREAM_BUFFERS) * division.page * scalar_bytes;
+            return PAGES_HELD * division.page * scalar_bytes;
         }
         let lens = vectors.iter().chain(transforms.iter().map(|(_, twiddles)| twiddles));
         lens.map(|len| footprint(len * scalar_bytes)).sum()

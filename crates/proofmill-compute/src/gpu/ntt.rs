@@ -198,7 +198,12 @@ impl Gpu {
 
 impl Card<'_> {
     fn twiddles<F: Scalar>(self, table: &Table<F>) -> Result<Held> {
-        self.fetch(&table.piece, |to| self.bit_products(to, &table.products, Secrecy::Public))
+        let compute = |to: Region<'_>| self.bit_products(to, &table.products, Secrecy::Public);
+        if let Some(replica) = &table.piece.replica {
+            return replica.hold(compute);
+        }
+        let buffer = self.allocate("twiddles", table.products.len, F::BYTES, Secrecy::Public)?;
+        compute(buffer.all()).map(|()| buffer.into())
     }
 
     fn butterflies<F: Scalar>(

@@ -4,11 +4,14 @@ use proofmill_runtime::{Claim, Memory, Placement};
 
 use super::{
     Tuning,
-    division::{Division, Estimate},
+    division::{Division, Estimate, MOST_PARTS},
 };
 use crate::{Error, Needs, Result};
 
-/// With several GPUs, each gets about this many pages of a vector, so that shares can be unequal.
+/// Several GPUs share a vector in the fewest pages that leave none with more than this times its
+/// share, since short slices are summed less efficiently.
+const MOST_IMBALANCE: f64 = 1.13;
+/// Where memory is short, each GPU gets about this many pages, or more.
 const PAGES_EACH: usize = 8;
 /// A page is worth another GPU if it has this many elements for each multiprocessor.
 const LEAST_PAGE_EACH: usize = 64;
@@ -63,6 +66,17 @@ fn capped(speeds: &[f64], caps: &[f64]) -> Vec<f64> {
     shares
 }
 
+/// The most that a GPU gets of this many pages, over what its share would be.
+fn imbalance(shares: &[f64], pages: usize) -> f64 {
+    let placement = Placement::sharded(1, shares);
+    let dealt = |gpu| (0..pages).filter(|&page| placement.owner(page) == gpu).count() as f64;
+    shares
+        .iter()
+        .enumerate()
+        .map(|(gpu, share)| dealt(gpu) / (share * pages as f64))
+        .fold(0.0, f64::max)
+}
+
 /// The division of a job that has all the memory that it wants.
 fn coarsest(tuning: &Tuning, for_sharing: Option<usize>) -> Division {
     match (tuning.page_elements, for_sharing) {
@@ -113,10 +127,15 @@ impl Plan {
         let speeds = speeds(memory);
         let multiprocessors = speeds.iter().copied().fold(1.0, f64::max) as u32;
         let estimate = Estimate { needs, tuning, multiprocessors };
-        let shared_page = (estimate.longest() / (PAGES_EACH * room.len()))
-            .max(LEAST_PAGE_EACH * multiprocessors as usize);
-        let ample = coarsest(tuning, (room.len() > 1).then_some(shared_page));
-        let finer = estimate.finer(ample);
+        let in_pages = |count: usize| {
+            let page =
+                estimate.longest().next_power_of_two() / count.next_power_of_two().min(MOST_PARTS);
+            coarsest(
+                tuning,
+                (room.len() > 1).then_some(page.max(LEAST_PAGE_EACH * multiprocessors as usize)),
+            )
+        };
+        let finer = estimate.finer(in_pages(PAGES_EACH * room.len()));
         let least = finer.iter().map(|division| estimate.working(division)).min();
         let minimum = least.expect("there is a first division").next_multiple_of(1 << 10);
         let smallest = room.iter().copied().min().expect("there is a GPU");
@@ -131,15 +150,22 @@ impl Plan {
             room.iter().map(|room| Some(room.checked_sub(working)? as f64 / data as f64)).collect()
         };
         let holds_all = |caps: &[f64]| caps.iter().sum::<f64>() >= 1.0;
-        let fitting = |division: &Division| Some((*division, caps(division)?));
-        let (division, caps) = fitting(&ample)
-            .filter(|(_, caps)| holds_all(caps))
-            .or_else(|| finer.iter().find_map(fitting))
-            .expect("the least division fits");
-        let shares = match holds_all(&caps) {
-            true => capped(&speeds, &caps),
-            false => normalized(&Vec::from_iter(room.iter().map(|&room| room as f64))),
+        let ample = |count| {
+            let division = in_pages(count);
+            let shares = capped(&speeds, &caps(&division).filter(|caps| holds_all(caps))?);
+            let pages = estimate.longest().div_ceil(division.page);
+            (count == MOST_PARTS || imbalance(&shares, pages) <= MOST_IMBALANCE)
+                .then_some((division, shares))
         };
+        let short = |&division: &Division| {
+            let caps = caps(&division)?;
+            let by_room = || normalized(&Vec::from_iter(room.iter().map(|&room| room as f64)));
+            Some((division, if holds_all(&caps) { capped(&speeds, &caps) } else { by_room() }))
+        };
+        let (division, shares) = (2..=MOST_PARTS.ilog2())
+            .find_map(|log_count| ample(1 << log_count))
+            .or_else(|| finer.iter().find_map(short))
+            .expect("the least division fits");
         // A GPU with no room for data still streams a little of the work.
         let shares = normalized(&Vec::from_iter(shares.iter().map(|share| share.max(0.01))));
 

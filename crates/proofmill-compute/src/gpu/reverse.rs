@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use proofmill_runtime::{Region, Slot, Writes};
 
-use super::{Card, Gpu, vector::PRODUCTS_PER_ELEMENT};
+use super::{Card, Gpu, division::MOST_PARTS, vector::PRODUCTS_PER_ELEMENT};
 use crate::{Result, Scalar, Vector};
 
 /// A vector of 2^k elements as a matrix whose rows are about a page long. Its columns are grouped
@@ -20,7 +20,10 @@ impl Rows {
     /// block at least one column.
     pub(super) fn of(log_n: u32, page: usize) -> Option<Self> {
         (log_n >= 4 && log_n > page.ilog2()).then(|| {
-            let log_len = page.ilog2().clamp(log_n.div_ceil(2), log_n - 2);
+            let log_len = page
+                .ilog2()
+                .max(log_n.saturating_sub(MOST_PARTS.ilog2()))
+                .clamp(log_n.div_ceil(2), log_n - 2);
             Self { log_count: log_n - log_len, log_len }
         })
     }

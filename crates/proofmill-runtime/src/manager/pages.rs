@@ -12,8 +12,9 @@ use std::{
 use super::placement::Recency;
 use crate::{Buffer, Queue, Result, Secrecy, Space};
 
-/// One is being read by a kernel while the next is filled, and a third evens out their times.
-pub const STREAM_BUFFERS: usize = 3;
+/// How many chunks a GPU's uploads may run ahead of its kernels. Chunks differ in how long they take
+/// to send and to use, and with fewer buffers each side often waits for the other.
+pub const STREAM_BUFFERS: usize = 6;
 
 /// Within a placement, kinds leave in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -52,6 +52,12 @@ impl Held {
     }
 }
 
+impl From<Buffer> for Held {
+    fn from(buffer: Buffer) -> Self {
+        Self { range: 0..buffer.bytes, buffer: buffer.into() }
+    }
+}
+
 /// What commands do to a slot that they change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writes {
@@ -174,7 +180,7 @@ impl Slot {
     pub fn read_on(&self, gpu: usize) -> Result<Held> {
         match self.at_home(gpu, None)? {
             Some(held) => Ok(held),
-            None => Ok(Held { buffer: self.scratch(gpu, true)?.into(), range: 0..self.bytes() }),
+            None => Ok(self.scratch(gpu, true)?.into()),
         }
     }
 

@@ -24,7 +24,7 @@ struct Case {
 
 impl Case {
     fn new(engine: &Engine, curve: CurveId, log_n: u32) -> Self {
-        let circuit = Circuit::new(engine, curve, log_n, Shape::Dense).unwrap();
+        let circuit = Circuit::new(engine, curve, log_n, Shape::Bits).unwrap();
         let mut case = Self { key: Vec::new(), witness: Vec::new(), proof: String::new() };
         circuit.key.write(&mut case.key).unwrap();
         circuit.write_witness(&mut case.witness).unwrap();
@@ -56,18 +56,18 @@ impl Case {
         number.parse::<usize>().unwrap() << if unit == "K" { 10 } else { 20 }
     }
 
-    /// A wire from each quarter of the witness, as a plain integer and in Montgomery form.
+    /// A full-width wire from each quarter of the witness, plain and in Montgomery form.
     fn wires(&self) -> Vec<Vec<u8>> {
-        let forms = |quarter: usize| {
-            let plain = &self.witness[self.witness.len() - 32 - quarter * (8 << LOG_N)..][..32];
+        let forms = |quarter: &[u8]| {
+            let plain = quarter.chunks(32).find(|wire| wire[30] != 0).unwrap();
             [plain.to_vec(), ark_bn254::Fr::from_le_bytes_mod_order(plain).0.to_bytes_le()]
         };
-        (0..4).flat_map(forms).collect()
+        self.witness.rchunks_exact(8 << LOG_N).flat_map(forms).collect()
     }
 }
 
 /// Large enough that at the minimum its vectors are spilled.
-const LOG_N: u32 = 12;
+const LOG_N: u32 = 11;
 static CASE: LazyLock<Case> =
     LazyLock::new(|| Case::new(&Engine::new(DeviceChoice::Cpu), CurveId::Bn254, LOG_N));
 
@@ -129,7 +129,7 @@ fn from_ample_to_the_minimum(devices: usize, multiples: &[usize]) {
 
 #[test]
 fn one_device_proves_alike_in_any_budget() {
-    from_ample_to_the_minimum(1, &[100, 16, 6, 3, 2, 1]);
+    from_ample_to_the_minimum(1, &[100, 8, 4, 2, 1]);
 }
 
 #[test]
@@ -184,14 +184,19 @@ fn below_the_minimum_nothing_starts_or_under_auto_the_cpu_does() {
 
 #[test]
 fn a_warm_proof_allocates_nothing_whether_it_streams_spills_or_shards() {
-    for (devices, multiple, spills) in [(1, 6, false), (1, 1, true), (2, 100, false)] {
+    for (devices, multiple, streams, spills) in
+        [(1, 3, true, false), (1, 1, true, true), (2, 100, false, false)]
+    {
         let (engine, emulator) =
             machine(sized(&vec![LARGE; devices]), Some(multiple * minimum_on(devices)));
         let key = CASE.load(&engine).unwrap();
         CASE.check(&key);
+        let before = emulator.counters(0);
         let allocations = during_a_proof(&key, &emulator, |c| c.allocations + c.pinned_allocations);
         assert_eq!(allocations, vec![0; devices]);
-        assert_eq!(engine.memory_usage()[0].pinned.peak >= 32 << LOG_N, spills);
+        let after = emulator.counters(0);
+        assert_eq!(after.bytes_uploaded - before.bytes_uploaded > 32 << LOG_N, streams);
+        assert_eq!(after.downloads - before.downloads > 5, spills);
     }
 }
 
@@ -244,22 +249,19 @@ fn the_cpu_takes_its_share() {
 
 #[test]
 fn the_least_recently_used_key_leaves_first() {
-    let fixture = Fixture::new("bn128-chain");
-    let witness = fixture.witness();
-    let (engine, emulator) = emulated(any_gpu());
-    let key = fixture.key(&engine);
-    let resident = engine.memory_usage()[0].device.in_use;
-    key.prove(&witness).unwrap();
-    let budget = emulator.counters(0).peak_bytes + resident + resident / 2;
-
+    let fixture = Fixture::new("bn128-bits");
+    let (witness, budget) = (fixture.witness(), 12 << 20);
     let (engine, emulator) = emulated(on_gpus(vec![0], Some(budget)));
-    let keys = [(); 3].map(|()| fixture.key(&engine));
+    let mut keys = vec![fixture.key(&engine)];
+    let resident = engine.memory_usage()[0].device.in_use;
+    keys.resize_with(budget / resident + 2, || fixture.key(&engine));
     let is_uploaded = |key: usize| {
         let before = emulator.counters(0).bytes_uploaded;
         keys[key].prove(&witness).unwrap();
-        emulator.counters(0).bytes_uploaded - before > resident as u64 / 4
+        emulator.counters(0).bytes_uploaded - before > resident as u64 / 2
     };
-    assert_eq!([2, 1, 2, 0, 2, 1].map(is_uploaded), [false, false, false, true, false, true]);
+    let last = keys.len() - 1;
+    assert_eq!([last, 0, 1, 0, last].map(is_uploaded), [false, true, true, false, false]);
     assert!(emulator.counters(0).peak_bytes <= budget);
 }
 
@@ -269,7 +271,7 @@ fn a_key_is_planned_again_as_another_process_comes_and_goes() {
     let (engine, emulator) = machine(sized(&[size]), None);
     let key = CASE.load(&engine).unwrap();
     let other = emulator.open(0).unwrap();
-    let taken = other.allocate(other.memory().unwrap().free_bytes - (1 << 20)).unwrap();
+    let taken = other.allocate(other.memory().unwrap().free_bytes - (3 << 19)).unwrap();
     let uploads = || during_a_proof(&key, &emulator, |counters| counters.bytes_uploaded)[0];
     CASE.check(&key);
     assert!(uploads() > 10 * (32 << LOG_N));
@@ -280,17 +282,15 @@ fn a_key_is_planned_again_as_another_process_comes_and_goes() {
     assert_eq!(uploads(), 32 << LOG_N);
 }
 
-/// The driver says that there is room, and then refuses twice running, as if it had just lost it.
+/// The driver says that there is room and then refuses, until the key has been dropped in vain.
 #[test]
 fn memory_that_goes_during_a_proof_costs_a_new_plan_and_not_the_proof() {
-    let fixture = Fixture::new("bn128-chain");
     let (engine, emulator) = emulated(any_gpu());
-    let key = fixture.key(&engine);
-    let refusals = 40;
-    (0..refusals).for_each(|n| emulator.inject(Fault::new(Effect::Fail, Call::Allocate, 6 + n)));
-    let proved = key.prove(&fixture.witness());
-    assert!(emulator.counters(0).faults > 2);
-    assert_eq!(proved.unwrap().device.id(), "emulator:0");
+    let key = CASE.load(&engine).unwrap();
+    (0..22).for_each(|n| emulator.inject(Fault::new(Effect::Fail, Call::Allocate, 6 + n)));
+    let allocations = during_a_proof(&key, &emulator, |counters| counters.allocations)[0];
+    // Five buffers of the first plan, and the second's one piece.
+    assert_eq!((emulator.counters(0).faults, allocations), (22, 6));
 }
 
 #[test]
@@ -310,7 +310,7 @@ fn a_failure_while_spilling_leaves_no_witness_and_the_key_serves_on() {
 fn threads_and_rayon_workers_take_turns_in_a_budget_for_one() {
     let fixture = Fixture::new("bn128-bits");
     let (key, witness) =
-        (fixture.key(&emulated(on_gpus(vec![0], Some(400 << 10))).0), fixture.witness());
+        (fixture.key(&emulated(on_gpus(vec![0], Some(1 << 20))).0), fixture.witness());
     let prove = || assert!(!key.prove(&witness).unwrap().retried);
     thread::scope(|scope| {
         scope.spawn(prove);
