@@ -27,11 +27,11 @@ pub struct Arguments {
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Settings {
-    /// Where to run: auto, cpu, gpu, or gpu with ordinals, as in gpu:0,2
+    /// Where to run: auto, cpu, gpu, or several GPUs together, as in gpu:0,2
     #[arg(long, global = true, env = "PROOFMILL_DEVICE", default_value = "auto")]
     pub device: DeviceChoice,
 
-    /// The most memory to take on a GPU, such as 6GiB [default: what is free]
+    /// The most memory to take on each GPU, such as 6GiB [default: what is free]
     #[arg(long, global = true, env = "PROOFMILL_GPU_MEMORY", value_name = "SIZE", value_parser = size::parse)]
     gpu_memory: Option<usize>,
 

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use proofmill_runtime::{Buffer, Held, Region, Writes};
+use proofmill_runtime::{Held, Region, Writes};
 
 use super::{
     Card, Gpu, Program,
@@ -139,11 +139,12 @@ impl Gpu {
             Twiddles::InRows { rows, tops, subtrees } => (*rows, tops, subtrees),
         };
         let on_columns = || {
-            self.transform_columns(
+            let levels = Levels { low_bit: rows.log_len - rows.log_count, ..whole };
+            self.for_each_block(
                 vector,
                 rows,
-                tops,
-                Levels { low_bit: rows.log_len - rows.log_count, ..whole },
+                |block| self.block(vector, rows, block),
+                |card, values| card.butterflies(values, &tops[card.index], levels),
             )
         };
         let on_rows = || {
@@ -156,42 +157,6 @@ impl Gpu {
         match direction {
             Direction::Forward => on_columns().and_then(|()| on_rows()),
             Direction::Inverse => on_rows().and_then(|()| on_columns()),
-        }
-    }
-
-    /// In each round every GPU takes one of its blocks, so that their copies and kernels overlap.
-    fn transform_columns<F: Scalar>(
-        &self,
-        vector: &Vector<F>,
-        rows: Rows,
-        tops: &[Table<F>],
-        levels: Levels,
-    ) -> Result<()> {
-        let blocks_of = |card: Card<'_>| {
-            let index = card.index;
-            (0..rows.count()).filter(move |&block| self.card_of(rows, block).index == index)
-        };
-        let mut waiting: Vec<_> = self.cards().map(|card| (card, blocks_of(card))).collect();
-        loop {
-            let (mut parts, mut blocks) = (Vec::new(), Vec::new());
-            for (card, block) in
-                waiting.iter_mut().filter_map(|(card, own)| Some((*card, own.next()?)))
-            {
-                parts.extend(self.block(vector, rows, block)?);
-                blocks.push((
-                    card,
-                    card.allocate(vector.name(), rows.len(), F::BYTES, vector.secrecy)?,
-                ));
-            }
-            if blocks.is_empty() {
-                return Ok(());
-            }
-            let regions: Vec<_> = blocks.iter().map(|(_, block)| block).map(Buffer::all).collect();
-            self.memory.gather(&regions, &parts)?;
-            for (card, block) in &blocks {
-                card.butterflies(block.all(), &tops[card.index], levels)?;
-            }
-            self.memory.scatter(&parts, &regions)?;
         }
     }
 }

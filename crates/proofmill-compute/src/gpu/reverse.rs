@@ -59,6 +59,40 @@ impl Gpu {
         starts.map(|start| self.bytes(vector, start..start + width)).collect()
     }
 
+    /// Gathers each block of a vector on its GPU, lets `work` change it, and scatters it to its
+    /// `destination`. In each round every GPU takes one, so that their copies and kernels overlap.
+    pub(super) fn for_each_block<F: Scalar>(
+        &self,
+        vector: &Vector<F>,
+        rows: Rows,
+        destination: impl Fn(usize) -> Result<Vec<Slot>>,
+        work: impl Fn(Card<'_>, Region<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let blocks_of =
+            |gpu| (0..rows.count()).filter(move |&block| self.card_of(rows, block).index == gpu);
+        let mut waiting: Vec<_> = self.cards().map(|card| (card, blocks_of(card.index))).collect();
+        loop {
+            let (mut from, mut to, mut blocks) = (Vec::new(), Vec::new(), Vec::new());
+            for (card, block) in
+                waiting.iter_mut().filter_map(|(card, own)| Some((*card, own.next()?)))
+            {
+                from.extend(self.block(vector, rows, block)?);
+                to.extend(destination(block)?);
+                blocks.push((
+                    card,
+                    card.allocate(vector.name(), rows.len(), F::BYTES, vector.secrecy)?,
+                ));
+            }
+            if blocks.is_empty() {
+                return Ok(());
+            }
+            let regions: Vec<_> = blocks.iter().map(|(_, block)| block.all()).collect();
+            self.memory.gather(&regions, &from)?;
+            blocks.iter().try_for_each(|(card, block)| work(*card, block.all()))?;
+            self.memory.scatter(&to, &regions)?;
+        }
+    }
+
     pub(super) fn reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
         let Some(rows) = Rows::of(vector.log_len()?, self.plan.division.page) else {
             let card = self.home(vector)?;
@@ -73,13 +107,8 @@ impl Gpu {
                 card.deal::<F>(to, from.region(), rows)
             })?;
         }
-        (0..rows.count()).try_for_each(|row| {
-            let card = self.card_of(rows, row);
-            card.writing(vector, rows.row(row), Writes::All, |to| {
-                self.memory.gather(&[to], &self.block(&dealt, rows, row)?)?;
-                card.reverse::<F>(to)
-            })
-        })
+        let row = |row| Ok(vec![self.bytes(vector, rows.row(row))?]);
+        self.for_each_block(&dealt, rows, row, |card, values| card.reverse::<F>(values))
     }
 }
 

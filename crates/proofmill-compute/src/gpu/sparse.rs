@@ -135,18 +135,17 @@ impl Gpu {
     ) -> Result<()> {
         let reversed_bits = matrix.check_product(out, order, vector)?;
         let Chunks { matrix, chunks } = self.contents::<Chunks<F>>(&matrix.slot)?;
+        let has_rows = |&gpu: &usize| chunks.iter().any(|chunk| chunk.piece.gpu == gpu);
+        let gpus: Vec<_> = self.cards().map(|card| card.index).filter(has_rows).collect();
         // Rows can go straight to their reversed places only if all of those are at hand.
-        let scatters = matches!(self.shards(out)?[..], [(home, _)] if chunks.iter().all(|chunk| chunk.piece.gpu == home.index));
+        let scatters = matches!(self.shards(out)?[..], [(home, _)] if gpus == [home.index]);
         let step = self.plan.division.gather;
         for first in (0..vector.len().max(1)).step_by(step) {
             let window = first..vector.len().min(first + step);
-            let mut copies: Vec<Option<Held>> = self.cards().map(|_| None).collect();
+            let copies = self.broadcast(vector, window.clone(), &gpus)?;
             for chunk in chunks {
                 let card = self.card(chunk.piece.gpu);
-                let from = match &mut copies[card.index] {
-                    Some(held) => held,
-                    absent => absent.insert(card.reading(vector, window.clone())?),
-                };
+                let from = &copies[gpus.partition_point(|&gpu| gpu < card.index)];
                 let terms = chunk.fetch(card, matrix)?;
                 let target = if scatters { 0..out.len() } else { chunk.rows.clone() };
                 let adds = first > 0 || chunk.terms.start > matrix.row(chunk.rows.start).start;

@@ -103,6 +103,24 @@ impl Gpu {
         Ok(self.bytes(vector, 0..vector.len())?.shards().map(shard).collect())
     }
 
+    /// A range of a vector on each of these GPUs, whose copies are made at the same time.
+    pub(super) fn broadcast<F: Scalar>(
+        &self,
+        vector: &Vector<F>,
+        range: Range<usize>,
+        gpus: &[usize],
+    ) -> Result<Vec<Held>> {
+        if let [gpu] = *gpus {
+            return Ok(vec![self.card(gpu).reading(vector, range)?]);
+        }
+        let room =
+            |&gpu| self.card(gpu).allocate(vector.name(), range.len(), F::BYTES, vector.secrecy);
+        let copies: Vec<Buffer> = gpus.iter().map(room).collect::<Result<_>>()?;
+        let regions: Vec<_> = copies.iter().map(Buffer::all).collect();
+        self.memory.gather(&regions, &vec![self.bytes(vector, range)?; gpus.len()])?;
+        Ok(copies.into_iter().map(Held::from).collect())
+    }
+
     /// The GPU that has the start of a vector.
     pub(super) fn home<F: Scalar>(&self, vector: &Vector<F>) -> Result<Card<'_>> {
         let first = self.bytes(vector, 0..vector.len())?.shards().next();

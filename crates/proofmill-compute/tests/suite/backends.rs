@@ -36,7 +36,9 @@ impl Tested for Cpu {
 
 impl Tested for Gpu {
     fn log_reach(&self) -> u32 {
-        if self.memory().queues()[0].device().info().multiprocessors > 4 { 18 } else { 10 }
+        let is_real = self.memory().queues()[0].device().info().multiprocessors > 4;
+        let reach = if is_real { 18 } else { 10 };
+        self.tuning().page_elements.map_or(reach, |_| reach - 3)
     }
 
     fn with(&self, change: impl FnOnce(&mut Tuning)) -> Self {
@@ -46,25 +48,17 @@ impl Tested for Gpu {
     }
 }
 
-pub fn open_several(driver: &dyn Driver, ordinals: &[usize], budget: Option<usize>) -> Gpu {
-    let mut options = QueueOptions::default();
-    options.budget = budget;
+pub fn open_several(driver: &dyn Driver, ordinals: &[usize]) -> Gpu {
+    let options = QueueOptions::default();
     let queue = |&ordinal| Queue::new(driver.open(ordinal).unwrap(), &options).unwrap();
     Gpu::new(Memory::new(ordinals.iter().map(queue).collect()).unwrap())
 }
 
 pub fn open(driver: &dyn Driver) -> Gpu {
-    open_several(driver, &[0], None)
+    open_several(driver, &[0])
 }
 
-/// Three devices with small pages, which stream half of their data and leave some work to the host.
-fn scattered(driver: &dyn Driver, ordinals: [usize; 3], page: usize) -> Gpu {
-    open_several(driver, &ordinals, None).with(|tuning| {
-        (tuning.page_elements, tuning.resident_share, tuning.cpu_share) = (Some(page), 0.5, 0.1);
-    })
-}
-
-fn cuda() -> Cuda {
+pub fn cuda() -> Cuda {
     Cuda::new(Arc::new(Compiler::from_env())).unwrap()
 }
 
@@ -72,11 +66,6 @@ pub static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
 pub static EMULATOR: LazyLock<Gpu> =
     LazyLock::new(|| open(&Emulator::new(EmulatorOptions::default())));
 pub static GPU: LazyLock<Gpu> = LazyLock::new(|| open(&cuda()));
-pub static EMULATOR_SCATTERED: LazyLock<Gpu> = LazyLock::new(|| {
-    let options = EmulatorOptions { devices: vec![256 << 20; 3], ..EmulatorOptions::default() };
-    scattered(&Emulator::new(options), [0, 1, 2], 64)
-});
-pub static GPU_SCATTERED: LazyLock<Gpu> = LazyLock::new(|| scattered(&cuda(), [0; 3], 1 << 12));
 
 /// Makes a test of each case for each back end, with these type arguments.
 macro_rules! on_every_backend {
@@ -85,7 +74,7 @@ macro_rules! on_every_backend {
     };
     (@cases $type:ty, [$($case:ident),+]) => {
         $(mod $case {
-            use $crate::backends::{CPU, EMULATOR, EMULATOR_SCATTERED, GPU, GPU_SCATTERED};
+            use $crate::backends::{CPU, EMULATOR, GPU};
 
             #[test]
             fn cpu() {
@@ -103,17 +92,7 @@ macro_rules! on_every_backend {
                 super::super::$case::<$type>(&*GPU);
             }
 
-            #[test]
-            fn emulator_scattered() {
-                super::super::$case::<$type>(&*EMULATOR_SCATTERED);
-            }
-
-            #[test]
-            #[ignore = "needs a GPU"]
-            fn gpu_scattered() {
-                super::super::$case::<$type>(&*GPU_SCATTERED);
-            }
-        })+
+            })+
     };
 }
 

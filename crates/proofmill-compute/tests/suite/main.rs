@@ -6,5 +6,6 @@ mod modules;
 mod msm;
 mod ntt;
 mod random;
+mod scattered;
 mod sparse;
 mod vectors;

@@ -39,7 +39,7 @@ fn check<G: Group>(
     assert_eq!(sum, Projective::msm(bases, scalars).unwrap(), "{case}, {} terms", bases.len());
 }
 
-fn awkward_lengths<G: Group>(backend: &impl Tested) {
+pub fn awkward_lengths<G: Group>(backend: &impl Tested) {
     let rng = &mut seeded(1);
     for len in [0, 1, 2, 9, 33, (1 << (backend.log_reach() - 1)) + 1] {
         check::<G>(backend, &points(len, rng), &uniform(len, rng), "uniform");
@@ -88,7 +88,7 @@ fn exceptional_points<G: Group>(backend: &impl Tested) {
     }
 }
 
-fn random_jobs_in_slices<G: Group>(backend: &impl Tested) {
+pub fn random_jobs_in_slices<G: Group>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     for_all(6, (0..300usize, 1..200usize, any::<u64>()), |(len, distinct, seed)| {
         let rng = &mut seeded(seed);
@@ -101,7 +101,7 @@ fn random_jobs_in_slices<G: Group>(backend: &impl Tested) {
     });
 }
 
-fn one_sort_serves_several_lists<G: Group>(backend: &impl Tested) {
+pub fn one_sort_serves_several_lists<G: Group>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     let rng = &mut seeded(4);
     let (bases, scalars) = (points::<G>(60, rng), uniform::<G::ScalarField>(150, rng));
@@ -138,7 +138,7 @@ fn one_sort_serves_several_lists<G: Group>(backend: &impl Tested) {
     }
 }
 
-fn multiples_of_one_base<G: Group>(backend: &impl Tested) {
+pub fn multiples_of_one_base<G: Group>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     let rng = &mut seeded(5);
     let scalars = [edges(), uniform::<G::ScalarField>(50, rng)].concat();

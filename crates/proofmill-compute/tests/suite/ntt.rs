@@ -29,7 +29,7 @@ fn check<F: Scalar>(backend: &impl Tested, log_n: u32, shift: F, seed: u64) {
     assert!(backend.read(&vector).unwrap() == coefficients, "inverse, 2^{log_n}");
 }
 
-fn every_size<F: Scalar>(backend: &impl Tested) {
+pub fn every_size<F: Scalar>(backend: &impl Tested) {
     for log_n in 0..=backend.log_reach() + 4 {
         check(backend, log_n, F::ONE, log_n.into());
         check(backend, log_n, F::GENERATOR, log_n.into());
@@ -48,7 +48,7 @@ fn random_cosets_in_slices<F: Scalar>(backend: &impl Tested) {
 }
 
 /// snarkjs takes its roots from 5, which on BLS12-381 are not arkworks's.
-fn another_root_of_unity<F: Scalar>(backend: &impl Tested) {
+pub fn another_root_of_unity<F: Scalar>(backend: &impl Tested) {
     let domain = Domain::new(6, F::from(5u64)).unwrap();
     let coefficients = mixed::<F>(64, &mut seeded(1));
     let vector = written(backend, &coefficients);

@@ -13,11 +13,11 @@ use crate::{
 
 on_both_fields!(rows_of_every_length);
 
-fn rows_of_every_length<F: Scalar>(backend: &impl Tested) {
+pub fn rows_of_every_length<F: Scalar>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     for_all(
-        16,
-        (0..400usize, any::<bool>(), 1..300usize, any::<u64>()),
+        backend.log_reach() + 2,
+        (0..(3usize << backend.log_reach().min(10)) / 8, any::<bool>(), 1..300usize, any::<u64>()),
         |(rows, reversed, width, seed)| {
             let rng = &mut seeded(seed);
             let rows = if reversed { rows.next_power_of_two() } else { rows };

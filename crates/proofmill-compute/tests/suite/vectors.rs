@@ -36,7 +36,7 @@ fn every_pair_of_edges<F: Scalar>(backend: &impl Tested) {
     check(Pointwise::ScaledPlus(&va, F::ONE, &vb), |a, b| a + b);
 }
 
-fn pointwise_on_parts<F: Scalar>(backend: &impl Tested) {
+pub fn pointwise_on_parts<F: Scalar>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     for_all(12, (0..3000usize, 0..40usize, any::<u64>()), |(len, margin, seed)| {
         let mut values = mixed::<F>(2 * len + 2 * margin, &mut seeded(seed));
@@ -53,7 +53,7 @@ fn pointwise_on_parts<F: Scalar>(backend: &impl Tested) {
     });
 }
 
-fn integers_are_reduced<F: Scalar>(backend: &impl Tested) {
+pub fn integers_are_reduced<F: Scalar>(backend: &impl Tested) {
     let mut integers: Vec<_> = edges::<F>().iter().map(|edge| edge.into_bigint()).collect();
     let mut all_ones = F::BigInt::default();
     all_ones.sub_with_borrow(&1u64.into());
@@ -66,7 +66,7 @@ fn integers_are_reduced<F: Scalar>(backend: &impl Tested) {
     assert_eq!(backend.read(&vector).unwrap(), expected);
 }
 
-fn powers<F: Scalar>(backend: &impl Tested) {
+pub fn powers<F: Scalar>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     let [first, ratio] = [1, 2].map(|seed| F::rand(&mut seeded(seed)));
     for len in [0, 1, 2, 3, 9, 256, 1001, 1025] {
@@ -77,7 +77,7 @@ fn powers<F: Scalar>(backend: &impl Tested) {
     }
 }
 
-fn bit_reversal<F: Scalar>(backend: &impl Tested) {
+pub fn bit_reversal<F: Scalar>(backend: &impl Tested) {
     let backend = &backend.finely_sliced();
     for log_n in [0, 1, 2, 5, 12] {
         let values = uniform::<F>(1 << log_n, &mut seeded(log_n));

@@ -18,9 +18,10 @@ pub use replica::Replica;
 pub use slot::{Held, Slot, Writes};
 
 use self::{admission::Gate, pages::PageTable};
-use crate::{Buffer, MemoryUse, Queue, Result, Secrecy};
+use crate::{Buffer, MemoryUse, Queue, Result, Secrecy, memory::headroom};
 
-/// The memory of one or more GPUs. Clones share it. A GPU is named by its queue's position.
+/// The memory of one or more GPUs. Clones share it. A GPU is named by its queue's position, and
+/// using one that isn't there is a panic.
 ///
 /// It hands out three things. A [`Buffer`] stays on its GPU. A [`Slot`] is spilled to the host when
 /// room is needed, and a [`Replica`] is dropped. Whichever [`Placement`] was used longest ago leaves
@@ -56,11 +57,6 @@ pub struct Usage {
     pub pinned: MemoryUse,
     /// The slots that belong on the GPU, and are on the host for want of room.
     pub spilled: usize,
-}
-
-/// Kernels, graphs and their stacks need memory too, so this part of a card is never planned for.
-fn headroom(total_bytes: usize) -> usize {
-    (total_bytes / 32).min(384 << 20)
 }
 
 impl Memory {

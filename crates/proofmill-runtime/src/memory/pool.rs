@@ -61,6 +61,12 @@ pub fn footprint(bytes: usize) -> usize {
     bytes.max(1).checked_next_multiple_of(step).unwrap_or(usize::MAX)
 }
 
+/// The driver needs memory for kernels, their stacks and graphs, so this much of a card is never
+/// planned for, and half of it never taken.
+pub(crate) fn headroom(total_bytes: usize) -> usize {
+    (total_bytes / 32).min(384 << 20)
+}
+
 pub(crate) struct Pool {
     blocks: HashMap<BlockId, (DevicePtr, usize)>,
     idle: HashMap<(Space, usize), BTreeSet<BlockId>>,

@@ -2,12 +2,12 @@
 
 use std::{ptr, slice, sync::Arc};
 
-use proofmill_driver::{DevicePtr, Error as DriverError};
+use proofmill_driver::{DevicePtr, Error as DriverError, MemoryInfo};
 
 use super::{Fate, Queue, Shared, command::Command, state::State, wait::Guard};
 use crate::{
     Buffer, Error, MemoryUse, Result, STAGING_BYTES, Secrecy, Space, footprint,
-    memory::{BufferId, Site},
+    memory::{BufferId, Site, headroom},
 };
 
 impl Queue {
@@ -187,19 +187,22 @@ fn find_site(state: &mut State, space: Space, size: usize) -> Result<Option<Site
 
 fn new_block(state: &State, space: Space, bytes: usize) -> Result<Option<DevicePtr>> {
     let device = &state.device;
+    // Managed pages count against the card only once touched, so all of ours are taken off what it
+    // says is free.
+    let is_free = || {
+        let MemoryInfo { free_bytes, total_bytes } = device.memory()?;
+        Result::Ok(
+            bytes.saturating_add(state.pool.managed() + headroom(total_bytes) / 2) <= free_bytes,
+        )
+    };
+    if !state.pool.has_room(space, bytes) || (space != Space::Pinned && !is_free()?) {
+        return Ok(None);
+    }
     let allocated = match space {
-        _ if !state.pool.has_room(space, bytes) => return Ok(None),
         Space::Device => device.allocate(bytes),
         Space::Pinned => device
             .allocate_pinned(bytes)
             .map(|ptr| DevicePtr(ptr.as_ptr().expose_provenance() as u64)),
-        // Managed pages count against the card only once touched, so all of ours are taken off what
-        // it says is free.
-        Space::Managed
-            if bytes.saturating_add(state.pool.managed()) > device.memory()?.free_bytes =>
-        {
-            return Ok(None);
-        }
         Space::Managed => device.allocate_managed(bytes),
     };
     match allocated {

@@ -20,8 +20,11 @@ impl Rig {
     }
 
     pub fn with(seed: u64, change: impl FnOnce(&mut QueueOptions)) -> Self {
-        let emulator =
-            Emulator::new(EmulatorOptions { seed, devices: vec![4 << 20], ..Default::default() });
+        let emulator = Emulator::new(EmulatorOptions {
+            seed,
+            devices: vec![(4 << 20) + (128 << 10)],
+            ..Default::default()
+        });
         let mut options = QueueOptions::default();
 
         change(&mut options);
