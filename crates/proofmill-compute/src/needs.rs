@@ -77,6 +77,13 @@ impl Needs {
         self
     }
 
+    /// Every length in it.
+    pub(crate) fn counts(&self) -> impl Iterator<Item = usize> {
+        let matrices =
+            self.matrices.iter().flat_map(|matrix| [matrix.rows, matrix.terms, matrix.width]);
+        self.vectors.iter().copied().chain(matrices).chain(self.msms.iter().map(|msm| msm.scalars))
+    }
+
     /// Adds the taking of multiples of one base.
     pub fn multiples<G: Group>(mut self) -> Self {
         self.multiples = self.multiples.max(Affine::<G>::BYTES);

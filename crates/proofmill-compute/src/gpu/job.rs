@@ -1,10 +1,10 @@
 //! Planning a job's memory, running it in its turn, and planning it again.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::{
     Gpu,
-    plan::{Plan, Premises},
+    plan::{Plan, Premises, evictions},
     workers,
 };
 use crate::{Error, Needs, Result};
@@ -43,16 +43,28 @@ impl Gpu {
         self.planned_within(needs, available, &room).map(Some)
     }
 
-    /// Whether the job should be planned again, because other processes have taken memory that it
-    /// counts on, or have freed much that it lacks.
+    /// Whether the job should be planned again: other processes have taken memory that it has since
+    /// missed, or there may be much more than it was planned with.
     pub fn is_outdated(&self) -> Result<bool> {
-        let Some(Premises { available: before, taken, .. }) = &self.plan.premises else {
-            return Ok(false);
+        let Some(premises) = &self.plan.premises else { return Ok(false) };
+        if premises.probation.as_ref().is_some_and(|jobs| jobs.load(Relaxed) == 0) {
+            return Ok(true);
+        }
+        let changed = |then: &[usize], test: fn(usize, usize) -> bool| {
+            Ok(self.memory.available()?.iter().zip(then).any(|(&now, &then)| test(now, then)))
         };
-        let now = self.memory.available()?;
-        let has_grown = now.iter().zip(before).any(|(&now, &before)| now > before + before / 4);
-        Ok(now.iter().zip(taken).any(|(now, taken)| now < taken)
-            || (has_grown && self.plan.division.is_short))
+        if self.plan.division.is_short {
+            changed(&premises.available, |now, before| now > before + before / 4)
+        } else if evictions(&self.memory) != premises.evictions {
+            changed(&premises.taken, |now, taken| now < taken)
+        } else {
+            Ok(false)
+        }
+    }
+
+    /// Whether both follow the very same plan.
+    pub fn shares_plan_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.plan, &other.plan)
     }
 
     /// Runs a job once it fits beside the others, on threads of its own. Whatever its outcome, the
@@ -66,6 +78,9 @@ impl Gpu {
         }
         let admission =
             self.memory.admit(&self.plan.placement, &self.plan.claim).map_err(Error::from)?;
+        if let Some(Premises { probation: Some(jobs), .. }) = &self.plan.premises {
+            jobs.store(jobs.load(Relaxed).saturating_sub(1), Relaxed);
+        }
         let outcome = workers::isolated(rayon::current_num_threads(), job)?;
         let cleared = admission.finish().map_err(Error::from);
         outcome.and_then(|result| Ok(cleared.map(|()| result)?))

@@ -1,10 +1,13 @@
 //! The plan of a job's memory: how finely it is divided, each GPU's share, and what stays resident.
 
+use std::sync::atomic::AtomicU32;
+
 use proofmill_runtime::{Claim, Memory, Placement};
 
 use super::{
     Tuning,
     division::{Division, Estimate, MOST_PARTS},
+    store::check_count,
 };
 use crate::{Error, Needs, Result};
 
@@ -17,6 +20,8 @@ const PAGES_EACH: usize = 8;
 const LEAST_PAGE_EACH: usize = 64;
 /// More jobs at once than this would only wait for each other's kernels.
 const MOST_JOBS: f64 = 4.0;
+/// A shortage that nothing explains may have passed. Finding out costs at most one job in this many.
+const PROBATION_JOBS: u32 = 32;
 
 /// For each GPU, how much of its share of each kind of data stays resident, from 0 to 1.
 pub(super) struct Kept {
@@ -33,6 +38,10 @@ pub(super) struct Premises {
     /// What the plan counts on having on each.
     pub(super) taken: Vec<usize>,
     pub(super) minimum: usize,
+    /// How many evictions there had been.
+    pub(super) evictions: u64,
+    /// If it was given less than was available, how many more jobs to run before trying for more.
+    pub(super) probation: Option<AtomicU32>,
 }
 
 pub(super) struct Plan {
@@ -43,6 +52,10 @@ pub(super) struct Plan {
     pub(super) stream_bytes: usize,
     pub(super) claim: Claim,
     pub(super) premises: Option<Premises>,
+}
+
+pub(super) fn evictions(memory: &Memory) -> u64 {
+    memory.usage().iter().map(|usage| usage.evictions).sum()
 }
 
 fn speeds(memory: &Memory) -> Vec<f64> {
@@ -124,6 +137,7 @@ impl Plan {
         available: Vec<usize>,
         room: &[usize],
     ) -> Result<Self> {
+        needs.counts().try_for_each(|count| check_count("a part of the job", count))?;
         let speeds = speeds(memory);
         let multiprocessors = speeds.iter().copied().fold(1.0, f64::max) as u32;
         let estimate = Estimate { needs, tuning, multiprocessors };
@@ -191,9 +205,19 @@ impl Plan {
         }
         plan.claim = match division.is_short {
             true => Claim::Exclusive(taken.clone()),
-            false => Claim::Share { share: share_of_room, bytes: taken.clone() },
+            false => {
+                let together = |(&taken, &room): (&usize, &usize)| {
+                    room.min((taken as f64 / share_of_room) as usize)
+                };
+                Claim::Share {
+                    share: share_of_room,
+                    bytes: taken.iter().zip(room).map(together).collect(),
+                }
+            }
         };
-        plan.premises = Some(Premises { needs: needs.clone(), available, taken, minimum });
+        let probation = (room != available).then_some(AtomicU32::new(PROBATION_JOBS));
+        let (needs, evictions) = (needs.clone(), evictions(memory));
+        plan.premises = Some(Premises { needs, available, taken, minimum, evictions, probation });
         Ok(plan)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ark_bn254::{Fr, G1Affine, g1::Config as G1};
 use ark_ec::AffineRepr;
 use proofmill_compute::{
-    Arrival, Backend, BaseList, Direction, Domain, Error, Order, Pointwise, Result, Scalar,
+    Arrival, Backend, BaseList, Direction, Domain, Error, Needs, Order, Pointwise, Result, Scalar,
     Scalars, Secrecy, SparseMatrix,
 };
 use proofmill_driver::{Emulator, EmulatorOptions};
@@ -112,4 +112,12 @@ fn buckets_take_only_their_own_plan() {
         EMULATOR.accumulate(&mut EMULATOR.buckets("b", &narrow).unwrap(), &sorted, &bases),
         "different plans",
     );
+}
+
+#[test]
+fn a_job_beyond_the_kernels_reach_has_no_plan() {
+    let needs = || Needs::new::<Fr>();
+    for needs in [needs().vectors(1, usize::MAX), needs().matrix(1, 1, usize::MAX)] {
+        assert!(matches!(EMULATOR.planned(&needs), Err(Error::Unsupported(_))));
+    }
 }

@@ -15,7 +15,7 @@ pub enum Claim {
     Share {
         /// Its share.
         share: f64,
-        /// What it counts on having on each GPU.
+        /// What as many such jobs as may run at once count on having, on each GPU.
         bytes: Vec<usize>,
     },
     /// To run alone, with this many bytes on each GPU in one piece, which all of its buffers are cut
@@ -27,6 +27,8 @@ pub enum Claim {
 struct Line {
     /// The shares of the running jobs.
     load: u32,
+    /// How many of those jobs may still record commands.
+    recording: usize,
     arrived: u64,
     admitted: u64,
 }
@@ -38,6 +40,9 @@ pub(super) struct Gate {
 }
 
 impl Gate {
+    pub(super) fn is_idle(&self) -> bool {
+        self.line().load == 0
+    }
     fn line(&self) -> MutexGuard<'_, Line> {
         self.line.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -48,6 +53,7 @@ impl Gate {
 pub struct Admission {
     memory: Memory,
     share: u32,
+    is_recording: bool,
 }
 
 impl Memory {
@@ -67,10 +73,11 @@ impl Memory {
         let waits = |line: &mut Line| line.admitted != ticket || line.load + share > WHOLE;
         line = gate.moved.wait_while(line, waits).unwrap_or_else(PoisonError::into_inner);
         (line.admitted, line.load) = (ticket + 1, line.load + share);
+        line.recording += 1;
         drop(line);
         gate.moved.notify_all();
 
-        let admission = Admission { memory: self.clone(), share };
+        let admission = Admission { memory: self.clone(), share, is_recording: true };
         self.pages().note_use(&placement.recency);
         let exclusive = matches!(claim, Claim::Exclusive(_));
         for (gpu, (queue, &bytes)) in self.queues().iter().zip(bytes).enumerate() {
@@ -92,14 +99,21 @@ impl Memory {
 impl Admission {
     /// Ends the turn, once the secrets that the job released have been cleared. While other jobs
     /// run, the last of them waits for that instead.
-    pub fn finish(self) -> Result<()> {
-        let alone = self.memory.0.gate.line().load == self.share;
-        if alone { self.memory.synchronize() } else { Ok(()) }
+    pub fn finish(mut self) -> Result<()> {
+        if self.stop_recording() == 0 { self.memory.synchronize() } else { Ok(()) }
+    }
+
+    /// Returns how many others still are.
+    fn stop_recording(&mut self) -> usize {
+        let mut line = self.memory.0.gate.line();
+        line.recording -= usize::from(std::mem::take(&mut self.is_recording));
+        line.recording
     }
 }
 
 impl Drop for Admission {
     fn drop(&mut self) {
+        self.stop_recording();
         self.memory.pages().release_stream_buffers();
         self.memory.0.gate.line().load -= self.share;
         self.memory.0.gate.moved.notify_all();

@@ -47,7 +47,7 @@ impl PartialEq for Memory {
     }
 }
 
-/// What a [`Memory`] holds for one GPU, in bytes.
+/// What a [`Memory`] holds for one GPU. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -57,6 +57,8 @@ pub struct Usage {
     pub pinned: MemoryUse,
     /// The slots that belong on the GPU, and are on the host for want of room.
     pub spilled: usize,
+    /// How many times a page or a replica has had to leave the GPU.
+    pub evictions: u64,
 }
 
 impl Memory {
@@ -95,6 +97,7 @@ impl Memory {
             device: queue.memory_use(),
             pinned: queue.pinned_use(),
             spilled: pages.spilled(gpu),
+            evictions: pages.evictions[gpu],
         };
         self.queues().iter().enumerate().map(usage).collect()
     }
@@ -112,10 +115,22 @@ impl Memory {
         self.queues().iter().map(available).collect()
     }
 
-    /// Gives idle memory back to the driver, once every command has finished.
+    /// Gives idle memory back to the driver, once every command has finished. If what an exclusive
+    /// job took is now mostly idle, it is vacated.
     pub fn trim(&self) -> Result<()> {
         self.pages().release_stream_buffers();
-        self.queues().iter().map(Queue::trim).fold(Ok(()), Result::and)
+        let trim = |(gpu, queue): (usize, &Queue)| {
+            // A little that was put in an arena after its job mustn't keep all of it.
+            let is_sparse =
+                queue.arena_size().is_some_and(|size| queue.memory_use().in_use < size / 4);
+            let emptied = if is_sparse && self.0.gate.is_idle() {
+                self.pages().evict_all(gpu)
+            } else {
+                Ok(())
+            };
+            queue.trim().and(emptied)
+        };
+        self.queues().iter().enumerate().map(trim).fold(Ok(()), Result::and)
     }
 
     /// Spills every slot and drops every replica that isn't being used, then trims.

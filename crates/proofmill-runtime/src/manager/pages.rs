@@ -58,12 +58,20 @@ pub(super) struct PageTable {
     clock: u64,
     /// For each GPU, oldest first.
     stream_buffers: Vec<VecDeque<Arc<Buffer>>>,
+    pub(super) evictions: Vec<u64>,
 }
 
 impl PageTable {
     pub(super) fn new(queues: &[Queue]) -> Self {
         let stream_buffers = vec![VecDeque::new(); queues.len()];
-        Self { queues: queues.into(), entries: HashMap::new(), made: 0, clock: 0, stream_buffers }
+        Self {
+            queues: queues.into(),
+            entries: HashMap::new(),
+            made: 0,
+            clock: 0,
+            stream_buffers,
+            evictions: vec![0; queues.len()],
+        }
     }
 
     /// Enters pages that take no memory yet, and returns their numbers.
@@ -110,15 +118,17 @@ impl PageTable {
         self.entry(id).on_gpu = Some(buffer.clone());
     }
 
-    /// The page on its GPU. Unless its contents are `needed`, they may be arbitrary.
+    /// The page on its GPU. Unless its contents are `needed`, they may be arbitrary. It stays on the
+    /// host while another thread holds it there, since that one's write would otherwise be lost.
     pub(super) fn bring_in(
         &mut self,
         id: usize,
         needed: bool,
         writes: bool,
-    ) -> Result<Arc<Buffer>> {
+    ) -> Result<Option<Arc<Buffer>>> {
         let buffer = match self.touch(id) {
             Some(buffer) => buffer,
+            None if !self.entry(id).on_host.as_ref().is_none_or(is_unheld) => return Ok(None),
             None => {
                 let buffer = self.allocate_for(id)?;
                 match &self.entry(id).on_host {
@@ -133,7 +143,7 @@ impl PageTable {
             }
         };
         self.entry(id).changed |= writes;
-        Ok(buffer)
+        Ok(Some(buffer))
     }
 
     /// The page wherever it is, moving no other. One that is nowhere yet goes where there is room.
@@ -177,34 +187,58 @@ impl PageTable {
 
     /// Frees something on a GPU, and says whether anything could go.
     fn evict_one(&mut self, gpu: usize) -> Result<bool> {
-        let movable = |entry: &&mut Entry| {
-            entry.page.gpu == gpu && entry.on_gpu.as_ref().is_some_and(is_unheld)
+        let Some(first) = self.victim(gpu, |_| true) else {
+            return Ok(self.drop_stream_buffer(gpu));
         };
-        let rank = |entry: &&mut Entry| (entry.page.recency.get(), entry.page.kind, entry.used);
-        let Some(entry) = self.entries.values_mut().filter(movable).min_by_key(rank) else {
-            let buffers = &mut self.stream_buffers[gpu];
-            return Ok(buffers
-                .iter()
-                .position(is_unheld)
-                .and_then(|at| buffers.remove(at))
-                .is_some());
-        };
-        if entry.changed {
-            let Page { ref name, bytes, secrecy, .. } = entry.page;
-            let (queue, on_gpu) =
-                (&self.queues[gpu], entry.on_gpu.as_ref().expect("it is movable"));
-            let spilled = match entry.on_host.clone() {
-                Some(buffer) => buffer,
-                None => {
-                    let buffer = queue.try_allocate(Space::Pinned, name, bytes, secrecy)?;
-                    buffer.ok_or_else(|| queue.exhausted(Space::Pinned, name, bytes))?.into()
-                }
+        if self.evict(first)? {
+            return Ok(true);
+        }
+        // The host is full. What has its room there already, or needs none, can still go.
+        if let Some(other) = self.victim(gpu, |entry| !entry.changed || entry.on_host.is_some()) {
+            return self.evict(other);
+        }
+        for entry in self.entries.values_mut().filter(|entry| entry.page.gpu == gpu) {
+            entry.changed |= entry.on_gpu.is_some() && entry.on_host.take().is_some();
+        }
+        if self.drop_stream_buffer(gpu) || self.evict(first)? {
+            return Ok(true);
+        }
+        let Page { name, bytes, .. } = &self.entries[&first].page;
+        Err(self.queues[gpu].exhausted(Space::Pinned, name, *bytes))
+    }
+
+    /// Of the pages that are `allowed` to, the first to leave.
+    fn victim(&self, gpu: usize, allowed: impl Fn(&Entry) -> bool) -> Option<usize> {
+        let movable = self.entries.iter().filter(|(_, entry)| {
+            entry.page.gpu == gpu && entry.on_gpu.as_ref().is_some_and(is_unheld) && allowed(entry)
+        });
+        let first = movable
+            .min_by_key(|(_, Entry { page, used, .. })| (page.recency.get(), page.kind, used));
+        first.map(|(&id, _)| id)
+    }
+
+    /// Takes a page off its GPU, unless it has to be spilled and the host has no room.
+    fn evict(&mut self, id: usize) -> Result<bool> {
+        let entry = self.entries.get_mut(&id).expect("a victim exists");
+        let Page { ref name, gpu, bytes, secrecy, .. } = entry.page;
+        if let (true, Some(on_gpu)) = (entry.changed, &entry.on_gpu) {
+            let queue = &self.queues[gpu];
+            let room = match entry.on_host.clone() {
+                None => queue.try_allocate(Space::Pinned, name, bytes, secrecy)?.map(Arc::new),
+                old => old.inspect(|old| queue.renew(old)),
             };
+            let Some(spilled) = room else { return Ok(false) };
             queue.copy(spilled.all(), on_gpu.all())?;
             entry.on_host = Some(spilled);
         }
         (entry.on_gpu, entry.changed) = (None, false);
+        self.evictions[gpu] += 1;
         Ok(true)
+    }
+
+    fn drop_stream_buffer(&mut self, gpu: usize) -> bool {
+        let buffers = &mut self.stream_buffers[gpu];
+        buffers.iter().position(is_unheld).and_then(|at| buffers.remove(at)).is_some()
     }
 
     pub(super) fn evict_all(&mut self, gpu: usize) -> Result<()> {

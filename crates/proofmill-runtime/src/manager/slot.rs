@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{Buffer, Error, Region, Result, Secrecy, Space};
 
-/// Every page has an entry on the host, even before it has memory.
-const MOST_PAGES: usize = 1 << 20;
+/// Making room looks at every page, so there mustn't be too many.
+const MOST_PAGES: usize = 1 << 14;
 
 /// The pages of one slot, which go with its last handle.
 struct Pages {
@@ -31,7 +31,7 @@ impl Drop for Pages {
 /// Bytes in a [`Memory`], or a part of them. Clones and parts share their bytes.
 ///
 /// They start as zeros, and take no memory until they are used. A secret slot is cleared wherever
-/// it has been. Threads may share the slots that they only read.
+/// it has been. Threads may use any bytes at once that none of the others writes.
 #[derive(Clone)]
 pub struct Slot {
     pages: Arc<Pages>,
@@ -68,7 +68,7 @@ pub enum Writes {
 }
 
 impl Memory {
-    /// A slot that belongs on the GPUs. It may have up to 2^20 pages.
+    /// A slot that belongs on the GPUs. It may have up to 2^14 pages.
     pub fn slot(
         &self,
         placement: &Placement,
@@ -163,7 +163,7 @@ impl Slot {
         let whole = range.len() == placement.page_bytes.min(bytes - number * placement.page_bytes);
         let needed = !(whole && writes == Some(Writes::All));
         let buffer = memory.pages().bring_in(ids.start + number, needed, writes.is_some())?;
-        Ok(Some(Held { buffer, range }))
+        Ok(buffer.map(|buffer| Held { buffer, range }))
     }
 
     fn scratch(&self, gpu: usize, filled: bool) -> Result<Buffer> {

@@ -90,6 +90,10 @@ impl Pool {
         self.usage[side(space)]
     }
 
+    pub(crate) fn extent(&self, block: BlockId) -> (DevicePtr, usize) {
+        self.blocks[&block]
+    }
+
     pub(crate) fn address(&self, site: Site) -> DevicePtr {
         DevicePtr(self.blocks[&site.block].0.0 + site.start as u64)
     }

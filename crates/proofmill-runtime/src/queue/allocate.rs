@@ -130,10 +130,9 @@ impl Queue {
         self.0.trim()
     }
 
-    /// Lets a public buffer start afresh: a failure of its commands so far passes to no later one.
+    /// Readies a buffer to be overwritten: a failure of its commands so far passes to no later one.
     pub(crate) fn renew(&self, buffer: &Buffer) {
-        assert_eq!(buffer.secrecy, Secrecy::Public);
-        self.0.lock().push(Command::release(buffer), Fate::default());
+        self.0.lock().push(Command::release(buffer, Secrecy::Public), Fate::default());
     }
 
     /// The memory can be handed out again at once: its next owner's commands come after this one.
@@ -142,8 +141,9 @@ impl Queue {
             self.0.scrub_staging_of(buffer.id);
         }
         let mut state = self.0.lock();
-        state.push(Command::release(buffer), Fate::default());
+        state.push(Command::release(buffer, buffer.secrecy), Fate::default());
         state.pool.release(buffer.site, footprint(buffer.bytes));
+        state.wipe_if_broken(buffer.site.block);
         state.note_memory();
         // A secret mustn't wait for the batch to fill. If this fails, the queue is broken already.
         if buffer.secrecy == Secrecy::Secret || state.open >= state.options.batch_commands {

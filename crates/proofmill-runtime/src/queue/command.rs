@@ -208,9 +208,9 @@ impl Command {
         Self { label, subject, accesses, action: Action::Call(Some(closure)) }
     }
 
-    pub(crate) fn release(buffer: &Buffer) -> Self {
-        let clear = (buffer.secrecy == Secrecy::Secret)
-            .then(|| Box::new(Self::fill("clear", buffer.all(), 0)));
+    pub(crate) fn release(buffer: &Buffer, secrecy: Secrecy) -> Self {
+        let clear =
+            (secrecy == Secrecy::Secret).then(|| Box::new(Self::fill("clear", buffer.all(), 0)));
         let action = Action::Release { site: buffer.site, clear };
         Self { label: "free", subject: buffer.name.clone(), accesses: Vec::new(), action }
     }

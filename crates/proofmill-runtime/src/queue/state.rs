@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error, Result, Space,
-    memory::{Pool, Staging},
+    memory::{BlockId, Pool, Staging},
 };
 
 /// Submitting pauses while this many commands are in flight. The driver's own queue holds about a
@@ -85,12 +85,26 @@ impl State {
     }
 
     pub(crate) fn give_up(&mut self, error: impl Into<Error>) -> Error {
-        let first = || {
-            let error = error.into();
-            self.errors.report(&error);
-            error
-        };
-        self.broken.get_or_insert_with(first).clone()
+        if let Some(first) = &self.broken {
+            return first.clone();
+        }
+        let error = error.into();
+        self.errors.report(&error);
+        self.broken = Some(error.clone());
+        self.pool
+            .idle_beside(Space::Pinned)
+            .into_iter()
+            .for_each(|block| self.wipe_if_broken(block));
+        error
+    }
+
+    /// Clears an idle pinned block from the host, as a broken queue's clearings may never run.
+    pub(crate) fn wipe_if_broken(&self, block: BlockId) {
+        if block.space == Space::Pinned && self.broken.is_some() {
+            let (ptr, size) = self.pool.extent(block);
+            // SAFETY: the block is the host's, has no owner, and is never freed or lent again.
+            unsafe { host_pointer(ptr.0 as usize).write_bytes(0, size) };
+        }
     }
 
     pub(crate) fn is_over(&self, fate: &Fate) -> bool {
@@ -200,17 +214,8 @@ impl State {
             self.submit(clear).or_else(|_| self.check().and_then(|()| self.submit(clear)))
         }) {
             Ok(ticket) => Exit::Submitted(ticket),
-            Err(error) => {
-                if let (Space::Pinned, &Action::Fill { to, bytes, .. }) =
-                    (site.block.space, &clear.action)
-                {
-                    // SAFETY: the block is the host's, has no owner, and is never freed or lent
-                    // again once the queue is broken.
-                    unsafe { host_pointer(to.0 as usize).write_bytes(0, bytes) };
-                }
-                // The secret may still be there, so no other job may be given this memory.
-                Exit::Failed(self.give_up(error))
-            }
+            // The secret may still be there, so no other job may be given this memory.
+            Err(error) => Exit::Failed(self.give_up(error)),
         }
     }
 

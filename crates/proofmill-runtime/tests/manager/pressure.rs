@@ -5,14 +5,17 @@ use std::{
     thread,
 };
 
-use proofmill_driver::emulator::{Call, Effect, Fault};
+use proofmill_driver::{
+    Emulator,
+    emulator::{Call, Effect, Fault},
+};
 use proofmill_runtime::{
     Claim, Error, Placement, Region, Replica, STREAM_BUFFERS,
     Secrecy::{Public, Secret},
     Slot, Writes,
 };
 
-use crate::rig::{KIB, Rig, bytes_of};
+use crate::rig::{KIB, Rig, bytes_of, machine};
 
 fn filled(rig: &Rig, placement: &Placement, value: u8) -> Slot {
     let slot = rig.memory.slot(placement, "s", 4 * KIB, Secret).unwrap();
@@ -138,4 +141,72 @@ fn admitted_jobs_never_want_more_than_there_is() {
             scope.spawn(move || (0..50).for_each(|_| job(quarters)));
         }
     });
+}
+
+#[test]
+fn a_page_that_is_rewritten_recovers_from_a_failed_spill() {
+    let rig = Rig::new(&[4 * KIB]);
+    let slot = filled(&rig, &Placement::on(0), 1);
+    rig.emulator.inject(Fault::new(Effect::Fail, Call::Download, 1));
+    rig.memory.vacate().unwrap();
+    slot.write_on(0, Writes::All, |all| rig.memory.queues()[0].fill(all, 2)).unwrap();
+    rig.memory.vacate().unwrap();
+    assert_eq!(bytes_of(&slot), [2; 4 * KIB]);
+}
+
+#[test]
+fn a_spilled_secret_is_cleared_even_if_the_device_never_runs_that() {
+    let rig = Rig::new(&[4 * KIB]);
+    let slot = rig.memory.host_slot("s", 64, Secret).unwrap();
+    slot.write(&[0x5a; 64]).unwrap();
+    rig.memory.synchronize().unwrap();
+    drop(slot);
+    assert!(rig.emulator.contains(&[0x5a; 64]));
+    rig.memory.queues()[0].device().poison("on purpose");
+    rig.memory.synchronize().unwrap_err();
+    assert!(!rig.emulator.contains(&[0x5a; 64]));
+}
+
+#[test]
+fn with_the_host_full_a_newer_replica_makes_way() {
+    let rig = Rig::on(Emulator::new(machine(1)), &[8 * KIB], Some(0));
+    let _old = filled(&rig, &Placement::on(0), 1);
+    let replica = rig.memory.replica(&Placement::on(0), 0, "r", 4 * KIB);
+    assert!(is_filled_again(&rig, &replica));
+    drop(rig.memory.allocate(0, "b", 4 * KIB, Public).unwrap());
+    assert!(is_filled_again(&rig, &replica));
+}
+
+#[test]
+fn threads_write_their_own_parts_of_a_page_that_comes_and_goes() {
+    let rig = Rig::new(&[8 * KIB]);
+    let page = filled(&rig, &Placement::on(0), 0);
+    let (ours, theirs) = (page.part(0..8), page.part(8..16));
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for value in (0..=255).cycle().take(2000) {
+                ours.write(&[value; 8]).unwrap();
+                assert_eq!(bytes_of(&ours), [value; 8]);
+            }
+        });
+        while !writer.is_finished() {
+            theirs.read_on(0).unwrap();
+            rig.memory.allocate(0, "pressure", 6 * KIB, Public).ok();
+        }
+    });
+}
+
+#[test]
+fn an_arena_neither_confines_later_jobs_nor_stays_for_a_crumb() {
+    let (rig, placement) = (Rig::new(&[64 * KIB]), Placement::on(0));
+    let admit = |claim| rig.memory.admit(&placement, &claim).unwrap().finish().unwrap();
+    admit(Claim::Exclusive(vec![32 * KIB]));
+    let crumb = filled(&rig, &placement, 1);
+    rig.memory.trim().unwrap();
+    assert_eq!(rig.emulator.counters(0).bytes_in_use, 0);
+
+    admit(Claim::Exclusive(vec![32 * KIB]));
+    crumb.read_on(0).unwrap();
+    admit(Claim::Share { share: 0.5, bytes: vec![48 * KIB] });
+    rig.memory.allocate(0, "b", 48 * KIB, Public).unwrap();
 }

@@ -93,6 +93,13 @@ impl Place {
         Ok(matches!(self, Self::Gpu(gpu, _) if gpu.is_outdated()?))
     }
 
+    pub(crate) fn shares_plan_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Gpu(ours, _), Self::Gpu(theirs, _)) => ours.shares_plan_with(theirs),
+            _ => true,
+        }
+    }
+
     /// Runs a planned job in its turn. If it runs out of memory all the same, it is planned again
     /// with less, and started again in the place that has that plan.
     pub(crate) fn within_memory<T: Send>(

@@ -192,7 +192,10 @@ impl<E: Curve> Prepared<E> {
                 let resident = with_backend!(place, backend => self.key.upload(backend))?;
                 Ok(Arc::new(Uploaded { place: place.clone(), resident }))
             };
-            let copy = copy.take().map_or_else(upload, Ok)?;
+            let copy = copy
+                .take()
+                .filter(|copy| copy.place.shares_plan_with(place))
+                .map_or_else(upload, Ok)?;
             Ok((job(&copy)?, copy))
         })
     }

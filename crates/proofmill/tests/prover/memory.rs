@@ -214,15 +214,12 @@ fn a_spilling_proof_leaves_no_witness_if_it_fails_and_allocates_nothing_when_war
     let before = emulator.counters(0);
     case.check(&key);
     let warm = emulator.counters(0);
-    assert!(warm.bytes_downloaded - before.bytes_downloaded > 10 * (32 << 13));
+    let downloads = warm.downloads - before.downloads;
+    assert!(downloads > 5 + 64, "only {downloads} pages and sums came down");
     assert!(warm.peak_bytes <= minimum && is_clean());
 
     // The last download is of H's sums, so all but the end of this proof is an ordinary warm one.
-    emulator.inject(Fault::new(
-        Effect::Fail,
-        Call::Download,
-        warm.downloads - before.downloads - 1,
-    ));
+    emulator.inject(Fault::new(Effect::Fail, Call::Download, downloads - 1));
     assert!(matches!(case.proof_with(&key), Err(Error::Device(_))));
     assert!(allocations(emulator.counters(0)) == allocations(warm) && is_clean());
 }
@@ -317,6 +314,26 @@ fn memory_that_goes_during_a_proof_costs_a_new_plan_and_not_the_proof() {
     let allocations = during_a_proof(&key, &emulator, |counters| counters.allocations)[0];
     // Five buffers of the first plan, and the second's one piece.
     assert_eq!((emulator.counters(0).faults, allocations), (22, 6));
+}
+
+#[test]
+fn a_failed_exchange_leaves_no_witness_on_any_device() {
+    let (engine, emulator) = machine(sized(&[LARGE; 2]), None);
+    let (key, wires) = (CASE.load(&engine).unwrap(), CASE.wires());
+    emulator.inject(Fault::new(Effect::Fail, Call::Copy, 2));
+    assert!(matches!(CASE.proof_with(&key), Err(Error::Device(_))));
+    assert!(!wires.iter().any(|wire| emulator.contains(wire)));
+}
+
+#[test]
+fn a_warm_key_proves_on_when_another_process_fills_the_card() {
+    let (case, (engine, emulator)) =
+        (Case::of_fixture("bn128-tiny"), machine(sized(&[LARGE]), None));
+    let key = case.load(&engine).unwrap();
+    case.check(&key);
+    let other = emulator.open(0).unwrap();
+    other.allocate(other.memory().unwrap().free_bytes).unwrap();
+    case.check(&key);
 }
 
 #[test]
