@@ -27,7 +27,7 @@ fn an_unwritable_output_leaves_the_others_alone() {
 fn too_small_a_budget_is_a_failure() {
     for line in [PROVE, SETUP] {
         let line = format!("{line} --gpu-memory 4KiB");
-        Folder::of(BITS).on("emulator", &line).fails(3, &["out of GPU memory"]);
+        Folder::of(BITS).on("emulator", &line).fails(3, &["too little GPU memory"]);
     }
 }
 

@@ -20,7 +20,7 @@ fn variables_apply_unless_the_line_says_otherwise() {
         let run = folder.proofmill(&format!("{PROVE} --json {options}"));
         run.env("PROOFMILL_DEVICE", "emulator").env("PROOFMILL_GPU_MEMORY", "1KiB")
     };
-    prove("").fails(3, &["out of GPU memory"]);
+    prove("").fails(3, &["too little GPU memory", "at least"]);
     prove("--gpu-memory 1GiB").succeeds().assert_ran_on("emulator");
     prove("--device cpu").succeeds().assert_ran_on("cpu");
 
