@@ -1,6 +1,6 @@
 //! The command line's definition.
 
-use std::{env, path::PathBuf};
+use std::{env, iter::successors, path::PathBuf, time::Duration};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum, builder::FalseyValueParser};
 use proofmill::{DeviceChoice, Options};
@@ -35,13 +35,17 @@ pub struct Settings {
     #[arg(long, global = true, env = "PROOFMILL_GPU_MEMORY", value_name = "SIZE", value_parser = size::parse)]
     gpu_memory: Option<usize>,
 
-    /// The job's rank for a GPU lease (this version takes no leases)
+    /// The job's rank for a GPU lease
     #[arg(long, global = true, env = "PROOFMILL_PRIORITY", default_value = "normal")]
     priority: Priority,
 
-    /// Use the GPUs without taking locks (as this version always does)
+    /// Use the GPUs without taking locks
     #[arg(long, global = true, env = "PROOFMILL_NO_LEASE", value_parser = FalseyValueParser::new())]
     no_lease: bool,
+
+    /// Fail, or under auto use the CPU, if no GPU becomes free in this many seconds
+    #[arg(long, global = true, env = "PROOFMILL_LEASE_TIMEOUT", value_name = "SECONDS")]
+    lease_timeout: Option<u32>,
 
     /// The tuner's choices (this version has no tuner)
     #[arg(long, global = true, env = "PROOFMILL_TUNE_FILE", value_name = "FILE")]
@@ -54,6 +58,10 @@ pub struct Settings {
     /// Print the result as one JSON object
     #[arg(long, global = true)]
     pub json: bool,
+
+    /// The command's name, without its arguments, since every user can see it.
+    #[arg(skip)]
+    job_name: String,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -71,7 +79,11 @@ impl Arguments {
                 argument.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
             if empty { argument.env(None) } else { argument }
         });
-        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+        let matches = command.get_matches();
+        let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let names = successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+        arguments.settings.job_name = Vec::from_iter(names.map(|(name, _)| name)).join(" ");
+        arguments
     }
 }
 
@@ -79,6 +91,15 @@ impl Settings {
     pub fn options(&self) -> Options {
         let mut options = Options::from(self.device.clone());
         (options.gpu_memory, options.trace) = (self.gpu_memory, self.trace.is_some());
+        options.priority = match self.priority {
+            Priority::Background => proofmill::Priority::Background,
+            Priority::Normal => proofmill::Priority::Normal,
+            Priority::Urgent => proofmill::Priority::Urgent,
+        };
+        options.lock_folder.take_if(|_| self.no_lease);
+        options.lease_timeout =
+            self.lease_timeout.map(|seconds| Duration::from_secs(seconds.into()));
+        options.job_name.clone_from(&self.job_name);
         options
     }
 }

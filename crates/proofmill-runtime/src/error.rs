@@ -1,6 +1,6 @@
-//! What can go wrong on a queue, or with memory.
+//! What can go wrong on a queue, with memory or with a lease.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 /// The result of a runtime call.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -54,6 +54,31 @@ pub enum Error {
     /// No slot has this key.
     #[error("there is no slot {0}")]
     MissingSlot(String),
+    /// The folder of GPU locks can't be used.
+    #[error(
+        "the lock folder {} can't be used: {cause}; set PROOFMILL_LOCK_DIR to a folder that all \
+         users of these GPUs can write, or give --no-lease", .folder.display()
+    )]
+    LockFolder {
+        /// The folder.
+        folder: PathBuf,
+        /// What the system said.
+        cause: String,
+    },
+    /// A request asks for no GPU, or for more than it names.
+    #[error("a lease of {count} GPUs can't be had from {among}")]
+    LeaseSize {
+        /// How many it asks for.
+        count: usize,
+        /// How many it names.
+        among: usize,
+    },
+    /// The wait for a lease ran out. The text says who is in the way.
+    #[error("no GPU became free in {0:?}: {1}")]
+    LeaseTimeout(Duration, String),
+    /// The caller cancelled.
+    #[error("the job was cancelled")]
+    Cancelled,
     /// A recorded closure failed: its label, and what it said.
     #[error("the command \"{0}\" failed: {1}")]
     Closure(String, String),

@@ -7,9 +7,12 @@
 //! A [`Memory`] manages the memory of one or more queues. Its [`Slot`]s are cut into pages that are
 //! shared among the GPUs, and spilled to the host when room is short. [`Slots`] keeps them by name.
 //!
+//! A [`lease`] keeps other processes off a GPU.
+//!
 //! `examples/queue.rs` and `examples/memory.rs` are whole programs.
 
 mod error;
+pub mod lease;
 mod manager;
 mod memory;
 mod queue;

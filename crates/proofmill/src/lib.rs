@@ -33,4 +33,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use kernels::{Precompiled, precompile};
 pub use progress::PROGRESS_TARGET;
 pub use proofmill_formats::{CurveId, Source};
-pub use proofmill_runtime::{MemoryUse, Usage};
+pub use proofmill_runtime::{MemoryUse, Usage, lease::Priority};

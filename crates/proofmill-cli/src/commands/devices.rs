@@ -1,7 +1,10 @@
 //! `devices`.
 
+use std::time::UNIX_EPOCH;
+
 use proofmill::{Device, Engine, Result};
 use proofmill_driver::DeviceInfo;
+use proofmill_runtime::lease::{LockFolder, Ticket};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -17,7 +20,27 @@ pub fn describe(gpu: &DeviceInfo) -> String {
     )
 }
 
-pub fn gpu_json(device: &Device, gpu: &DeviceInfo) -> Value {
+fn ticket_json(ticket: &Ticket) -> Value {
+    json!({
+        "pid": ticket.pid,
+        "job": ticket.job,
+        "priority": ticket.priority.to_string(),
+        "since": ticket.since.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+        "preemptible": ticket.preemptible,
+    })
+}
+
+/// Looking makes no folder, and one that can't be read is only a warning.
+fn tickets() -> Vec<Ticket> {
+    let folder = Some(LockFolder::default_path()).filter(|folder| folder.exists());
+    let tickets = folder.map_or(Ok(Vec::new()), |folder| LockFolder::open(folder)?.tickets());
+    tickets.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
+}
+
+fn gpu_json(device: &Device, gpu: &DeviceInfo, tickets: &[&Ticket]) -> Value {
+    let those = |holds| {
+        tickets.iter().filter(move |ticket| ticket.holds == holds).map(|ticket| ticket_json(ticket))
+    };
     json!({
         "id": device.id(),
         "name": gpu.name,
@@ -25,6 +48,8 @@ pub fn gpu_json(device: &Device, gpu: &DeviceInfo) -> Value {
         "arch": gpu.arch.to_string(),
         "multiprocessors": gpu.multiprocessors,
         "memory_bytes": gpu.total_bytes,
+    "holders": Vec::from_iter(those(true)),
+    "waiters": Vec::from_iter(those(false)),
     })
 }
 
@@ -34,11 +59,15 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
         Vec::new()
     });
     let cpu = Engine::cpu();
-    let mut lines: Vec<_> = gpus
-        .iter()
-        .map(|(device, gpu)| format!("{:<11} {}, {}\n", device.id(), describe(gpu), gpu.uuid))
-        .collect();
+    let (tickets, mut lines, mut objects) = (tickets(), Vec::new(), Vec::new());
+    for (device, gpu) in &gpus {
+        let own: Vec<_> = tickets.iter().filter(|ticket| ticket.gpus.contains(&gpu.uuid)).collect();
+        lines.push(format!("{:<11} {}, {}\n", device.id(), describe(gpu), gpu.uuid));
+        lines.extend(own.iter().map(|ticket| {
+            format!("{:<11} {} by {ticket}\n", "", if ticket.holds { "held" } else { "awaited" })
+        }));
+        objects.push(gpu_json(device, gpu, &own));
+    }
     lines.push(format!("{:<11} {}\n", cpu.id(), cpu.name()));
-    let gpus: Vec<_> = gpus.iter().map(|(device, gpu)| gpu_json(device, gpu)).collect();
-    Ok(Report::new(lines.concat(), json!({ "gpus": gpus })).on(&cpu))
+    Ok(Report::new(lines.concat(), json!({ "gpus": objects })).on(&cpu))
 }

@@ -4,6 +4,7 @@ mod bench;
 mod devices;
 mod doctor;
 mod groth16;
+mod lease;
 mod precompile;
 mod zkey;
 
@@ -32,7 +33,10 @@ pub enum Command {
     /// Work with a proving key
     #[command(subcommand)]
     Zkey(zkey::Command),
-    /// List the GPUs and the CPU
+    /// Run another program with a GPU to itself
+    #[command(subcommand)]
+    Lease(lease::Command),
+    /// List the GPUs, who holds and awaits each, and the CPU
     Devices,
     /// Check the driver, the compiler, the cache and each device, and say how to mend them
     Doctor,
@@ -56,6 +60,7 @@ impl Command {
         match self {
             Self::Groth16(command) => command.run(&context.engine),
             Self::Zkey(command) => command.run(),
+            Self::Lease(command) => command.run(context),
             Self::Devices => devices::run(context),
             Self::Doctor => doctor::run(context),
             Self::Precompile(command) => command.run(context),

@@ -7,6 +7,7 @@ mod bad_input;
 mod bench;
 mod dev_setup;
 mod failures;
+mod leases;
 mod machine;
 mod options;
 mod prove;

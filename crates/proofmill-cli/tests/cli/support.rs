@@ -81,12 +81,12 @@ pub fn assert_says(text: &str, words: &[&str]) {
     }
 }
 
-/// A scratch folder in which commands run.
-pub struct Folder(TempDir);
+/// A scratch folder in which commands run, and another for their locks.
+pub struct Folder(TempDir, TempDir);
 
 impl Folder {
     pub fn empty() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
     }
 
     pub fn of(fixture: &str) -> Self {
@@ -158,6 +158,7 @@ impl Folder {
                 _ => {}
             }
         }
+        command.env("PROOFMILL_LOCK_DIR", self.1.path());
         Run { folder: self, command }
     }
 

@@ -87,8 +87,10 @@ impl Card<'_> {
         let step = grid.blocks.div_ceil(self.slices(products)).max(1);
         for first in (0..grid.blocks).step_by(step) {
             let launch = arguments(grid.part(step.min(grid.blocks - first)).u32(narrow(first)));
-            // SAFETY: the caller vouches for every slice.
-            unsafe { self.queue.launch(launch) }?;
+            self.paced(products * step as f64 / grid.blocks as f64, || {
+                // SAFETY: the caller vouches for every slice.
+                Ok(unsafe { self.queue.launch(launch) }?)
+            })?;
             if step < grid.blocks {
                 self.queue.flush()?;
             }

@@ -13,6 +13,7 @@ mod known_answers;
 mod launch;
 mod multiples;
 mod ntt;
+mod pace;
 mod plan;
 mod program;
 mod reduce;
@@ -35,7 +36,7 @@ pub use program::Program;
 use proofmill_runtime::{Memory, Queue};
 pub use tuning::Tuning;
 
-use self::{plan::Plan, program::Library};
+use self::{pace::Pace, plan::Plan, program::Library};
 use crate::{
     Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
     Order, Pending, Pointwise, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform,
@@ -52,6 +53,7 @@ pub struct Gpu {
     tuning: Tuning,
     plan: Arc<Plan>,
     libraries: Arc<[Library]>,
+    pace: Option<Arc<Pace>>,
     /// Set on the clone that runs known-answer tests, which alone may use untested kernels.
     on_trial: bool,
 }
@@ -70,7 +72,7 @@ impl Gpu {
         let libraries = memory.queues().iter().map(|_| Library::default()).collect();
         let tuning = Tuning::default();
         let plan = Arc::new(Plan::for_anything(&memory, &tuning));
-        Self { memory, tuning, plan, libraries, on_trial: false }
+        Self { memory, tuning, plan, libraries, pace: None, on_trial: false }
     }
 
     /// The same GPUs, dividing their work in another way, and planned for no job.

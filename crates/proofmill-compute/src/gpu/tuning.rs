@@ -48,7 +48,11 @@ impl Tuning {
 
     /// How many launches this many products need, on a GPU of this size.
     pub(super) fn slices(&self, products: f64, multiprocessors: u32) -> usize {
-        let each = self.slice_products as f64 * f64::from(multiprocessors);
-        (products / each).ceil().max(1.0) as usize
+        (products / self.slice_size(multiprocessors)).ceil().max(1.0) as usize
+    }
+
+    /// The products in a full slice.
+    pub(super) fn slice_size(&self, multiprocessors: u32) -> f64 {
+        self.slice_products as f64 * f64::from(multiprocessors)
     }
 }

@@ -42,11 +42,7 @@ pub(super) fn planned<T: Send>(
     needs: &Needs,
     job: impl Fn(&Place) -> Result<T> + Sync,
 ) -> Result<T> {
-    engine.run(&engine.place(Duration::MAX)?, |place| {
-        let outcome = place.planned(needs)?.within_memory(&job);
-        place.trim();
-        outcome
-    })
+    engine.run(&engine.place(Duration::MAX)?, |place| place.job(needs, &job))
 }
 
 pub(super) fn check(place: &Place, right: bool) -> Result<()> {

@@ -15,7 +15,10 @@ use proofmill_compute::{Gpu, Tuning};
 #[cfg(feature = "emulator")]
 use proofmill_driver::Emulator;
 use proofmill_driver::{Compiler, Cuda, DeviceInfo, Driver};
-use proofmill_runtime::{Memory, Profiling, Queue, QueueOptions, Timeline, Usage};
+use proofmill_runtime::{
+    Memory, Profiling, Queue, QueueOptions, Timeline, Usage,
+    lease::{LockFolder, SharedLease},
+};
 
 use crate::{Error, Result};
 
@@ -44,14 +47,13 @@ impl Engine {
         }))
     }
 
-    /// An engine that takes this emulator for the machine's GPUs.
+    /// An engine that takes this emulator for the machine's GPUs. No other process has those, so it
+    /// takes no locks in the default folder.
     #[cfg(feature = "emulator")]
     pub fn emulated(options: impl Into<Options>, emulator: Emulator) -> Self {
-        Self(Arc::new(Shared {
-            options: options.into(),
-            emulator: Some(emulator),
-            gpu: Mutex::default(),
-        }))
+        let mut options = options.into();
+        options.lock_folder.take_if(|folder| *folder == LockFolder::default_path());
+        Self(Arc::new(Shared { options, emulator: Some(emulator), gpu: Mutex::default() }))
     }
 
     /// The host's processor.
@@ -182,6 +184,8 @@ impl Engine {
         let mut options = QueueOptions::default();
         (options.budget, options.hang_deadline) =
             (self.0.options.gpu_memory, self.0.options.hang_deadline);
+        let chosen = self.chosen(&*driver, kind)?;
+        let folder = self.0.options.lock_folder.clone().map(LockFolder::open).transpose()?;
         let mut tuning = Tuning::default();
         tuning.cpu_share = self.0.options.cpu_share;
         let open = |gpus: &[DeviceInfo]| -> Result<Place> {
@@ -190,9 +194,12 @@ impl Engine {
             for queue in memory.queues() {
                 queue.profile(self.profiling())?;
             }
-            Ok(Place::Gpu(Gpu::new(memory).tuned(tuning.clone()), kind))
+            let gpu = Gpu::new(memory).tuned(tuning.clone());
+            let request = self.0.options.lease_request(gpus.iter().map(|gpu| gpu.uuid.clone()));
+            let lease = folder.clone().map(|folder| Arc::new(SharedLease::new(folder, request)));
+            Ok(Place::Gpu(lease.map_or_else(|| gpu.clone(), |lease| gpu.leased(lease)), kind))
         };
-        let chosen = self.chosen(&*driver, kind)?;
+
         if !self.0.options.device.ordinals().is_empty() {
             return open(&chosen);
         }

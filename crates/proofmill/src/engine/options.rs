@@ -1,8 +1,11 @@
 //! What a caller chooses about where jobs run.
 
-use std::{str::FromStr, time::Duration};
+use std::{path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
-use proofmill_runtime::QueueOptions;
+use proofmill_runtime::{
+    QueueOptions,
+    lease::{LockFolder, Priority, Request},
+};
 
 use crate::Error;
 
@@ -24,7 +27,8 @@ pub enum DeviceChoice {
 }
 
 impl DeviceChoice {
-    pub(super) fn ordinals(&self) -> &[usize] {
+    /// The ordinals that it names, which may be none.
+    pub fn ordinals(&self) -> &[usize] {
         match self {
             Self::Gpu(ordinals) => ordinals,
             #[cfg(feature = "emulator")]
@@ -75,6 +79,15 @@ pub struct Options {
     pub gpu_memory: Option<usize>,
     /// The part of each MSM, from 0 to 1, that the CPU sums beside the GPUs. The default is none.
     pub cpu_share: f64,
+    /// The folder in which jobs lease their GPUs, or `None` to take no locks. The default is
+    /// `PROOFMILL_LOCK_DIR`, or else `/tmp/proofmill-locks`.
+    pub lock_folder: Option<PathBuf>,
+    /// The rank of this engine's jobs among those of other engines and processes.
+    pub priority: Priority,
+    /// What other processes are told that its jobs are.
+    pub job_name: String,
+    /// How long a job waits for its GPUs before it fails. The default is for ever.
+    pub lease_timeout: Option<Duration>,
     /// How long a GPU may finish nothing before it is taken to be hung.
     pub hang_deadline: Duration,
     /// Whether to time each GPU command, for [`Engine::trace`](crate::Engine::trace).
@@ -87,9 +100,23 @@ impl Default for Options {
             device: DeviceChoice::Auto,
             gpu_memory: None,
             cpu_share: 0.0,
+            lock_folder: Some(LockFolder::default_path()),
+            priority: Priority::default(),
+            job_name: "proofmill".into(),
+            lease_timeout: None,
             hang_deadline: QueueOptions::default().hang_deadline,
             trace: false,
         }
+    }
+}
+
+impl Options {
+    /// The request that an engine makes for the GPUs with these UUIDs. A long wait is a note.
+    pub fn lease_request(&self, gpus: impl IntoIterator<Item = String>) -> Request {
+        let mut request = Request::new(&self.job_name, gpus);
+        (request.priority, request.timeout) = (self.priority, self.lease_timeout);
+        request.on_wait = Some(Arc::new(|holders| tracing::info!("waiting for a GPU: {holders}")));
+        request
     }
 }
 

@@ -4,6 +4,7 @@ use std::{fmt, fs, sync::LazyLock};
 
 use proofmill_compute::{Gpu, Needs};
 use proofmill_driver::DeviceInfo;
+use proofmill_runtime::lease::{SharedLease, Turn};
 
 use crate::Result;
 
@@ -78,6 +79,26 @@ impl Place {
                 Device::gpus(kind, &infos.collect::<Vec<_>>())
             }
         }
+    }
+
+    /// Waits until other processes let a job run here. The job is planned afterwards, when they have
+    /// finished with their memory. Nothing but that job may use rayon while the turn is held, or the
+    /// thread could pick up another that waits for this turn to end.
+    pub(crate) fn turn(&self) -> Result<Option<Turn<'_>>> {
+        let Self::Gpu(gpu, _) = self else { return Ok(None) };
+        Ok(gpu.lease().map(SharedLease::join).transpose()?)
+    }
+
+    /// Waits for a turn, plans a job, runs it, and gives its memory back.
+    pub(crate) fn job<T: Send>(
+        &self,
+        needs: &Needs,
+        job: impl FnMut(&Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        let _turn = self.turn()?;
+        let outcome = self.planned(needs)?.within_memory(job);
+        self.trim();
+        outcome
     }
 
     /// The same place, with its memory planned for a job.

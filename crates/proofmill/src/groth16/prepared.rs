@@ -180,6 +180,7 @@ impl<E: Curve> Prepared<E> {
         mut copy: Shared<E>,
         job: impl Fn(&Uploaded<E>) -> Result<T> + Sync,
     ) -> Result<(T, Arc<Uploaded<E>>)> {
+        let _turn = place.turn()?;
         let planned = match &copy {
             Some(copy) if !copy.place.is_outdated()? => copy.place.clone(),
             _ => {

@@ -68,10 +68,10 @@ impl DevKey {
 
         let place = engine.place(CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64))?;
         let (mut key, device) = engine.run(&place, |place| {
-            let key = place.planned(&needs::<E>(&circuit, domains))?.within_memory(
+            let key = place.job(
+                &needs::<E>(&circuit, domains),
                 |place| with_backend!(place, backend => points::<E>(backend, &circuit, domains)),
             );
-            place.trim();
             Ok((key?, place.device()))
         })?;
         (key.a_matrix, key.b_matrix) = (circuit.a, circuit.b);

@@ -1,0 +1,34 @@
+//! Sharing GPUs between processes, with no daemon.
+//!
+//! A GPU is held by a kernel lock on a file named after its UUID, so a holder that dies frees it at
+//! once. Such locks have no order, so every waiter and holder also keeps a [`Ticket`] file locked,
+//! and a waiter tries for a GPU only when no ticket is ahead of its own.
+//!
+//! ```
+//! use proofmill_runtime::lease::{LockFolder, Request};
+//!
+//! # let scratch = tempfile::tempdir().unwrap();
+//! # let path = scratch.path();
+//! let folder = LockFolder::open(path)?;
+//! let mut lease = folder.acquire(&Request::new("my job", ["GPU-1234".into()]))?;
+//! for batch in 0..10 {
+//!     if lease.must_yield()? {
+//!         lease.wait_again()?;
+//!     }
+//!     // A few milliseconds of work.
+//! }
+//! # Ok::<(), proofmill_runtime::Error>(())
+//! ```
+
+mod folder;
+mod holding;
+mod line;
+mod request;
+mod shared;
+mod ticket;
+
+pub use folder::LockFolder;
+pub use holding::Lease;
+pub use request::{Cancellation, Priority, Request};
+pub use shared::{SharedLease, Turn};
+pub use ticket::Ticket;
