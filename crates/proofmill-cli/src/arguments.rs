@@ -3,7 +3,8 @@
 use std::{env, iter::successors, path::PathBuf, time::Duration};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum, builder::FalseyValueParser};
-use proofmill::{DeviceChoice, Options};
+use proofmill::{DeviceChoice, GpuCount, Options};
+use proofmill_runtime::lease::LockFolder;
 
 use crate::{commands::Command, size};
 
@@ -27,9 +28,13 @@ pub struct Arguments {
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Settings {
-    /// Where to run: auto, cpu, gpu, or several GPUs together, as in gpu:0,2
-    #[arg(long, global = true, env = "PROOFMILL_DEVICE", default_value = "auto")]
-    pub device: DeviceChoice,
+    /// Where to run: auto, cpu, gpu, or several GPUs together, as in gpu:0,2 [default: auto]
+    #[arg(long, global = true, env = "PROOFMILL_DEVICE")]
+    device: Option<DeviceChoice>,
+
+    /// How many GPUs a job takes, or all [default: those that --device lists, or any one]
+    #[arg(long, global = true, env = "PROOFMILL_GPUS", value_name = "N|all")]
+    gpus: Option<GpuCount>,
 
     /// The most memory to take on each GPU, such as 6GiB [default: what is free]
     #[arg(long, global = true, env = "PROOFMILL_GPU_MEMORY", value_name = "SIZE", value_parser = size::parse)]
@@ -46,6 +51,14 @@ pub struct Settings {
     /// Fail, or under auto use the CPU, if no GPU becomes free in this many seconds
     #[arg(long, global = true, env = "PROOFMILL_LEASE_TIMEOUT", value_name = "SECONDS")]
     lease_timeout: Option<u32>,
+
+    /// Go ahead beside a holder that has been silent for this many seconds [default: 30]
+    #[arg(long, global = true, env = "PROOFMILL_HOLDER_DEADLINE", value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    holder_deadline: Option<u32>,
+
+    /// Let an urgent job raise bellperson's priority flag, which can spoil the proof that it interrupts
+    #[arg(long, global = true, env = "PROOFMILL_PREEMPT_BELLPERSON", value_parser = FalseyValueParser::new())]
+    preempt_bellperson: bool,
 
     /// The tuner's choices (this version has no tuner)
     #[arg(long, global = true, env = "PROOFMILL_TUNE_FILE", value_name = "FILE")]
@@ -89,17 +102,25 @@ impl Arguments {
 
 impl Settings {
     pub fn options(&self) -> Options {
-        let mut options = Options::from(self.device.clone());
+        let (mut options, seconds) =
+            (Options::default(), |count: u32| Duration::from_secs(count.into()));
+        options.device = self.device.clone().unwrap_or(options.device);
+        options.gpus = self.gpus.unwrap_or(options.gpus);
         (options.gpu_memory, options.trace) = (self.gpu_memory, self.trace.is_some());
-        options.priority = match self.priority {
+        options.job.priority = match self.priority {
             Priority::Background => proofmill::Priority::Background,
             Priority::Normal => proofmill::Priority::Normal,
             Priority::Urgent => proofmill::Priority::Urgent,
         };
-        options.lock_folder.take_if(|_| self.no_lease);
-        options.lease_timeout =
-            self.lease_timeout.map(|seconds| Duration::from_secs(seconds.into()));
-        options.job_name.clone_from(&self.job_name);
+        // PROOFMILL_NO_LEASE=0 asks for locks, whatever bellperson's variable says.
+        let is_said = env::var_os("PROOFMILL_NO_LEASE").is_some_and(|value| !value.is_empty());
+        if self.no_lease || is_said {
+            options.lock_folder = (!self.no_lease).then(LockFolder::default_path);
+        }
+        options.bellperson.iter_mut().for_each(|locks| locks.preempts = self.preempt_bellperson);
+        options.lease_timeout = self.lease_timeout.map(seconds);
+        options.holder_deadline = self.holder_deadline.map_or(options.holder_deadline, seconds);
+        options.job.name.clone_from(&self.job_name);
         options
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use proofmill::{PROGRESS_TARGET, Result};
+use proofmill::Result;
 use proofmill_formats::{Error, ErrorKind};
 use tracing::{
     Event, Level, Subscriber,
@@ -44,8 +44,8 @@ impl Console {
         console
     }
 
-    pub fn progress(&self, percent: u64, stage: impl Into<String>) {
-        self.0.set_position(percent);
+    pub fn progress(&self, done: f64, stage: impl Into<String>) {
+        self.0.set_position((100.0 * done) as u64);
         self.0.set_message(stage.into());
     }
 
@@ -70,16 +70,9 @@ impl Console {
 #[derive(Default)]
 struct Fields {
     message: String,
-    percent: u64,
 }
 
 impl Visit for Fields {
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        if field.name() == "percent" {
-            self.percent = value;
-        }
-    }
-
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         if field.name() == "message" {
             self.message = format!("{value:?}");
@@ -92,9 +85,6 @@ impl<S: Subscriber> Layer<S> for Console {
         let mut fields = Fields::default();
         event.record(&mut fields);
         let prefix = match *event.metadata().level() {
-            _ if event.metadata().target() == PROGRESS_TARGET => {
-                return self.progress(fields.percent, fields.message);
-            }
             Level::ERROR => "error",
             Level::WARN => "warning",
             Level::INFO => "note",

@@ -6,6 +6,8 @@ mod arguments;
 mod commands;
 mod console;
 mod report;
+mod restart;
+mod signals;
 mod size;
 
 use std::process::ExitCode;
@@ -17,13 +19,15 @@ use crate::{
     arguments::{Arguments, Settings},
     commands::Context,
     console::Console,
+    signals::Interruption,
 };
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
-    let console = Console::install();
-    let outcome = run(&arguments, &console);
+    let (console, interruption) = (Console::install(), Interruption::install());
+    let outcome = run(&arguments, &console, &interruption);
     console.finish();
+    interruption.end_if_caught();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -38,7 +42,11 @@ fn main() -> ExitCode {
 }
 
 /// Checks that the outputs can be written, runs the command, and then writes them all or none.
-fn run(Arguments { command, settings }: &Arguments, console: &Console) -> Result<()> {
+fn run(
+    Arguments { command, settings }: &Arguments,
+    console: &Console,
+    interruption: &Interruption,
+) -> Result<()> {
     let Settings { trace, tune_file, json, .. } = settings;
     if let Some(file) = tune_file {
         tracing::warn!(
@@ -48,10 +56,21 @@ fn run(Arguments { command, settings }: &Arguments, console: &Console) -> Result
     }
     let (inputs, mut outputs) = command.files();
     outputs.extend(trace.as_deref());
-    let outputs = Outputs::prepare(&outputs, &inputs)?;
+    let outputs = interruption.writing(|| Outputs::prepare(&outputs, &inputs))?;
 
-    let context = Context { engine: Engine::new(settings.options()), settings, console };
-    let mut report = command.run(&context)?;
+    let (mut options, bar, may_restart) =
+        (settings.options(), console.clone(), restart::is_possible(&inputs));
+    options.job =
+        options.job.on_progress(move |progress| bar.progress(progress.done, progress.stage));
+    (options.job.cancellation, options.cpu_when_poisoned) =
+        (interruption.cancellation.clone(), !may_restart);
+    let context =
+        Context { engine: Engine::new(options.clone()), options, settings, console, interruption };
+    let mut report = command.run(&context).inspect_err(|error| {
+        if may_restart && !interruption.cancellation.is_cancelled() {
+            restart::after(error);
+        }
+    })?;
     let result = if *json { format!("{:#}\n", report.json) } else { report.text.clone() };
     if let Some(failure) = report.failure {
         console.print(&result)?;
@@ -60,6 +79,10 @@ fn run(Arguments { command, settings }: &Arguments, console: &Console) -> Result
     if trace.is_some() {
         report = report.file_of(context.engine.trace());
     }
-    let written = outputs.write_provisionally(|index, out| report.files[index](out))?;
-    console.print(&result).map(|()| written.keep())
+    console.progress(0.0, "writing");
+    interruption.writing(|| {
+        let written = outputs
+            .write_provisionally(|index, out| report.files[index](&mut interruption.guard(out)))?;
+        console.print(&result).map(|()| written.keep())
+    })
 }

@@ -172,6 +172,19 @@ pub trait Device: Send + Sync {
     /// `ptr` is such an allocation, is freed once, and no unfinished command uses it.
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()>;
 
+    /// Whether this allocation can be [detached](Self::detach). Small ones may not be.
+    fn is_detachable(&self, ptr: DevicePtr) -> bool;
+
+    /// Gives an allocation's memory back and loses its contents, but keeps its addresses. It is
+    /// still to be freed.
+    ///
+    /// # Safety
+    /// `ptr` is a detachable allocation, which no command uses until it is attached again.
+    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()>;
+
+    /// Puts uninitialised memory behind an allocation that is detached, and leaves any other alone.
+    fn attach(&self, ptr: DevicePtr) -> Result<()>;
+
     /// Allocates `bytes` (not zero) of uninitialised, page-locked, cacheable host memory, aligned to 256.
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
 

@@ -80,6 +80,13 @@ SUCCEEDS(cuGraphExecDestroy)
 SUCCEEDS(cuGraphInstantiateWithFlags)
 SUCCEEDS(cuGraphLaunch)
 SUCCEEDS(cuMemAllocManaged)
+SUCCEEDS(cuMemAddressFree)
+SUCCEEDS(cuMemAddressReserve)
+SUCCEEDS(cuMemCreate)
+SUCCEEDS(cuMemMap)
+SUCCEEDS(cuMemRelease)
+SUCCEEDS(cuMemSetAccess)
+SUCCEEDS(cuMemUnmap)
 #ifndef INCOMPLETE
 SUCCEEDS(cuLaunchKernel)
 #endif

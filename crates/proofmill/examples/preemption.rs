@@ -15,7 +15,7 @@ use proofmill_compute::{Backend, Gpu, Pointwise, Scalars, Secrecy};
 use proofmill_driver::{Compiler, Cuda, Driver};
 use proofmill_runtime::{
     Memory, Queue, QueueOptions,
-    lease::{LockFolder, Priority, Request},
+    lease::{LockFolder, Priority, Request, Role},
 };
 
 const TRIALS: u64 = 200;
@@ -39,7 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for trial in 0..TRIALS {
         // Uneven gaps land in every phase of the other's proof.
         thread::sleep(Duration::from_millis(50 + trial * 37 % 100));
-        contested += u64::from(!folder.tickets()?.is_empty());
+        contested += u64::from(folder.tickets()?.iter().any(|ticket| ticket.role == Role::Holds));
         let asked = Instant::now();
         let lease = folder.acquire(&request)?;
         let granted = Instant::now();

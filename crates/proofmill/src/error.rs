@@ -37,6 +37,17 @@ pub enum Error {
     /// No GPU can be used until this process ends.
     #[error("{0}; start the program again to use the GPU")]
     Poisoned(String),
+    /// The GPU is being avoided, and there is no other.
+    #[error("{device} is set aside for a while, after this fault: {cause}")]
+    SetAside {
+        /// The GPU.
+        device: String,
+        /// How it failed.
+        cause: String,
+    },
+    /// The job's [`Cancellation`](crate::Cancellation) was used.
+    #[error("the job was cancelled")]
+    Cancelled,
     /// A device is missing, too small or failing.
     #[error("{0}{advice}", advice = advice(.0))]
     Device(ComputeError),
@@ -67,25 +78,54 @@ impl Error {
         }
     }
 
-    /// Whether another device might do better.
+    fn runtime(&self) -> Option<&RuntimeError> {
+        if let Self::Device(ComputeError::Runtime(error)) = self { Some(error) } else { None }
+    }
+
+    /// Whether the CPU might do better. A lock folder that can't be used is a mistake to be mended,
+    /// which going on slowly would hide.
     pub(crate) fn blames_device(&self) -> bool {
-        matches!(self, Self::WrongResult(_) | Self::Poisoned(_) | Self::Device(_))
+        matches!(
+            self,
+            Self::WrongResult(_) | Self::Poisoned(_) | Self::SetAside { .. } | Self::Device(_)
+        ) && !matches!(self.runtime(), Some(RuntimeError::LockFolder { .. }))
+    }
+
+    /// Whether another GPU might.
+    pub(crate) fn blames_this_gpu(&self) -> bool {
+        self.is_fault()
+            || self.may_be_for_want_of_memory()
+            || matches!(self, Self::Device(ComputeError::TooLittleMemory { .. }))
+    }
+
+    /// Whether a GPU failed to do what it should have.
+    pub(crate) fn is_fault(&self) -> bool {
+        matches!(self, Self::WrongResult(_) | Self::Device(ComputeError::SelfTest(_)))
+            || self.is_failed_command()
+            || matches!(self.runtime(), Some(RuntimeError::Driver(DriverError::Call { .. })))
+    }
+
+    /// A full GPU can't even be opened.
+    pub(crate) fn may_be_for_want_of_memory(&self) -> bool {
+        use DriverError::{OutOfMemory, Unusable};
+        self.is_out_of_memory()
+            || matches!(
+                self.runtime(),
+                Some(RuntimeError::Driver(OutOfMemory { .. } | Unusable(_)))
+            )
     }
 
     pub(crate) fn is_out_of_memory(&self) -> bool {
-        matches!(self, Self::Device(ComputeError::Runtime(RuntimeError::OutOfMemory { .. })))
+        matches!(self.runtime(), Some(RuntimeError::OutOfMemory { .. }))
     }
 
     pub(crate) fn is_failed_command(&self) -> bool {
-        matches!(self, Self::Device(ComputeError::Runtime(RuntimeError::Command { .. })))
+        matches!(self.runtime(), Some(RuntimeError::Command { .. }))
     }
 
     /// Whether the cause is just that the machine has no GPU.
     pub fn is_no_gpu(&self) -> bool {
-        matches!(
-            self,
-            Self::Device(ComputeError::Runtime(RuntimeError::Driver(DriverError::NoGpu(_))))
-        )
+        matches!(self.runtime(), Some(RuntimeError::Driver(DriverError::NoGpu(_))))
     }
 }
 
@@ -111,6 +151,7 @@ impl From<ComputeError> for Error {
             ComputeError::Runtime(RuntimeError::Driver(DriverError::Invalid(message))) => {
                 Self::Usage(message)
             }
+            ComputeError::Runtime(RuntimeError::Cancelled) => Self::Cancelled,
             other => Self::Device(other),
         }
     }

@@ -25,12 +25,17 @@ mod engine;
 mod error;
 pub mod groth16;
 mod kernels;
-mod progress;
 mod random;
+mod residency;
+mod witness;
 
-pub use engine::{Device, DeviceChoice, Engine, Options};
+pub use engine::{Device, DeviceChoice, Engine, GpuCount, Job, Options, Progress};
 pub use error::{Error, ErrorKind, Result};
 pub use kernels::{Precompiled, precompile};
-pub use progress::PROGRESS_TARGET;
 pub use proofmill_formats::{CurveId, Source};
-pub use proofmill_runtime::{MemoryUse, Usage, lease::Priority};
+pub use proofmill_runtime::{
+    MemoryUse, Usage,
+    lease::{Bellperson, Cancellation, Priority},
+};
+pub use residency::Proved;
+pub use witness::Witness;

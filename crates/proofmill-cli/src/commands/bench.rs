@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 use proofmill::{
-    CurveId, Engine, Error, Result,
+    CurveId, Error, Result,
     bench::{self, Circuit, Timing},
 };
 use proofmill_formats::{
@@ -18,7 +18,7 @@ use proofmill_formats::{
 use serde_json::{Map, json};
 
 use super::Context;
-use crate::{report::Report, size};
+use crate::{report::Report, signals::Interruption, size};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -98,7 +98,7 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1e3
 }
 
-fn save(circuit: &Circuit, folder: &Path) -> Result<Written> {
+fn save(circuit: &Circuit, folder: &Path, interruption: &Interruption) -> Result<Written> {
     let cannot_create = |error| {
         FileError::new(
             ErrorKind::Io,
@@ -110,8 +110,8 @@ fn save(circuit: &Circuit, folder: &Path) -> Result<Written> {
     let paths =
         ["circuit.zkey", "witness.wtns", "verification_key.json"].map(|name| folder.join(name));
     Ok(Outputs::prepare(&paths, &[])?.write_provisionally(|index, out| match index {
-        0 => circuit.key.write(out),
-        1 => circuit.write_witness(out),
+        0 => circuit.key.write(interruption.guard(out)),
+        1 => circuit.write_witness(interruption.guard(out)),
         _ => std::io::Write::write_all(out, circuit.key.verifying_key().to_json().as_bytes()),
     })?)
 }
@@ -130,7 +130,7 @@ impl Command {
 
     fn time(
         &self,
-        engine: &Engine,
+        Context { engine, interruption, .. }: &Context<'_>,
         &Common { curve, runs, .. }: &Common,
         log_n: u32,
     ) -> Result<Timing> {
@@ -142,15 +142,17 @@ impl Command {
             Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
             Self::Groth16 { shape, write, .. } => {
                 let circuit = Circuit::new(engine, curve, log_n, (*shape).into())?;
-                let saved = write.as_ref().map(|folder| save(&circuit, folder)).transpose()?;
-                let timing = bench::groth16(engine, circuit, runs)?;
-                saved.into_iter().for_each(Written::keep);
-                Ok(timing)
+                let Some(folder) = write else { return bench::groth16(engine, circuit, runs) };
+                interruption.writing(|| {
+                    let saved = save(&circuit, folder, interruption)?;
+                    bench::groth16(engine, circuit, runs).inspect(|_| saved.keep())
+                })
             }
         }
     }
 
-    pub fn run(&self, Context { engine, settings, console }: &Context<'_>) -> Result<Report> {
+    pub fn run(&self, context: &Context<'_>) -> Result<Report> {
+        let Context { settings, console, .. } = context;
         let (common, work) = self.describe();
         let Common { curve, log_n: sizes, runs } = common;
         if matches!(self, Self::Groth16 { write: Some(_), .. }) && sizes.len() > 1 {
@@ -158,8 +160,9 @@ impl Command {
         }
         let (mut results, mut last_device) = (Vec::new(), None);
         for (done, &log_n) in sizes.iter().enumerate() {
-            console.progress((100 * done / sizes.len()) as u64, format!("{work} 2^{log_n}"));
-            let Timing { device, median, phases, gpu_memory } = self.time(engine, common, log_n)?;
+            console.progress(done as f64 / sizes.len() as f64, format!("{work} 2^{log_n}"));
+            let Timing { device, median, phases, gpu_memory } =
+                self.time(context, common, log_n)?;
             // The emulator's times say nothing about any GPU.
             let note = if device.id().starts_with("emulator") { ", emulated" } else { "" };
             if !settings.json {

@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use proofmill::{Device, Engine, Result};
 use proofmill_driver::DeviceInfo;
-use proofmill_runtime::lease::{LockFolder, Ticket};
+use proofmill_runtime::lease::{LockFolder, Role, Ticket};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -31,16 +31,16 @@ fn ticket_json(ticket: &Ticket) -> Value {
 }
 
 /// Looking makes no folder, and one that can't be read is only a warning.
-fn tickets() -> Vec<Ticket> {
-    let folder = Some(LockFolder::default_path()).filter(|folder| folder.exists());
-    let tickets = folder.map_or(Ok(Vec::new()), |folder| LockFolder::open(folder)?.tickets());
-    tickets.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
+fn look() -> Option<(LockFolder, Vec<Ticket>)> {
+    let folder =
+        LockFolder::open(Some(LockFolder::default_path()).filter(|folder| folder.exists())?);
+    let seen = folder.and_then(|folder| folder.tickets().map(|tickets| (folder, tickets)));
+    seen.inspect_err(|error| tracing::warn!("{error}")).ok()
 }
 
-fn gpu_json(device: &Device, gpu: &DeviceInfo, tickets: &[&Ticket]) -> Value {
-    let those = |holds| {
-        tickets.iter().filter(move |ticket| ticket.holds == holds).map(|ticket| ticket_json(ticket))
-    };
+fn gpu_json(device: &Device, gpu: &DeviceInfo, tickets: &[&Ticket], fault: Option<&str>) -> Value {
+    let those = |role| tickets.iter().filter(move |ticket| ticket.role == role);
+    let kept = |keeper: &&Ticket| json!({ "pid": keeper.pid, "job": keeper.job, "bytes": keeper.bytes_on(&gpu.uuid) });
     json!({
         "id": device.id(),
         "name": gpu.name,
@@ -48,25 +48,43 @@ fn gpu_json(device: &Device, gpu: &DeviceInfo, tickets: &[&Ticket]) -> Value {
         "arch": gpu.arch.to_string(),
         "multiprocessors": gpu.multiprocessors,
         "memory_bytes": gpu.total_bytes,
-    "holders": Vec::from_iter(those(true)),
-    "waiters": Vec::from_iter(those(false)),
+        "kept": Vec::from_iter(those(Role::Keeps).map(kept)),
+        "holders": Vec::from_iter(those(Role::Holds).copied().map(ticket_json)),
+        "waiters": Vec::from_iter(those(Role::Waits).copied().map(ticket_json)),
+        "set_aside": fault,
     })
 }
 
-pub fn run(context: &Context<'_>) -> Result<Report> {
-    let gpus = context.engine.gpus().unwrap_or_else(|error| {
+fn ticket_line(ticket: &Ticket, gpu: &DeviceInfo) -> Option<String> {
+    match ticket.role {
+        Role::Holds => Some(format!("held by {ticket}")),
+        Role::Waits => Some(format!("awaited by {ticket}")),
+        Role::Keeps => {
+            let bytes = size::show(ticket.bytes_on(&gpu.uuid) as u64);
+            Some(format!("{bytes} kept by pid {} ({:?})", ticket.pid, ticket.job))
+        }
+        _ => None,
+    }
+}
+
+pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
+    let gpus = engine.gpus().unwrap_or_else(|error| {
         tracing::info!("{error}");
         Vec::new()
     });
-    let cpu = Engine::cpu();
-    let (tickets, mut lines, mut objects) = (tickets(), Vec::new(), Vec::new());
+    let ((folder, tickets), cpu) = (look().unzip(), Engine::cpu());
+    let (mut lines, mut objects) = (Vec::new(), Vec::new());
     for (device, gpu) in &gpus {
-        let own: Vec<_> = tickets.iter().filter(|ticket| ticket.gpus.contains(&gpu.uuid)).collect();
+        let own: Vec<_> =
+            tickets.iter().flatten().filter(|ticket| ticket.gpus.contains(&gpu.uuid)).collect();
+        let fault = folder
+            .as_ref()
+            .and_then(|folder| folder.recent_fault(&gpu.uuid, options.set_aside_for));
         lines.push(format!("{:<11} {}, {}\n", device.id(), describe(gpu), gpu.uuid));
-        lines.extend(own.iter().map(|ticket| {
-            format!("{:<11} {} by {ticket}\n", "", if ticket.holds { "held" } else { "awaited" })
-        }));
-        objects.push(gpu_json(device, gpu, &own));
+        let notes = own.iter().filter_map(|ticket| ticket_line(ticket, gpu));
+        let notes = notes.chain(fault.iter().map(|cause| format!("set aside, because {cause}")));
+        lines.extend(notes.map(|note| format!("{:<11} {note}\n", "")));
+        objects.push(gpu_json(device, gpu, &own, fault.as_deref()));
     }
     lines.push(format!("{:<11} {}\n", cpu.id(), cpu.name()));
     Ok(Report::new(lines.concat(), json!({ "gpus": objects })).on(&cpu))

@@ -3,7 +3,7 @@
 use std::{fmt::Display, sync::Arc, time::Instant};
 
 use proofmill::{
-    CurveId, DeviceChoice, Engine, Options, Result,
+    CurveId, DeviceChoice, Engine, GpuCount, Options, Result,
     bench::{Circuit, Shape, prove_cleanly},
 };
 use proofmill_driver::{Compiler, Cuda, Error as DriverError};
@@ -81,12 +81,12 @@ fn small_proof(options: Options) -> Result<String> {
 
 /// Fails if a device that would be used can't prove. A machine with no GPU is healthy, unless
 /// `--device` asks for one.
-pub fn run(Context { engine, settings, .. }: &Context<'_>) -> Result<Report> {
+pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
     let mut findings = Vec::from(software());
     let (gpus, mut failure) = match engine.gpus() {
-        _ if settings.device == DeviceChoice::Cpu => (Vec::new(), None),
+        _ if options.device == DeviceChoice::Cpu => (Vec::new(), None),
         Ok(gpus) => (gpus, None),
-        Err(error) if error.is_no_gpu() && settings.device == DeviceChoice::Auto => {
+        Err(error) if error.is_no_gpu() && options.device == DeviceChoice::Auto => {
             (Vec::new(), None)
         }
         Err(error) => (Vec::new(), Some(error)),
@@ -98,8 +98,8 @@ pub fn run(Context { engine, settings, .. }: &Context<'_>) -> Result<Report> {
         .chain([(&cpu, cpu.name().to_owned())]);
     let mut first_working = None;
     for (device, description) in described {
-        let mut options = settings.options();
-        options.device = device.id().parse()?;
+        let mut options = options.clone();
+        (options.device, options.gpus) = (device.id().parse()?, GpuCount::All);
         let outcome = small_proof(options);
         first_working = first_working.or(outcome.is_ok().then_some(device));
         failure = failure.or(outcome.clone().err());

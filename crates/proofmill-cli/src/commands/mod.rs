@@ -11,14 +11,17 @@ mod zkey;
 use std::path::Path;
 
 use clap::Subcommand;
-use proofmill::{Engine, Result};
+use proofmill::{Engine, Options, Result};
 
-use crate::{arguments::Settings, console::Console, report::Report};
+use crate::{arguments::Settings, console::Console, report::Report, signals::Interruption};
 
 /// What a command has to work with.
 pub struct Context<'a> {
     pub engine: Engine,
+    /// The engine's.
+    pub options: Options,
     pub settings: &'a Settings,
+    pub interruption: &'a Interruption,
     pub console: &'a Console,
 }
 

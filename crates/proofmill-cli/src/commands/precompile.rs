@@ -46,7 +46,7 @@ impl Command {
         if !status.writable && status.entries == 0 {
             return Err(unwritable().into());
         }
-        context.console.progress(0, "compiling kernels");
+        context.console.progress(0.0, "compiling kernels");
         let Precompiled { compiled, cached, lost, .. } =
             proofmill::precompile(&compiler, &self.curve, &architectures)?;
         if lost > 0 {

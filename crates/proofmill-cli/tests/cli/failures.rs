@@ -37,12 +37,41 @@ fn a_faulty_device_is_blamed_and_not_the_witness() {
         ("fail:open:1+", "open"),
         ("fail:launch:1+", "launch"),
         ("fail:allocate:1+", "out of GPU memory"),
-        ("poison:launch:5", "start the program again"),
         ("corrupt:download:1+", "proofmill doctor"),
     ] {
         let folder = Folder::of(TINY);
         folder.on("emulator", PROVE).env("PROOFMILL_EMULATOR_FAULT", fault).fails(3, &[cause]);
     }
+}
+
+#[test]
+fn a_spoilt_process_starts_again_once() {
+    let folder = Folder::of(TINY);
+    let poisoned = || {
+        folder
+            .on("emulator", &format!("{PROVE} --json"))
+            .env("PROOFMILL_EMULATOR_FAULT", "poison:launch:5")
+    };
+    let printed = poisoned().succeeds();
+    printed.assert_ran_on("emulator");
+    assert_says(&printed.stderr, &["warning: starting again", "an injected fault"]);
+    folder.proofmill(VERIFY).succeeds();
+    poisoned()
+        .env("PROOFMILL_EMULATOR_FAULT_AGAIN", "poison:launch:5")
+        .fails(3, &["start the program again"]);
+}
+
+#[test]
+fn a_faulty_gpu_is_named_and_then_avoided() {
+    let folder = Folder::of(TINY);
+    let prove = || folder.on("emulator", &format!("{PROVE} --json"));
+    let printed = prove().env("PROOFMILL_EMULATOR_FAULT", "fail:launch:1+@0").succeeds();
+    assert_says(&printed.stderr, &["warning: leaving emulator:0", "an injected fault"]);
+    assert_eq!(
+        [&printed.json()["device"], &prove().succeeds().json()["device"]],
+        ["emulator:1"; 2]
+    );
+    assert_says(&folder.on("emulator", "devices").succeeds().stdout, &["set aside, because"]);
 }
 
 #[test]

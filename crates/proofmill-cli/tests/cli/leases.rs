@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use proofmill::{DeviceChoice, Engine, Options, Priority, Source, groth16};
+use proofmill_driver::{Emulator, EmulatorOptions};
 use serde_json::Value;
 
 use crate::support::*;
@@ -86,8 +88,8 @@ fn a_proof_waits_for_a_holder_until_that_is_killed() {
     let holder = holder(&folder);
     let named = format!("held by pid {} (\"cat\", background)", holder.0.id());
     assert_says(&folder.on("emulator", "devices").succeeds().stdout, &[&named]);
-    folder.on("emulator", &format!("{PROVE} --lease-timeout 0")).fails(3, &[&named]);
-    for (device, option) in [("emulator", "--no-lease"), ("emulator:1", ""), ("cpu", "")] {
+    folder.on("emulator:0", &format!("{PROVE} --lease-timeout 0")).fails(3, &[&named]);
+    for (device, option) in [("emulator:0", "--no-lease"), ("emulator", ""), ("cpu", "")] {
         folder.on(device, &format!("{PROVE} {option}")).succeeds();
     }
     folder.take("proof.json");
@@ -135,4 +137,108 @@ fn an_unusable_lock_folder_stops_only_gpu_jobs() {
     let prove = |device| folder.on(device, PROVE).env("PROOFMILL_LOCK_DIR", "/dev/null/locks");
     prove("emulator").fails(3, &["/dev/null/locks", "PROOFMILL_LOCK_DIR"]);
     prove("cpu").succeeds();
+}
+
+const ENDLESS: &str = "bench msm --log-n 6 --runs 1000000";
+
+#[test]
+fn a_proof_that_other_processes_preempt_is_the_same() {
+    let folder = Folder::of("groth16-bn128-chain");
+    let source = |name| Source::open(folder.path(name)).unwrap();
+    let mut options = Options::from(DeviceChoice::Gpu(vec![0]));
+    (options.lock_folder, options.job.priority) =
+        (Some(folder.locks().into()), Priority::Background);
+    let emulator = Emulator::new(EmulatorOptions::default());
+    let key = groth16::PreparedKey::load(
+        &Engine::emulated(options, emulator.clone()),
+        source("circuit.zkey"),
+    )
+    .unwrap();
+    let (witness, launches) =
+        (groth16::Witness::read(source("witness.wtns")).unwrap(), || emulator.counters(0).launches);
+    let prove = || {
+        let before = launches();
+        (key.prove_with_blinding(&witness, 3, 4).unwrap().proof.to_json(), launches() - before)
+    };
+    let undisturbed = prove();
+    let was_paused_midway = |_| {
+        let start = launches();
+        thread::scope(|scope| {
+            let background = scope.spawn(prove);
+            let urgent = Running::start(&folder, "lease run --priority urgent --", &["cat"]);
+            urgent.until_among(&folder, "holders");
+            let paused_at = launches();
+            thread::sleep(Duration::from_millis(50));
+            assert_eq!(launches(), paused_at);
+            drop(urgent);
+            assert_eq!(background.join().unwrap(), undisturbed);
+            (1..undisturbed.1).contains(&(paused_at - start))
+        })
+    };
+    assert!((0..100).any(was_paused_midway));
+}
+
+#[test]
+fn a_holder_is_preempted_or_if_stopped_is_passed_and_then_waits() {
+    let folder = Folder::of(TINY);
+    let holder = Running::start(&folder, ENDLESS, &[]);
+    holder.until_among(&folder, "kept");
+    folder.on("emulator:0", &format!("{PROVE} --priority urgent")).succeeds();
+    let patience =
+        || folder.on("emulator:0", &format!("{PROVE} --lease-timeout 0")).command.output().unwrap();
+    // It may be stopped between two leases.
+    while {
+        holder.until_among(&folder, "holders");
+        holder.signal("STOP");
+        patience().status.success()
+    } {
+        holder.signal("CONT");
+    }
+    folder.on("emulator:0", &format!("{PROVE} --holder-deadline 1")).succeeds();
+    let passer = Running::start(&folder, "lease run --holder-deadline 1 --", &["cat"]);
+    passer.until_among(&folder, "holders");
+    holder.signal("CONT");
+    holder.until_among(&folder, "waiters");
+    drop(passer);
+    holder.until_among(&folder, "holders");
+    drop(holder);
+    folder.on("emulator:0", &format!("{PROVE} --lease-timeout 0")).succeeds();
+}
+
+#[test]
+fn a_signal_ends_a_job_or_a_wait_and_leaves_no_file() {
+    let folder = Folder::of(TINY);
+    let before = files_in(&folder.path(""));
+    let mut busy = Running::start(&folder, "bench groth16 --log-n 4 --runs 1000000 --write .", &[]);
+    while folder.read("circuit.zkey") == fixture_file(TINY, "circuit.zkey") {
+        thread::sleep(Duration::from_millis(10));
+    }
+    busy.signal("TERM");
+    assert_eq!(busy.0.wait().unwrap().signal(), Some(15));
+
+    let _holder = holder(&folder);
+    let mut waiter = Running::start(&folder, PROVE, &[]);
+    waiter.until_among(&folder, "waiters");
+    // A shell makes its background jobs ignore Ctrl-C, and they are right to go on ignoring it.
+    ["INT", "TERM"].iter().for_each(|name| waiter.signal(name));
+    assert!(matches!(waiter.0.wait().unwrap().signal(), Some(2 | 15)));
+    assert!(files_in(&folder.path("")) == before);
+}
+
+#[test]
+fn bellpersons_variables_are_defaults_beneath_ours() {
+    let folder = Folder::of(TINY);
+    let device = |run: Run<'_>| run.succeeds().json()["device"].clone();
+    let prove = |options: &str| folder.on("emulator", &format!("{PROVE} --json {options}"));
+    let visible = || folder.proofmill("lease run -- printenv CUDA_VISIBLE_DEVICES");
+    assert_eq!(visible().env("BELLMAN_NO_GPU", "").succeeds().stdout, "\n");
+    visible().env("BELLMAN_NO_GPU", "0").exits(3);
+    assert_eq!(device(prove("").env("BELLMAN_NO_GPU", "1")), "emulator:0");
+    assert_eq!(device(prove("").env("BELLPERSON_GPUS_PER_LOCK", "5")), "emulator:0,1");
+    assert_eq!(device(prove("--gpus 1").env("BELLPERSON_GPUS_PER_LOCK", "5")), "emulator:0");
+
+    let theirs = std::fs::File::create(folder.locks().join("bellman.gpu.lock")).unwrap();
+    theirs.lock().unwrap();
+    prove("--lease-timeout 0").fails(3, &["bellperson"]);
+    prove("--lease-timeout 0").env("BELLPERSON_GPUS_PER_LOCK", "0").succeeds();
 }

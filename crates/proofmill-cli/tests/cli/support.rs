@@ -69,7 +69,7 @@ pub fn groth16_fixtures() -> impl Iterator<Item = Folder> {
     names.into_iter().map(|name| Folder::of(&name))
 }
 
-fn files_in(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+pub fn files_in(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
 }
@@ -106,6 +106,10 @@ impl Folder {
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn locks(&self) -> &Path {
+        self.1.path()
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {
@@ -158,7 +162,8 @@ impl Folder {
                 _ => {}
             }
         }
-        command.env("PROOFMILL_LOCK_DIR", self.1.path());
+        command.env("PROOFMILL_LOCK_DIR", self.locks()).env("TMPDIR", self.locks());
+        command.env_remove("BELLMAN_NO_GPU").env_remove("BELLPERSON_GPUS_PER_LOCK");
         Run { folder: self, command }
     }
 

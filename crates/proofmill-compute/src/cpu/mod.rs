@@ -15,6 +15,7 @@ use ark_ec::{
     short_weierstrass::{Affine, Projective},
 };
 use ark_ff::BigInteger;
+use proofmill_runtime::lease::Cancellation;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
@@ -27,14 +28,18 @@ use crate::{
 };
 
 /// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Cpu;
+#[derive(Clone, Debug, Default)]
+pub struct Cpu(Cancellation);
 
 impl Cpu {
     /// The back end.
     pub fn new() -> Self {
-        Self
+        Self::default()
+    }
+
+    /// The back end for one job, whose long operations fail to start once it is cancelled.
+    pub fn for_job(cancellation: Cancellation) -> Self {
+        Self(cancellation)
     }
 }
 
@@ -55,6 +60,7 @@ impl Backend for Cpu {
     }
 
     fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
+        self.0.check()?;
         store::zeros(name, len, secrecy)
     }
 
@@ -80,6 +86,7 @@ impl Backend for Cpu {
     }
 
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
+        self.0.check()?;
         let form = operation.checked(out)?;
         let (a, b, c) =
             (view(form.a)?, form.b.map(view).transpose()?, form.c.map(view).transpose()?);
@@ -107,6 +114,7 @@ impl Backend for Cpu {
     }
 
     fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
+        self.0.check()?;
         let &Transform { ref slot, domain, direction } = transform;
         vector.check_len(domain.size())?;
         let twiddles = view(slot.contents::<Vector<F>>()?)?;
@@ -135,6 +143,7 @@ impl Backend for Cpu {
         matrix: &Matrix<F>,
         vector: &Vector<F>,
     ) -> Result<()> {
+        self.0.check()?;
         let reversed_bits = matrix.check_product(out, order, vector)?;
         let (matrix, vector) = (matrix.slot.contents::<Arc<SparseMatrix<F>>>()?, view(vector)?);
         replace(out, move |i| {
@@ -196,6 +205,7 @@ impl Backend for Cpu {
         sorted: &Sorted<G::ScalarField>,
         bases: &Bases<G>,
     ) -> Result<()> {
+        self.0.check()?;
         buckets.check_accumulation(sorted)?;
         let integers = sorted.0.slot.contents::<Integers<G::ScalarField>>()?;
         let total = buckets.slot.contents::<RunningSum<G>>()?;
@@ -218,6 +228,7 @@ impl Backend for Cpu {
         base: Affine<G>,
         scalars: &Vector<G::ScalarField>,
     ) -> Result<Vec<Affine<G>>> {
+        self.0.check()?;
         Ok(base.into_group().batch_mul(&view(scalars)?))
     }
 }

@@ -15,8 +15,21 @@ impl Gpu {
     ///
     /// What is made with one plan leaves a GPU together, when other plans need the room.
     pub fn planned(&self, needs: &Needs) -> Result<Self> {
-        let available = self.memory.available()?;
-        self.planned_within(needs, available.clone(), &available)
+        let within = |room: Vec<usize>| self.planned_within(needs, room.clone(), &room);
+        let planned = within(self.memory.available()?);
+        if self.keeper.is_none() || planned.as_ref().is_ok_and(|gpu| !gpu.plan.division.is_short) {
+            return planned;
+        }
+        // Other processes may be keeping what it would take if it were alone.
+        let Ok(alone) = within(self.memory.capacity()) else { return planned };
+        alone.ask_for_planned()?;
+        within(self.memory.available()?)
+    }
+
+    /// This back end, following the plan of another on the same memory.
+    pub fn with_plan_of(&self, other: &Self) -> Self {
+        assert!(self.memory == other.memory, "a plan is for its own memory");
+        Self { plan: other.plan.clone(), ..self.clone() }
     }
 
     fn planned_within(&self, needs: &Needs, available: Vec<usize>, room: &[usize]) -> Result<Self> {
@@ -76,8 +89,10 @@ impl Gpu {
         if workers::is_isolated() {
             return job();
         }
-        let admission =
-            self.memory.admit(&self.plan.placement, &self.plan.claim).map_err(Error::from)?;
+        self.ask_for_planned()?;
+        let Plan { placement, claim, .. } = &*self.plan;
+        let admission = self.memory.admit(placement, claim, self.priority(), &self.cancellation);
+        let admission = admission.map_err(Error::from)?;
         if let Some(Premises { probation: Some(jobs), .. }) = &self.plan.premises {
             jobs.store(jobs.load(Relaxed).saturating_sub(1), Relaxed);
         }

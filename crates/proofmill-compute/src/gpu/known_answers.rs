@@ -69,10 +69,10 @@ fn transform_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
 
 pub(super) fn scalars<F: Scalar>(card: Card<'_>) -> Result<bool> {
     let (whole, paged) = (on_trial(card, None), on_trial(card, Some(LEN / 4)));
-    let expected = vector_job::<F>(&Cpu)?;
+    let expected = vector_job::<F>(&Cpu::new())?;
     Ok(vector_job::<F>(&whole)? == expected
         && vector_job::<F>(&paged)? == expected
-        && transform_job::<F>(&whole)? == transform_job::<F>(&Cpu)?)
+        && transform_job::<F>(&whole)? == transform_job::<F>(&Cpu::new())?)
 }
 
 /// The bases are k·G for small k that repeat, cancel and vanish, so the answer is one multiple.
@@ -85,7 +85,7 @@ pub(super) fn msm<G: Group>(card: Card<'_>) -> Result<bool> {
         Projective::<G>::normalize_batch(&logarithms.clone().map(multiple).collect::<Vec<_>>());
     let bases = gpu.bases("known-answer test", &BaseList::new(points))?;
     let sum = gpu.msm(&bases, &sample(gpu, LEN)?)?;
-    let scalars = Cpu.read(&sample::<G::ScalarField>(&Cpu, LEN)?)?;
+    let scalars = Cpu::new().read(&sample::<G::ScalarField>(&Cpu::new(), LEN)?)?;
     let expected = G::GENERATOR
         * logarithms.zip(scalars).map(|(k, scalar)| k * scalar).sum::<G::ScalarField>();
     Ok(sum.wait()? == expected)
@@ -94,5 +94,6 @@ pub(super) fn msm<G: Group>(card: Card<'_>) -> Result<bool> {
 pub(super) fn multiples<G: Group>(card: Card<'_>) -> Result<bool> {
     let gpu = &on_trial(card, None);
     let base = Affine::<G>::generator();
-    Ok(gpu.multiples(base, &sample(gpu, 6)?)? == Cpu.multiples(base, &sample(&Cpu, 6)?)?)
+    Ok(gpu.multiples(base, &sample(gpu, 6)?)?
+        == Cpu::new().multiples(base, &sample(&Cpu::new(), 6)?)?)
 }

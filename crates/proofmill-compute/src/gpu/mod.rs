@@ -33,7 +33,10 @@ use std::{ops::Range, sync::Arc};
 use ark_ec::short_weierstrass::{Affine, Projective};
 pub(crate) use cost::coordinate_cost;
 pub use program::Program;
-use proofmill_runtime::{Memory, Queue};
+use proofmill_runtime::{
+    Memory, Queue,
+    lease::{Cancellation, Keeper},
+};
 pub use tuning::Tuning;
 
 use self::{pace::Pace, plan::Plan, program::Library};
@@ -53,7 +56,9 @@ pub struct Gpu {
     tuning: Tuning,
     plan: Arc<Plan>,
     libraries: Arc<[Library]>,
+    keeper: Option<Arc<Keeper>>,
     pace: Option<Arc<Pace>>,
+    cancellation: Cancellation,
     /// Set on the clone that runs known-answer tests, which alone may use untested kernels.
     on_trial: bool,
 }
@@ -72,7 +77,17 @@ impl Gpu {
         let libraries = memory.queues().iter().map(|_| Library::default()).collect();
         let tuning = Tuning::default();
         let plan = Arc::new(Plan::for_anything(&memory, &tuning));
-        Self { memory, tuning, plan, libraries, pace: None, on_trial: false }
+        let cancellation = Cancellation::default();
+        Self {
+            memory,
+            tuning,
+            plan,
+            libraries,
+            keeper: None,
+            pace: None,
+            cancellation,
+            on_trial: false,
+        }
     }
 
     /// The same GPUs, dividing their work in another way, and planned for no job.
@@ -88,6 +103,11 @@ impl Gpu {
     /// The memory and the queues that all of its work goes through.
     pub fn memory(&self) -> &Memory {
         &self.memory
+    }
+
+    /// Whether these kernels are loaded and tested on every GPU.
+    pub fn has_loaded(&self, programs: &[Program]) -> bool {
+        self.cards().all(|card| programs.iter().all(|program| card.is_trusted(program)))
     }
 
     fn card(&self, index: usize) -> Card<'_> {

@@ -1,4 +1,4 @@
-//! Yielding a leased GPU between slices.
+//! Yielding a leased GPU between slices, and asking others for its memory.
 //!
 //! Recording is far faster than running, so left alone a whole proof would be on the device before
 //! anyone could ask for it. A job that may have to yield therefore stays a little ahead, no more.
@@ -6,11 +6,13 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
 };
 
 use proofmill_runtime::{
-    Receipt,
-    lease::{Priority, SharedLease},
+    Error as RuntimeError, Receipt,
+    lease::{Cancellation, Keeper, Priority, Turn},
 };
 
 use super::{Card, Gpu};
@@ -20,25 +22,67 @@ use crate::Result;
 const MOST_AHEAD: f64 = 2.0;
 /// However short they are, no more launches than this are kept track of.
 const MOST_TRACKED: usize = 256;
+/// A process that is ending frees its lease some time before the driver frees its memory.
+const ENDING_TIME: Duration = Duration::from_secs(3);
 
 type Launches = VecDeque<(Receipt, f64)>;
 
 pub(super) struct Pace {
-    lease: Arc<SharedLease>,
+    turn: Turn,
     /// For each GPU, its latest launches and their sizes.
     recent: Vec<Mutex<Launches>>,
 }
 
 impl Gpu {
-    /// The same GPUs, yielding between slices whenever this lease is held and must be given up.
-    pub fn leased(&self, lease: Arc<SharedLease>) -> Self {
-        let recent = self.cards().map(|_| Mutex::default()).collect();
-        Self { pace: Some(Arc::new(Pace { lease, recent })), ..self.clone() }
+    /// The same GPUs, asking other processes for memory through the keeper of their own.
+    pub fn kept_by(&self, keeper: Keeper) -> Self {
+        Self { keeper: Some(Arc::new(keeper)), ..self.clone() }
     }
 
-    /// The lease that its jobs are to join.
-    pub fn lease(&self) -> Option<&SharedLease> {
-        self.pace.as_ref().map(|pace| &*pace.lease)
+    /// The same GPUs, for one job. Between slices it sees whether it has been cancelled, and whether
+    /// its turn must be given up. The turn lasts as long as the result and its clones.
+    pub fn for_job(&self, turn: Option<Turn>, cancellation: Cancellation) -> Self {
+        let recent = self.cards().map(|_| Mutex::default()).collect();
+        Self {
+            pace: turn.map(|turn| Arc::new(Pace { turn, recent })),
+            cancellation,
+            ..self.clone()
+        }
+    }
+
+    /// Without a lease nothing is paused, so every job counts as equal.
+    pub(super) fn priority(&self) -> Priority {
+        self.pace.as_ref().map_or(Priority::Normal, |pace| pace.turn.request().priority)
+    }
+
+    /// Asks other processes to leave this much on each GPU, if they don't already.
+    pub(super) fn ask_for(&self, bytes: &[usize]) -> Result<()> {
+        let (Some(keeper), Some(pace)) = (&self.keeper, &self.pace) else { return Ok(()) };
+        Ok(keeper.ask(&pace.turn, bytes)?)
+    }
+
+    pub(super) fn ask_for_planned(&self) -> Result<()> {
+        self.plan.premises.as_ref().map_or(Ok(()), |premises| self.ask_for(&premises.taken))
+    }
+
+    /// Gives way if need be, and returns with the lease and the job's memory.
+    pub(super) fn checkpoint(&self) -> Result<()> {
+        self.cancellation.check()?;
+        let Some(pace) = self.pace.as_ref().filter(|_| !self.on_trial) else { return Ok(()) };
+        let Some(since) = pace.turn.checkpoint(|| self.memory.synchronize())? else {
+            return Ok(());
+        };
+        let resumed = Instant::now();
+        loop {
+            self.ask_for_planned()?;
+            match self.memory.restore(since) {
+                Err(RuntimeError::OutOfMemory { .. }) if resumed.elapsed() < ENDING_TIME => {
+                    thread::sleep(Duration::from_millis(5));
+                    pace.turn.checkpoint(|| self.memory.synchronize())?;
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
     }
 }
 
@@ -55,11 +99,12 @@ impl Card<'_> {
         products: f64,
         launch: impl FnOnce() -> Result<Receipt>,
     ) -> Result<()> {
-        let Some(pace) = self.gpu.pace.as_ref().filter(|_| !self.gpu.on_trial) else {
+        self.gpu.checkpoint()?;
+        let may_yield = !self.gpu.on_trial && self.gpu.priority() < Priority::Urgent;
+        let Some(pace) = self.gpu.pace.as_ref().filter(|_| may_yield) else {
             return launch().map(drop);
         };
         loop {
-            pace.lease.checkpoint(|| self.gpu.memory.synchronize())?;
             let mut recent = pace.recent(self);
             let ahead: f64 = recent.iter().map(|(_, size)| size).sum();
             let is_far = ahead > MOST_AHEAD || recent.len() >= MOST_TRACKED;
@@ -67,12 +112,11 @@ impl Card<'_> {
             drop(recent);
             // A failure shows where its result is read.
             let _ = oldest.wait();
+            self.gpu.checkpoint()?;
         }
+        let each = self.gpu.tuning.slice_size(self.queue.device().info().multiprocessors);
         let receipt = launch()?;
-        if pace.lease.priority() < Priority::Urgent {
-            let each = self.gpu.tuning.slice_size(self.queue.device().info().multiprocessors);
-            pace.recent(self).push_back((receipt, products / each));
-        }
+        pace.recent(self).push_back((receipt, products / each));
         Ok(())
     }
 }

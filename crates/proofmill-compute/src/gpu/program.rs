@@ -139,7 +139,7 @@ impl<'a> Card<'a> {
         Ok(loaded.insert(kernels).clone())
     }
 
-    fn is_trusted(self, program: &Program) -> bool {
+    pub(super) fn is_trusted(self, program: &Program) -> bool {
         lock(&self.library().trusted).contains(&(program.name, program.owner))
     }
 

@@ -17,6 +17,7 @@ const LANES: usize = 3;
 
 /// Calls `copy` with each piece of a region and the items that go with it, roughly in order.
 fn in_pieces<'a, T: Packed, Items: Send>(
+    card: Card<'_>,
     region: Region<'a>,
     items: impl Iterator<Item = Items> + Send,
     copy: impl Fn(Region<'a>, Items) -> proofmill_runtime::Result<()> + Sync,
@@ -28,9 +29,11 @@ fn in_pieces<'a, T: Packed, Items: Send>(
     let lanes = LANES.min(pieces.len());
     let work = Mutex::new(pieces.zip(items));
     let next = || work.lock().unwrap_or_else(PoisonError::into_inner).next();
-    Ok((0..lanes).into_par_iter().try_for_each(|_| {
-        std::iter::from_fn(next).try_for_each(|(piece, items)| copy(piece, items))
-    })?)
+    (0..lanes).into_par_iter().try_for_each(|_| {
+        std::iter::from_fn(next).try_for_each(|(piece, items)| {
+            card.gpu.checkpoint().and_then(|()| Ok(copy(piece, items)?))
+        })
+    })
 }
 
 fn piece_len<T: Packed>() -> usize {
@@ -51,7 +54,7 @@ impl Card<'_> {
         pack: impl Fn(&Item, &mut [u8]) + Sync,
     ) -> Result<()> {
         assert_eq!(to.bytes(), items.len() * T::BYTES);
-        in_pieces::<T, _>(to, items.chunks(piece_len::<T>()), |to, items| {
+        in_pieces::<T, _>(self, to, items.chunks(piece_len::<T>()), |to, items| {
             let produce = |bytes: &mut [u8]| {
                 let shares = bytes.par_chunks_mut(SHARE * T::BYTES).zip(items.par_chunks(SHARE));
                 shares.for_each(|(bytes, items)| write_uncached(bytes, items, T::BYTES, &pack));
@@ -75,7 +78,7 @@ impl Card<'_> {
     /// Waits for a region, and copies it to `items`, which must be exactly its size.
     pub(super) fn download<T: Packed>(self, from: Region<'_>, items: &mut [T]) -> Result<()> {
         assert_eq!(from.bytes(), items.len() * T::BYTES);
-        in_pieces::<T, _>(from, items.chunks_mut(piece_len::<T>()), |from, items| {
+        in_pieces::<T, _>(self, from, items.chunks_mut(piece_len::<T>()), |from, items| {
             self.queue.download(from)?.wait(|bytes| {
                 let pairs = bytes.par_chunks_exact(T::BYTES).zip(items);
                 pairs.with_min_len(SHARE).for_each(|(bytes, item)| *item = T::unpack(bytes));

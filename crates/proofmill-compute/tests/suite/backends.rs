@@ -30,7 +30,7 @@ impl Tested for Cpu {
     }
 
     fn with(&self, _: impl FnOnce(&mut Tuning)) -> Self {
-        *self
+        self.clone()
     }
 }
 

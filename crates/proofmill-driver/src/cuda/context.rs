@@ -13,7 +13,10 @@ use cudarc::driver::sys::{
     CUstream, CUstream_flags,
 };
 
-use super::status::{self, call, check_allocation, check_query};
+use super::{
+    mapping,
+    status::{self, call, check_allocation, check_query},
+};
 use crate::{
     Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Graph, GraphStep, Kernel,
     MemoryInfo, ModuleSource, Result, Shape, Stream, Version,
@@ -200,6 +203,9 @@ impl Device for Context {
 
     fn allocate(&self, bytes: usize) -> Result<DevicePtr> {
         self.enter()?;
+        if let Some(address) = mapping::allocate(self.device, bytes)? {
+            return Ok(DevicePtr(address));
+        }
         let mut address = 0;
         // SAFETY: the pointer is to a local.
         let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes) };
@@ -219,7 +225,21 @@ impl Device for Context {
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
         self.enter()?;
         // SAFETY: the caller vouches that the allocation is alive and unused.
-        unsafe { call!(cuMemFree_v2(ptr.0)) }
+        unsafe { mapping::free(ptr.0).unwrap_or_else(|| call!(cuMemFree_v2(ptr.0))) }
+    }
+
+    fn is_detachable(&self, ptr: DevicePtr) -> bool {
+        mapping::contains(ptr.0)
+    }
+
+    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()> {
+        self.enter()?;
+        // SAFETY: the caller vouches that the allocation is unused.
+        unsafe { mapping::detach(ptr.0) }
+    }
+
+    fn attach(&self, ptr: DevicePtr) -> Result<()> {
+        self.enter().and_then(|()| mapping::attach(ptr.0))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
@@ -329,11 +349,12 @@ impl Device for Context {
             let enabled = sys::cuCtxEnablePeerAccess(context, 0);
             call!(cuDevicePrimaryCtxRelease_v2(peer))?;
             match enabled {
-                sys::CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(true),
-                sys::CUresult::CUDA_ERROR_TOO_MANY_PEERS => Ok(false),
-                other => status::check("cuCtxEnablePeerAccess", other).map(|()| true),
+                sys::CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => {}
+                sys::CUresult::CUDA_ERROR_TOO_MANY_PEERS => return Ok(false),
+                other => status::check("cuCtxEnablePeerAccess", other)?,
             }
         }
+        mapping::admit(peer, self.device).map(|()| true)
     }
 
     unsafe fn copy(

@@ -2,6 +2,7 @@
 
 mod context;
 mod library;
+mod mapping;
 mod status;
 
 use std::{ffi::CStr, sync::Arc};

@@ -240,6 +240,18 @@ impl Device for EmulatedDevice {
         self.state().free(self.info.ordinal, self.space(), ptr.0 as usize)
     }
 
+    fn is_detachable(&self, _: DevicePtr) -> bool {
+        true
+    }
+
+    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()> {
+        self.state().detach(self.info.ordinal, self.space(), ptr.0 as usize)
+    }
+
+    fn attach(&self, ptr: DevicePtr) -> Result<()> {
+        self.state().attach(self.info.ordinal, ptr.0 as usize)
+    }
+
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
         self.state().allocate(self.info.ordinal, Space::Pinned, bytes)
     }

@@ -109,6 +109,8 @@ impl Drop for Block {
 #[derive(Default)]
 pub(super) struct Memory {
     live: BTreeMap<usize, Arc<Block>>,
+    /// Allocations that have addresses and no memory.
+    pub detached: BTreeMap<usize, Block>,
     quarantine: VecDeque<Block>,
     quarantined_bytes: usize,
     /// Patterns to look for when memory is freed, and whether each has been seen.
@@ -127,11 +129,11 @@ impl Memory {
     }
 
     pub fn was_freed(&self, address: usize) -> bool {
-        self.quarantine.iter().any(|block| block.spans(address, 1))
+        self.quarantine.iter().chain(self.detached.values()).any(|block| block.spans(address, 1))
     }
 
-    /// Frees the live allocation that starts at `address`. The error tells how it was misused.
-    pub fn free(&mut self, address: usize) -> Result<(), String> {
+    /// Takes away the live allocation that starts at `address`. The error tells how it was misused.
+    pub fn remove(&mut self, address: usize) -> Result<Block, String> {
         let block = self.live.remove(&address).expect("the caller found this allocation");
         for (pattern, seen) in &mut self.watched {
             *seen = *seen || block.holds(pattern);
@@ -140,8 +142,13 @@ impl Memory {
             format!("{} bytes were freed while an unfinished command uses them", block.bytes)
         })?;
         block.check_guards().map_err(|what| format!("something {what}"))?;
+        block.poison();
+        Ok(block)
+    }
+
+    /// Holds a freed block back for a while.
+    pub fn bury(&mut self, block: Block) {
         if block.layout.size() <= QUARANTINE_BYTES {
-            block.poison();
             self.quarantined_bytes += block.layout.size();
             self.quarantine.push_back(block);
         }
@@ -149,7 +156,6 @@ impl Memory {
             let oldest = self.quarantine.pop_front().expect("the count is of its blocks");
             self.quarantined_bytes -= oldest.layout.size();
         }
-        Ok(())
     }
 
     pub fn check_guards(&self, space: Space) -> Result<(), String> {

@@ -96,7 +96,8 @@ impl State {
         MemoryInfo { free_bytes: total_bytes - counters.bytes_in_use, total_bytes }
     }
 
-    pub fn allocate(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<NonNull<u8>> {
+    /// Counts an allocation's call, and fails unless there is room for it.
+    fn admit(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<()> {
         let (call, available) = match space {
             Space::Device(_) => (Call::Allocate, self.memory_info(ordinal).free_bytes),
             Space::Pinned => (Call::AllocatePinned, usize::MAX),
@@ -105,30 +106,49 @@ impl State {
             Error::Call { .. } => Error::OutOfMemory { bytes },
             sticky => sticky,
         })?;
-        if bytes == 0 {
-            return Err(call.failed("the size is zero"));
+        match bytes {
+            0 => Err(call.failed("the size is zero")),
+            _ if bytes > available => Err(Error::OutOfMemory { bytes }),
+            _ => Ok(()),
         }
-        let block = (bytes <= available).then(|| Block::new(space, ordinal, bytes)).flatten();
-        let block = block.ok_or(Error::OutOfMemory { bytes })?;
-        let start = block.start();
-        self.memory.add(block);
+    }
 
-        let counters = &mut self.devices[ordinal].counters;
-        if space == Space::Pinned {
+    fn add(&mut self, block: Block) {
+        let counters = &mut self.devices[block.owner].counters;
+        if block.space == Space::Pinned {
             counters.pinned_allocations += 1;
-            counters.pinned_bytes_in_use += bytes;
+            counters.pinned_bytes_in_use += block.bytes;
         } else {
             counters.allocations += 1;
-            counters.bytes_in_use += bytes;
+            counters.bytes_in_use += block.bytes;
             counters.peak_bytes = counters.peak_bytes.max(counters.bytes_in_use);
         }
+        self.memory.add(block);
+    }
+
+    pub fn allocate(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<NonNull<u8>> {
+        self.admit(ordinal, space, bytes)?;
+        let block = Block::new(space, ordinal, bytes).ok_or(Error::OutOfMemory { bytes })?;
+        let start = block.start();
+        self.add(block);
         Ok(start)
+    }
+
+    pub fn attach(&mut self, ordinal: usize, address: usize) -> Result<()> {
+        let Some(block) = self.memory.detached.get(&address) else { return Ok(()) };
+        self.admit(ordinal, block.space, block.bytes)?;
+        let block = self.memory.detached.remove(&address).expect("it was just found");
+        self.add(block);
+        Ok(())
     }
 
     /// Releases the memory whatever a fault makes of the call, so that what the counters show as
     /// leaked is only what a caller never tried to free.
-    pub fn free(&mut self, ordinal: usize, space: Space, address: usize) -> Result<()> {
+    pub fn detach(&mut self, ordinal: usize, space: Space, address: usize) -> Result<()> {
         let entered = self.enter(ordinal, Call::Free).map(drop);
+        if self.memory.detached.contains_key(&address) {
+            return entered;
+        }
         let found = self.memory.find(address, 0);
         let Some(block) = found.filter(|block| block.space == space && block.address() == address)
         else {
@@ -139,7 +159,17 @@ impl State {
             Space::Device(_) => counters.bytes_in_use -= block.bytes,
             Space::Pinned => counters.pinned_bytes_in_use -= block.bytes,
         }
-        self.memory.free(address).map_err(|cause| self.poison(cause)).and(entered)
+        let block = self.memory.remove(address).map_err(|cause| self.poison(cause))?;
+        self.memory.detached.insert(address, block);
+        entered
+    }
+
+    pub fn free(&mut self, ordinal: usize, space: Space, address: usize) -> Result<()> {
+        let outcome = self.detach(ordinal, space, address);
+        if let Some(block) = self.memory.detached.remove(&address) {
+            self.memory.bury(block);
+        }
+        outcome
     }
 
     /// The allocation that holds a range which `call` is about to use.

@@ -16,7 +16,7 @@ use std::{
 
 use rustix::fs::OFlags;
 
-use super::Ticket;
+use super::{Role, Ticket};
 use crate::{Error, Result};
 
 const MOST_TICKET_BYTES: u64 = 1 << 16;
@@ -38,7 +38,7 @@ pub(super) enum Attempt {
 }
 
 /// An existing regular file, or `None` for anything else under that name.
-fn open_regular(path: &Path) -> io::Result<Option<File>> {
+pub(super) fn open_regular(path: &Path) -> io::Result<Option<File>> {
     if !path.symlink_metadata()?.is_file() {
         return Ok(None);
     }
@@ -49,6 +49,11 @@ fn open_regular(path: &Path) -> io::Result<Option<File>> {
 
 fn age(file: &File) -> io::Result<Duration> {
     Ok(file.metadata()?.modified()?.elapsed().unwrap_or_default())
+}
+
+/// Text as a part of a file's name.
+pub(super) fn safe(text: &str) -> String {
+    text.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect()
 }
 
 /// A name that no other process has, even in another container.
@@ -89,30 +94,38 @@ impl LockFolder {
     }
 
     /// The live processes' tickets: holders first, then waiters in the order that they will be
-    /// served. Those of dead processes are removed.
+    /// served, then the rest. Those of dead processes are removed.
     pub fn tickets(&self) -> Result<Vec<Ticket>> {
+        self.tickets_of(&Role::ALL)
+    }
+
+    pub(super) fn tickets_of(&self, roles: &[Role]) -> Result<Vec<Ticket>> {
         let mut tickets = Vec::new();
         for entry in fs::read_dir(&self.0).map_err(|error| self.unusable(error))? {
             let name = entry.map_err(|error| self.unusable(error))?.file_name();
             // One that can't be read has just gone, or isn't ours.
-            tickets.extend(name.to_str().and_then(|name| self.read_ticket(name).ok().flatten()));
+            tickets.extend(name.to_str().and_then(|name| self.read_ticket(name, roles).ok()?));
         }
-        tickets.sort_by_cached_key(|ticket| (!ticket.holds, ticket.rank()));
+        tickets.sort_by_cached_key(|ticket| (ticket.role, ticket.rank()));
         Ok(tickets)
     }
 
-    fn read_ticket(&self, name: &str) -> io::Result<Option<Ticket>> {
-        let (path, is_draft) = (self.0.join(name), name.ends_with(".ticket-draft"));
-        let opened =
-            if is_draft || name.ends_with(".ticket") { open_regular(&path)? } else { None };
+    fn read_ticket(&self, name: &str, roles: &[Role]) -> io::Result<Option<Ticket>> {
+        let (path, role) =
+            (self.0.join(name), roles.iter().find(|role| name.ends_with(role.suffix())));
+        let opened = if role.is_some() || name.ends_with(".ticket-draft") {
+            open_regular(&path)?
+        } else {
+            None
+        };
         let Some(file) = opened else { return Ok(None) };
         let (silence, mut text) = (age(&file)?, Vec::new());
-        if is_draft {
+        let Some(&role) = role else {
             let is_left = silence > DRAFT_LIFETIME && file.try_lock_shared().is_ok();
             return if is_left { fs::remove_file(path) } else { Ok(()) }.map(|()| None);
-        }
+        };
         (&file).take(MOST_TICKET_BYTES).read_to_end(&mut text)?;
-        let Some(ticket) = Ticket::from_json(name, &text, silence) else { return Ok(None) };
+        let Some(ticket) = Ticket::from_json(name, role, &text, silence) else { return Ok(None) };
         match file.try_lock_shared() {
             Ok(()) => fs::remove_file(path).map(|()| None),
             Err(TryLockError::WouldBlock) => Ok(Some(ticket)),
@@ -121,7 +134,7 @@ impl LockFolder {
     }
 
     /// A new file that every user can read, under a name that nobody looks at.
-    fn draft(&self) -> io::Result<Posted> {
+    pub(super) fn draft(&self) -> io::Result<Posted> {
         let path = self.0.join(unique_name() + ".ticket-draft");
         let draft = Posted { file: File::create_new(&path)?, path, beaten: Instant::now() };
         draft.file.set_permissions(Permissions::from_mode(0o644))?;
@@ -134,7 +147,7 @@ impl LockFolder {
             let mut posted = self.draft()?;
             posted.file.try_lock()?;
             posted.file.write_all(ticket.to_json().as_bytes())?;
-            ticket.name = unique_name() + ".ticket";
+            ticket.name = unique_name() + ticket.role.suffix();
             let path = self.0.join(&ticket.name);
             fs::rename(&posted.path, &path)?;
             posted.path = path;
@@ -143,12 +156,15 @@ impl LockFolder {
         post().map_err(|error| self.unusable(error))
     }
 
+    /// The file of a GPU that ends like this.
+    pub(super) fn path_of(&self, gpu: &str, ending: &str) -> PathBuf {
+        self.0.join(format!("{}.{ending}", safe(gpu)))
+    }
+
     /// Tries one of a GPU's lock files. Those are never removed, since a process might then lock
     /// the old file while another locks a new one.
     pub(super) fn try_lock(&self, gpu: &str, level: usize) -> Result<Attempt> {
-        let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '-' };
-        let path =
-            self.0.join(format!("{}.{level}.lock", String::from_iter(gpu.chars().map(safe))));
+        let path = self.path_of(gpu, &format!("{level}.lock"));
         let attempt = || {
             let opened = match open_regular(&path) {
                 // Linked into place, it never exists with a mode that keeps other users out.
@@ -174,7 +190,7 @@ impl LockFolder {
 /// A ticket's file, which is locked until this is dropped.
 pub(super) struct Posted {
     pub(super) file: File,
-    path: PathBuf,
+    pub(super) path: PathBuf,
     beaten: Instant,
 }
 

@@ -8,8 +8,8 @@ use std::{
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::{
-    LockFolder, Priority, Request,
-    line::{self, Grant, Line},
+    LockFolder, Request, Ticket,
+    line::{Grant, Line, Waiter},
 };
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(1);
 pub struct Lease {
     folder: LockFolder,
     /// What to ask for after yielding: the same GPUs, since the job's memory is there.
-    again: Request,
+    pub(super) again: Request,
     arrived: SystemTime,
     /// It has none after a failed wait.
     grant: Option<Grant>,
@@ -30,55 +30,47 @@ pub struct Lease {
 impl LockFolder {
     /// Waits for GPUs. Waiters are served by priority, and then in order of arrival.
     pub fn acquire(&self, request: &Request) -> Result<Lease> {
-        let (count, among) = (request.count, request.gpus.len());
-        if !(1..=among).contains(&count) {
-            return Err(Error::LeaseSize { count, among });
-        }
-        let arrived = SystemTime::now();
-        let grant = line::wait(self, request, arrived, None)?;
-        let again = Request { gpus: grant.ticket.gpus.clone(), timeout: None, ..request.clone() };
-        Ok(Lease {
-            folder: self.clone(),
-            again,
-            arrived,
-            grant: Some(grant),
-            looked: Instant::now(),
-        })
+        Ok(Lease::new(self, request, Waiter::new(self, request, SystemTime::now())?.wait()?))
     }
 }
 
 impl Lease {
+    pub(super) fn new(folder: &LockFolder, request: &Request, grant: Grant) -> Self {
+        let again = Request { gpus: grant.ticket.gpus.clone(), timeout: None, ..request.clone() };
+        let (folder, arrived) = (folder.clone(), grant.ticket.arrived);
+        Self { folder, again, arrived, grant: Some(grant), looked: Instant::now() }
+    }
+
     /// The UUIDs of its GPUs.
     pub fn gpus(&self) -> &[String] {
         &self.again.gpus
     }
 
-    /// Whether to stop using the GPUs and [`wait_again`](Self::wait_again): a higher priority needs
-    /// one, or another process took this one for hung and went ahead. Asking is what shows that the
-    /// holder is alive, and is cheap enough to do before every batch.
+    /// Whether to stop using the GPUs and [`wait_again`](Self::wait_again): a higher priority or
+    /// bellperson needs one, or another process took this one for hung and went ahead. Asking is what
+    /// shows that the holder is alive, and is cheap enough to do before every batch.
     pub fn must_yield(&mut self) -> Result<bool> {
-        if self.again.cancellation.is_cancelled() {
-            return Err(Error::Cancelled);
-        }
+        self.again.cancellation.check()?;
         if self.grant.is_some() && self.looked.elapsed() < LOOK_EVERY {
             return Ok(false);
         }
         let ours = self.again.priority;
-        self.is_wanted(|theirs| theirs > ours)
+        self.is_wanted(|waiter| waiter.priority > ours)
     }
 
-    /// Whether the GPUs are lost, or needed by a waiter whose priority `counts`.
-    pub(super) fn is_wanted(&mut self, counts: impl Fn(Priority) -> bool) -> Result<bool> {
+    /// Whether the GPUs are lost, or needed by a waiter that `counts`.
+    pub(super) fn is_wanted(&mut self, counts: impl Fn(&Ticket) -> bool) -> Result<bool> {
         let Some(Grant { ticket, posted, .. }) = &mut self.grant else { return Ok(true) };
         let is_seen = posted.beat();
         let line = Line::read(&self.folder, &self.again, ticket)?;
-        let is_wanted =
-            line.waiters.iter().filter(|waiter| counts(waiter.priority)).any(|waiter| {
-                let free =
-                    waiter.gpus.iter().filter(|gpu| !ticket.names(gpu) && !line.is_held(gpu));
-                free.count() < waiter.count && ticket.gpus.iter().any(|gpu| waiter.names(gpu))
-            });
-        let must_go = !is_seen || is_wanted || ticket.gpus.iter().any(|gpu| line.is_held(gpu));
+        let is_wanted = line.waiters.iter().filter(|waiter| counts(waiter)).any(|waiter| {
+            let free = waiter.gpus.iter().filter(|gpu| !ticket.names(gpu) && !line.is_held(gpu));
+            free.count() < waiter.count && ticket.gpus.iter().any(|gpu| waiter.names(gpu))
+        });
+        let must_go = !is_seen
+            || is_wanted
+            || line.is_bellpersons_turn
+            || ticket.gpus.iter().any(|gpu| line.is_held(gpu));
         if !must_go {
             self.looked = Instant::now();
         }
@@ -87,7 +79,10 @@ impl Lease {
 
     /// Frees the GPUs, and waits for the same ones, in its old place in the line and with no timeout.
     pub fn wait_again(&mut self) -> Result<()> {
-        self.grant = Some(line::wait(&self.folder, &self.again, self.arrived, self.grant.take())?);
+        let waiter = Waiter::new(&self.folder, &self.again, self.arrived)?;
+        // Only now, so that no later arrival slips in.
+        self.grant = None;
+        self.grant = Some(waiter.wait()?);
         Ok(())
     }
 

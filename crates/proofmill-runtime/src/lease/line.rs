@@ -7,13 +7,13 @@ use std::{
 };
 
 use super::{
-    LockFolder, Request, Ticket,
+    Bellperson, LockFolder, Priority, Request, Role, Ticket,
     folder::{Attempt, Posted},
 };
 use crate::{Error, Result};
 
 /// A waiter looks this often. One that is silent for [`WAITER_DEADLINE`] is passed over.
-const POLL: Duration = Duration::from_millis(1);
+pub(super) const POLL: Duration = Duration::from_millis(1);
 const WAITER_DEADLINE: Duration = Duration::from_secs(2);
 const TELL_AFTER: Duration = Duration::from_secs(1);
 
@@ -21,11 +21,11 @@ const TELL_AFTER: Duration = Duration::from_secs(1);
 /// to take, so that those who go ahead still exclude each other.
 const LEVELS: usize = 64;
 
-/// GPUs that are held, and the ticket that says so. The ticket goes first when this is dropped.
+/// GPUs that are held, and the ticket that says so. The locks go first when this is dropped.
 pub(super) struct Grant {
     pub(super) ticket: Ticket,
-    pub(super) posted: Posted,
     pub(super) locks: Vec<File>,
+    pub(super) posted: Posted,
 }
 
 /// The other processes, as one of them sees them.
@@ -33,17 +33,30 @@ pub(super) struct Line {
     pub(super) holders: Vec<Ticket>,
     pub(super) waiters: Vec<Ticket>,
     silent_holders: Vec<Ticket>,
+    /// Whether every GPU must be left to bellperson just now.
+    pub(super) is_bellpersons_turn: bool,
 }
 
 impl Line {
     pub(super) fn read(folder: &LockFolder, request: &Request, own: &Ticket) -> Result<Self> {
-        let others = folder.tickets()?.into_iter().filter(|ticket| ticket.name != own.name);
-        let (holders, mut waiters): (Vec<_>, Vec<_>) = others.partition(|ticket| ticket.holds);
+        let mut others = folder.tickets_of(&[Role::Holds, Role::Waits])?;
+        // A flag of ours is for bellperson. Among ourselves the tickets decide.
+        let is_bellpersons_turn = request.bellperson.as_ref().is_some_and(|locks| {
+            (!others.iter().any(|ticket| ticket.raises_flag) && locks.is_flag_raised())
+                || (request.priority < Priority::Urgent && locks.is_gap())
+        });
+        others.retain(|ticket| ticket.name != own.name);
+        let (holders, mut waiters): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|ticket| ticket.role == Role::Holds);
         waiters.retain(|waiter| waiter.silence < WAITER_DEADLINE);
         let is_silent =
             |holder: &Ticket| holder.preemptible && holder.silence > request.holder_deadline;
         let (silent_holders, holders) = holders.into_iter().partition(is_silent);
-        Ok(Self { holders, waiters, silent_holders })
+        Ok(Self { holders, waiters, silent_holders, is_bellpersons_turn })
+    }
+
+    fn has_silent_holder(&self, gpu: &str) -> bool {
+        self.silent_holders.iter().any(|holder| holder.names(gpu))
     }
 
     pub(super) fn is_held(&self, gpu: &str) -> bool {
@@ -57,19 +70,14 @@ impl Line {
     }
 
     fn describe(&self, own: &Ticket) -> String {
-        let describe = |gpu: &String| {
-            let Some(first) = self.ahead(own, gpu).next() else {
-                let is_tried = self.silent_holders.iter().any(|holder| holder.names(gpu));
-                return format!(
-                    "{gpu} is {}",
-                    if is_tried {
-                        "held by a silent process"
-                    } else {
-                        "free, or locked with no ticket"
-                    }
-                );
-            };
-            format!("{gpu} is {} by {first}", if first.holds { "held" } else { "awaited" })
+        let describe = |gpu: &String| match self.ahead(own, gpu).next() {
+            Some(first) if first.role == Role::Holds => format!("{gpu} is held by {first}"),
+            Some(first) => format!("{gpu} is awaited by {first}"),
+            None if self.is_bellpersons_turn => format!("{gpu} is wanted by bellperson"),
+            None if self.has_silent_holder(gpu) => format!("{gpu} is held by a silent process"),
+            None => {
+                format!("{gpu} is free, or held by bellperson or another process with no ticket")
+            }
         };
         Vec::from_iter(own.gpus.iter().map(describe)).join("; ")
     }
@@ -93,21 +101,25 @@ impl Line {
     }
 
     /// Takes all the GPUs that a waiter needs, or none.
-    fn take(&self, folder: &LockFolder, own: &Ticket) -> Result<Option<Grant>> {
+    fn take(&self, folder: &LockFolder, request: &Request, own: &Ticket) -> Result<Option<Grant>> {
         let open: Vec<_> =
             own.gpus.iter().filter(|gpu| self.ahead(own, gpu).next().is_none()).collect();
-        if open.len() < own.count {
+        if open.len() < own.count || self.is_bellpersons_turn {
             return Ok(None);
         }
-        let since = SystemTime::now();
-        let (mut ticket, mut locks) =
-            (Ticket { gpus: Vec::new(), holds: true, since, ..own.clone() }, Vec::new());
+        let (since, mut locks) = (SystemTime::now(), Vec::new());
+        let mut ticket = Ticket { gpus: Vec::new(), role: Role::Holds, since, ..own.clone() };
         for gpu in open {
             let Some((level, file)) = self.lock(folder, gpu)? else { continue };
+            let lock_theirs = |locks: &Bellperson| locks.lock(gpu, self.has_silent_holder(gpu));
+            let Some(theirs) = request.bellperson.as_ref().map_or(Some(Vec::new()), lock_theirs)
+            else {
+                continue;
+            };
             ticket.gpus.push(gpu.clone());
             ticket.levels.push(level);
-            locks.push(file);
-            if locks.len() == own.count {
+            locks.extend(theirs.into_iter().chain([file]));
+            if ticket.gpus.len() == own.count {
                 return Ok(Some(Grant { posted: folder.post(&mut ticket)?, ticket, locks }));
             }
         }
@@ -115,48 +127,81 @@ impl Line {
     }
 }
 
-/// Waits for a request's GPUs, in the place of one that `arrived` then. `previous` is given up once
-/// that place is taken, so that no later arrival slips in.
-pub(super) fn wait(
-    folder: &LockFolder,
-    request: &Request,
-    arrived: SystemTime,
-    previous: Option<Grant>,
-) -> Result<Grant> {
-    let mut own = Ticket {
-        pid: std::process::id(),
-        job: request.job.clone(),
-        priority: request.priority,
-        gpus: request.gpus.clone(),
-        count: request.count,
-        holds: false,
-        preemptible: request.preemptible,
-        arrived,
-        since: SystemTime::now(),
-        silence: Duration::ZERO,
-        levels: Vec::new(),
-        name: String::new(),
-    };
-    let (started, mut listener) = (Instant::now(), request.on_wait.as_ref());
-    let mut posted = folder.post(&mut own)?;
-    drop(previous);
-    loop {
-        if request.cancellation.is_cancelled() {
-            return Err(Error::Cancelled);
+/// A place in the line.
+pub(super) struct Waiter<'a> {
+    folder: &'a LockFolder,
+    request: &'a Request,
+    pub(super) own: Ticket,
+    /// It is lowered before the ticket that explains it goes.
+    flag: Option<File>,
+    posted: Posted,
+    started: Instant,
+    has_told: bool,
+}
+
+impl<'a> Waiter<'a> {
+    /// Takes the place of one that `arrived` then.
+    pub(super) fn new(
+        folder: &'a LockFolder,
+        request: &'a Request,
+        arrived: SystemTime,
+    ) -> Result<Self> {
+        let (count, among) = (request.count, request.gpus.len());
+        if !(1..=among).contains(&count) {
+            return Err(Error::LeaseSize { count, among });
         }
-        let line = Line::read(folder, request, &own)?;
-        if let Some(grant) = line.take(folder, &own)? {
-            return Ok(grant);
+        let mut own = Ticket::new(request, Role::Waits, arrived);
+        let posted = folder.post(&mut own)?;
+        Ok(Self {
+            folder,
+            request,
+            own,
+            flag: None,
+            posted,
+            started: Instant::now(),
+            has_told: false,
+        })
+    }
+
+    /// Looks once.
+    pub(super) fn poll(&mut self) -> Result<Option<Grant>> {
+        self.request.cancellation.check()?;
+        if self.own.raises_flag && self.flag.is_none() {
+            self.flag = self.request.bellperson.as_ref().and_then(Bellperson::raise_flag);
         }
-        if let Some(timeout) = request.timeout.filter(|&timeout| started.elapsed() >= timeout) {
-            return Err(Error::LeaseTimeout(timeout, line.describe(&own)));
+        let line = Line::read(self.folder, self.request, &self.own)?;
+        let mut grant = line.take(self.folder, self.request, &self.own)?;
+        grant.iter_mut().for_each(|grant| grant.locks.extend(self.flag.take()));
+        Ok(grant)
+    }
+
+    /// Waits until it is time to look again, unless the time is up.
+    pub(super) fn pause(&mut self) -> Result<()> {
+        let (request, waited) = (self.request, self.started.elapsed());
+        let obstacles =
+            || Line::read(self.folder, request, &self.own).map(|line| line.describe(&self.own));
+        if let Some(timeout) = request.timeout.filter(|&timeout| waited >= timeout) {
+            return Err(Error::LeaseTimeout(timeout, obstacles()?));
         }
-        if let Some(tell) = listener.take_if(|_| started.elapsed() > TELL_AFTER) {
-            tell(&line.describe(&own));
+        if let Some(tell) =
+            request.on_wait.as_ref().filter(|_| !self.has_told && waited > TELL_AFTER)
+        {
+            tell(&obstacles()?);
+            self.has_told = true;
         }
         thread::sleep(POLL);
-        if !posted.beat() {
-            posted = folder.post(&mut own)?;
+        if !self.posted.beat() {
+            self.posted = self.folder.post(&mut self.own)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn wait(mut self) -> Result<Grant> {
+        loop {
+            match self.poll()? {
+                Some(grant) => return Ok(grant),
+                None => self.pause()?,
+            }
         }
     }
 }

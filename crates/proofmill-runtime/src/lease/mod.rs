@@ -4,6 +4,9 @@
 //! once. Such locks have no order, so every waiter and holder also keeps a [`Ticket`] file locked,
 //! and a waiter tries for a GPU only when no ticket is ahead of its own.
 //!
+//! Threads share leases through [`SharedLeases`]. Memory outlasts a lease, and a [`Keeper`] gives
+//! it up when a holder asks.
+//!
 //! ```
 //! use proofmill_runtime::lease::{LockFolder, Request};
 //!
@@ -20,15 +23,20 @@
 //! # Ok::<(), proofmill_runtime::Error>(())
 //! ```
 
+mod bellperson;
 mod folder;
 mod holding;
+mod keeper;
 mod line;
 mod request;
+mod set_aside;
 mod shared;
 mod ticket;
 
+pub use bellperson::Bellperson;
 pub use folder::LockFolder;
 pub use holding::Lease;
+pub use keeper::Keeper;
 pub use request::{Cancellation, Priority, Request};
-pub use shared::{SharedLease, Turn};
-pub use ticket::Ticket;
+pub use shared::{SharedLeases, Turn};
+pub use ticket::{Role, Ticket};

@@ -9,6 +9,9 @@ use std::{
     time::Duration,
 };
 
+use super::Bellperson;
+use crate::{Error, Result};
+
 /// A job's rank. A higher one is served first, and a lower one yields to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
@@ -40,7 +43,7 @@ impl fmt::Display for Priority {
     }
 }
 
-/// Ends a wait from another thread. Clones are the same handle.
+/// Ends a wait or a job from another thread. Clones are the same handle.
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation(Arc<AtomicBool>);
 
@@ -53,6 +56,11 @@ impl Cancellation {
     /// Whether it has been cancelled.
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Relaxed)
+    }
+
+    /// [`Error::Cancelled`] if it has been.
+    pub fn check(&self) -> Result<()> {
+        if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 }
 
@@ -82,6 +90,8 @@ pub struct Request {
     pub cancellation: Cancellation,
     /// Told who is in the way, once a wait has lasted a second.
     pub on_wait: Option<Listener>,
+    /// bellperson's locks, to be held as well. The default is to ignore them.
+    pub bellperson: Option<Bellperson>,
 }
 
 impl Request {
@@ -103,6 +113,7 @@ impl Request {
             holder_deadline: Duration::from_secs(30),
             cancellation: Cancellation::default(),
             on_wait: None,
+            bellperson: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a waiter or a holder tells the others.
+//! What a process tells the others that share its GPUs.
 
 use std::{
     cmp::Reverse,
@@ -8,13 +8,41 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::Priority;
+use super::{Priority, Request};
 
 const VERSION: u64 = 1;
 /// A longer description is cut, so that every ticket is read whole.
 const MOST_JOB_CHARS: usize = 200;
 
-/// A process that holds GPUs or waits for them.
+/// What a process has to do with some GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Role {
+    /// It has their lease.
+    Holds,
+    /// It waits for their lease.
+    Waits,
+    /// It keeps memory on them, which it gives up when asked.
+    Keeps,
+    /// It has their lease, and asks for memory.
+    Asks,
+}
+
+impl Role {
+    pub(super) const ALL: [Self; 4] = [Self::Holds, Self::Waits, Self::Keeps, Self::Asks];
+
+    /// How the names of its files end, so that a reader opens only those that concern it.
+    pub(super) fn suffix(self) -> &'static str {
+        match self {
+            Self::Holds => ".holds",
+            Self::Waits => ".waits",
+            Self::Keeps => ".keeps",
+            Self::Asks => ".asks",
+        }
+    }
+}
+
+/// A live process's notice in a [`LockFolder`](super::LockFolder).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Ticket {
@@ -28,18 +56,22 @@ pub struct Ticket {
     pub gpus: Vec<String>,
     /// How many of them it needs.
     pub count: usize,
-    /// Whether it holds them.
-    pub holds: bool,
+    /// What it has to do with them.
+    pub role: Role,
+    /// For each, the bytes that it keeps or asks to have free.
+    pub bytes: Vec<usize>,
     /// Whether it yields.
     pub preemptible: bool,
     /// When it first asked. A job that yields keeps this, and so its place.
     pub arrived: SystemTime,
-    /// When it began to hold, or to wait.
+    /// When it began to hold, wait or ask. A keeper has answered all that was asked until then.
     pub since: SystemTime,
     /// How long it has given no sign of life.
     pub silence: Duration,
     /// For a holder, which of each GPU's lock files it has.
     pub(super) levels: Vec<usize>,
+    /// Whether a raised bellperson flag may be its own.
+    pub(super) raises_flag: bool,
     /// The name of its file, which no other has.
     pub(super) name: String,
 }
@@ -49,6 +81,32 @@ fn nanoseconds(time: SystemTime) -> u64 {
 }
 
 impl Ticket {
+    pub(super) fn new(request: &Request, role: Role, arrived: SystemTime) -> Self {
+        Self {
+            pid: std::process::id(),
+            job: request.job.clone(),
+            priority: request.priority,
+            gpus: request.gpus.clone(),
+            count: request.count,
+            role,
+            bytes: Vec::new(),
+            preemptible: request.preemptible,
+            arrived,
+            since: SystemTime::now(),
+            silence: Duration::ZERO,
+            levels: Vec::new(),
+            raises_flag: request.priority == Priority::Urgent
+                && request.bellperson.as_ref().is_some_and(|locks| locks.preempts),
+            name: String::new(),
+        }
+    }
+
+    /// The bytes that it keeps or asks for on this GPU.
+    pub fn bytes_on(&self, gpu: &str) -> usize {
+        let own = self.gpus.iter().zip(&self.bytes).filter(|(own, _)| *own == gpu);
+        own.fold(0, |total, (_, &bytes)| bytes.saturating_add(total))
+    }
+
     /// The least is served first.
     pub(super) fn rank(&self) -> impl Ord + use<> {
         (Reverse(self.priority), self.arrived, self.name.clone())
@@ -67,7 +125,8 @@ impl Ticket {
             "priority": self.priority.to_string(),
             "gpus": self.gpus,
             "count": self.count,
-            "holds": self.holds,
+            "bytes": self.bytes,
+            "raises_flag": self.raises_flag,
             "preemptible": self.preemptible,
             "arrived_ns": nanoseconds(self.arrived),
             "since_ns": nanoseconds(self.since),
@@ -77,7 +136,12 @@ impl Ticket {
     }
 
     /// `None` for anything but a ticket of this version.
-    pub(super) fn from_json(name: &str, text: &[u8], silence: Duration) -> Option<Self> {
+    pub(super) fn from_json(
+        name: &str,
+        role: Role,
+        text: &[u8],
+        silence: Duration,
+    ) -> Option<Self> {
         let fields: Value = serde_json::from_slice(text).ok()?;
         let number = |value: &Value| usize::try_from(value.as_u64()?).ok();
         let time = |key| UNIX_EPOCH.checked_add(Duration::from_nanos(fields.get(key)?.as_u64()?));
@@ -89,7 +153,9 @@ impl Ticket {
             priority: Priority::named(fields["priority"].as_str()?)?,
             gpus: list("gpus")?.map(|gpu| gpu.as_str().map(String::from)).collect::<Option<_>>()?,
             count: number(&fields["count"])?,
-            holds: fields["holds"].as_bool()?,
+            role,
+            bytes: list("bytes")?.map(number).collect::<Option<_>>()?,
+            raises_flag: fields["raises_flag"].as_bool()?,
             preemptible: fields["preemptible"].as_bool()?,
             arrived: time("arrived_ns")?,
             since: time("since_ns")?,

@@ -7,6 +7,7 @@ mod pages;
 mod placement;
 mod replica;
 mod slot;
+mod yielding;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -106,8 +107,7 @@ impl Memory {
     /// less if other processes leave less. Queues on one card share it evenly.
     pub fn available(&self) -> Result<Vec<usize>> {
         let available = |queue: &Queue| {
-            let (info, memory) = (queue.device().info(), queue.device().memory()?);
-            let sharing = || self.queues().iter().filter(|other| other.device().info() == info);
+            let (memory, sharing) = (queue.device().memory()?, || self.sharing(queue));
             let held: usize = sharing().map(|other| other.memory_use().reserved).sum();
             let card = (held + memory.free_bytes).saturating_sub(headroom(memory.total_bytes));
             Ok(queue.memory_use().budget.min(card / sharing().count()))
@@ -133,16 +133,15 @@ impl Memory {
         self.queues().iter().enumerate().map(trim).fold(Ok(()), Result::and)
     }
 
-    /// Spills every slot and drops every replica that isn't being used, then trims.
-    pub fn vacate(&self) -> Result<()> {
-        (0..self.queues().len()).try_for_each(|gpu| self.pages().evict_all(gpu))?;
-        self.trim()
-    }
-
     /// Waits for every command recorded so far, on every GPU.
     pub fn synchronize(&self) -> Result<()> {
         let flushed = self.queues().iter().try_for_each(Queue::flush);
         self.queues().iter().map(Queue::synchronize).fold(flushed, Result::and)
+    }
+
+    /// The queues on the same card as this one, itself included.
+    pub(crate) fn sharing(&self, queue: &Queue) -> impl Iterator<Item = &Queue> {
+        self.queues().iter().filter(|other| other.device().info() == queue.device().info())
     }
 
     /// No caller's code runs under this lock, so only a bug of ours can poison it.

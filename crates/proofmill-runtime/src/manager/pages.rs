@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::placement::Recency;
-use crate::{Buffer, Queue, Result, Secrecy, Space};
+use crate::{Buffer, Queue, Result, Secrecy, Space, footprint};
 
 /// How many chunks a GPU's uploads may run ahead of its kernels. Chunks differ in how long they take
 /// to send and to use, and with fewer buffers each side often waits for the other.
@@ -239,6 +239,24 @@ impl PageTable {
     fn drop_stream_buffer(&mut self, gpu: usize) -> bool {
         let buffers = &mut self.stream_buffers[gpu];
         buffers.iter().position(is_unheld).and_then(|at| buffers.remove(at)).is_some()
+    }
+
+    /// Evicts until `bytes` fewer are in use, and says whether anything could go.
+    pub(super) fn evict_some(&mut self, gpu: usize, bytes: usize) -> Result<bool> {
+        let queue = self.queues[gpu].clone();
+        let (goal, mut any) = (queue.memory_use().in_use.saturating_sub(bytes), false);
+        while queue.memory_use().in_use > goal && self.evict_one(gpu)? {
+            any = true;
+        }
+        Ok(any)
+    }
+
+    /// The bytes in use on a GPU that no eviction would free.
+    pub(super) fn immovable(&self, gpu: usize) -> usize {
+        let own = self.entries.values().filter(|entry| entry.page.gpu == gpu);
+        let movable = own.filter(|entry| entry.on_gpu.as_ref().is_some_and(is_unheld));
+        let bytes = movable.map(|entry| footprint(entry.page.bytes)).sum();
+        self.queues[gpu].memory_use().in_use.saturating_sub(bytes)
     }
 
     pub(super) fn evict_all(&mut self, gpu: usize) -> Result<()> {

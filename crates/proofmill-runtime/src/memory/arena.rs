@@ -1,6 +1,6 @@
 //! The free ranges of one block that buffers are cut from.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 /// Each free range's size by its start. No two touch.
 pub(super) struct FreeRanges(BTreeMap<usize, usize>);
@@ -29,6 +29,13 @@ impl FreeRanges {
         }
     }
 
+    /// The other ranges of a block of this size.
+    pub(super) fn taken(&self, size: usize) -> Vec<Range<usize>> {
+        let starts = [0].into_iter().chain(self.0.iter().map(|(start, free)| start + free));
+        let ranges = starts.zip(self.0.keys().chain([&size])).map(|(start, &end)| start..end);
+        ranges.filter(|range| !range.is_empty()).collect()
+    }
+
     pub(super) fn total(&self) -> usize {
         self.0.values().sum()
     }
@@ -45,6 +52,7 @@ mod tests {
         assert_eq!((starts, free.take(1)), ([0, 30, 40, 60].map(Some), None));
         free.give_back(0, 30);
         free.give_back(40, 20);
+        assert_eq!(free.taken(100), [30..40, 60..100]);
         assert_eq!((free.take(31), free.take(15)), (None, Some(40)));
         free.give_back(40, 15);
         free.give_back(30, 10);

@@ -8,7 +8,7 @@ mod uncached;
 
 pub(crate) use buffer::BufferId;
 pub use buffer::{Buffer, Region, Secrecy};
-pub(crate) use pool::{BlockId, Pool, Site, headroom};
+pub(crate) use pool::{BlockId, Contents, Pool, Site, headroom};
 pub use pool::{MemoryUse, Space, footprint};
 pub use staging::STAGING_BYTES;
 pub(crate) use staging::{Pinned, Staging, Turn};

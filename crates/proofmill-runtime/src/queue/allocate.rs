@@ -141,7 +141,10 @@ impl Queue {
             self.0.scrub_staging_of(buffer.id);
         }
         let mut state = self.0.lock();
-        state.push(Command::release(buffer, buffer.secrecy), Fate::default());
+        // The pool clears a stowed buffer's copy.
+        let on_device =
+            if state.pool.is_stowed(buffer.site.block) { Secrecy::Public } else { buffer.secrecy };
+        state.push(Command::release(buffer, on_device), Fate::default());
         state.pool.release(buffer.site, footprint(buffer.bytes));
         state.wipe_if_broken(buffer.site.block);
         state.note_memory();

@@ -12,7 +12,8 @@ impl Queue {
     pub(crate) fn settle(&self, regions: &[(Region<'_>, bool)]) -> Result<()> {
         let accesses: Vec<_> =
             regions.iter().map(|&(region, writes)| Access::new(region, writes)).collect();
-        let state = self.0.submit_all()?;
+        let mut state = self.0.submit_all()?;
+        state.fetch_stowed(&accesses)?;
         let users = state.hazards.conflicts(&accesses);
         let state = self
             .0
@@ -62,6 +63,13 @@ impl<'a> Crossing<'a> {
 /// Makes copies, each given as its destination and its source, and waits for them. Where both ends
 /// are on devices, the destination's must reach the source's.
 pub(crate) fn copy_across(queues: &[Queue], copies: &[(Region<'_>, Region<'_>)]) -> Result<()> {
+    queues.iter().for_each(|queue| queue.0.lock().lent += 1);
+    let outcome = copy_lent(queues, copies);
+    queues.iter().for_each(|queue| queue.0.lock().lent -= 1);
+    outcome
+}
+
+fn copy_lent(queues: &[Queue], copies: &[(Region<'_>, Region<'_>)]) -> Result<()> {
     let crossings: Vec<_> = copies.iter().map(|&(to, from)| Crossing::new(to, from)).collect();
     queues.iter().try_for_each(Queue::flush)?;
     for queue in queues {

@@ -24,6 +24,10 @@ impl Access {
         Self { site, range: start..start + bytes, writes }
     }
 
+    pub(crate) fn block(&self) -> BlockId {
+        self.site.block
+    }
+
     pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
         self.site.block == other.site.block
             && (self.writes || other.writes)

@@ -11,6 +11,7 @@ mod options;
 mod receipt;
 mod replay;
 mod state;
+mod stow;
 mod streams;
 mod transfer;
 mod wait;
@@ -78,6 +79,11 @@ impl Queue {
     /// Whether this queue allocated the buffer.
     pub fn owns(&self, buffer: &Buffer) -> bool {
         Arc::ptr_eq(&self.0, &buffer.queue.0)
+    }
+
+    /// Whether it has lost track of its device, so that every command fails.
+    pub fn is_broken(&self) -> bool {
+        self.0.lock().broken.is_some()
     }
 
     /// Records a kernel launch.
@@ -173,6 +179,7 @@ impl Queue {
     fn record_noting(&self, command: Command, note: impl FnOnce(&Fate)) -> Result<Receipt> {
         let receipt = Receipt { fate: Fate::default(), queue: self.clone() };
         let mut state = self.0.make_room()?;
+        state.fetch_stowed(&command.accesses)?;
         state.push(command, receipt.fate.clone());
         note(&receipt.fate);
         if state.open >= state.options.batch_commands {

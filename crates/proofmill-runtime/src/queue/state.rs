@@ -42,6 +42,8 @@ pub(crate) struct State {
     pub(crate) recorded: u64,
     /// How many threads are waiting for the queue to empty.
     pub(crate) draining: usize,
+    /// How many copies by other queues are using its buffers, which can't be stowed meanwhile.
+    pub(crate) lent: usize,
     /// The thread that runs closures, unless any may.
     pub(crate) context_thread: Option<ThreadId>,
     /// The thread that is in a closure. Nothing is submitted meanwhile.
@@ -74,6 +76,7 @@ impl State {
             open: 0,
             recorded: 0,
             draining: 0,
+            lent: 0,
             context_thread: None,
             calling: None,
             broken: None,

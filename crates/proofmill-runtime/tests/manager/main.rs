@@ -4,3 +4,4 @@ mod named;
 mod pressure;
 mod rig;
 mod shards;
+mod yielding;

@@ -1,7 +1,9 @@
 //! A manager of small emulated devices.
 
 use proofmill_driver::{Driver, Emulator, EmulatorOptions};
-use proofmill_runtime::{Memory, Queue, QueueOptions, Slot};
+use proofmill_runtime::{
+    Admission, Claim, Memory, Placement, Queue, QueueOptions, Slot, lease::Priority,
+};
 
 pub const KIB: usize = 1 << 10;
 
@@ -23,6 +25,10 @@ impl Rig {
         };
         let memory = Memory::new(budgets.iter().enumerate().map(queue).collect()).unwrap();
         Self { emulator, memory }
+    }
+
+    pub fn admit(&self, placement: &Placement, claim: &Claim) -> Admission {
+        self.memory.admit(placement, claim, Priority::Normal, &Default::default()).unwrap()
     }
 
     /// The kibibytes in use on each GPU, and those spilled from it.

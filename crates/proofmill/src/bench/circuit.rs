@@ -15,7 +15,7 @@ use zeroize::Zeroizing;
 
 use super::{Shape, Timing, inputs::generate, measure::measure};
 use crate::{
-    CurveId, Engine, Error, Result,
+    CurveId, Device, Engine, Error, Result,
     curve::{Curve, with_curve},
     groth16::{DevKey, PreparedKey, Proved, Witness},
 };
@@ -86,12 +86,14 @@ impl Circuit {
     }
 }
 
-/// Proves a witness that is known to be good. Anything but a proof at the first try, on the device
-/// that holds the key, is that device's fault.
+/// Proves a witness that is known to be good. Anything but a proof at the first try, on the kind of
+/// device that holds the key, is that device's fault.
 pub fn prove_cleanly(key: &PreparedKey, witness: &Witness) -> Result<Proved> {
+    let device = key.device();
+    let is_cpu = |device: &Device| *device == Engine::cpu();
     match key.prove(witness) {
-        Ok(proved) if !proved.retried && proved.device == key.device() => Ok(proved),
-        Ok(_) | Err(Error::Unsatisfied { .. }) => Err(Error::WrongResult(key.device().to_string())),
+        Ok(proved) if !proved.retried && is_cpu(&proved.device) == is_cpu(&device) => Ok(proved),
+        Ok(_) | Err(Error::Unsatisfied { .. }) => Err(Error::WrongResult(device.to_string())),
         Err(error) => Err(error),
     }
 }
@@ -104,7 +106,7 @@ pub fn groth16(
 ) -> Result<Timing> {
     let key = key.prepare(engine)?;
     let mut verification = Duration::ZERO;
-    let mut timing = measure(engine, key.place(), runs, || {
+    let mut timing = measure(engine, &key.place(), runs, || {
         verification = prove_cleanly(&key, &witness)?.verification_time;
         Ok(())
     })?;

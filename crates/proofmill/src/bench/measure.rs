@@ -2,10 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use proofmill_compute::Needs;
+use proofmill_compute::{Needs, Program};
 use proofmill_runtime::Profiling;
 
-use crate::{Device, Engine, Error, engine::Place};
+use crate::{
+    Device, Engine, Error,
+    engine::{Place, Work},
+};
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,9 +43,10 @@ pub fn median_of<E>(runs: usize, mut run: impl FnMut() -> Result<(), E>) -> Resu
 pub(super) fn planned<T: Send>(
     engine: &Engine,
     needs: &Needs,
+    programs: &[Program],
     job: impl Fn(&Place) -> Result<T> + Sync,
 ) -> Result<T> {
-    engine.run(&engine.place(Duration::MAX)?, |place| place.job(needs, &job))
+    engine.run(&Work::new(Duration::MAX, programs), |place| place.job(needs, &job))
 }
 
 pub(super) fn check(place: &Place, right: bool) -> Result<()> {

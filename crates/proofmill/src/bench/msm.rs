@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ark_ec::short_weierstrass::{Affine, Projective};
-use proofmill_compute::{Backend, BaseList, Group, Needs, Scalars, Secrecy};
+use proofmill_compute::{Backend, BaseList, Group, Needs, Program, Scalars, Secrecy};
 use proofmill_formats::Curve;
 use rayon::prelude::*;
 
@@ -31,7 +31,7 @@ impl<G: Group> MsmCase<G> {
         let expected = G::GENERATOR
             * logarithms.par_iter().zip(&scalars).map(|(&k, s)| k * s).sum::<G::ScalarField>();
         let needs = Needs::new::<G::ScalarField>().vectors(1, logarithms.len()).multiples::<G>();
-        let bases = planned(engine, &needs, |place| {
+        let bases = planned(engine, &needs, &[Program::multiples::<G>()], |place| {
             with_backend!(place, backend => {
                 let vector = backend.vector("logarithms", logarithms.len(), Secrecy::Public)?;
                 backend.write(&vector, Scalars::Elements(&logarithms))?;
@@ -45,7 +45,7 @@ impl<G: Group> MsmCase<G> {
     pub fn time(&self, engine: &Engine, runs: usize) -> Result<Timing> {
         let (list, len) = (BaseList::new(self.bases.clone()), self.scalars.len());
         let needs = Needs::new::<G::ScalarField>().vectors(1, len).msm(&list, len);
-        planned(engine, &needs, |place| {
+        planned(engine, &needs, &[Program::msm::<G>()], |place| {
             with_backend!(place, backend => {
                 let bases = backend.bases("bases", &list)?;
                 measure(engine, place, runs, || {

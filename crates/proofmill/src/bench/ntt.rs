@@ -1,7 +1,7 @@
 //! One forward NTT: data on the device, output in bit-reversed order.
 
 use ark_ec::pairing::Pairing;
-use proofmill_compute::{Backend, Direction, Domain, Needs, Scalar, Scalars, Secrecy};
+use proofmill_compute::{Backend, Direction, Domain, Needs, Program, Scalar, Scalars, Secrecy};
 use rayon::prelude::*;
 
 use super::{
@@ -73,6 +73,7 @@ impl<F: Scalar> NttCase<F> {
         planned(
             engine,
             &needs.transform(self.domain).transform(self.domain),
+            &[Program::scalars::<F>()],
             |place| with_backend!(place, backend => self.time_on(engine, place, backend, runs)),
         )
     }

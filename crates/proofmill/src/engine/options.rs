@@ -1,12 +1,13 @@
 //! What a caller chooses about where jobs run.
 
-use std::{path::PathBuf, str::FromStr, sync::Arc, time::Duration};
+use std::{env, num::NonZeroUsize, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use proofmill_runtime::{
     QueueOptions,
-    lease::{LockFolder, Priority, Request},
+    lease::{Bellperson, LockFolder, Request},
 };
 
+use super::Job;
 use crate::Error;
 
 /// Where jobs may run.
@@ -18,7 +19,7 @@ pub enum DeviceChoice {
     Auto,
     /// On the CPU.
     Cpu,
-    /// On all the GPUs with these ordinals together, or on any one if there are none. An ordinal
+    /// On all the GPUs with these ordinals together, or on whichever is free if there are none. An ordinal
     /// that is given twice is two devices on one card. It never falls back.
     Gpu(Vec<usize>),
     /// Likewise, on the emulator.
@@ -69,54 +70,114 @@ impl FromStr for DeviceChoice {
     }
 }
 
+/// How many GPUs a job takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuCount {
+    /// All that the [`DeviceChoice`] lists, or else this many if there are as many.
+    UpTo(NonZeroUsize),
+    /// This many of those that it allows.
+    Exactly(NonZeroUsize),
+    /// All that it allows.
+    All,
+}
+
+impl FromStr for GpuCount {
+    type Err = Error;
+
+    /// Takes a number or `all`.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let bad = |_| {
+            Error::Usage(format!("{text:?} is no count of GPUs; give a number from 1 up, or all"))
+        };
+        if text == "all" { Ok(Self::All) } else { text.parse().map(Self::Exactly).map_err(bad) }
+    }
+}
+
 /// How an [`Engine`](crate::Engine) is set up.
+///
+/// The defaults follow two of bellperson's variables. `BELLMAN_NO_GPU`, unless it is 0, chooses the
+/// CPU. `BELLPERSON_GPUS_PER_LOCK` is the most GPUs that a job takes, and 0 means no locks.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     /// Where jobs may run.
     pub device: DeviceChoice,
+    /// How many GPUs each takes. The default is one, or all that `device` lists.
+    pub gpus: GpuCount,
     /// The most memory to take on each GPU, in bytes. The default is whatever is free.
     pub gpu_memory: Option<usize>,
     /// The part of each MSM, from 0 to 1, that the CPU sums beside the GPUs. The default is none.
     pub cpu_share: f64,
+    /// What its jobs are, unless [`Engine::for_job`](crate::Engine::for_job) says otherwise.
+    pub job: Job,
     /// The folder in which jobs lease their GPUs, or `None` to take no locks. The default is
     /// `PROOFMILL_LOCK_DIR`, or else `/tmp/proofmill-locks`.
     pub lock_folder: Option<PathBuf>,
-    /// The rank of this engine's jobs among those of other engines and processes.
-    pub priority: Priority,
-    /// What other processes are told that its jobs are.
-    pub job_name: String,
+    /// bellperson's locks, which are held with each lease, or `None` to ignore them.
+    pub bellperson: Option<Bellperson>,
     /// How long a job waits for its GPUs before it fails. The default is for ever.
     pub lease_timeout: Option<Duration>,
+    /// How long another process may be silent before a job goes ahead beside it. The default is 30 s.
+    pub holder_deadline: Duration,
     /// How long a GPU may finish nothing before it is taken to be hung.
     pub hang_deadline: Duration,
+    /// How long a GPU is avoided after a fault. The default is a minute.
+    pub set_aside_for: Duration,
+    /// Whether [`DeviceChoice::Auto`] goes on with the CPU after [`Error::Poisoned`], as it does by
+    /// default. A program that can start itself again wants the error.
+    pub cpu_when_poisoned: bool,
     /// Whether to time each GPU command, for [`Engine::trace`](crate::Engine::trace).
     pub trace: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
+        let no_gpu = env::var_os("BELLMAN_NO_GPU").is_some_and(|value| value != "0");
+        let per_lock = env::var("BELLPERSON_GPUS_PER_LOCK").ok().and_then(|text| text.parse().ok());
+        let has_folder = env::var_os("PROOFMILL_LOCK_DIR").is_some_and(|path| !path.is_empty());
         Self {
-            device: DeviceChoice::Auto,
+            device: if no_gpu { DeviceChoice::Cpu } else { DeviceChoice::Auto },
+            gpus: GpuCount::UpTo(per_lock.and_then(NonZeroUsize::new).unwrap_or(NonZeroUsize::MIN)),
             gpu_memory: None,
             cpu_share: 0.0,
-            lock_folder: Some(LockFolder::default_path()),
-            priority: Priority::default(),
-            job_name: "proofmill".into(),
+            job: Job::default(),
+            lock_folder: (has_folder || per_lock != Some(0)).then(LockFolder::default_path),
+            bellperson: (per_lock != Some(0)).then(Bellperson::default),
             lease_timeout: None,
+            holder_deadline: Request::new("", []).holder_deadline,
             hang_deadline: QueueOptions::default().hang_deadline,
+            set_aside_for: Duration::from_secs(60),
+            cpu_when_poisoned: true,
             trace: false,
         }
     }
 }
 
 impl Options {
-    /// The request that an engine makes for the GPUs with these UUIDs. A long wait is a note.
-    pub fn lease_request(&self, gpus: impl IntoIterator<Item = String>) -> Request {
-        let mut request = Request::new(&self.job_name, gpus);
-        (request.priority, request.timeout) = (self.priority, self.lease_timeout);
+    /// The request that a job makes among the GPUs with these UUIDs. A long wait is a note.
+    pub fn lease_request(
+        &self,
+        job: &Job,
+        gpus: impl IntoIterator<Item = String>,
+    ) -> Result<Request, Error> {
+        let mut request = Request::new(&job.name, gpus);
+        let among = request.gpus.len();
+        request.count = match self.gpus {
+            GpuCount::UpTo(most) if self.device.ordinals().is_empty() => among.min(most.get()),
+            GpuCount::UpTo(_) | GpuCount::All => among,
+            GpuCount::Exactly(count) if count.get() <= among => count.get(),
+            GpuCount::Exactly(count) => {
+                return Err(Error::Usage(format!(
+                    "--gpus {count} is more than the {among} that `proofmill devices` lists"
+                )));
+            }
+        };
+        (request.priority, request.cancellation) = (job.priority, job.cancellation.clone());
+        (request.timeout, request.holder_deadline) = (self.lease_timeout, self.holder_deadline);
         request.on_wait = Some(Arc::new(|holders| tracing::info!("waiting for a GPU: {holders}")));
-        request
+        request.bellperson.clone_from(&self.bellperson);
+        Ok(request)
     }
 }
 

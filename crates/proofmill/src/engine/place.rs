@@ -2,10 +2,11 @@
 
 use std::{fmt, fs, sync::LazyLock};
 
-use proofmill_compute::{Gpu, Needs};
+use proofmill_compute::{Cpu, Gpu, Needs};
 use proofmill_driver::DeviceInfo;
-use proofmill_runtime::lease::{SharedLease, Turn};
+use proofmill_runtime::lease::Cancellation;
 
+use super::machine::infos;
 use crate::Result;
 
 /// What a job really ran on.
@@ -16,9 +17,9 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn gpus(kind: &str, infos: &[&DeviceInfo]) -> Self {
-        let ordinals: Vec<_> = infos.iter().map(|info| info.ordinal.to_string()).collect();
-        let names: Vec<_> = infos.iter().map(|info| &*info.name).collect();
+    pub(super) fn gpus<'a>(kind: &str, infos: impl IntoIterator<Item = &'a DeviceInfo>) -> Self {
+        let (ordinals, names): (Vec<_>, Vec<_>) =
+            infos.into_iter().map(|info| (info.ordinal.to_string(), &*info.name)).unzip();
         Self { id: format!("{kind}:{}", ordinals.join(",")), name: names.join(" + ") }
     }
 
@@ -42,7 +43,7 @@ impl fmt::Display for Device {
 /// Where a job runs.
 #[derive(Clone)]
 pub(crate) enum Place {
-    Cpu,
+    Cpu(Cpu),
     /// One or more GPUs, and the word for their kind in a [`DeviceChoice`](crate::DeviceChoice).
     Gpu(Gpu, &'static str),
 }
@@ -51,10 +52,7 @@ pub(crate) enum Place {
 macro_rules! with_backend {
     ($place:expr, $backend:ident => $body:expr) => {
         match $place {
-            $crate::engine::Place::Cpu => {
-                let $backend = &proofmill_compute::Cpu::new();
-                $body
-            }
+            $crate::engine::Place::Cpu($backend) => $body,
             $crate::engine::Place::Gpu($backend, _) => $body,
         }
     };
@@ -70,32 +68,50 @@ static CPU_NAME: LazyLock<String> = LazyLock::new(|| {
 impl Place {
     pub(crate) fn device(&self) -> Device {
         match self {
-            Self::Cpu => Device {
+            Self::Cpu(_) => Device {
                 id: "cpu".into(),
                 name: format!("{}, {} threads", *CPU_NAME, rayon::current_num_threads()),
             },
-            Self::Gpu(gpu, kind) => {
-                let infos = gpu.memory().queues().iter().map(|queue| queue.device().info());
-                Device::gpus(kind, &infos.collect::<Vec<_>>())
-            }
+            Self::Gpu(gpu, kind) => Device::gpus(kind, infos(gpu)),
         }
     }
 
-    /// Waits until other processes let a job run here. The job is planned afterwards, when they have
-    /// finished with their memory. Nothing but that job may use rayon while the turn is held, or the
-    /// thread could pick up another that waits for this turn to end.
-    pub(crate) fn turn(&self) -> Result<Option<Turn<'_>>> {
-        let Self::Gpu(gpu, _) = self else { return Ok(None) };
-        Ok(gpu.lease().map(SharedLease::join).transpose()?)
+    /// The UUIDs of its GPUs.
+    pub(crate) fn gpus(&self) -> Vec<String> {
+        self.gpu().into_iter().flat_map(infos).map(|gpu| gpu.uuid.clone()).collect()
     }
 
-    /// Waits for a turn, plans a job, runs it, and gives its memory back.
+    fn gpu(&self) -> Option<&Gpu> {
+        if let Self::Gpu(gpu, _) = self { Some(gpu) } else { None }
+    }
+
+    fn changed(&self, change: impl FnOnce(&Gpu) -> Gpu) -> Self {
+        match self {
+            Self::Cpu(_) => self.clone(),
+            Self::Gpu(gpu, kind) => Self::Gpu(change(gpu), kind),
+        }
+    }
+
+    /// The same place and plan, without the job's lease.
+    pub(crate) fn idle(&self) -> Self {
+        self.changed(|gpu| gpu.for_job(None, Cancellation::default()))
+    }
+
+    /// Whether the two can use each other's handles.
+    pub(crate) fn shares_memory_with(&self, other: &Self) -> bool {
+        self.gpu().map(Gpu::memory) == other.gpu().map(Gpu::memory)
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        self.gpu().is_some_and(|gpu| gpu.memory().queues().iter().any(|queue| queue.is_broken()))
+    }
+
+    /// Plans a job, runs it, and gives its memory back.
     pub(crate) fn job<T: Send>(
         &self,
         needs: &Needs,
         job: impl FnMut(&Self) -> Result<T> + Send,
     ) -> Result<T> {
-        let _turn = self.turn()?;
         let outcome = self.planned(needs)?.within_memory(job);
         self.trim();
         outcome
@@ -104,9 +120,14 @@ impl Place {
     /// The same place, with its memory planned for a job.
     pub(crate) fn planned(&self, needs: &Needs) -> Result<Self> {
         Ok(match self {
-            Self::Cpu => Self::Cpu,
+            Self::Cpu(_) => self.clone(),
             Self::Gpu(gpu, kind) => Self::Gpu(gpu.planned(needs)?, kind),
         })
+    }
+
+    /// The same place, with the plan of another that shares its memory.
+    pub(crate) fn with_plan_of(&self, other: &Self) -> Self {
+        self.changed(|gpu| gpu.with_plan_of(other.gpu().expect("they share memory")))
     }
 
     /// Whether its plan no longer suits the memory that other processes leave.
@@ -121,7 +142,7 @@ impl Place {
         }
     }
 
-    /// Runs a planned job in its turn. If it runs out of memory all the same, it is planned again
+    /// Runs a planned job. If it runs out of memory all the same, it is planned again
     /// with less, and started again in the place that has that plan.
     pub(crate) fn within_memory<T: Send>(
         &self,

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ark_ff::{FftField, PrimeField};
 use proofmill_compute::{
-    Backend, BaseList, Bases, Direction, Domain, Matrix, Needs, SparseMatrix, Transform,
+    Backend, BaseList, Bases, Direction, Domain, Matrix, Needs, Program, SparseMatrix, Transform,
 };
 use proofmill_formats::Groth16Key;
 
 use super::verifier::Verifier;
-use crate::{Result, curve::Curve};
+use crate::{Result, curve::Curve, kernels, residency::ProvingKey};
 
 /// The rows' domain, and the coset on which a·b − c is evaluated.
 #[derive(Clone, Copy)]
@@ -33,7 +33,6 @@ impl<F: PrimeField> Domains<F> {
     }
 }
 
-/// The host keeps the whole key, so that it can be uploaded afresh and the CPU can take over.
 pub(super) struct Key<E: Curve> {
     pub(super) name: String,
     pub(super) verifier: Arc<Verifier<E>>,
@@ -90,9 +89,17 @@ impl<E: Curve> Key<E> {
             h: BaseList::new(key.h),
         })
     }
+}
 
-    /// The key, and what a proof adds: the witness, the rows' three sides and five sets of buckets.
-    pub(super) fn needs(&self) -> Needs {
+impl<E: Curve> ProvingKey for Key<E> {
+    type Resident = Resident<E>;
+
+    fn programs() -> Result<Vec<Program>> {
+        Ok(kernels::for_proving::<E>().into())
+    }
+
+    /// A proof adds the witness, the rows' three sides and five sets of buckets.
+    fn needs(&self) -> Needs {
         let (Domains { rows, coset }, wires) = (self.domains, self.wires);
         let size = rows.size();
         Needs::new::<E::ScalarField>()
@@ -109,7 +116,7 @@ impl<E: Curve> Key<E> {
             .msm(&self.h, size)
     }
 
-    pub(super) fn upload(&self, backend: &impl Backend) -> Result<Resident<E>> {
+    fn upload(&self, backend: &impl Backend) -> Result<Resident<E>> {
         Ok(Resident {
             size: self.domains.rows.size(),
             interpolate: backend.transform(self.domains.rows, Direction::Inverse)?,

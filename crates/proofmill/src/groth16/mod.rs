@@ -8,9 +8,9 @@ mod proof;
 mod prover;
 mod setup;
 mod verifier;
-mod witness;
 
 pub use prepared::{PreparedKey, Proved, prove};
 pub use proof::{Proof, VerifyingKey};
 pub use setup::{DevKey, dev_setup};
-pub use witness::Witness;
+
+pub use crate::Witness;

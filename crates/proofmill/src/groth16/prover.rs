@@ -33,6 +33,7 @@ pub(super) fn sums<E: Curve>(
     backend: &impl Backend,
     key: &Resident<E>,
     witness: Scalars<'_, E::ScalarField>,
+    progress: impl Fn(f64),
 ) -> Result<Sums<E>> {
     // Four MSMs have the witness for scalars, and share each slice's sort. A slice is uploaded
     // while the one before it is summed.
@@ -41,6 +42,7 @@ pub(super) fn sums<E: Curve>(
     let [a, b_g1, c] = ["A", "B1", "C"].map(|name| backend.buckets(name, &plan));
     let (mut a, mut b_g1, mut c, mut b_g2) = (a?, b_g1?, c?, backend.buckets("B2", &plan)?);
     for slice in plan.slices() {
+        progress(0.75 * slice.start as f64 / z.len() as f64);
         backend.write(&z.part(slice.clone())?, witness.part(slice.clone()))?;
         let sorted = backend.sort(backend.digits(&plan, &z, slice)?)?;
         backend.accumulate(&mut b_g2, &sorted, &key.b_g2)?;
@@ -51,6 +53,7 @@ pub(super) fn sums<E: Curve>(
     let (b_g2, a, b_g1, c) =
         (backend.reduce(b_g2)?, backend.reduce(a)?, backend.reduce(b_g1)?, backend.reduce(c)?);
 
+    progress(0.75);
     let row_values = |name, matrix| -> Result<_> {
         let values = backend.vector(name, key.size, Secret)?;
         backend.matrix_product(&values, Order::BitReversed, matrix, &z)?;

@@ -23,9 +23,8 @@ use super::{
 use crate::{
     Device, Engine, Result, Source,
     curve::{Curve, with_curve},
-    engine::with_backend,
+    engine::{Work, with_backend},
     kernels,
-    progress::progress,
     random::secret_scalar,
 };
 
@@ -45,7 +44,7 @@ pub struct DevKey {
 
 /// Makes a development key for the circuit in an `.r1cs` file.
 pub fn dev_setup(engine: &Engine, circuit: Source<'_>) -> Result<DevKey> {
-    progress(0, "reading the circuit");
+    engine.job().report("reading the circuit", 0.0);
     let file = R1cs::open(circuit)?;
     with_curve!(file.curve(), E => DevKey::new::<E>(engine, file.constraints()?))
 }
@@ -66,8 +65,10 @@ impl DevKey {
             (matrix.rows()..size).for_each(|_| matrix.push_row([]));
         }
 
-        let place = engine.place(CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64))?;
-        let (mut key, device) = engine.run(&place, |place| {
+        let (core_time, programs) =
+            (CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64), kernels::for_setup::<E>());
+        let (mut key, device) = engine.run(&Work::new(core_time, &programs), |place| {
+            engine.job().report("computing the key's points", 0.0);
             let key = place.job(
                 &needs::<E>(&circuit, domains),
                 |place| with_backend!(place, backend => points::<E>(backend, &circuit, domains)),
@@ -80,7 +81,6 @@ impl DevKey {
 
     /// Writes the key as a `.zkey`, which snarkjs can prove with.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        progress(80, "writing the key");
         self.key.write(&mut out)
     }
 
@@ -144,8 +144,6 @@ fn points<E: Curve>(
     circuit: &Constraints<E::ScalarField>,
     domains: Domains<E::ScalarField>,
 ) -> Result<Groth16Key<E>> {
-    progress(20, "evaluating the circuit");
-    backend.load(&kernels::for_setup::<E>())?;
     let secret = secret_scalar::<E::ScalarField>;
     let (tau, alpha, beta, gamma, delta) = (secret()?, secret()?, secret()?, secret()?, secret()?);
     let (size, one) = (domains.rows.size(), E::ScalarField::ONE);
@@ -184,7 +182,6 @@ fn points<E: Curve>(
     let (g, vanishing) = (domains.coset.shift(), |x: E::ScalarField| x.pow([size as u64]) - one);
     let h = lagrange("H", *tau / g, vanishing(*tau) / (vanishing(g) * *delta))?;
 
-    progress(40, "computing the key's points");
     let (g1, g2) = (E::G1Affine::generator(), E::G2Affine::generator());
     let (in_g1, in_g2) =
         (|k| (g1.into_group() * k).into_affine(), |k| (g2.into_group() * k).into_affine());

@@ -1,7 +1,9 @@
 //! What the prover does to a device, and what it does when the device goes wrong.
 
+use std::time::Duration;
+
 use proofmill::{
-    CurveId, DeviceChoice, Error, ErrorKind, Options,
+    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options,
     bench::{Circuit, Shape},
     groth16::{self, PreparedKey, Witness},
 };
@@ -97,25 +99,33 @@ fn a_lasting_fault_is_blamed_on_the_device_and_not_the_witness() {
 }
 
 #[test]
-fn the_device_serves_on_after_any_one_failed_command() {
-    let (key, witness, emulator) = warm(any_gpu());
-    for call in [Call::Launch, Call::Fill, Call::Upload, Call::Download] {
-        for nth in (1..).step_by(5) {
-            let struck = emulator.counters(0).faults;
-            emulator.inject(Fault::new(Effect::Fail, call, nth));
-            let outcome = key.prove(&witness);
-            emulator.clear_faults();
-            if emulator.counters(0).faults == struck {
-                assert!(outcome.is_ok() && nth > 1);
-                break;
-            }
-            assert!(
-                matches!(outcome, Ok(_) | Err(Error::Device(_))),
-                "{call:?} {nth}: {outcome:?}"
-            );
-            assert!(!key.prove(&witness).unwrap().retried, "{call:?} {nth}");
-        }
-    }
+fn a_faulty_gpu_is_left_for_another_and_set_aside_but_not_for_a_bad_witness() {
+    let (scratch, fixture) = (tempfile::tempdir().unwrap(), Fixture::new("bn128-tiny"));
+    let (witness, emulator) = (fixture.witness(), emulated(any_gpu()).1);
+    let key = |set_aside_for| {
+        let mut options = Options::from(DeviceChoice::Auto);
+        (options.lock_folder, options.set_aside_for) = (Some(scratch.path().into()), set_aside_for);
+        fixture.key(&Engine::emulated(options, emulator.clone()))
+    };
+    let prove = |key: &PreparedKey| {
+        key.prove(&witness).map(|proved| (proved.device.id().to_owned(), proved.retried)).unwrap()
+    };
+    let (hour, on) = (Duration::from_secs(3600), |id: &str, retried| (id.to_owned(), retried));
+    let first = key(hour);
+    assert_eq!(
+        first.prove(&fixture.unsatisfying_witness()).unwrap_err().kind(),
+        ErrorKind::Invalid
+    );
+    assert_eq!(prove(&first), on("emulator:0", false));
+
+    emulator.inject(Fault::new(Effect::Fail, Call::Launch, 3).on_device(0));
+    assert_eq!(
+        [prove(&first), prove(&key(hour))],
+        [on("emulator:1", true), on("emulator:1", false)]
+    );
+    emulator.inject(Fault::new(Effect::Corrupt, Call::Download, 1).onwards().on_device(1));
+    assert_eq!([prove(&first), prove(&first)], [on("cpu", true), on("cpu", false)]);
+    assert_eq!(prove(&key(Duration::ZERO)), on("emulator:0", false));
 }
 
 #[test]

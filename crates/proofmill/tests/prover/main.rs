@@ -5,3 +5,4 @@ mod leases;
 mod memory;
 mod proofs;
 mod support;
+mod sweep;

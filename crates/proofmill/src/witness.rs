@@ -12,7 +12,7 @@ use crate::{
     curve::{Curve, with_curve},
 };
 
-pub(super) type Integer<E> = <<E as Pairing>::ScalarField as PrimeField>::BigInt;
+pub(crate) type Integer<E> = <<E as Pairing>::ScalarField as PrimeField>::BigInt;
 
 /// The value of every wire of a circuit. It is cleared from memory when dropped.
 pub struct Witness {
@@ -39,7 +39,7 @@ impl Witness {
         self.curve
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
@@ -62,6 +62,12 @@ impl Witness {
         let message = format!("{cause}; use a witness of the circuit that the key was made for");
         Err(proofmill_formats::Error::new(ErrorKind::Mismatch, &self.name, message).into())
     }
+}
+
+/// The first `count` values after the constant.
+pub(crate) fn public_signals<E: Curve>(values: &[Integer<E>], count: usize) -> Vec<E::ScalarField> {
+    let element = |&value| E::ScalarField::from_bigint(value).expect("a witness is reduced");
+    values[1..=count].iter().map(element).collect()
 }
 
 /// Shows no value.

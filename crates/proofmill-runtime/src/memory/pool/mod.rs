@@ -15,6 +15,11 @@ use proofmill_driver::DevicePtr;
 
 use super::arena::FreeRanges;
 
+mod stowed;
+
+pub(crate) use self::stowed::Contents;
+use self::stowed::Stowed;
+
 /// The kinds of memory. Kernels and copies can use all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Space {
@@ -71,6 +76,7 @@ pub(crate) struct Pool {
     blocks: HashMap<BlockId, (DevicePtr, usize)>,
     idle: HashMap<(Space, usize), BTreeSet<BlockId>>,
     arena: Option<(BlockId, FreeRanges)>,
+    stowed: HashMap<BlockId, Stowed>,
     /// The device's, then the host's.
     usage: [MemoryUse; 2],
 }
@@ -83,7 +89,13 @@ impl Pool {
     pub(crate) fn new(budget: usize, pinned_budget: usize) -> Self {
         let usage =
             [budget, pinned_budget].map(|budget| MemoryUse { budget, ..Default::default() });
-        Self { blocks: HashMap::new(), idle: HashMap::new(), arena: None, usage }
+        Self {
+            blocks: HashMap::new(),
+            idle: HashMap::new(),
+            arena: None,
+            stowed: HashMap::new(),
+            usage,
+        }
     }
 
     pub(crate) fn usage(&self, space: Space) -> MemoryUse {
@@ -150,6 +162,9 @@ impl Pool {
     }
 
     pub(crate) fn release(&mut self, Site { block, start }: Site, size: usize) {
+        if let Some(stowed) = self.stowed.get_mut(&block) {
+            return stowed.release(start, size);
+        }
         self.usage[side(block.space)].in_use -= size;
         match &mut self.arena {
             Some((arena, free)) if *arena == block => free.give_back(start, size),
@@ -160,13 +175,19 @@ impl Pool {
     /// The blocks on this space's side that no buffer uses.
     pub(crate) fn idle_beside(&self, space: Space) -> Vec<BlockId> {
         let arena = self.arena.iter().filter(|(_, free)| Some(free.total()) == self.arena_size());
-        let idle = self.idle.values().flatten().chain(arena.map(|(block, _)| block));
+        let abandoned =
+            self.stowed.iter().filter(|(_, stowed)| stowed.used == 0).map(|(block, _)| block);
+        let idle =
+            self.idle.values().flatten().chain(arena.map(|(block, _)| block)).chain(abandoned);
         idle.copied().filter(|block| side(block.space) == side(space)).collect()
     }
 
     /// Gives up an idle block, for the caller to free.
     pub(crate) fn remove(&mut self, block: BlockId) -> DevicePtr {
         let (ptr, size) = self.blocks.remove(&block).expect("an idle block exists");
+        if self.stowed.remove(&block).is_some() {
+            return ptr;
+        }
         self.usage[side(block.space)].reserved -= size;
         if self.arena.take_if(|(arena, _)| *arena == block).is_none() {
             let class = self.idle.get_mut(&(block.space, size)).expect("the block is idle");

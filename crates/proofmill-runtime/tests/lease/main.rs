@@ -1,5 +1,7 @@
 //! Leases between threads, which lock each other out just as processes do.
 
+mod bellperson;
+
 use std::{
     fs,
     os::unix::fs::symlink,
@@ -13,7 +15,7 @@ use std::{
 
 use proofmill_runtime::{
     Error,
-    lease::{LockFolder, Priority, Request, SharedLease},
+    lease::{LockFolder, Priority, Request, Role, SharedLeases},
 };
 use tempfile::TempDir;
 
@@ -47,7 +49,13 @@ fn until(mut condition: impl FnMut() -> bool) {
 }
 
 fn until_waiting(folder: &LockFolder, job: &str) {
-    until(|| folder.tickets().unwrap().iter().any(|ticket| ticket.job == job && !ticket.holds));
+    until(|| {
+        folder
+            .tickets()
+            .unwrap()
+            .iter()
+            .any(|ticket| ticket.job == job && ticket.role == Role::Waits)
+    });
 }
 
 #[test]
@@ -144,17 +152,17 @@ fn links_and_garbage_are_harmless() {
     let ((scratch, folder), elsewhere) = (scratch(), tempfile::tempdir().unwrap());
     let (within, target) = (|name| scratch.path().join(name), elsewhere.path().join("target"));
     symlink(&target, within("GPU-0.0.lock")).unwrap();
-    symlink("/dev/zero", within("link.ticket")).unwrap();
+    symlink("/dev/zero", within("link.waits")).unwrap();
     fs::create_dir(within("GPU-0.1.lock")).unwrap();
     assert!(
         std::process::Command::new("mkfifo")
-            .args(["GPU-0.2.lock", "pipe.ticket"].map(within))
+            .args(["GPU-0.2.lock", "pipe.waits"].map(within))
             .status()
             .unwrap()
             .success()
     );
     let texts =
-        [("a.ticket", "[1]"), ("b.ticket", "{\"version\":1}"), ("c.ticket", "\0"), ("notes", "")];
+        [("a.waits", "[1]"), ("b.waits", "{\"version\":1}"), ("c.waits", "\0"), ("notes", "")];
     texts.iter().for_each(|(name, text)| fs::write(within(name), text).unwrap());
 
     let _held = folder.acquire(&at_once("0/")).unwrap();
@@ -168,14 +176,15 @@ fn links_and_garbage_are_harmless() {
 #[test]
 fn overlapping_jobs_share_a_lease_but_not_for_ever() {
     let ((_scratch, folder), served) = (scratch(), AtomicBool::new(false));
-    let shared = SharedLease::new(folder.clone(), request("pipeline", "0", Priority::Normal));
-    drop([shared.join().unwrap(), shared.join().unwrap()]);
+    let (shared, job) =
+        (SharedLeases::new(folder.clone()), request("pipeline", "0", Priority::Normal));
+    drop([shared.join(&job).unwrap(), shared.join(&job).unwrap()]);
     assert_eq!(folder.tickets().unwrap(), []);
     thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| {
                 until(|| {
-                    let _turn = shared.join().unwrap();
+                    let _turn = shared.join(&job).unwrap();
                     thread::sleep(Duration::from_millis(20));
                     served.load(SeqCst)
                 })
@@ -185,4 +194,27 @@ fn overlapping_jobs_share_a_lease_but_not_for_ever() {
         let _lease = folder.acquire(&request("equal", "0", Priority::Normal)).unwrap();
         served.store(true, SeqCst);
     });
+}
+
+#[test]
+fn a_job_with_a_choice_takes_a_free_gpu_before_it_shares_one() {
+    let (_scratch, folder) = scratch();
+    let (shared, mut job) =
+        (SharedLeases::new(folder.clone()), request("any", "012", Priority::Normal));
+    job.count = 1;
+    let _other = folder.acquire(&at_once("0")).unwrap();
+    let turns = [(); 4].map(|()| shared.join(&job).unwrap());
+    let gpus = turns.each_ref().map(|turn| &*turn.request().gpus[0]);
+    assert_eq!(gpus, ["GPU-1", "GPU-2", "GPU-1", "GPU-2"]);
+}
+
+#[test]
+fn a_fault_is_remembered_for_a_while() {
+    let ((_scratch, folder), minute) = (scratch(), Duration::from_secs(60));
+    folder.note_fault("GPU-0", "smoke\x1b[2J").unwrap();
+    assert_eq!(folder.recent_fault("GPU-0", minute).unwrap(), "smoke [2J");
+    assert_eq!(
+        (folder.recent_fault("GPU-0", Duration::ZERO), folder.recent_fault("GPU-1", minute)),
+        (None, None)
+    );
 }

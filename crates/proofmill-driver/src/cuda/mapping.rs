@@ -1,0 +1,153 @@
+//! Allocations whose memory can be taken away from behind their addresses.
+
+use std::{collections::BTreeMap, ptr, sync::Mutex};
+
+use cudarc::driver::sys::{
+    self, CUdevice, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationHandleType,
+    CUmemAllocationProp, CUmemAllocationProp_st__bindgen_ty_1, CUmemAllocationType, CUmemLocation,
+    CUmemLocationType,
+};
+
+use super::status::{call, check_allocation};
+use crate::{Error, Result, system::lock};
+
+/// Mappings come in multiples of this. A device with another granularity refuses them, and gets
+/// ordinary allocations.
+const GRANULE: usize = 2 << 20;
+
+struct Mapping {
+    owner: CUdevice,
+    bytes: usize,
+    is_attached: bool,
+}
+
+/// Addresses belong to the process, and so does this record of them.
+struct Mappings {
+    by_address: BTreeMap<u64, Mapping>,
+    /// Each is an owner, and a device that reads its memory.
+    readers: Vec<(CUdevice, CUdevice)>,
+}
+
+static MAPPINGS: Mutex<Mappings> =
+    Mutex::new(Mappings { by_address: BTreeMap::new(), readers: Vec::new() });
+
+fn location(id: CUdevice) -> CUmemLocation {
+    CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id }
+}
+
+impl Mapping {
+    fn grant(&self, address: u64, device: CUdevice) -> Result<()> {
+        let flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+        let access = CUmemAccessDesc { location: location(device), flags };
+        // SAFETY: the pointer is to one local, and the driver checks the range.
+        let status = unsafe { sys::cuMemSetAccess(address, self.bytes, &access, 1) };
+        check_allocation("cuMemSetAccess", status, self.bytes)
+    }
+
+    fn attach(&mut self, address: u64, readers: &[(CUdevice, CUdevice)]) -> Result<()> {
+        let properties = CUmemAllocationProp {
+            type_: CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            requestedHandleTypes: CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            location: location(self.owner),
+            win32HandleMetaData: ptr::null_mut(),
+            allocFlags: CUmemAllocationProp_st__bindgen_ty_1 {
+                compressionType: 0,
+                gpuDirectRDMACapable: 0,
+                usage: 0,
+                reserved: [0; 4],
+            },
+        };
+        if !self.is_attached {
+            let mut memory = 0;
+            // SAFETY: the pointers are to locals, and the range is reserved and unmapped. Once it
+            // is mapped, the mapping alone keeps the memory.
+            let mapped = unsafe {
+                let created = sys::cuMemCreate(&mut memory, self.bytes, &properties, 0);
+                check_allocation("cuMemCreate", created, self.bytes)?;
+                let mapped = sys::cuMemMap(address, self.bytes, 0, memory, 0);
+                sys::cuMemRelease(memory);
+                mapped
+            };
+            check_allocation("cuMemMap", mapped, self.bytes)?;
+            self.is_attached = true;
+        }
+        let peers = readers.iter().filter(|(owner, _)| *owner == self.owner);
+        let mut devices = peers.map(|&(_, reader)| reader).chain([self.owner]);
+        devices.try_for_each(|device| self.grant(address, device))
+    }
+
+    /// # Safety
+    /// No command uses the range.
+    unsafe fn detach(&mut self, address: u64) -> Result<()> {
+        if self.is_attached {
+            // SAFETY: the range is one whole mapping, and the caller vouches that it is unused.
+            unsafe { call!(cuMemUnmap(address, self.bytes)) }?;
+            self.is_attached = false;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// No command uses the range.
+    unsafe fn free(mut self, address: u64) -> Result<()> {
+        // SAFETY: the range is one whole reservation, and the caller vouches that it is unused.
+        unsafe { self.detach(address).and_then(|()| call!(cuMemAddressFree(address, self.bytes))) }
+    }
+}
+
+/// A detachable allocation, unless it is too small for one or the device can't make one.
+pub(super) fn allocate(owner: CUdevice, bytes: usize) -> Result<Option<u64>> {
+    let Some(bytes) = bytes.checked_next_multiple_of(GRANULE).filter(|_| bytes >= GRANULE) else {
+        return Ok(None);
+    };
+    let mut address = 0;
+    // SAFETY: the pointer is to a local.
+    if unsafe { call!(cuMemAddressReserve(&mut address, bytes, 0, 0, 0)) }.is_err() {
+        return Ok(None);
+    }
+    let (mut mapping, mut all) = (Mapping { owner, bytes, is_attached: false }, lock(&MAPPINGS));
+    if let Err(error) = mapping.attach(address, &all.readers) {
+        // SAFETY: nobody has been given the address.
+        unsafe { mapping.free(address) }?;
+        return if matches!(error, Error::Call { .. }) { Ok(None) } else { Err(error) };
+    }
+    all.by_address.insert(address, mapping);
+    Ok(Some(address))
+}
+
+pub(super) fn contains(address: u64) -> bool {
+    lock(&MAPPINGS).by_address.contains_key(&address)
+}
+
+pub(super) fn attach(address: u64) -> Result<()> {
+    let Mappings { by_address, readers } = &mut *lock(&MAPPINGS);
+    by_address.get_mut(&address).map_or(Ok(()), |mapping| mapping.attach(address, readers))
+}
+
+/// # Safety
+/// No command uses the allocation.
+pub(super) unsafe fn detach(address: u64) -> Result<()> {
+    let mut all = lock(&MAPPINGS);
+    // SAFETY: the caller's promise.
+    all.by_address.get_mut(&address).map_or(Ok(()), |mapping| unsafe { mapping.detach(address) })
+}
+
+/// `None` if the allocation is an ordinary one.
+///
+/// # Safety
+/// No command uses the allocation.
+pub(super) unsafe fn free(address: u64) -> Option<Result<()>> {
+    let mapping = lock(&MAPPINGS).by_address.remove(&address)?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { mapping.free(address) })
+}
+
+/// Lets a peer read a device's mappings, which enabling peer access doesn't cover.
+pub(super) fn admit(owner: CUdevice, reader: CUdevice) -> Result<()> {
+    let mut all = lock(&MAPPINGS);
+    if !all.readers.contains(&(owner, reader)) {
+        all.readers.push((owner, reader));
+    }
+    let mut own = all.by_address.iter().filter(|(_, one)| one.owner == owner && one.is_attached);
+    own.try_for_each(|(&address, mapping)| mapping.grant(address, reader))
+}

@@ -1,0 +1,82 @@
+//! Beside a process that locks files as bellperson does.
+
+use std::{fs::File, path::Path};
+
+use proofmill_runtime::lease::Bellperson;
+
+use super::*;
+
+const ALL: &str = "bellman.gpu.lock";
+const FLAG: &str = "bellman.priority.lock";
+
+fn beside(folder: &Path, mut request: Request, preempts: bool) -> Request {
+    let locks = request.bellperson.insert(Bellperson::default());
+    (locks.folder, locks.preempts) = (folder.into(), preempts);
+    request
+}
+
+/// It opens each file to create and truncate it.
+fn try_lock(folder: &Path, name: &str) -> Option<File> {
+    Some(File::create(folder.join(name)).unwrap()).filter(|file| file.try_lock().is_ok())
+}
+
+#[test]
+fn each_keeps_the_other_out_in_both_of_its_modes() {
+    let (scratch, folder) = scratch();
+    let mut ours = beside(scratch.path(), at_once("A"), false);
+    ours.priority = Priority::Urgent;
+    for name in [ALL, "bellman.gpu.lock.a"] {
+        let theirs = try_lock(scratch.path(), name).unwrap();
+        let message = folder.acquire(&ours).err().unwrap().to_string();
+        assert!(message.contains("bellperson"), "{message}");
+        drop(theirs);
+        let _lease = folder.acquire(&ours).unwrap();
+        assert!(try_lock(scratch.path(), name).is_none());
+        assert!(
+            ["bellman.gpu.lock.b", FLAG]
+                .iter()
+                .all(|name| try_lock(scratch.path(), name).is_some())
+        );
+    }
+}
+
+#[test]
+fn its_flag_is_obeyed_and_raised_only_on_request() {
+    let (scratch, folder) = scratch();
+    let urgent =
+        |gpu, preempts| beside(scratch.path(), request("urgent", gpu, Priority::Urgent), preempts);
+    let mut lease = folder.acquire(&urgent("0", false)).unwrap();
+    let flag = try_lock(scratch.path(), FLAG).unwrap();
+    until(|| lease.must_yield().unwrap());
+    thread::scope(|scope| {
+        scope.spawn(|| lease.wait_again().unwrap());
+        until(|| try_lock(scratch.path(), ALL).is_some());
+        drop(flag);
+    });
+
+    let _raiser = folder.acquire(&urgent("1", true)).unwrap();
+    assert!(try_lock(scratch.path(), FLAG).is_none());
+    thread::sleep(Duration::from_millis(2));
+    assert!(!lease.must_yield().unwrap());
+}
+
+#[test]
+fn holders_that_overlap_for_ever_still_let_it_in() {
+    let ((scratch, folder), served) = (scratch(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        for gpu in ["0", "1"] {
+            let request = beside(scratch.path(), request("endless", gpu, Priority::Normal), false);
+            let (mut lease, served) = (folder.acquire(&request).unwrap(), &served);
+            scope.spawn(move || {
+                until(|| {
+                    if lease.must_yield().unwrap() {
+                        lease.wait_again().unwrap();
+                    }
+                    served.load(SeqCst)
+                })
+            });
+        }
+        File::create(scratch.path().join(ALL)).unwrap().lock().unwrap();
+        served.store(true, SeqCst);
+    });
+}

@@ -1,0 +1,232 @@
+//! Keys that stay resident, and the checks that stand between a computed proof and the caller.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use proofmill_compute::{Backend, Cpu, Needs, Program};
+
+use crate::{
+    Device, Engine, Error, Result,
+    engine::{Place, Work, with_backend},
+};
+
+/// A verified proof, and how it was made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Proved<Proof> {
+    /// The proof and its public signals.
+    pub proof: Proof,
+    /// What really computed it.
+    pub device: Device,
+    /// Whether a device failed or gave a wrong result, so that the proof was computed again.
+    pub retried: bool,
+    /// The time that the host spent finishing and verifying it.
+    pub verification_time: Duration,
+}
+
+/// A proving key on the host, which keeps all of it so that it can be uploaded afresh.
+pub(crate) trait ProvingKey: Send + Sync {
+    /// Its slots on one back end.
+    type Resident: Send + Sync;
+
+    /// The kernels that its proofs use.
+    fn programs() -> Result<Vec<Program>>;
+
+    /// The key, and what a proof adds.
+    fn needs(&self) -> Needs;
+
+    fn upload(&self, backend: &impl Backend) -> Result<Self::Resident>;
+}
+
+/// The making of one proof with a key.
+pub(crate) trait Attempt<K: ProvingKey>: Sync {
+    /// What a back end computes. Two runs that nothing disturbs give the same.
+    type Raw: PartialEq + Send;
+    type Proof;
+
+    fn compute(&self, backend: &impl Backend, key: &K::Resident) -> Result<Self::Raw>;
+
+    /// The proof, if it verifies.
+    fn finish(&self, raw: &Self::Raw) -> Option<Self::Proof>;
+
+    /// What is wrong with the witness or the key, once the device is cleared of blame.
+    fn blame(&self) -> Error;
+}
+
+/// A copy of a key, and the place whose plan it was made with.
+struct Uploaded<K: ProvingKey> {
+    place: Place,
+    resident: K::Resident,
+}
+
+type Copy<K> = Arc<Uploaded<K>>;
+
+/// A key, and a copy for each place where it has been used.
+pub(crate) struct Residency<K: ProvingKey> {
+    pub(crate) key: K,
+    core_time: Duration,
+    programs: Vec<Program>,
+    /// The last one used comes first.
+    copies: Mutex<Vec<Copy<K>>>,
+}
+
+impl<K: ProvingKey> Residency<K> {
+    /// Gets a key while a GPU starts. The time is one core's for all that the key will be used for.
+    pub(crate) fn new(
+        engine: &Engine,
+        core_time: Duration,
+        read: impl FnOnce() -> Result<K> + Send,
+    ) -> Result<Self> {
+        engine.job().cancellation.check()?;
+        engine.job().report("reading the key", 0.0);
+        let programs = K::programs()?;
+        let read = || read().inspect(|_| engine.job().report("starting the device", 0.0));
+        let (key, ()) = rayon::join(read, || engine.warm(&Work::new(core_time, &programs)));
+        Ok(Self { key: key?, core_time, programs, copies: Mutex::default() })
+    }
+
+    /// Uploads the key now, rather than with its first proof.
+    pub(crate) fn settle(self, engine: &Engine) -> Result<Self> {
+        self.run(engine, |place| self.with_shared_copy(engine, &place, |_, _| Ok(())))?;
+        Ok(self)
+    }
+
+    /// Where it was last used. With no copy it is on the host.
+    pub(crate) fn place(&self) -> Place {
+        self.copies().first().map_or_else(|| Place::Cpu(Cpu::new()), |copy| copy.place.clone())
+    }
+
+    fn copies(&self) -> MutexGuard<'_, Vec<Copy<K>>> {
+        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run<T>(&self, engine: &Engine, job: impl FnMut(Place) -> Result<T>) -> Result<T> {
+        let near = self.place().gpus();
+        engine.run(&Work { near: &near, ..Work::new(self.core_time, &self.programs) }, job)
+    }
+
+    /// Runs a job on a copy of the key, and returns that copy too. It is the one given, unless there
+    /// is none or the job has to be planned again.
+    fn with_copy<T: Send>(
+        &self,
+        engine: &Engine,
+        place: &Place,
+        mut copy: Option<Copy<K>>,
+        job: impl Fn(&Place, &K::Resident) -> Result<T> + Sync,
+    ) -> Result<(T, Copy<K>)> {
+        let planned = match &copy {
+            Some(copy) if !copy.place.is_outdated()? => place.with_plan_of(&copy.place),
+            _ => {
+                copy = None;
+                place.planned(&self.key.needs())?
+            }
+        };
+        planned.within_memory(|place| {
+            let upload = || -> Result<_> {
+                engine.job().report("preparing the key", 0.0);
+                let resident = with_backend!(place, backend => self.key.upload(backend))?;
+                Ok(Arc::new(Uploaded { place: place.idle(), resident }))
+            };
+            let copy = copy
+                .take()
+                .filter(|copy| copy.place.shares_plan_with(place))
+                .map_or_else(upload, Ok)?;
+            Ok((job(place, &copy.resident)?, copy))
+        })
+    }
+
+    /// Runs a job on the copy that threads share. The lock isn't held meanwhile: a thread that waits
+    /// in rayon may pick up another proof, which would wait for it for ever.
+    fn with_shared_copy<T: Send>(
+        &self,
+        engine: &Engine,
+        place: &Place,
+        job: impl Fn(&Place, &K::Resident) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let shared =
+            self.copies().iter().find(|copy| copy.place.shares_memory_with(place)).cloned();
+        let before = shared.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let (result, used) = self.with_copy(engine, place, shared, job).inspect_err(|error| {
+            // A command that failed while the key was uploaded would fail every proof after this one.
+            if error.is_fault() || place.is_broken() {
+                self.share(place, None);
+            }
+        })?;
+        if before.as_ptr() != Arc::as_ptr(&used) {
+            self.share(place, Some(used));
+        }
+        self.copies().sort_by_key(|copy| !copy.place.shares_memory_with(place));
+        Ok(result)
+    }
+
+    /// Replaces a place's shared copy. Proofs in progress keep the old one until they end.
+    fn share(&self, place: &Place, copy: Option<Copy<K>>) {
+        let mut copies = self.copies();
+        let is_old =
+            |old: &mut Copy<K>| old.place.shares_memory_with(place) || old.place.is_broken();
+        let replaced: Vec<_> = copies.extract_if(.., is_old).collect();
+        copies.splice(..0, copy);
+        drop(copies);
+        drop(replaced);
+    }
+
+    /// A proof that fails is computed again from a fresh upload. The same result then clears the
+    /// device, if its kernels pass their tests too.
+    pub(crate) fn prove<A: Attempt<K>>(
+        &self,
+        engine: &Engine,
+        attempt: &A,
+    ) -> Result<Proved<A::Proof>> {
+        let compute = |place: &Place, key: &K::Resident| with_backend!(place, backend => attempt.compute(backend, key));
+        let mut runs = 0;
+        self.run(engine, |leased| {
+            runs += 1;
+            let place = leased.idle();
+            let verified = |raw: &A::Raw, retried| {
+                engine.job().report("verifying", 0.0);
+                let (started, proof) = (Instant::now(), attempt.finish(raw)?);
+                engine.job().report("verifying", 1.0);
+                Some(Proved {
+                    proof,
+                    device: place.device(),
+                    retried,
+                    verification_time: started.elapsed(),
+                })
+            };
+            let first = self.with_shared_copy(engine, &leased, compute)?;
+            drop(leased);
+            if let Some(proved) = verified(&first, runs > 1) {
+                return Ok(proved);
+            }
+
+            engine.job().report("finding why the proof doesn't verify", 0.0);
+            // The usual cause is the witness, so other threads keep the shared copy meanwhile.
+            let again = self.with_copy(engine, &engine.return_to(&place)?, None, |place, key| {
+                let second = compute(place, key)?;
+                with_backend!(place, backend => backend.self_test(&self.programs))?;
+                Ok(second)
+            });
+            let (second, fresh) = again.inspect_err(|_| self.share(&place, None))?;
+            if first == second {
+                return Err(attempt.blame());
+            }
+            let proved = verified(&second, true);
+            self.share(&place, proved.is_some().then_some(fresh));
+            let proved = proved.ok_or_else(|| Error::WrongResult(place.device().to_string()))?;
+            tracing::warn!(
+                "{} computed a wrong result, and the right one on a second try",
+                proved.device
+            );
+            Ok(proved)
+        })
+    }
+}
+
+impl<K: ProvingKey> Drop for Residency<K> {
+    fn drop(&mut self) {
+        let places = Vec::from_iter(self.copies().drain(..).map(|copy| copy.place.clone()));
+        places.iter().for_each(Place::trim);
+    }
+}
