@@ -16,7 +16,7 @@ bellperson=(--manifest-path benches/peers/bellperson/Cargo.toml)
 step cargo fmt --all --check
 step cargo fmt "${peers[@]}" --check
 step cargo fmt "${bellperson[@]}" --check
-step shellcheck --external-sources .ci/run scripts/*.sh
+step shellcheck --external-sources .ci/run scripts/*.sh benches/sharing/run.sh
 step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 step cargo clippy --locked --workspace --all-targets -- -D warnings
 step cargo clippy --locked "${peers[@]}" --all-targets -- -D warnings

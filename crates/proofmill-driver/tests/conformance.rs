@@ -41,6 +41,7 @@ suite![
     the_host_reaches_managed_and_pinned_memory,
     only_timed_events_have_a_time,
     exhaustion_leaves_the_device_usable,
+    detached_memory_returns_at_the_same_address,
     bad_requests_are_errors,
 ];
 
@@ -127,6 +128,23 @@ fn copies_and_fills_move_the_right_bytes(driver: &dyn Driver) {
         rig.device.fill(rig.stream, at(1), 0xff, 2).unwrap();
     }
     assert_eq!(rig.read().unwrap(), [0x00ff_ff01, 2, 3, 1, 2]);
+    rig.free().unwrap();
+}
+
+fn detached_memory_returns_at_the_same_address(driver: &dyn Driver) {
+    let words = Vec::from_iter(0..1 << 19);
+    let rig = Rig::new(driver, words.len());
+    assert!(rig.device.is_detachable(rig.buffer));
+    for _ in 0..2 {
+        // SAFETY: the last command has finished, and none is recorded until it is attached.
+        unsafe { rig.device.detach(rig.buffer) }.unwrap();
+        rig.device.attach(rig.buffer).unwrap();
+        rig.write(&words).unwrap();
+        rig.device.attach(rig.buffer).unwrap();
+        assert!(rig.read().unwrap() == words);
+    }
+    // SAFETY: as above, and it is only freed afterwards.
+    unsafe { rig.device.detach(rig.buffer) }.unwrap();
     rig.free().unwrap();
 }
 

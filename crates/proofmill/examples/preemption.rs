@@ -1,7 +1,7 @@
 //! How soon an urgent job gets a GPU that another process is proving on, and what that one loses.
 //!
-//! Start `proofmill bench groth16 --log-n 24 --runs 300 --priority background`, and once
-//! `proofmill devices` shows it at work, run `cargo run --release --example preemption`.
+//! `benches/sharing/run.sh` runs it. With `--crowd`, each urgent job needs nearly all of the GPU's
+//! memory, so that the other process has to give its own up.
 
 use std::{
     error::Error,
@@ -15,10 +15,11 @@ use proofmill_compute::{Backend, Gpu, Pointwise, Scalars, Secrecy};
 use proofmill_driver::{Compiler, Cuda, Driver};
 use proofmill_runtime::{
     Memory, Queue, QueueOptions,
-    lease::{LockFolder, Priority, Request, Role},
+    lease::{Keeper, LockFolder, Priority, Request, Role, SharedLeases},
 };
 
-const TRIALS: u64 = 200;
+/// What a crowding job leaves for the two contexts and for the driver.
+const LEFT_BYTES: usize = 3 << 30;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let device = Cuda::new(Arc::new(Compiler::from_env()))?.open(0)?;
@@ -34,24 +35,38 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     square(2)?;
 
+    let crowds = std::env::args().any(|argument| argument == "--crowd");
+    let (trials, gap, bytes) =
+        if crowds { (5, 1500, gpu.memory().capacity()[0] - LEFT_BYTES) } else { (200, 50, 0) };
+    let keeper = Keeper::start(&folder, &request, gpu.memory())?;
+    let leases = SharedLeases::new(folder.clone());
     let (mut times, mut held, mut contested) = (Vec::new(), Duration::ZERO, 0);
     let all = Instant::now();
-    for trial in 0..TRIALS {
+    for trial in 0..trials {
         // Uneven gaps land in every phase of the other's proof.
-        thread::sleep(Duration::from_millis(50 + trial * 37 % 100));
+        thread::sleep(Duration::from_millis(gap + trial * 37 % 100));
         contested += u64::from(folder.tickets()?.iter().any(|ticket| ticket.role == Role::Holds));
         let asked = Instant::now();
-        let lease = folder.acquire(&request)?;
+        let turn = leases.join(&request)?;
         let granted = Instant::now();
+        let crowd = crowds.then(|| {
+            keeper.ask(&turn, &[bytes])?;
+            gpu.memory().allocate(0, "crowd", bytes, Secrecy::Public)
+        });
+        let crowd = crowd.transpose()?;
         square(trial)?;
         times.push(asked.elapsed());
-        drop(lease);
+        if crowd.map(drop).is_some() {
+            gpu.memory().trim()?;
+        }
+        drop(turn);
         held += granted.elapsed();
     }
     times.sort();
-    let [median, p99, most] = [100, 197, 199].map(|rank| times[rank].as_secs_f64() * 1e3);
+    let [median, p99, most] = [50, 99, 100]
+        .map(|percent| times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3);
     println!(
-        "{TRIALS} trials, {contested} of them against a holder; the GPU was ours for {held:.2?} of {:.2?}",
+        "{trials} trials, {contested} of them against a holder; the GPU was ours for {held:.2?} of {:.2?}",
         all.elapsed()
     );
     println!(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proofmill::{DeviceChoice, Engine, Error, ErrorKind, Options};
+use proofmill::{DeviceChoice, Engine, Error, Options};
 use proofmill_driver::{
     Emulator, EmulatorOptions,
     emulator::{Call, Effect, Fault},
@@ -21,6 +21,7 @@ fn groth16(engine: &Engine) -> Prover {
     Box::new(move || verifier.verify(&key.prove(&witness)?.proof))
 }
 
+/// Strikes the first call of a warm proof, then the second, and so on until a proof has no more.
 fn sweep(load: fn(&Engine) -> Prover, effect: Effect) {
     let scratch = tempfile::tempdir().unwrap();
     let folder = LockFolder::open(scratch.path()).unwrap();
@@ -39,46 +40,52 @@ fn sweep(load: fn(&Engine) -> Prover, effect: Effect) {
         emulator.inject(Fault::new(effect, Call::Any, nth));
         let outcome = prove();
         emulator.clear_faults();
-        assert!(
-            folder.tickets().unwrap().iter().all(|ticket| ticket.role == Role::Keeps),
-            "call {nth}"
-        );
+        let tickets = folder.tickets().unwrap();
+        assert!(tickets.iter().all(|ticket| ticket.role == Role::Keeps), "call {nth}: {tickets:?}");
         if emulator.counters(0).faults == struck {
             assert!(outcome.is_ok() && nth > 5, "call {nth}: {outcome:?}");
-            println!("{nth} calls");
             break;
         }
         match (effect, outcome) {
+            // Only the end of its process frees what a spoilt context has.
             (Effect::Poison | Effect::Hang, Ok(()) | Err(Error::Poisoned(_))) => {
-                (prove, emulator) = start()
+                (prove, emulator) = start();
             }
-            (_, Ok(())) => {}
-            (_, Err(error)) => {
-                panic!("call {nth}: {error} ({:?})", error.kind() == ErrorKind::Failure)
-            }
+            (_, outcome) => assert_eq!(outcome, Ok(()), "call {nth}"),
         }
     }
     drop(prove);
     let counters = emulator.counters(0);
-    assert_eq!(
-        (counters.bytes_in_use, counters.pinned_bytes_in_use, folder.tickets().unwrap().len()),
-        (0, 0, 0)
-    );
+    assert_eq!((counters.bytes_in_use, counters.pinned_bytes_in_use), (0, 0));
+    assert_eq!(folder.tickets().unwrap(), []);
 }
 
-#[test]
-fn groth16_fail() {
-    sweep(groth16, Effect::Fail)
+macro_rules! sweeps {
+    ($($protocol:ident),+) => {$(
+        mod $protocol {
+            use super::{Effect, sweep};
+
+            #[test]
+            fn survives_any_failed_call() {
+                sweep(super::$protocol, Effect::Fail);
+            }
+
+            #[test]
+            fn survives_any_corrupted_copy() {
+                sweep(super::$protocol, Effect::Corrupt);
+            }
+
+            #[test]
+            fn reports_a_sticky_error_at_any_call() {
+                sweep(super::$protocol, Effect::Poison);
+            }
+
+            #[test]
+            fn reports_a_hang_at_any_call() {
+                sweep(super::$protocol, Effect::Hang);
+            }
+        }
+    )+};
 }
-#[test]
-fn groth16_corrupt() {
-    sweep(groth16, Effect::Corrupt)
-}
-#[test]
-fn groth16_poison() {
-    sweep(groth16, Effect::Poison)
-}
-#[test]
-fn groth16_hang() {
-    sweep(groth16, Effect::Hang)
-}
+
+sweeps!(groth16);
