@@ -7,7 +7,7 @@ mod sppark;
 use std::{env, error::Error, process::ExitCode, time::Duration};
 
 use proofmill::{
-    CurveId, DeviceChoice, Engine,
+    CurveId, DeviceChoice, Engine, Protocol,
     bench::{self, Circuit, MsmCase, NttCase, Shape, median_of},
 };
 use proofmill_compute::{Group, Scalar};
@@ -69,8 +69,11 @@ where
     if log_n <= LARGEST_WITH_G2 {
         let g2 = row("G2 MSM", msm::<G2>(engine, log_n)?);
         // sppark is no prover, so it is charged only for a proof's MSMs and transforms.
-        let proof =
-            bench::groth16(engine, Circuit::new(engine, curve, log_n, Shape::Dense)?, RUNS)?;
+        let proof = bench::proofs(
+            engine,
+            Circuit::new(engine, Protocol::Groth16, curve, log_n, Shape::Dense)?,
+            RUNS,
+        )?;
         row("Groth16, dense", (proof.median, 4 * g1 + g2 + 6 * ntt));
     }
     Ok(())

@@ -20,6 +20,7 @@ struct Product {
 
 struct Terms {
   const u32* columns;
+  // Without these, all are one.
   const Fp* values;
   const Fp* vector;
 
@@ -28,7 +29,8 @@ struct Terms {
 #pragma unroll 1
     for (u64 k = first; k < end; k += stride) {
       const u32 column = columns[k] - product.first_column;
-      if (column < product.window) total = total + values[k] * vector[column];
+      if (column >= product.window) continue;
+      total = total + (values != nullptr ? values[k] * vector[column] : vector[column]);
     }
     return total;
   }

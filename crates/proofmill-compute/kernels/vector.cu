@@ -4,16 +4,26 @@
 
 static_assert(!LAZY, "vectors hold canonical values");
 
-// out = a·b ± c. Without `b` the factor is `constant`; without `c` nothing is added. `out` may be
-// any of the inputs. `a` may hold any integers, reduced or not.
+// out = a·b ± c. Without `b` the factor is `constant`; without `c` the other term is `addend`;
+// without `a` there is no product. `out` may be any of the inputs. `a` may hold any integers,
+// reduced or not.
 KERNEL __launch_bounds__(VECTOR_THREADS)
     multiply_add(u32 first_block, Fp* out, const Fp* a, const Fp* b, Fp constant, const Fp* c,
-                 u32 subtracts, u32 count) {
+                 Fp addend, u32 subtracts, u32 count) {
   const u32 i = thread_index(first_block);
   if (i >= count) return;
-  Fp value = (b != nullptr ? b[i] : constant) * a[i];
-  if (c != nullptr) value = subtracts != 0 ? value - c[i] : value + c[i];
-  out[i] = value;
+  const Fp product = a != nullptr ? (b != nullptr ? b[i] : constant) * a[i] : Fp{};
+  const Fp other = c != nullptr ? c[i] : addend;
+  out[i] = subtracts != 0 ? product - other : product + other;
+}
+
+// out[i] is one if bit `skip` + i of the set is, and otherwise zero.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    expand_bits(u32 first_block, Fp* out, const u64* words, u32 skip, u32 count) {
+  const u32 i = thread_index(first_block);
+  if (i >= count) return;
+  const u32 bit = skip + i;
+  out[i] = (words[bit / 64] >> (bit % 64) & 1) != 0 ? Fp::one() : Fp{};
 }
 
 // out[i] = leads[t]·Π factors[j] over the set bits j of i below its top bit t, and out[0] = first.

@@ -33,19 +33,25 @@ pub trait Group: SWCurveConfig<BaseField: Packed, ScalarField: Scalar> {}
 
 impl<G: SWCurveConfig<BaseField: Packed, ScalarField: Scalar>> Group for G {}
 
-impl Packed for u32 {
-    const BYTES: usize = 4;
+macro_rules! packed_integers {
+    ($($type:ty),+) => {$(
+        impl Packed for $type {
+            const BYTES: usize = size_of::<Self>();
 
-    #[inline]
-    fn pack(&self, out: &mut [u8]) {
-        out.copy_from_slice(&self.to_le_bytes());
-    }
+            #[inline]
+            fn pack(&self, out: &mut [u8]) {
+                out.copy_from_slice(&self.to_le_bytes());
+            }
 
-    #[inline]
-    fn unpack(bytes: &[u8]) -> Self {
-        Self::from_le_bytes(bytes.try_into().expect("four bytes"))
-    }
+            #[inline]
+            fn unpack(bytes: &[u8]) -> Self {
+                Self::from_le_bytes(bytes.try_into().expect("the size is exact"))
+            }
+        }
+    )+};
 }
+
+packed_integers!(u32, u64);
 
 impl<const N: usize> Packed for BigInt<N> {
     const BYTES: usize = 8 * N;

@@ -5,87 +5,10 @@ use std::{ops::Range, sync::Arc};
 use ark_ec::short_weierstrass::{Affine, Projective};
 
 use crate::{
-    Arrival, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan, Order,
-    Program, Result, Scalar, Secrecy, Sorted, SparseMatrix, Transform, Vector, error::require,
+    Arrival, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix, MsmPlan,
+    Order, Pointwise, Program, Result, Scalar, Scalars, Scan, Secrecy, Sorted, SparseMatrix,
+    Transform, Vector,
 };
-
-/// Scalars in host memory.
-#[derive(Clone, Copy)]
-pub enum Scalars<'a, F: Scalar> {
-    /// Field elements.
-    Elements(&'a [F]),
-    /// Plain integers, as witness files hold them. They are taken modulo the field's order.
-    Integers(&'a [F::BigInt]),
-}
-
-impl<F: Scalar> Scalars<'_, F> {
-    /// How many there are.
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Elements(elements) => elements.len(),
-            Self::Integers(integers) => integers.len(),
-        }
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Those in this range.
-    ///
-    /// # Panics
-    /// Like a slice, if the range is out of bounds.
-    pub fn part(self, range: Range<usize>) -> Self {
-        match self {
-            Self::Elements(elements) => Self::Elements(&elements[range]),
-            Self::Integers(integers) => Self::Integers(&integers[range]),
-        }
-    }
-}
-
-/// An operation on corresponding elements of vectors.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub enum Pointwise<'a, F> {
-    /// a·b.
-    Product(&'a Vector<F>, &'a Vector<F>),
-    /// a·b − c.
-    ProductMinus(&'a Vector<F>, &'a Vector<F>, &'a Vector<F>),
-    /// a·k.
-    Scaled(&'a Vector<F>, F),
-    /// a·k + c.
-    ScaledPlus(&'a Vector<F>, F, &'a Vector<F>),
-}
-
-/// The form that every [`Pointwise`] has: a·(b, or else `constant`) ± c.
-pub(crate) struct MultiplyAdd<'a, F> {
-    pub(crate) a: &'a Vector<F>,
-    pub(crate) b: Option<&'a Vector<F>>,
-    pub(crate) constant: F,
-    pub(crate) c: Option<&'a Vector<F>>,
-    pub(crate) subtracts: bool,
-}
-
-impl<'a, F: Scalar> Pointwise<'a, F> {
-    pub(crate) fn checked(self, out: &Vector<F>) -> Result<MultiplyAdd<'a, F>> {
-        let (a, b, constant, c) = match self {
-            Self::Product(a, b) => (a, Some(b), F::ZERO, None),
-            Self::ProductMinus(a, b, c) => (a, Some(b), F::ZERO, Some(c)),
-            Self::Scaled(a, k) => (a, None, k, None),
-            Self::ScaledPlus(a, k, c) => (a, None, k, Some(c)),
-        };
-        for input in [Some(a), b, c].into_iter().flatten() {
-            input.check_len(out.len())?;
-            require!(
-                !out.overlaps(input) || out.range == input.range,
-                "the output overlaps a shifted part of \"{}\"",
-                input.name()
-            );
-        }
-        Ok(MultiplyAdd { a, b, constant, c, subtracts: matches!(self, Self::ProductMinus(..)) })
-    }
-}
 
 /// A result that is on its way. More work can be recorded before waiting for it.
 #[must_use]
@@ -121,6 +44,9 @@ pub trait Backend: Send + Sync {
     /// Copies scalars into a vector of the same length.
     fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()>;
 
+    /// Sets element i to bit i mod 64 of word i/64, as a selector's values. Only the words travel.
+    fn write_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()>;
+
     /// Waits for a vector, and copies it to the host.
     fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>>;
 
@@ -129,6 +55,36 @@ pub trait Backend: Send + Sync {
 
     /// Computes `out`, which may be one of the inputs, element by element.
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()>;
+
+    /// Computes a formula for every row of vectors in this order. `out` may be an input that isn't
+    /// rotated.
+    fn apply<F: Scalar>(
+        &self,
+        formula: &Formula,
+        out: &Vector<F>,
+        order: Order,
+        inputs: &[&Vector<F>],
+        constants: &[F],
+    ) -> Result<()>;
+
+    /// The total of a scan, as a vector of one element.
+    fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>>;
+
+    /// Replaces each element by the result of the scan before it, and returns the total. So prefix
+    /// products start with 1, and a quotient by X − z ends with 0.
+    fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>>;
+
+    /// Inverts every element but the zeros, for about four products each.
+    fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()>;
+
+    /// Sets `out` to the table with each value put after its first equal there, which is the sorted
+    /// column of a plookup argument. It waits, since a missing value is an error.
+    fn sort_by_table<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        values: &Vector<F>,
+        table: &Vector<F>,
+    ) -> Result<()>;
 
     /// Turns natural order into bit-reversed, and back.
     fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()>;
@@ -207,6 +163,7 @@ pub trait Backend: Send + Sync {
         secrecy: Secrecy,
     ) -> Result<Pending<Projective<G>>> {
         let vector = self.vector("scalars", scalars.len(), secrecy)?;
+        scalars.check_fills(&vector)?;
         msm_in_slices(self, bases, &vector, Some(scalars))
     }
 }
@@ -217,7 +174,7 @@ fn msm_in_slices<B: Backend + ?Sized, G: Group>(
     scalars: &Vector<G::ScalarField>,
     from_host: Option<Scalars<'_, G::ScalarField>>,
 ) -> Result<Pending<Projective<G>>> {
-    scalars.check_len(bases.scalars.end)?;
+    scalars.check_len(bases.window.len())?;
     let plan =
         backend.msm_plan(scalars, from_host.map_or(Arrival::Resident, |_| Arrival::SliceBySlice));
     let mut buckets = backend.buckets(bases.name(), &plan)?;

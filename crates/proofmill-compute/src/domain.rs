@@ -81,6 +81,11 @@ impl<F: PrimeField> Domain<F> {
         self.shift
     }
 
+    /// shift^n, which is what X^n equals at each of its points.
+    pub fn shift_power(&self) -> F {
+        self.shift.pow([self.size() as u64])
+    }
+
     /// The bit above a position that numbers its twiddles: n for a coset, zero for a subgroup.
     pub(crate) fn tree(&self) -> usize {
         if self.shift.is_one() { 0 } else { self.size() }
@@ -111,6 +116,11 @@ impl<F: PrimeField> Domain<F> {
         };
         BitProducts { first: F::ONE, leads, factors, len }
     }
+}
+
+/// The low `width` bits of an index reversed, or with no width the index.
+pub(crate) fn reverse_bits(index: usize, width: u32) -> usize {
+    if width == 0 { index } else { index.reverse_bits() >> (usize::BITS - width) }
 }
 
 /// x, x², x⁴ and so on.

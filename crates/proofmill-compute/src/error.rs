@@ -1,5 +1,7 @@
 //! What can go wrong on a back end.
 
+use crate::Vector;
+
 /// The result of a back end's call.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -13,6 +15,14 @@ pub enum Error {
     /// The kernels can't serve this field, curve or size.
     #[error("{0}")]
     Unsupported(String),
+    /// Values that were to be looked up aren't all in their table.
+    #[error("\"{values}\" has a value that isn't in the table \"{table}\"")]
+    NotInTable {
+        /// The values' name.
+        values: String,
+        /// The table's name.
+        table: String,
+    },
     /// The host has too little memory.
     #[error("out of host memory: \"{name}\" needs {} MiB", .bytes.div_ceil(1 << 20))]
     OutOfHostMemory {
@@ -38,6 +48,12 @@ pub enum Error {
     /// The runtime or the device failed.
     #[error(transparent)]
     Runtime(#[from] proofmill_runtime::Error),
+}
+
+impl Error {
+    pub(crate) fn not_in_table<F>(values: &Vector<F>, table: &Vector<F>) -> Self {
+        Self::NotInTable { values: values.name().into(), table: table.name().into() }
+    }
 }
 
 /// A size as `--gpu-memory` takes it, rounded as `divide` does.

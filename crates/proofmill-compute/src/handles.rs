@@ -55,6 +55,11 @@ impl<F> Vector<F> {
         &self.slot.name
     }
 
+    /// Whether it is cleared when released.
+    pub fn secrecy(&self) -> Secrecy {
+        self.secrecy
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.range.len()
@@ -83,6 +88,18 @@ impl<F> Vector<F> {
             "\"{}\" has {} elements where {len} are needed",
             self.name(),
             self.len()
+        );
+        Ok(())
+    }
+
+    /// Checks an input of an operation that makes each of this vector's elements from the one in the
+    /// same place, or if `is_moved` from another.
+    pub(crate) fn check_input(&self, input: &Self, is_moved: bool) -> Result<()> {
+        input.check_len(self.len())?;
+        require!(
+            !self.overlaps(input) || (self.range == input.range && !is_moved),
+            "the output overlaps a shifted part of \"{}\"",
+            input.name()
         );
         Ok(())
     }
@@ -141,22 +158,48 @@ pub struct Transform<F> {
     pub(crate) direction: Direction,
 }
 
-/// A [`BaseList`](crate::BaseList) on a back end.
+impl<F: Copy> Transform<F> {
+    /// Its domain.
+    pub fn domain(&self) -> Domain<F> {
+        self.domain
+    }
+}
+
+/// A [`BaseList`](crate::BaseList) on a back end, or a part of one.
 pub struct Bases<G> {
     pub(crate) slot: Slot,
-    pub(crate) scalars: Range<usize>,
-    pub(crate) group: PhantomData<G>,
+    /// The list's first scalar.
+    first: usize,
+    /// The list's scalars that this part's stand for.
+    pub(crate) window: Range<usize>,
+    group: PhantomData<G>,
 }
 
 impl<G> Bases<G> {
+    pub(crate) fn new(slot: Slot, scalars: Range<usize>) -> Self {
+        Self { slot, first: scalars.start, window: 0..scalars.end, group: PhantomData }
+    }
+
     /// The slot's name.
     pub fn name(&self) -> &str {
         &self.slot.name
     }
 
-    /// The scalars that the list covers.
+    /// The scalars that it covers.
     pub fn scalars(&self) -> Range<usize> {
-        self.scalars.clone()
+        self.first.saturating_sub(self.window.start).min(self.window.len())..self.window.len()
+    }
+
+    /// The bases of a range of the scalars, for an MSM over a vector of that range's length.
+    pub fn part(&self, range: Range<usize>) -> Result<Self> {
+        require!(
+            range.start <= range.end && range.end <= self.window.len(),
+            "{range:?} is outside the {} bases of \"{}\"",
+            self.window.len(),
+            self.name()
+        );
+        let window = self.window.start + range.start..self.window.start + range.end;
+        Ok(Self { slot: self.slot.clone(), window, ..*self })
     }
 }
 

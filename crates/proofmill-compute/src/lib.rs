@@ -1,6 +1,6 @@
 //! The heavy arithmetic of proving, behind one trait. It knows no proof system.
 //!
-//! A protocol is written once against [`Backend`], and runs on [`Cpu`] or [`Gpu`]. Fields and
+//! A protocol is written once against [`Backend`] and its [`Toolkit`], and runs on [`Cpu`] or [`Gpu`]. Fields and
 //! groups are named by their arkworks types, from whose constants the kernels are generated.
 
 mod algebra;
@@ -8,21 +8,28 @@ mod backend;
 mod cpu;
 mod domain;
 mod error;
+mod formula;
 mod gpu;
 mod handles;
 mod host;
+pub mod limbs;
 mod matrix;
 mod msm;
 mod needs;
+mod operands;
+mod toolkit;
 
 pub use algebra::{Group, Packed, Scalar};
-pub use backend::{Backend, Pending, Pointwise, Scalars};
+pub use backend::{Backend, Pending};
 pub use cpu::Cpu;
 pub use domain::{Direction, Domain, Order};
 pub use error::{Error, Result};
+pub use formula::{Formula, Term, Terms};
 pub use gpu::{Gpu, Program, Tuning};
 pub use handles::{Bases, Buckets, Digits, Matrix, Sorted, Transform, Vector};
 pub use matrix::SparseMatrix;
 pub use msm::{Arrival, BaseList, MsmPlan};
 pub use needs::Needs;
+pub use operands::{Pointwise, Scalars, Scan};
 pub use proofmill_runtime::Secrecy;
+pub use toolkit::Toolkit;

@@ -11,6 +11,7 @@ use crate::{Result, error::require};
 pub struct SparseMatrix<F> {
     pub(crate) row_starts: Vec<u32>,
     pub(crate) columns: Vec<u32>,
+    /// Empty if all are 1.
     pub(crate) values: Vec<F>,
     pub(crate) width: usize,
 }
@@ -25,6 +26,20 @@ impl<F> SparseMatrix<F> {
     ) -> Result<Self> {
         let terms = columns.len();
         require!(values.len() == terms, "a matrix has {terms} columns for {} values", values.len());
+        Self { row_starts, columns, values, width }.checked()
+    }
+
+    /// The matrix whose product with a vector gathers the elements at these indices, followed by
+    /// zeros up to `rows`. That is how a column of wires is taken from a witness.
+    pub fn selection(indices: Vec<u32>, rows: usize, width: usize) -> Result<Self> {
+        let len = indices.len();
+        require!(len <= rows && rows < u32::MAX as usize, "{len} indices can't fill {rows} rows");
+        let row_starts = (0..=rows).map(|row| row.min(len) as u32).collect();
+        Self { row_starts, columns: indices, values: Vec::new(), width }.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        let (Self { row_starts, columns, width, .. }, terms) = (&self, self.terms());
         let spans_terms = row_starts.first() == Some(&0)
             && row_starts.last().map(|&end| end as usize) == Some(terms);
         require!(
@@ -32,10 +47,10 @@ impl<F> SparseMatrix<F> {
             "a matrix's row starts must rise from 0 to its {terms} terms"
         );
         require!(
-            columns.par_iter().all(|&column| (column as usize) < width),
+            columns.par_iter().all(|&column| (column as usize) < *width),
             "a matrix has a column beyond its width of {width}"
         );
-        Ok(Self { row_starts, columns, values, width })
+        Ok(self)
     }
 
     /// The number of rows.
@@ -46,6 +61,11 @@ impl<F> SparseMatrix<F> {
     /// The number of terms.
     pub fn terms(&self) -> usize {
         self.columns.len()
+    }
+
+    /// The size of the value that is stored with each term.
+    pub(crate) fn value_bytes(&self) -> usize {
+        if self.values.is_empty() { 0 } else { size_of::<F>() }
     }
 
     pub(crate) fn row(&self, row: usize) -> Range<usize> {

@@ -28,6 +28,11 @@ pub(crate) fn shared(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>>
     Some(a.start.max(b.start)..a.end.min(b.end)).filter(|shared| !shared.is_empty())
 }
 
+/// A slice of the scalars of some [`Bases`](crate::Bases) with this window, as their list numbers them.
+pub(crate) fn in_list(slice: &Range<usize>, window: &Range<usize>) -> Range<usize> {
+    window.start + slice.start..window.end.min(window.start + slice.end)
+}
+
 /// How MSMs over one vector of scalars are carried out. All that use a plan share its sorts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MsmPlan<F> {

@@ -2,13 +2,14 @@
 
 use ark_ec::short_weierstrass::Affine;
 
-use crate::{BaseList, Domain, Group, Packed, Scalar, gpu::coordinate_cost};
+use crate::{BaseList, Domain, Formula, Group, Packed, Scalar, gpu::coordinate_cost};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MatrixNeeds {
     pub(crate) rows: usize,
     pub(crate) terms: usize,
     pub(crate) width: usize,
+    pub(crate) value_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +34,8 @@ pub struct Needs {
     pub(crate) msms: Vec<MsmNeeds>,
     /// The size of the largest point that multiples are taken of, or zero.
     pub(crate) multiples: usize,
+    /// The most vectors that one operation reads.
+    pub(crate) most_inputs: usize,
 }
 
 impl Needs {
@@ -46,6 +49,7 @@ impl Needs {
             matrices: Vec::new(),
             msms: Vec::new(),
             multiples: 0,
+            most_inputs: 3,
         }
     }
 
@@ -63,7 +67,19 @@ impl Needs {
 
     /// Adds a sparse matrix.
     pub fn matrix(mut self, rows: usize, width: usize, terms: usize) -> Self {
-        self.matrices.push(MatrixNeeds { rows, terms, width });
+        self.matrices.push(MatrixNeeds { rows, terms, width, value_bytes: self.scalar_bytes });
+        self
+    }
+
+    /// Adds a [selection](crate::SparseMatrix::selection).
+    pub fn selection(mut self, rows: usize, width: usize) -> Self {
+        self.matrices.push(MatrixNeeds { rows, terms: rows, width, value_bytes: 0 });
+        self
+    }
+
+    /// Adds the use of a formula.
+    pub fn formula(mut self, formula: &Formula) -> Self {
+        self.most_inputs = self.most_inputs.max(formula.loads().count());
         self
     }
 
@@ -74,6 +90,13 @@ impl Needs {
         let list_bytes = list.points.len() * point_bytes + map_bytes;
         let coordinate_cost = coordinate_cost::<G>();
         self.msms.push(MsmNeeds { scalars, list_bytes, point_bytes, coordinate_cost });
+        self
+    }
+
+    /// Makes the last list of bases serve a batch of this many MSMs at once.
+    pub fn in_batches_of(mut self, count: usize) -> Self {
+        let more = self.msms.last().map(|&msm| MsmNeeds { list_bytes: 0, ..msm });
+        self.msms.extend((1..count).filter_map(|_| more));
         self
     }
 

@@ -132,7 +132,9 @@ fn copies_and_fills_move_the_right_bytes(driver: &dyn Driver) {
 }
 
 fn detached_memory_returns_at_the_same_address(driver: &dyn Driver) {
-    let words = Vec::from_iter(0..1 << 19);
+    // On a GPU, only allocations of 2 MiB and more can be detached.
+    let bytes = (2 << 20).min(driver.open(0).unwrap().info().total_bytes);
+    let words = Vec::from_iter(0..bytes as u32 / 4);
     let rig = Rig::new(driver, words.len());
     assert!(rig.device.is_detachable(rig.buffer));
     for _ in 0..2 {

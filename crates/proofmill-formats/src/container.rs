@@ -137,6 +137,16 @@ impl<'w, W: Write + ?Sized> ContainerWriter<'w, W> {
         encode: impl Fn(&T, &mut [u8]),
     ) -> io::Result<()> {
         self.begin_section(id, items.len() * size)?;
+        self.items(items, size, encode)
+    }
+
+    /// Likewise, as a part of a section that has been begun.
+    pub(crate) fn items<T>(
+        &mut self,
+        items: &[T],
+        size: usize,
+        encode: impl Fn(&T, &mut [u8]),
+    ) -> io::Result<()> {
         let per_block = BLOCK_BYTES / size;
         let mut buffer = Scratch::new(vec![0; per_block.min(items.len()) * size]);
         for block in items.chunks(per_block) {

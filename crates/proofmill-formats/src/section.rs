@@ -118,7 +118,7 @@ impl<'s> Section<'s> {
 
     /// Checks that the rest is exactly `count` elements of `size` bytes.
     pub(crate) fn into_array(self, count: usize, size: usize) -> Result<Array<'s>> {
-        let (len, needed) = (self.len(), count as u64 * size as u64);
+        let (len, needed) = (self.len(), (count as u64).saturating_mul(size as u64));
         if len != needed {
             return Err(self.malformed(format_args!(
                 "holds {len} bytes, but the {count} elements declared for it take {needed}"
@@ -157,6 +157,13 @@ pub(crate) struct Array<'s> {
 }
 
 impl Array<'_> {
+    /// The `count` elements from `first` on, which it must have.
+    pub(crate) fn part(&self, first: usize, count: usize) -> Self {
+        let mut section = self.section.clone();
+        section.rest.start += (first * self.size) as u64;
+        Self { section, count, size: self.size }
+    }
+
     fn per_block(&self) -> usize {
         BLOCK_BYTES / self.size
     }
@@ -180,6 +187,16 @@ impl Array<'_> {
     /// A vector with a place for each element.
     pub(crate) fn allocate<T: Copy + Default + Send>(&self) -> Result<Vec<T>> {
         memory::filled(self.section.source.name(), self.count)
+    }
+
+    /// Every element, as [`decode_into`](Self::decode_into) gives it.
+    pub(crate) fn decoded<T: Copy + Default + Send>(
+        &self,
+        noun: &str,
+        decode: impl Fn(&[u8]) -> std::result::Result<T, Flaw> + Send + Sync,
+    ) -> Result<Vec<T>> {
+        let mut items = self.allocate()?;
+        self.decode_into(&mut items, noun, decode).map(|()| items)
     }
 
     /// Decodes every element into its place in `out`. Errors call an element a `noun`.

@@ -5,10 +5,20 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-use proofmill_compute::{Group, Program};
+use proofmill_compute::{Formula, Group, Program};
 
-fn programs<G: Group>() -> [Program; 3] {
-    [Program::scalars::<G::ScalarField>(), Program::msm::<G>(), Program::multiples::<G>()]
+fn programs<G: Group>() -> [Program; 5] {
+    let formula = Formula::new(|terms| {
+        let ([a, b], [k]) = (terms.inputs(), terms.constants());
+        -(a * b.rotated(1) + k - b)
+    });
+    [
+        Program::scalars::<G::ScalarField>(),
+        Program::lookups::<G::ScalarField>(),
+        Program::formula::<G::ScalarField>(&formula),
+        Program::msm::<G>(),
+        Program::multiples::<G>(),
+    ]
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

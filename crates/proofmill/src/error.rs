@@ -19,14 +19,18 @@ pub enum Error {
     Usage(String),
     /// The proof was computed twice with the same result, and doesn't verify.
     #[error(
-        "{witness}: the witness doesn't satisfy the circuit of {key}, or that key is damaged; \
-         compute the witness again from the circuit that the key was made for"
+        "{witness}: the witness doesn't satisfy the circuit of {key}{}; \
+         compute the witness again from the circuit that the key was made for",
+        .row.map_or(", or that key is damaged".into(), |row| format!(": row {row} is the first that fails"))
     )]
+    #[non_exhaustive]
     Unsatisfied {
         /// The witness's name.
         witness: String,
         /// The key's name.
         key: String,
+        /// The first failing row of a PLONK circuit, counting from 0 with the public signals' rows.
+        row: Option<usize>,
     },
     /// A well-formed proof fails the verifier's equation.
     #[error("the proof is invalid for this verification key and these public signals")]

@@ -1,4 +1,4 @@
-//! The kernels that each job needs, and compiling them ahead of time.
+//! Compiling kernels ahead of time.
 
 use proofmill_compute::Program;
 use proofmill_driver::{Arch, Compiler};
@@ -7,22 +7,14 @@ use rayon::prelude::*;
 use crate::{
     CurveId, Result,
     curve::{Curve, with_curve},
+    groth16, plonk,
+    residency::ProvingKey,
 };
 
-pub(crate) fn for_proving<E: Curve>() -> [Program; 3] {
-    [
-        Program::scalars::<E::ScalarField>(),
-        Program::msm::<E::G1Config>(),
-        Program::msm::<E::G2Config>(),
-    ]
-}
-
-pub(crate) fn for_setup<E: Curve>() -> [Program; 3] {
-    [
-        Program::scalars::<E::ScalarField>(),
-        Program::multiples::<E::G1Config>(),
-        Program::multiples::<E::G2Config>(),
-    ]
+fn programs<E: Curve>() -> Vec<Program> {
+    let for_setup = [groth16::setup::programs::<E>(), plonk::setup::programs::<E>()];
+    [[groth16::Key::<E>::programs(), plonk::Key::<E>::programs()].concat(), for_setup.concat()]
+        .concat()
 }
 
 /// What [`precompile`] did, in modules.
@@ -43,10 +35,8 @@ pub fn precompile(
     curves: &[CurveId],
     architectures: &[Arch],
 ) -> Result<Precompiled> {
-    let programs: Vec<_> = curves
-        .iter()
-        .flat_map(|&id| with_curve!(id, E => [for_proving::<E>(), for_setup::<E>()].concat()))
-        .collect();
+    let programs: Vec<_> =
+        curves.iter().flat_map(|&id| with_curve!(id, E => programs::<E>())).collect();
     let sources = Program::sources(&programs)?;
     let jobs: Vec<_> = architectures
         .iter()

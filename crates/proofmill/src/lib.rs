@@ -1,12 +1,12 @@
 //! Zero-knowledge proving on GPUs and CPUs, from the files that circom and snarkjs make.
 //!
 //! ```
-//! use proofmill::{Engine, Options, Source, groth16};
+//! use proofmill::{Engine, Options, PreparedKey, Source, Witness};
 //!
 //! # std::env::set_current_dir("../../examples/cubic").unwrap();
 //! let engine = Engine::new(Options::default());
-//! let key = groth16::PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
-//! let witness = groth16::Witness::read(Source::open("witness.wtns")?)?;
+//! let key = PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
+//! let witness = Witness::read(Source::open("witness.wtns")?)?;
 //! let proof = key.prove(&witness)?.proof;
 //! println!("{}\n{}", proof.to_json(), proof.public_signals_json());
 //! # Ok::<(), proofmill::Error>(())
@@ -21,18 +21,27 @@
 #[doc(hidden)]
 pub mod bench;
 mod curve;
+mod dev_key;
 mod engine;
 mod error;
 pub mod groth16;
 mod kernels;
+pub mod plonk;
+mod prepared;
+mod proof;
 mod random;
 mod residency;
+mod scheme;
+pub mod toolkit;
 mod witness;
 
+pub use dev_key::DevKey;
 pub use engine::{Device, DeviceChoice, Engine, GpuCount, Job, Options, Progress};
 pub use error::{Error, ErrorKind, Result};
 pub use kernels::{Precompiled, precompile};
-pub use proofmill_formats::{CurveId, Source};
+pub use prepared::PreparedKey;
+pub use proof::{Proof, VerifyingKey};
+pub use proofmill_formats::{CurveId, Source, zkey::Protocol};
 pub use proofmill_runtime::{
     MemoryUse, Usage,
     lease::{Bellperson, Cancellation, Priority},

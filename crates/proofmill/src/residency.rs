@@ -8,14 +8,14 @@ use std::{
 use proofmill_compute::{Backend, Cpu, Needs, Program};
 
 use crate::{
-    Device, Engine, Error, Result,
+    Device, Engine, Error, Proof, Result,
     engine::{Place, Work, with_backend},
 };
 
 /// A verified proof, and how it was made.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Proved<Proof> {
+pub struct Proved {
     /// The proof and its public signals.
     pub proof: Proof,
     /// What really computed it.
@@ -32,7 +32,7 @@ pub(crate) trait ProvingKey: Send + Sync {
     type Resident: Send + Sync;
 
     /// The kernels that its proofs use.
-    fn programs() -> Result<Vec<Program>>;
+    fn programs() -> Vec<Program>;
 
     /// The key, and what a proof adds.
     fn needs(&self) -> Needs;
@@ -44,12 +44,11 @@ pub(crate) trait ProvingKey: Send + Sync {
 pub(crate) trait Attempt<K: ProvingKey>: Sync {
     /// What a back end computes. Two runs that nothing disturbs give the same.
     type Raw: PartialEq + Send;
-    type Proof;
 
     fn compute(&self, backend: &impl Backend, key: &K::Resident) -> Result<Self::Raw>;
 
     /// The proof, if it verifies.
-    fn finish(&self, raw: &Self::Raw) -> Option<Self::Proof>;
+    fn finish(&self, raw: &Self::Raw) -> Option<Proof>;
 
     /// What is wrong with the witness or the key, once the device is cleared of blame.
     fn blame(&self) -> Error;
@@ -81,16 +80,15 @@ impl<K: ProvingKey> Residency<K> {
     ) -> Result<Self> {
         engine.job().cancellation.check()?;
         engine.job().report("reading the key", 0.0);
-        let programs = K::programs()?;
+        let programs = K::programs();
         let read = || read().inspect(|_| engine.job().report("starting the device", 0.0));
         let (key, ()) = rayon::join(read, || engine.warm(&Work::new(core_time, &programs)));
         Ok(Self { key: key?, core_time, programs, copies: Mutex::default() })
     }
 
     /// Uploads the key now, rather than with its first proof.
-    pub(crate) fn settle(self, engine: &Engine) -> Result<Self> {
-        self.run(engine, |place| self.with_shared_copy(engine, &place, |_, _| Ok(())))?;
-        Ok(self)
+    pub(crate) fn settle(&self, engine: &Engine) -> Result<()> {
+        self.run(engine, |place| self.with_shared_copy(engine, &place, |_, _| Ok(())))
     }
 
     /// Where it was last used. With no copy it is on the host.
@@ -174,11 +172,7 @@ impl<K: ProvingKey> Residency<K> {
 
     /// A proof that fails is computed again from a fresh upload. The same result then clears the
     /// device, if its kernels pass their tests too.
-    pub(crate) fn prove<A: Attempt<K>>(
-        &self,
-        engine: &Engine,
-        attempt: &A,
-    ) -> Result<Proved<A::Proof>> {
+    pub(crate) fn prove<A: Attempt<K>>(&self, engine: &Engine, attempt: &A) -> Result<Proved> {
         let compute = |place: &Place, key: &K::Resident| with_backend!(place, backend => attempt.compute(backend, key));
         let mut runs = 0;
         self.run(engine, |leased| {

@@ -24,7 +24,8 @@ fn memory_stays_flat_over_ten_thousand_proofs() {
         options.gpu_memory = budget;
         let engine = Engine::new(options);
         let Circuit { key, witness, .. } =
-            Circuit::new(&engine, CurveId::Bn254, 10, Shape::Dense).unwrap();
+            Circuit::new(&engine, proofmill::Protocol::Groth16, CurveId::Bn254, 10, Shape::Dense)
+                .unwrap();
         let key = key.prepare(&engine).unwrap();
         let after = |proofs| {
             (0..proofs).for_each(|_| assert!(!key.prove(&witness).unwrap().retried));

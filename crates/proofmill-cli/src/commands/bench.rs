@@ -1,4 +1,4 @@
-//! `bench msm`, `ntt` and `groth16`.
+//! `bench msm`, `ntt`, `groth16` and `plonk`.
 
 use std::{
     fs,
@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 use proofmill::{
-    CurveId, Error, Result,
+    CurveId, Error, Protocol, Result,
     bench::{self, Circuit, Timing},
 };
 use proofmill_formats::{
@@ -35,17 +35,22 @@ pub enum Command {
     },
     /// A forward NTT: data on the device, output in bit-reversed order
     Ntt(Common),
-    /// A warm proof: from a witness in host memory to the verified proof
-    Groth16 {
-        #[command(flatten)]
-        common: Common,
-        /// The witness
-        #[arg(long, default_value = "dense")]
-        shape: Shape,
-        /// Save circuit.zkey, witness.wtns and verification_key.json there, for one size
-        #[arg(long, value_name = "DIR")]
-        write: Option<PathBuf>,
-    },
+    /// A warm Groth16 proof: from a witness in host memory to the verified proof
+    Groth16(Proofs),
+    /// A warm PLONK proof, likewise
+    Plonk(Proofs),
+}
+
+#[derive(Args)]
+pub struct Proofs {
+    #[command(flatten)]
+    common: Common,
+    /// The witness
+    #[arg(long, default_value = "dense")]
+    shape: Shape,
+    /// Save circuit.zkey, witness.wtns and verification_key.json there, for one size
+    #[arg(long, value_name = "DIR")]
+    write: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -117,6 +122,10 @@ fn save(circuit: &Circuit, folder: &Path, interruption: &Interruption) -> Result
 }
 
 impl Command {
+    fn protocol(&self) -> Protocol {
+        if matches!(self, Self::Plonk(_)) { Protocol::Plonk } else { Protocol::Groth16 }
+    }
+
     /// The common options, and a name for the work.
     fn describe(&self) -> (&Common, String) {
         match self {
@@ -124,7 +133,10 @@ impl Command {
                 (common, format!("msm {} {}", word(*group), word(*shape)))
             }
             Self::Ntt(common) => (common, "ntt".into()),
-            Self::Groth16 { common, shape, .. } => (common, format!("groth16 {}", word(*shape))),
+            Self::Groth16(Proofs { common, shape, .. })
+            | Self::Plonk(Proofs { common, shape, .. }) => {
+                (common, format!("{} {}", self.protocol().snarkjs_name(), word(*shape)))
+            }
         }
     }
 
@@ -140,12 +152,13 @@ impl Command {
                 bench::msm(engine, curve, group == Group::G2, log_n, shape.into(), runs)
             }
             Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
-            Self::Groth16 { shape, write, .. } => {
-                let circuit = Circuit::new(engine, curve, log_n, (*shape).into())?;
-                let Some(folder) = write else { return bench::groth16(engine, circuit, runs) };
+            Self::Groth16(Proofs { shape, write, .. })
+            | Self::Plonk(Proofs { shape, write, .. }) => {
+                let circuit = Circuit::new(engine, self.protocol(), curve, log_n, (*shape).into())?;
+                let Some(folder) = write else { return bench::proofs(engine, circuit, runs) };
                 interruption.writing(|| {
                     let saved = save(&circuit, folder, interruption)?;
-                    bench::groth16(engine, circuit, runs).inspect(|_| saved.keep())
+                    bench::proofs(engine, circuit, runs).inspect(|_| saved.keep())
                 })
             }
         }
@@ -155,7 +168,9 @@ impl Command {
         let Context { settings, console, .. } = context;
         let (common, work) = self.describe();
         let Common { curve, log_n: sizes, runs } = common;
-        if matches!(self, Self::Groth16 { write: Some(_), .. }) && sizes.len() > 1 {
+        if matches!(self, Self::Groth16(proofs) | Self::Plonk(proofs) if proofs.write.is_some())
+            && sizes.len() > 1
+        {
             return Err(Error::Usage("--write saves one circuit; give --log-n one size".into()));
         }
         let (mut results, mut last_device) = (Vec::new(), None);

@@ -71,8 +71,13 @@ fn software() -> [Finding; 3] {
 
 /// Proves a small circuit on exactly this device.
 fn small_proof(options: Options) -> Result<String> {
-    let circuit =
-        Circuit::new(&Engine::new(DeviceChoice::Cpu), CurveId::Bn254, LOG_ROWS, Shape::Dense)?;
+    let circuit = Circuit::new(
+        &Engine::new(DeviceChoice::Cpu),
+        proofmill::Protocol::Groth16,
+        CurveId::Bn254,
+        LOG_ROWS,
+        Shape::Dense,
+    )?;
     let key = circuit.key.prepare(&Engine::new(options))?;
     let started = Instant::now();
     prove_cleanly(&key, &circuit.witness)?;

@@ -3,15 +3,15 @@
 mod bench;
 mod devices;
 mod doctor;
-mod groth16;
 mod lease;
 mod precompile;
+mod proofs;
 mod zkey;
 
 use std::path::Path;
 
 use clap::Subcommand;
-use proofmill::{Engine, Options, Result};
+use proofmill::{Engine, Options, Protocol, Result};
 
 use crate::{arguments::Settings, console::Console, report::Report, signals::Interruption};
 
@@ -30,9 +30,12 @@ type Files<'a> = (Vec<&'a Path>, Vec<&'a Path>);
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Prove, verify, or make a development key
+    /// Prove or verify with Groth16, or make a development key
     #[command(subcommand)]
-    Groth16(groth16::Command),
+    Groth16(proofs::Command),
+    /// Prove or verify with PLONK, or make a development key
+    #[command(subcommand)]
+    Plonk(proofs::Command),
     /// Work with a proving key
     #[command(subcommand)]
     Zkey(zkey::Command),
@@ -53,7 +56,7 @@ pub enum Command {
 impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
-            Self::Groth16(command) => command.files(),
+            Self::Groth16(command) | Self::Plonk(command) => command.files(),
             Self::Zkey(command) => command.files(),
             _ => Files::default(),
         }
@@ -61,7 +64,8 @@ impl Command {
 
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
         match self {
-            Self::Groth16(command) => command.run(&context.engine),
+            Self::Groth16(command) => command.run(&context.engine, Protocol::Groth16),
+            Self::Plonk(command) => command.run(&context.engine, Protocol::Plonk),
             Self::Zkey(command) => command.run(),
             Self::Lease(command) => command.run(context),
             Self::Devices => devices::run(context),

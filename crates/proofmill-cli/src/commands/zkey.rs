@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use proofmill::{Result, Source, groth16::VerifyingKey};
+use proofmill::{Result, Source, VerifyingKey};
 use serde_json::json;
 
 use super::Files;
@@ -20,7 +20,7 @@ pub enum Command {
 pub enum Export {
     /// Write the verification key as snarkjs does
     Verificationkey {
-        /// The Groth16 proving key
+        /// The proving key, for Groth16 or PLONK
         #[arg(value_name = "KEY.zkey")]
         key: PathBuf,
         /// Where to write the verification key

@@ -60,6 +60,7 @@ fn impossible_requests_are_bad_usage() {
     for (line, cause) in [
         ("groth16 --log-n 3,4 --write out", "one size"),
         ("groth16 --log-n 1 --write out", "at least 2^2 rows"),
+        ("plonk --log-n 2", "at least 2^3 rows"),
         ("ntt --log-n 29", "--log-n"),
         ("msm --runs 0", "--runs"),
         ("msm --curve secp256k1", "secp256k1"),

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use proofmill::{DeviceChoice, Engine, Options, Priority, Source, groth16};
+use proofmill::{DeviceChoice, Engine, Options, PreparedKey, Priority, Source, Witness};
 use proofmill_driver::{Emulator, EmulatorOptions};
 use serde_json::Value;
 
@@ -149,13 +149,11 @@ fn a_proof_that_other_processes_preempt_is_the_same() {
     (options.lock_folder, options.job.priority) =
         (Some(folder.locks().into()), Priority::Background);
     let emulator = Emulator::new(EmulatorOptions::default());
-    let key = groth16::PreparedKey::load(
-        &Engine::emulated(options, emulator.clone()),
-        source("circuit.zkey"),
-    )
-    .unwrap();
+    let key =
+        PreparedKey::load(&Engine::emulated(options, emulator.clone()), source("circuit.zkey"))
+            .unwrap();
     let (witness, launches) =
-        (groth16::Witness::read(source("witness.wtns")).unwrap(), || emulator.counters(0).launches);
+        (Witness::read(source("witness.wtns")).unwrap(), || emulator.counters(0).launches);
     let prove = || {
         let before = launches();
         (key.prove_with_blinding(&witness, 3, 4).unwrap().proof.to_json(), launches() - before)

@@ -10,5 +10,6 @@ mod failures;
 mod leases;
 mod machine;
 mod options;
+mod plonk;
 mod prove;
 mod verify;

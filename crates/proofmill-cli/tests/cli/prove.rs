@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn snarkjs_verifies_our_proof_of_every_fixture(device: &str) {
-    for folder in groth16_fixtures() {
+    for folder in fixtures_for("groth16") {
         let public = folder.take("public.json");
         folder.take("proof.json");
         let printed = folder.on(device, &format!("{PROVE} --json")).succeeds();
@@ -34,7 +34,7 @@ fn each_proof_replaces_the_last_and_differs_from_it() {
 
 #[test]
 fn exported_verification_keys_are_snarkjs_s_byte_for_byte() {
-    for folder in groth16_fixtures() {
+    for folder in fixtures_for("groth16") {
         let theirs = folder.take("verification_key.json");
         folder.proofmill(EXPORT).succeeds();
         assert!(folder.read("verification_key.json") == theirs);

@@ -59,11 +59,11 @@ pub fn fixture_file(fixture: &str, name: &str) -> Vec<u8> {
     fs::read(fixtures().join(fixture).join(name)).unwrap()
 }
 
-/// A copy of each Groth16 fixture.
-pub fn groth16_fixtures() -> impl Iterator<Item = Folder> {
+/// A copy of each fixture for a protocol.
+pub fn fixtures_for(protocol: &str) -> impl Iterator<Item = Folder> + use<> {
     let names: Vec<_> = (fs::read_dir(fixtures()).unwrap())
         .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .filter(|name| name.starts_with("groth16-"))
+        .filter(|name| name.starts_with(protocol))
         .collect();
     assert!(names.len() >= 6, "fixtures are missing: there are only {names:?}");
     names.into_iter().map(|name| Folder::of(&name))
@@ -169,7 +169,7 @@ impl Folder {
 
     /// Runs snarkjs, which must succeed, and returns what it printed.
     #[track_caller]
-    fn snarkjs(&self, line: &str) -> String {
+    pub fn snarkjs(&self, line: &str) -> String {
         let installed = || checkout().join(".tools/snarkjs/node_modules/.bin/snarkjs");
         let program = env::var_os("SNARKJS").map_or_else(installed, PathBuf::from);
         assert!(

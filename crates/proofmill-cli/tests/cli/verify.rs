@@ -46,7 +46,7 @@ fn add_modulus<F: PrimeField>(value: &mut Value) {
 
 #[test]
 fn snarkjs_s_proof_of_every_fixture_is_valid() {
-    for folder in groth16_fixtures() {
+    for folder in fixtures_for("groth16") {
         assert_eq!(folder.proofmill(VERIFY).succeeds().stdout, "OK: the proof is valid\n");
     }
 }

@@ -1,7 +1,10 @@
 //! The back end that runs on the host's cores. arkworks does its field and curve arithmetic.
 
+mod formula;
+mod lookup;
 mod msm;
 mod ntt;
+mod scan;
 mod store;
 
 use std::{
@@ -22,9 +25,14 @@ use zeroize::Zeroizing;
 use self::store::{replace, update, view};
 pub(crate) use self::{msm::Integers, store::Elements};
 use crate::{
-    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
-    Order, Pending, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix,
-    Transform, Vector, domain::BitProducts, handles::Slot, msm::Worker,
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Error, Formula, Group,
+    Matrix, MsmPlan, Order, Pending, Pointwise, Program, Result, Scalar, Scalars, Scan, Secrecy,
+    Sorted, SparseMatrix, Transform, Vector,
+    domain::{BitProducts, reverse_bits},
+    handles::Slot,
+    limbs,
+    msm::Worker,
+    operands::{check_bits, check_lookup},
 };
 
 /// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
@@ -41,14 +49,16 @@ impl Cpu {
     pub fn for_job(cancellation: Cancellation) -> Self {
         Self(cancellation)
     }
+
+    /// One element, as a vector that is as secret as the one that it came from.
+    fn single<F: Scalar>(&self, origin: &Vector<F>, element: F) -> Result<Vector<F>> {
+        let vector = self.vector(origin.name(), 1, origin.secrecy)?;
+        update(&vector, |only| only[0] = element).map(|()| vector)
+    }
 }
 
 /// The host's buckets are reduced after every slice, so what it keeps is their sum.
 type RunningSum<G> = Mutex<Zeroizing<Projective<G>>>;
-
-fn reverse_bits(index: usize, width: u32) -> usize {
-    if width == 0 { index } else { index.reverse_bits() >> (usize::BITS - width) }
-}
 
 impl Backend for Cpu {
     fn load(&self, _: &[Program]) -> Result<()> {
@@ -65,14 +75,19 @@ impl Backend for Cpu {
     }
 
     fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
-        to.check_len(from.len())?;
+        from.check_fills(to)?;
+        let reduced = |integer: F::BigInt| {
+            F::from_bigint(integer)
+                .unwrap_or_else(|| F::from_le_bytes_mod_order(&integer.to_bytes_le()))
+        };
         update(to, |to| match from {
             Scalars::Elements(elements) => to.copy_from_slice(elements),
             Scalars::Integers(integers) => {
-                to.par_iter_mut().zip(integers).for_each(|(to, &integer)| {
-                    *to = F::from_bigint(integer)
-                        .unwrap_or_else(|| F::from_le_bytes_mod_order(&integer.to_bytes_le()));
-                })
+                to.par_iter_mut().zip(integers).for_each(|(to, &integer)| *to = reduced(integer))
+            }
+            Scalars::Limbs(all) => {
+                let pairs = to.par_iter_mut().zip(all.par_chunks(F::BigInt::NUM_LIMBS));
+                pairs.for_each(|(to, own)| *to = reduced(limbs::integer(own)))
             }
         })
     }
@@ -87,14 +102,61 @@ impl Backend for Cpu {
 
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
         self.0.check()?;
-        let form = operation.checked(out)?;
-        let (a, b, c) =
-            (view(form.a)?, form.b.map(view).transpose()?, form.c.map(view).transpose()?);
+        let form = operation.checked(out)?.try_map(|vector| view(vector))?;
         replace(out, move |i| {
-            let product = a[i] * b.as_ref().map_or(form.constant, |b| b[i]);
-            c.as_ref()
-                .map_or(product, |c| if form.subtracts { product - c[i] } else { product + c[i] })
+            let [a, b, c] =
+                form.inputs.each_ref().map(|input| input.as_ref().map(|input| input[i]));
+            let product = a.map_or(F::ZERO, |a| a * b.unwrap_or(form.constant));
+            let other = c.unwrap_or(form.addend);
+            if form.subtracts { product - other } else { product + other }
         })
+    }
+
+    fn write_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()> {
+        check_bits(to, words)?;
+        replace(to, |i| if words[i / 64] >> (i % 64) & 1 == 1 { F::ONE } else { F::ZERO })
+    }
+
+    fn apply<F: Scalar>(
+        &self,
+        formula: &Formula,
+        out: &Vector<F>,
+        order: Order,
+        inputs: &[&Vector<F>],
+        constants: &[F],
+    ) -> Result<()> {
+        self.0.check()?;
+        formula.check(out, order, inputs, constants)?;
+        formula::apply(formula, out, order, inputs, constants)
+    }
+
+    fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
+        let total = scan::total(&view(vector)?, scan);
+        self.single(vector, total)
+    }
+
+    fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
+        let mut total = F::ZERO;
+        update(vector, |values| total = scan::running(values, scan))?;
+        self.single(vector, total)
+    }
+
+    fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
+        self.0.check()?;
+        update(vector, scan::invert)
+    }
+
+    fn sort_by_table<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        values: &Vector<F>,
+        table: &Vector<F>,
+    ) -> Result<()> {
+        self.0.check()?;
+        check_lookup(out, values, table)?;
+        let sorted = lookup::sorted(&view(values)?, &view(table)?)
+            .ok_or_else(|| Error::not_in_table(values, table))?;
+        update(out, |out| out.copy_from_slice(&sorted))
     }
 
     fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
@@ -148,16 +210,16 @@ impl Backend for Cpu {
         let (matrix, vector) = (matrix.slot.contents::<Arc<SparseMatrix<F>>>()?, view(vector)?);
         replace(out, move |i| {
             let terms = matrix.row(reverse_bits(i, reversed_bits));
-            terms.map(|k| matrix.values[k] * vector[matrix.columns[k] as usize]).sum()
+            let term = |k: usize| {
+                let element = vector[matrix.columns[k] as usize];
+                matrix.values.get(k).map_or(element, |&value| value * element)
+            };
+            terms.map(term).sum()
         })
     }
 
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
-        Ok(Bases {
-            slot: Slot::new(name, list.clone()),
-            scalars: list.scalars(),
-            group: PhantomData,
-        })
+        Ok(Bases::new(Slot::new(name, list.clone()), list.scalars()))
     }
 
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, _: Arrival) -> MsmPlan<F> {
@@ -209,7 +271,7 @@ impl Backend for Cpu {
         buckets.check_accumulation(sorted)?;
         let integers = sorted.0.slot.contents::<Integers<G::ScalarField>>()?;
         let total = buckets.slot.contents::<RunningSum<G>>()?;
-        let sum = integers.sum(bases.slot.contents::<BaseList<G>>()?);
+        let sum = integers.sum(bases.slot.contents::<BaseList<G>>()?, &bases.window);
         **total.lock().unwrap_or_else(PoisonError::into_inner) += sum;
         Ok(())
     }

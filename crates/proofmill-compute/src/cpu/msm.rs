@@ -9,7 +9,10 @@ use ark_ec::{
 use rayon::prelude::*;
 
 use super::store::Elements;
-use crate::{BaseList, Group, Result, Scalar, Secrecy, msm::shared};
+use crate::{
+    BaseList, Group, Result, Scalar, Secrecy,
+    msm::{in_list, shared},
+};
 
 /// A slice's scalars, as the integers that arkworks takes its digits from.
 pub(crate) struct Integers<F: Scalar> {
@@ -29,11 +32,16 @@ impl<F: Scalar> Integers<F> {
     }
 
     /// The sum of the terms that both the slice and the list cover.
-    pub(crate) fn sum<G: Group<ScalarField = F>>(&self, list: &BaseList<G>) -> Projective<G> {
-        let Some(Range { start, end }) = shared(&self.slice, &list.scalars()) else {
+    pub(crate) fn sum<G: Group<ScalarField = F>>(
+        &self,
+        list: &BaseList<G>,
+        window: &Range<usize>,
+    ) -> Projective<G> {
+        let slice = in_list(&self.slice, window);
+        let Some(Range { start, end }) = shared(&slice, &list.scalars()) else {
             return Projective::default();
         };
-        let integers = &self.elements.values[start - self.slice.start..end - self.slice.start];
+        let integers = &self.elements.values[start - slice.start..end - slice.start];
         let positions = start - list.first_scalar..end - list.first_scalar;
         let Some(map) = &list.map else {
             return Projective::msm_bigint(&list.points[positions], integers);

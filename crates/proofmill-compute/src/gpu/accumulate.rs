@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Bases, Buckets, Digits, Group, MsmPlan, Packed, Result, Sorted,
     cpu::Integers,
-    msm::{Worker, shared},
+    msm::{Worker, in_list, shared},
 };
 
 /// With fewer entries than this for each thread, another wave's spills cost more than it gains.
@@ -112,10 +112,12 @@ impl Gpu {
         let shares = self.contents::<Shares<G>>(&buckets.slot)?;
         let Chunks { list, chunks } = self.contents::<Chunks<G>>(&bases.slot)?;
         let &Worker::Gpu(gpu) = worker else {
-            return HostSum::start(&shares.on_host, self.contents::<Arc<Integers<_>>>(slot)?, list);
+            let integers = self.contents::<Arc<Integers<_>>>(slot)?;
+            return HostSum::start(&shares.on_host, integers, list, bases.window.clone());
         };
         let (entries, card) = (self.contents::<Entries>(slot)?, self.card(gpu));
         let state = shares.on_gpus[gpu].as_ref().ok_or_else(|| buckets.unrelated_to(sorted))?;
+        let slice = &in_list(slice, &bases.window);
         for chunk in chunks.iter().filter(|chunk| shared(&chunk.scalars, slice).is_some()) {
             let held = chunk.fetch(card, list)?;
             card.accumulate::<G>(state, *window_bits, (entries, slice), (chunk, held.region()))?;
@@ -182,7 +184,8 @@ impl Card<'_> {
         let (Spills { points, keys }, threads) = (&state.spills[0], blocks * ACCUMULATE_THREADS);
         // Both starts are below 2^31, so a position before the chunk wraps to beyond it.
         let shift = narrow(slice.start).wrapping_sub(narrow(chunk.scalars.start));
-        let ((bases, map), positions) = (chunk.arrays::<G>(bases), narrow(chunk.scalars.len()));
+        let positions = narrow(chunk.scalars.end.min(slice.end) - chunk.scalars.start);
+        let (bases, map) = chunk.arrays::<G>(bases);
         // SAFETY: every thread has a spill, the entries' keys were made for this many buckets, and
         // the kernel checks each position against the chunk, whose map fits its points.
         unsafe {

@@ -1,6 +1,6 @@
 //! Lists of bases, in chunks that are each resident or streamed.
 
-use std::{marker::PhantomData, ops::Range};
+use std::ops::Range;
 
 use ark_ec::short_weierstrass::Affine;
 use proofmill_runtime::{Held, Region};
@@ -94,6 +94,6 @@ impl Gpu {
             chunks.push(chunk);
         }
         let slot = self.slot(name, Chunks { list: list.clone(), chunks });
-        Ok(Bases { slot, scalars: list.scalars(), group: PhantomData })
+        Ok(Bases::new(slot, list.scalars()))
     }
 }

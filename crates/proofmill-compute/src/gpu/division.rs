@@ -20,8 +20,8 @@ pub(super) const MOST_PARTS: usize = 64;
 const LEAST_PART: usize = 16;
 /// Each bit that a window loses halves its buckets, and adds several percent to the work.
 const MOST_BITS_LOST: u32 = 6;
-/// A pointwise operation holds four pages. Two more let one arrive while another leaves.
-const PAGES_HELD: usize = 6;
+/// Beside its inputs an operation holds its output's page, one that is arriving and one that is leaving.
+const MORE_PAGES_HELD: usize = 3;
 
 /// The sizes of a job's parts, in elements. Each is a power of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,11 @@ impl Estimate<'_> {
         vectors.iter().copied().chain(others).max().unwrap_or(0).max(1)
     }
 
+    /// The length whose pages decide how evenly GPUs are loaded.
+    pub(super) fn busiest(&self) -> usize {
+        self.needs.msms.iter().map(|msm| msm.scalars).max().unwrap_or(self.longest()).max(1)
+    }
+
     /// The largest point, or the room of four scalars for a job that streams only matrices.
     pub(super) fn point_bytes(&self) -> usize {
         self.needs
@@ -121,7 +126,7 @@ impl Estimate<'_> {
             twiddles: transforms.iter().map(|&(size, _)| size * each).sum(),
             matrices: matrices
                 .iter()
-                .map(|m| rounded(matrix_bytes(m.rows, m.terms, *scalar_bytes)))
+                .map(|m| rounded(matrix_bytes(m.rows, m.terms, m.value_bytes)))
                 .sum(),
             bases: msms.iter().map(|msm| footprint(msm.list_bytes)).sum(),
         }
@@ -179,7 +184,7 @@ impl Estimate<'_> {
     fn pages(&self, division: &Division) -> usize {
         let Needs { vectors, transforms, scalar_bytes, .. } = self.needs;
         if self.is_paged(division) {
-            return PAGES_HELD * division.page * scalar_bytes;
+            return (self.needs.most_inputs + MORE_PAGES_HELD) * division.page * scalar_bytes;
         }
         let lens = vectors.iter().chain(transforms.iter().map(|(_, twiddles)| twiddles));
         lens.map(|len| footprint(len * scalar_bytes)).sum()

@@ -24,10 +24,12 @@ impl<G: Group> HostSum<G> {
         sums: &Mutex<Vec<Self>>,
         integers: &Arc<Integers<G::ScalarField>>,
         list: &BaseList<G>,
+        window: Range<usize>,
     ) -> Result<()> {
         let (integers, list, threads) =
             (integers.clone(), list.clone(), rayon::current_num_threads());
-        let sum = move || workers::isolated(threads, || Zeroizing::new(integers.sum(&list)));
+        let sum =
+            move || workers::isolated(threads, || Zeroizing::new(integers.sum(&list, &window)));
         let thread = thread::Builder::new().spawn(sum).map_err(workers::no_thread)?;
         sums.lock().unwrap_or_else(PoisonError::into_inner).push(Self(Some(thread)));
         Ok(())

@@ -9,8 +9,8 @@ use ark_ec::{
 
 use super::{Card, Gpu, Tuning, plan::Plan, source::NTT_LOG_TILE};
 use crate::{
-    Backend, BaseList, Cpu, Direction, Domain, Group, Order, Pointwise, Result, Scalar, Scalars,
-    Secrecy, SparseMatrix, Vector,
+    Backend, BaseList, Cpu, Direction, Domain, Error, Formula, Group, Order, Pointwise, Result,
+    Scalar, Scalars, Scan, Secrecy, SparseMatrix, Vector,
 };
 
 const LEN: usize = 64;
@@ -54,7 +54,8 @@ fn vector_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
         &b,
     )?;
     backend.pointwise(&a, Pointwise::ProductMinus(&a, &b, &c))?;
-
+    backend.write_bits(&b, &[0x8000_f00d_0000_0001])?;
+    backend.pointwise(&a, Pointwise::Sum(&a, &b))?;
     backend.bit_reverse(&a)?;
     backend.read(&a)
 }
@@ -73,6 +74,47 @@ pub(super) fn scalars<F: Scalar>(card: Card<'_>) -> Result<bool> {
     Ok(vector_job::<F>(&whole)? == expected
         && vector_job::<F>(&paged)? == expected
         && transform_job::<F>(&whole)? == transform_job::<F>(&Cpu::new())?)
+}
+
+fn scan_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
+    let values = sample::<F>(backend, LEN)?;
+    backend.invert(&values)?;
+    backend.scan(&values.part(1..LEN)?, Scan::Product)?;
+    backend.scan(&values, Scan::Horner(-F::from(u128::MAX)))?;
+    backend.scan(&values, Scan::Sum)?;
+    backend.read(&values)
+}
+
+pub(super) fn scans<F: Scalar>(card: Card<'_>) -> Result<bool> {
+    Ok(scan_job::<F>(&on_trial(card, None))? == scan_job::<F>(&Cpu::new())?)
+}
+
+fn lookup_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
+    let (table, out) = (sample::<F>(backend, LEN / 2)?, sample(backend, LEN - 3)?);
+    backend.sort_by_table(&out, &table.part(3..LEN / 2)?, &table)?;
+    backend.read(&out)
+}
+
+pub(super) fn lookups<F: Scalar>(card: Card<'_>) -> Result<bool> {
+    match lookup_job::<F>(&on_trial(card, None)) {
+        Err(Error::NotInTable { .. }) => Ok(false),
+        sorted => Ok(sorted? == lookup_job::<F>(&Cpu::new())?),
+    }
+}
+
+/// Each input is another part of one vector.
+fn formula_job<F: Scalar>(backend: &impl Backend, formula: &Formula) -> Result<Vec<F>> {
+    const ROWS: usize = 8;
+    let (all, out) = (sample::<F>(backend, ROWS + formula.inputs)?, sample(backend, ROWS)?);
+    backend.powers(&all, F::from(3u64), -F::from(u128::MAX))?;
+    let inputs = (0..formula.inputs).map(|i| all.part(i..i + ROWS)).collect::<Result<Vec<_>>>()?;
+    let constants = Vec::from_iter((0..formula.constants as u64).map(|i| -F::from(i + 2)));
+    backend.apply(formula, &out, Order::BitReversed, &Vec::from_iter(&inputs), &constants)?;
+    backend.read(&out)
+}
+
+pub(super) fn formula<F: Scalar>(card: Card<'_>, formula: &Formula) -> Result<bool> {
+    Ok(formula_job::<F>(&on_trial(card, None), formula)? == formula_job::<F>(&Cpu::new(), formula)?)
 }
 
 /// The bases are k·G for small k that repeat, cancel and vanish, so the answer is one multiple.

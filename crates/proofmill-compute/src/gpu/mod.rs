@@ -7,10 +7,12 @@ mod accumulate;
 mod bases;
 mod cost;
 mod division;
+mod formula;
 mod host_share;
 mod job;
 mod known_answers;
 mod launch;
+mod lookup;
 mod multiples;
 mod ntt;
 mod pace;
@@ -18,6 +20,7 @@ mod plan;
 mod program;
 mod reduce;
 mod reverse;
+mod scan;
 mod sort;
 mod source;
 mod sparse;
@@ -41,9 +44,11 @@ pub use tuning::Tuning;
 
 use self::{pace::Pace, plan::Plan, program::Library};
 use crate::{
-    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Group, Matrix, MsmPlan,
-    Order, Pending, Pointwise, Result, Scalar, Scalars, Secrecy, Sorted, SparseMatrix, Transform,
-    Vector, host::filled,
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix,
+    MsmPlan, Order, Pending, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted,
+    SparseMatrix, Transform, Vector,
+    host::filled,
+    operands::{check_bits, check_lookup},
 };
 
 /// One or more GPUs. Clones share their memory and kernels, and can use each other's handles.
@@ -148,6 +153,45 @@ impl Backend for Gpu {
 
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
         self.multiply_add(out, &operation.checked(out)?)
+    }
+
+    fn write_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()> {
+        check_bits(to, words)?;
+        self.expand_bits(to, words)
+    }
+
+    fn apply<F: Scalar>(
+        &self,
+        formula: &Formula,
+        out: &Vector<F>,
+        order: Order,
+        inputs: &[&Vector<F>],
+        constants: &[F],
+    ) -> Result<()> {
+        formula.check(out, order, inputs, constants)?;
+        self.run_formula(formula, out, order, inputs, constants)
+    }
+
+    fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
+        self.total(vector, scan)
+    }
+
+    fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
+        self.running(vector, scan)
+    }
+
+    fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
+        self.invert_all(vector)
+    }
+
+    fn sort_by_table<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        values: &Vector<F>,
+        table: &Vector<F>,
+    ) -> Result<()> {
+        check_lookup(out, values, table)?;
+        self.merge_into_table(out, values, table)
     }
 
     fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {

@@ -16,9 +16,8 @@ use super::{
     launch::narrow,
     source::{MULTIPLES_THREADS, montgomery_radix},
     store::cut,
-    vector::Operands,
 };
-use crate::{Group, Packed, Result, Secrecy, Vector, host::filled};
+use crate::{Group, Packed, Result, Secrecy, Vector, host::filled, operands::MultiplyAdd};
 
 /// The multiples go to the host in parts of this many, so the device needn't hold them all.
 pub(super) const PART: usize = 1 << 20;
@@ -56,7 +55,7 @@ impl Gpu {
                 let plain =
                     card.allocate(name, part.len(), G::ScalarField::BYTES, scalars.secrecy)?;
                 let from = card.reading(scalars, part.clone())?;
-                card.multiply_add(plain.all(), &Operands::scaled(from.region(), to_plain))?;
+                card.multiply_add(plain.all(), &MultiplyAdd::scaled(from.region(), to_plain))?;
                 card.multiples(plain.all(), table.all(), &mut multiples[part])?;
             }
         }

@@ -142,8 +142,8 @@ impl Plan {
         let multiprocessors = speeds.iter().copied().fold(1.0, f64::max) as u32;
         let estimate = Estimate { needs, tuning, multiprocessors };
         let in_pages = |count: usize| {
-            let page =
-                estimate.longest().next_power_of_two() / count.next_power_of_two().min(MOST_PARTS);
+            let page = (estimate.busiest().next_power_of_two() / count.next_power_of_two())
+                .max(estimate.longest().next_power_of_two() / MOST_PARTS);
             coarsest(
                 tuning,
                 (room.len() > 1).then_some(page.max(LEAST_PAGE_EACH * multiprocessors as usize)),
@@ -167,7 +167,7 @@ impl Plan {
         let ample = |count| {
             let division = in_pages(count);
             let shares = capped(&speeds, &caps(&division).filter(|caps| holds_all(caps))?);
-            let pages = estimate.longest().div_ceil(division.page);
+            let pages = estimate.busiest().div_ceil(division.page);
             (count == MOST_PARTS || imbalance(&shares, pages) <= MOST_IMBALANCE)
                 .then_some((division, shares))
         };

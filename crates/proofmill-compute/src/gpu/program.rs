@@ -13,15 +13,17 @@ use super::{
     Card, known_answers,
     source::{Constants, Unit},
 };
-use crate::{Error, Group, Result, Scalar};
+use crate::{Error, Formula, Group, Result, Scalar};
 
 /// One `.cu` file for one field or group.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Module {
-    unit: Unit,
-    owner: TypeId,
+    key: Key<Unit>,
     constants: fn() -> Result<Constants>,
 }
+
+/// What tells modules or programs apart: their kind, their field or group, and any formula.
+type Key<Kind> = (Kind, TypeId, Option<Formula>);
 
 impl Module {
     fn of_scalars<F: Scalar>(unit: Unit) -> Self {
@@ -30,15 +32,20 @@ impl Module {
         } else {
             Constants::of_scalars::<F>
         };
-        Self { unit, owner: TypeId::of::<F>(), constants }
+        Self { key: (unit, TypeId::of::<F>(), None), constants }
     }
 
     fn of_group<G: Group>(unit: Unit) -> Self {
-        Self { unit, owner: TypeId::of::<G>(), constants: Constants::of_group::<G> }
+        Self { key: (unit, TypeId::of::<G>(), None), constants: Constants::of_group::<G> }
     }
 
     fn sort() -> Self {
-        Self { unit: Unit::Sort, owner: TypeId::of::<()>(), constants: || Ok(Constants::default()) }
+        Self { key: (Unit::Sort, TypeId::of::<()>(), None), constants: || Ok(Constants::default()) }
+    }
+
+    fn source(&self) -> Result<ModuleSource> {
+        let ((unit, _, formula), constants) = (&self.key, (self.constants)()?);
+        Ok(formula.iter().fold(constants, Constants::with_formula).module(*unit))
     }
 }
 
@@ -46,36 +53,66 @@ impl Module {
 /// that they are loaded, before any result of theirs is used.
 #[derive(Clone, Debug)]
 pub struct Program {
-    name: &'static str,
-    owner: TypeId,
+    key: Key<&'static str>,
     modules: Vec<Module>,
-    passes: fn(Card<'_>) -> Result<bool>,
+    passes: fn(Card<'_>, Option<&Formula>) -> Result<bool>,
 }
 
 impl Program {
+    fn on_scalars<F: Scalar>(
+        name: &'static str,
+        units: &[Unit],
+        passes: fn(Card<'_>, Option<&Formula>) -> Result<bool>,
+    ) -> Self {
+        let modules = [Unit::Vector].iter().chain(units).map(|&unit| Module::of_scalars::<F>(unit));
+        Self { key: (name, TypeId::of::<F>(), None), modules: modules.collect(), passes }
+    }
+
     /// Vectors, transforms and sparse products.
     pub fn scalars<F: Scalar>() -> Self {
-        let modules = [Unit::Vector, Unit::Sparse, Unit::Ntt].map(Module::of_scalars::<F>).into();
-        Self {
-            name: "scalar",
-            owner: TypeId::of::<F>(),
-            modules,
-            passes: known_answers::scalars::<F>,
-        }
+        Self::on_scalars::<F>("scalar", &[Unit::Sparse, Unit::Ntt], |card, _| {
+            known_answers::scalars::<F>(card)
+        })
+    }
+
+    /// Scans, folds and batch inversion.
+    pub fn scans<F: Scalar>() -> Self {
+        Self::on_scalars::<F>("scan", &[Unit::Scan], |card, _| known_answers::scans::<F>(card))
+    }
+
+    /// Sorting by a table.
+    pub fn lookups<F: Scalar>() -> Self {
+        Self::on_scalars::<F>("lookup", &[Unit::Scan, Unit::Lookup], |card, _| {
+            known_answers::lookups::<F>(card)
+        })
+    }
+
+    /// One formula.
+    pub fn formula<F: Scalar>(formula: &Formula) -> Self {
+        let mut program = Self::on_scalars::<F>("formula", &[Unit::Formula], |card, formula| {
+            known_answers::formula::<F>(card, formula.expect("it is part of the key"))
+        });
+        (program.key.2, program.modules[1].key.2) = (Some(formula.clone()), Some(formula.clone()));
+        program
     }
 
     /// Digits and their sort. Every MSM program includes these.
     pub(super) fn digits<F: Scalar>() -> Self {
-        let modules = vec![Module::of_scalars::<F>(Unit::Vector), Module::sort()];
         // What they make can be seen only through an MSM, whose test covers them.
-        Self { name: "digit", owner: TypeId::of::<F>(), modules, passes: |_| Ok(true) }
+        let mut program = Self::on_scalars::<F>("digit", &[], |_, _| Ok(true));
+        program.modules.push(Module::sort());
+        program
     }
 
     /// Multi-scalar multiplication.
     pub fn msm<G: Group>() -> Self {
         let mut modules = Self::digits::<G::ScalarField>().modules;
         modules.extend([Unit::Accumulate, Unit::Reduce].map(Module::of_group::<G>));
-        Self { name: "MSM", owner: TypeId::of::<G>(), modules, passes: known_answers::msm::<G> }
+        Self {
+            key: ("MSM", TypeId::of::<G>(), None),
+            modules,
+            passes: |card, _| known_answers::msm::<G>(card),
+        }
     }
 
     /// Many multiples of one base.
@@ -85,28 +122,24 @@ impl Program {
             Module::of_group::<G>(Unit::Multiples),
         ];
         Self {
-            name: "fixed-base",
-            owner: TypeId::of::<G>(),
+            key: ("fixed-base", TypeId::of::<G>(), None),
             modules,
-            passes: known_answers::multiples::<G>,
+            passes: |card, _| known_answers::multiples::<G>(card),
         }
     }
 
     /// The distinct modules of these programs, for compiling ahead of time.
     pub fn sources(programs: &[Self]) -> Result<Vec<ModuleSource>> {
-        distinct_modules(programs)
-            .map(|module| Ok((module.constants)()?.module(module.unit)))
-            .collect()
+        distinct_modules(programs).map(Module::source).collect()
     }
 }
 
-fn distinct_modules(programs: &[Program]) -> impl Iterator<Item = Module> {
+fn distinct_modules(programs: &[Program]) -> impl Iterator<Item = &Module> {
     let mut seen = HashSet::new();
     programs
         .iter()
         .flat_map(|program| &program.modules)
-        .copied()
-        .filter(move |module| seen.insert((module.unit, module.owner)))
+        .filter(move |module| seen.insert(&module.key))
 }
 
 /// A module's kernels, once loaded. Its lock is held while it compiles, so that happens once.
@@ -115,8 +148,8 @@ type Loaded = Arc<Mutex<Option<Vec<Kernel>>>>;
 /// What a device has loaded.
 #[derive(Default)]
 pub(super) struct Library {
-    modules: Mutex<HashMap<(Unit, TypeId), Loaded>>,
-    trusted: Mutex<HashSet<(&'static str, TypeId)>>,
+    modules: Mutex<HashMap<Key<Unit>, Loaded>>,
+    trusted: Mutex<HashSet<Key<&'static str>>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -128,19 +161,18 @@ impl<'a> Card<'a> {
         &self.gpu.libraries[self.index]
     }
 
-    fn load_module(self, module: Module) -> Result<Vec<Kernel>> {
-        let loaded =
-            lock(&self.library().modules).entry((module.unit, module.owner)).or_default().clone();
+    fn load_module(self, module: &Module) -> Result<Vec<Kernel>> {
+        let loaded = lock(&self.library().modules).entry(module.key.clone()).or_default().clone();
         let mut loaded = lock(&loaded);
         if let Some(kernels) = &*loaded {
             return Ok(kernels.clone());
         }
-        let kernels = self.queue.device().load(&(module.constants)()?.module(module.unit))?;
+        let kernels = self.queue.device().load(&module.source()?)?;
         Ok(loaded.insert(kernels).clone())
     }
 
     pub(super) fn is_trusted(self, program: &Program) -> bool {
-        lock(&self.library().trusted).contains(&(program.name, program.owner))
+        lock(&self.library().trusted).contains(&program.key)
     }
 
     pub(super) fn load_programs(self, programs: &[Program]) -> Result<()> {
@@ -159,12 +191,12 @@ impl<'a> Card<'a> {
 
     pub(super) fn test_programs(self, programs: &[Program]) -> Result<()> {
         for program in programs {
-            let key = (program.name, program.owner);
-            if !(program.passes)(self)? {
-                lock(&self.library().trusted).remove(&key);
-                return Err(Error::SelfTest(program.name));
+            let key @ (name, _, formula) = &program.key;
+            if !(program.passes)(self, formula.as_ref())? {
+                lock(&self.library().trusted).remove(key);
+                return Err(Error::SelfTest(name));
             }
-            lock(&self.library().trusted).insert(key);
+            lock(&self.library().trusted).insert(key.clone());
         }
         Ok(())
     }
@@ -178,7 +210,7 @@ impl<'a> Card<'a> {
             .modules
             .iter()
             .find_map(|module| {
-                Some((*module, module.unit.kernels().iter().position(|&kernel| kernel == name)?))
+                Some((module, module.key.0.kernels().iter().position(|&kernel| kernel == name)?))
             })
             .expect("the program has this kernel");
         Ok(self.load_module(module)?[index])

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use ark_ff::{BigInteger, Field, PrimeField, Zero};
 use proofmill_driver::ModuleSource;
 
-use crate::{Error, Group, Packed, Result, Scalar};
+use crate::{Error, Formula, Group, Packed, Result, Scalar};
 
 /// Declares constants that the host and the kernels share.
 macro_rules! shared_constants {
@@ -36,7 +36,14 @@ shared_constants! {
     LEAST_SHARE = 8;
     REDUCE_THREADS = 128;
     MULTIPLES_THREADS = 128;
+    /// The elements that one thread of a scan takes.
+    SCAN_RUN = 16;
+    SCAN_RUN_THREADS = 128;
+    FORMULA_THREADS = 128;
 }
+
+/// A formula with more would outgrow the instruction cache, and be slow to compile.
+const MOST_INLINED_PRODUCTS: usize = 24;
 
 macro_rules! files {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../kernels/", $name)))),+] };
@@ -57,7 +64,10 @@ const FILES: &[(&str, &str)] = files![
     "sort.cu",
     "accumulate.cu",
     "reduce.cu",
-    "multiples.cu"
+    "multiples.cu",
+    "scan.cu",
+    "lookup.cu",
+    "formula.cu"
 ];
 
 /// A `.cu` file. They are kept small so that they compile in parallel.
@@ -70,6 +80,9 @@ pub(super) enum Unit {
     Accumulate,
     Reduce,
     Multiples,
+    Scan,
+    Lookup,
+    Formula,
 }
 
 impl Unit {
@@ -79,13 +92,18 @@ impl Unit {
 
     pub(super) fn kernels(self) -> &'static [&'static str] {
         match self {
-            Self::Vector => &["multiply_add", "bit_products", "bit_reverse", "deal", "digits"],
+            Self::Vector => {
+                &["multiply_add", "bit_products", "bit_reverse", "deal", "digits", "expand_bits"]
+            }
             Self::Sparse => &["short_rows", "long_rows"],
             Self::Ntt => &["ntt_forward", "ntt_inverse"],
             Self::Sort => &["count_coarse", "place_coarse", "count_fine", "place_fine", "scan"],
             Self::Accumulate => &["accumulate"],
             Self::Reduce => &["merge_in_turn", "merge_as_tree", "fold", "gather"],
             Self::Multiples => &["multiples"],
+            Self::Scan => &["run_totals", "run_scan", "run_invert"],
+            Self::Lookup => &["index_rows", "count_values", "repeat_rows"],
+            Self::Formula => &["formula"],
         }
     }
 }
@@ -186,6 +204,13 @@ impl Constants {
         ];
         let inline_products = F::BigInt::NUM_LIMBS <= 4;
         Ok(Self { name: format!("-{}bit", F::MODULUS_BIT_SIZE), defines, inline_products })
+    }
+
+    pub(super) fn with_formula(mut self, formula: &Formula) -> Self {
+        let (loads, steps) = super::formula::spelled(formula);
+        self.defines.extend([("FORMULA_LOADS", loads), ("FORMULA_STEPS", steps)]);
+        self.inline_products &= formula.products() <= MOST_INLINED_PRODUCTS;
+        self
     }
 
     pub(super) fn module(&self, unit: Unit) -> ModuleSource {

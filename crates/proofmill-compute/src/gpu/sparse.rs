@@ -28,6 +28,7 @@ struct Chunk {
     /// Counted from the chunk's first row.
     long_rows: Vec<u32>,
     long_terms: usize,
+    value_bytes: usize,
     piece: Piece,
 }
 
@@ -45,7 +46,7 @@ fn chunk_ranges<F: Scalar>(
 ) -> Vec<(Range<usize>, Range<usize>)> {
     let terms_of = |rows: &Range<usize>| matrix.row(rows.start).start..matrix.row(rows.end - 1).end;
     let fits = |rows: Range<usize>| {
-        matrix_bytes(rows.len(), terms_of(&rows).len(), F::BYTES) <= most_bytes
+        matrix_bytes(rows.len(), terms_of(&rows).len(), matrix.value_bytes()) <= most_bytes
     };
     let mut ranges = Vec::new();
     for Range { mut start, end } in cut(0..matrix.rows(), page) {
@@ -59,7 +60,7 @@ fn chunk_ranges<F: Scalar>(
             if fitting > start {
                 ranges.push((rows.clone(), terms_of(&rows)));
             } else {
-                let step = (most_bytes / matrix_bytes(0, 1, F::BYTES)).max(1);
+                let step = (most_bytes / matrix_bytes(0, 1, matrix.value_bytes())).max(1);
                 ranges.extend(cut(terms_of(&rows), step).map(|terms| (rows.clone(), terms)));
             }
             start = rows.end;
@@ -70,22 +71,24 @@ fn chunk_ranges<F: Scalar>(
 
 impl Chunk {
     /// The sizes of its values, columns, row starts and long rows, which lie in that order.
-    fn sizes<F: Scalar>(rows: usize, terms: usize, long_rows: usize) -> [usize; 4] {
-        [terms * F::BYTES, terms * u32::BYTES, (rows + 1) * u32::BYTES, long_rows * u32::BYTES]
+    fn sizes(rows: usize, terms: usize, long_rows: usize, value_bytes: usize) -> [usize; 4] {
+        [terms * value_bytes, terms * u32::BYTES, (rows + 1) * u32::BYTES, long_rows * u32::BYTES]
     }
 
-    fn arrays<'a, F: Scalar>(&self, all: Region<'a>) -> [Region<'a>; 4] {
+    fn arrays<'a>(&self, all: Region<'a>) -> [Region<'a>; 4] {
         let mut end = 0;
-        Self::sizes::<F>(self.rows.len(), self.terms.len(), self.long_rows.len()).map(|bytes| {
-            end += bytes;
-            all.part(end - bytes..end)
-        })
+        Self::sizes(self.rows.len(), self.terms.len(), self.long_rows.len(), self.value_bytes).map(
+            |bytes| {
+                end += bytes;
+                all.part(end - bytes..end)
+            },
+        )
     }
 
     fn fetch<F: Scalar>(&self, card: Card<'_>, matrix: &SparseMatrix<F>) -> Result<Held> {
         card.fetch(&self.piece, |all| {
-            let [values, columns, row_starts, long_rows] = self.arrays::<F>(all);
-            card.upload(values, &matrix.values[self.terms.clone()])?;
+            let [values, columns, row_starts, long_rows] = self.arrays(all);
+            card.upload(values, matrix.values.get(self.terms.clone()).unwrap_or_default())?;
             card.upload(columns, &matrix.columns[self.terms.clone()])?;
             let (first, end) = (narrow(self.terms.start), narrow(self.terms.end));
             let starts = &matrix.row_starts[self.rows.start..=self.rows.end];
@@ -113,9 +116,11 @@ impl Gpu {
             let long = (0..rows.len()).into_par_iter().filter(|&row| len(row) > LONG_ROW);
             let long_rows: Vec<u32> = long.map(narrow).collect();
             let long_terms = long_rows.iter().map(|&row| len(row as usize)).sum();
-            let bytes = Chunk::sizes::<F>(rows.len(), terms.len(), long_rows.len()).iter().sum();
+            let value_bytes = matrix.value_bytes();
+            let bytes =
+                Chunk::sizes(rows.len(), terms.len(), long_rows.len(), value_bytes).iter().sum();
             let piece = pieces.next(self.plan.owner(rows.start), bytes);
-            let chunk = Chunk { rows, terms, long_rows, long_terms, piece };
+            let chunk = Chunk { rows, terms, long_rows, long_terms, value_bytes, piece };
             if chunk.piece.replica.is_some() {
                 chunk.fetch(self.card(chunk.piece.gpu), matrix)?;
             }
@@ -180,7 +185,8 @@ impl Card<'_> {
         from: Region<'a>,
         product: [u32; 5],
     ) -> Result<()> {
-        let [values, columns, row_starts, long_rows] = chunk.arrays::<F>(terms);
+        let [values, columns, row_starts, long_rows] = chunk.arrays(terms);
+        let values = (chunk.value_bytes > 0).then_some(values);
         let product = product.map(u32::to_le_bytes);
         let common = |launch: Launch<'a>| {
             let matrix = launch.writes(to).reads(row_starts).reads(columns).reads(values);

@@ -103,6 +103,17 @@ impl Gpu {
         Ok(self.bytes(vector, 0..vector.len())?.shards().map(shard).collect())
     }
 
+    /// Like [`shards`](Self::shards), but cut at multiples of a power of two that is at least `least`,
+    /// counted from the start of the vector even if it is a part.
+    pub(super) fn stretches<F: Scalar>(
+        &self,
+        vector: &Vector<F>,
+        least: usize,
+    ) -> Result<Vec<(Card<'_>, Range<usize>)>> {
+        let ranges = cut(0..vector.len(), self.plan.division.page.max(least));
+        ranges.map(|range| Ok((self.home(&vector.part(range.clone())?)?, range))).collect()
+    }
+
     /// A range of a vector on each of these GPUs, whose copies are made at the same time.
     pub(super) fn broadcast<F: Scalar>(
         &self,

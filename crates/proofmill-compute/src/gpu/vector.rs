@@ -1,31 +1,16 @@
 //! Operations on vectors that take each page by itself, and their kernels in `kernels/vector.cu`.
 
-use proofmill_runtime::{Held, Region, Writes};
+use proofmill_runtime::{Region, Writes};
 
 use super::{
     Card, Gpu, Program,
     launch::{Grid, narrow, packed},
     source::{VECTOR_THREADS, montgomery_radix},
 };
-use crate::{Result, Scalar, Scalars, Secrecy, Vector, backend::MultiplyAdd, domain::BitProducts};
+use crate::{Result, Scalar, Scalars, Secrecy, Vector, domain::BitProducts, operands::MultiplyAdd};
 
 /// These kernels wait on memory: streaming an element takes as long as about two products.
 pub(super) const PRODUCTS_PER_ELEMENT: f64 = 2.0;
-
-/// The operands of a·(b, or else `constant`) ± c, all of one size.
-pub(super) struct Operands<'a, F> {
-    a: Region<'a>,
-    b: Option<Region<'a>>,
-    constant: F,
-    c: Option<Region<'a>>,
-    subtracts: bool,
-}
-
-impl<'a, F> Operands<'a, F> {
-    pub(super) fn scaled(a: Region<'a>, constant: F) -> Self {
-        Self { a, b: None, constant, c: None, subtracts: false }
-    }
-}
 
 impl Gpu {
     pub(super) fn write_scalars<F: Scalar>(
@@ -33,17 +18,39 @@ impl Gpu {
         to: &Vector<F>,
         from: Scalars<'_, F>,
     ) -> Result<()> {
-        to.check_len(from.len())?;
+        from.check_fills(to)?;
         self.shards(to)?.into_iter().try_for_each(|(card, range)| {
-            card.writing(to, range.clone(), Writes::All, |to| match from.part(range) {
-                Scalars::Elements(elements) => card.upload(to, elements),
-                Scalars::Integers(integers) => {
-                    card.upload(to, integers)?;
-                    // Read as Montgomery form, the integer x stands for x/R.
-                    card.multiply_add(to, &Operands::scaled(to, montgomery_radix::<F>()))
+            card.writing(to, range.clone(), Writes::All, |to| {
+                match from.part(range) {
+                    Scalars::Elements(elements) => return card.upload(to, elements),
+                    Scalars::Integers(integers) => card.upload(to, integers)?,
+                    Scalars::Limbs(limbs) => card.upload(to, limbs)?,
                 }
+                // Read as Montgomery form, the integer x stands for x/R.
+                card.multiply_add(to, &MultiplyAdd::scaled(to, montgomery_radix::<F>()))
             })
         })
+    }
+
+    pub(super) fn expand_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()> {
+        for (card, range) in self.shards(to)? {
+            let words = &words[range.start / 64..range.end.div_ceil(64)];
+            let words = card.resident(to.name(), words, to.secrecy)?;
+            card.writing(to, range.clone(), Writes::All, |to| {
+                let grid = card.vector_grid::<F>("pointwise", "expand_bits", to)?;
+                // SAFETY: the words have every bit of the range.
+                unsafe {
+                    card.launch_sliced(&grid, range.len() as f64, |launch| {
+                        launch
+                            .writes(to)
+                            .reads(words.all())
+                            .u32(narrow(range.start % 64))
+                            .u32(narrow(range.len()))
+                    })
+                }
+            })?;
+        }
+        Ok(())
     }
 
     pub(super) fn read_into<F: Scalar>(&self, from: &Vector<F>, out: &mut [F]) -> Result<()> {
@@ -55,15 +62,12 @@ impl Gpu {
     pub(super) fn multiply_add<F: Scalar>(
         &self,
         out: &Vector<F>,
-        form: &MultiplyAdd<'_, F>,
+        form: &MultiplyAdd<&Vector<F>, F>,
     ) -> Result<()> {
-        let &MultiplyAdd { a, b, constant, c, subtracts } = form;
         for (card, range) in self.shards(out)? {
-            let hold = |vector| card.reading(vector, range.clone());
             // An input that is also the output is held first, so its page is fetched.
-            let (a, b, c) = (hold(a)?, b.map(hold).transpose()?, c.map(hold).transpose()?);
-            let [b, c] = [&b, &c].map(|held| held.as_ref().map(Held::region));
-            let operands = Operands { a: a.region(), b, constant, c, subtracts };
+            let held = form.try_map(|vector| card.reading(vector, range.clone()))?;
+            let operands = held.try_map(|held| Ok(held.region()))?;
             card.writing(out, range.clone(), Writes::All, |to| card.multiply_add(to, &operands))?;
         }
         Ok(())
@@ -98,17 +102,17 @@ impl Card<'_> {
     pub(super) fn multiply_add<F: Scalar>(
         self,
         to: Region<'_>,
-        operands: &Operands<'_, F>,
+        operands: &MultiplyAdd<Region<'_>, F>,
     ) -> Result<()> {
         let grid = self.vector_grid::<F>("pointwise", "multiply_add", to)?;
-        let &Operands { a, b, constant, c, subtracts } = operands;
-        assert!([Some(a), b, c].iter().flatten().all(|input| input.bytes() == to.bytes()));
-        let (len, constant) = (to.bytes() / F::BYTES, packed(&constant));
+        let &MultiplyAdd { inputs: [a, b, c], constant, addend, subtracts } = operands;
+        assert!([a, b, c].iter().flatten().all(|input| input.bytes() == to.bytes()));
+        let (len, constant, addend) = (to.bytes() / F::BYTES, packed(&constant), packed(&addend));
         // SAFETY: thread i touches only element i, and the regions have one length.
         unsafe {
             self.launch_sliced(&grid, len as f64 * PRODUCTS_PER_ELEMENT, |launch| {
                 let inputs = launch.writes(to).reads(a).reads(b).bytes(&constant).reads(c);
-                inputs.u32(subtracts.into()).u32(narrow(len))
+                inputs.bytes(&addend).u32(subtracts.into()).u32(narrow(len))
             })
         }
     }

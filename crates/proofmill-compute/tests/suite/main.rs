@@ -1,11 +1,16 @@
 //! One suite for every back end, checked against arkworks.
 
+mod arguments;
 mod backends;
+mod formulas;
+mod kzg;
 mod misuse;
 mod modules;
 mod msm;
 mod ntt;
+mod polynomials;
 mod random;
+mod scans;
 mod scattered;
 mod sparse;
 mod vectors;

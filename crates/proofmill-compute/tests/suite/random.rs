@@ -85,3 +85,15 @@ pub fn bit_reversed<T: Copy>(values: &[T]) -> Vec<T> {
         |i: usize| (0..width).map(|bit| (i >> bit & 1) << (width - 1 - bit)).sum::<usize>();
     (0..values.len()).map(|i| values[reverse(i)]).collect()
 }
+
+/// Lengths around the edges of runs, pages and blocks.
+pub const AWKWARD: [usize; 9] = [0, 1, 2, 15, 16, 17, 257, 1025, 2100];
+
+/// Like [`written`], but as a part that starts within a page.
+pub fn inset<F: Scalar>(backend: &impl Backend, values: &[F]) -> Vector<F> {
+    written(backend, &[&[F::ONE; 5], values, &[F::ONE]].concat()).part(5..5 + values.len()).unwrap()
+}
+
+pub fn value_at<F: Scalar>(coefficients: &[F], point: F) -> F {
+    coefficients.iter().rfold(F::ZERO, |sum, &coefficient| sum * point + coefficient)
+}

@@ -10,10 +10,11 @@ use proofmill_compute::{Backend, BaseList, Direction, Domain, Gpu};
 use proofmill_driver::{Driver, Emulator, EmulatorOptions};
 
 use crate::{
+    arguments,
     backends::{Tested, cuda, open_several},
-    msm, ntt,
+    formulas, kzg, msm, ntt, polynomials,
     random::{points, seeded, uniform, written},
-    sparse, vectors,
+    scans, sparse, vectors,
 };
 
 fn scattered(driver: &dyn Driver, ordinals: [usize; 3], page: usize) -> Gpu {
@@ -59,6 +60,21 @@ on_both_drivers!(
     msm_in_slices: msm::random_jobs_in_slices::<G1>,
     msm_with_maps: msm::one_sort_serves_several_lists::<G1>,
     multiples: msm::multiples_of_one_base::<G1>,
+    prefixes: scans::prefixes::<Fr>,
+    inverses: scans::inverses::<Fr>,
+    division_by_a_linear_factor: scans::division_by_a_linear_factor::<Fr>,
+    rotations_in_both_orders: formulas::rotations_in_both_orders::<Fr>,
+    copies_and_powers: polynomials::copies_and_powers::<Fr>,
+    changes_of_form: polynomials::changes_of_form::<Fr>,
+    points_and_lagrange_polynomials: polynomials::points_and_lagrange_polynomials::<Fr>,
+    vanishing_polynomials: polynomials::vanishing_polynomials::<Fr>,
+    batches_of_limbs: polynomials::batches_of_limbs::<Fr>,
+    columns_and_selectors: arguments::columns_and_selectors::<Fr>,
+    permutations: arguments::permutations::<Fr>,
+    sorted_columns: arguments::sorted_columns::<Fr>,
+    lookup_products: arguments::lookup_products::<Fr>,
+    parts_of_the_bases: kzg::parts_of_the_bases::<G1>,
+    commitments: kzg::commitments_and_openings::<G1>,
     off_the_pages: a_part_that_starts_within_a_page,
     rising_map: a_rising_map_is_cut_with_its_points
 );

@@ -30,6 +30,11 @@ fn every_pair_of_edges<F: Scalar>(backend: &impl Tested) {
             a.iter().zip(&b).map(|(&a, &b)| expected(a, b)).collect::<Vec<_>>()
         );
     };
+    check(Pointwise::Constant(-F::ONE), |_, _| -F::ONE);
+    check(Pointwise::Copy(&vb), |_, b| b);
+    check(Pointwise::Sum(&va, &vb), |a, b| a + b);
+    check(Pointwise::Difference(&va, &vb), |a, b| a - b);
+    check(Pointwise::Plus(&va, -F::ONE), |a, _| a - F::ONE);
     check(Pointwise::Product(&va, &vb), |a, b| a * b);
     check(Pointwise::ProductMinus(&va, &va, &vb), |a, b| a * a - b);
     check(Pointwise::Scaled(&va, -F::ONE), |a, _| -a);

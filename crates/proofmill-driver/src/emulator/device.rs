@@ -33,7 +33,7 @@ enum Action {
 /// A command that has been checked, with the allocations that it is known to use.
 struct Work {
     action: Action,
-    _blocks: Vec<Arc<Block>>,
+    blocks: Vec<Arc<Block>>,
 }
 
 /// A graph's copy of a [`GraphStep`].
@@ -114,7 +114,7 @@ impl EmulatedDevice {
         }
         let flipped_bit = corrupt.then(|| state.random.below(8 * bytes));
         let action = Action::Copy { to, from, bytes, flipped_bit };
-        streams.submit(stream, Work { action, _blocks: blocks })?;
+        streams.submit(stream, Work { action, blocks })?;
 
         let counters = &mut state.devices[self.info.ordinal].counters;
         if call == Call::Upload {
@@ -174,7 +174,14 @@ impl EmulatedDevice {
             &Action::Fill { to, value, bytes } => unsafe { at(to).write_bytes(value, bytes) },
             Action::Launch { kernel, shape, arguments, seed } => {
                 // SAFETY: `launch` checked the shape and sizes, and its caller vouched for the rest.
-                let outcome = unsafe { kernel.run(*shape, arguments, *seed) };
+                let run = || unsafe { kernel.run(*shape, arguments, *seed) };
+                let outcome = match &self.shared.recall {
+                    // SAFETY: this device runs one command at a time, and `Recall` states the rest.
+                    Some(recall) => unsafe {
+                        recall.launch((kernel, *shape, arguments), &work.blocks, run)
+                    },
+                    None => run(),
+                };
                 let mut state = self.state();
                 outcome
                     .map_err(|failure| format!("failed {failure}"))
@@ -340,10 +347,8 @@ impl Device for EmulatedDevice {
         let within = |space| self.state().range(Call::Fill, space, to, bytes);
         let block =
             within(self.space()).or_else(|error| within(Space::Pinned).map_err(|_| error))?;
-        streams.submit(
-            stream,
-            Work { action: Action::Fill { to, value, bytes }, _blocks: vec![block] },
-        )
+        streams
+            .submit(stream, Work { action: Action::Fill { to, value, bytes }, blocks: vec![block] })
     }
 
     fn load(&self, source: &ModuleSource) -> Result<Vec<Kernel>> {
@@ -372,7 +377,7 @@ impl Device for EmulatedDevice {
         let blocks = self.reached_blocks(&mut state, &kernel, arguments)?;
         let arguments = arguments.iter().map(|argument| argument.to_vec()).collect();
         let action = Action::Launch { kernel, shape, arguments, seed: state.random.next() };
-        streams.submit(stream, Work { action, _blocks: blocks })?;
+        streams.submit(stream, Work { action, blocks })?;
         state.devices[self.info.ordinal].counters.launches += 1;
         Ok(())
     }

@@ -22,6 +22,7 @@ mod fault;
 mod memory;
 mod object;
 mod random;
+mod recall;
 mod recipe;
 mod state;
 mod streams;
@@ -43,6 +44,7 @@ use crate::{
     cache::{self, Cache},
     system::lock,
 };
+pub use recall::Recall;
 
 /// CUDA's limit on the threads of a block.
 const MAX_THREADS: u32 = 1024;
@@ -65,6 +67,8 @@ pub struct EmulatorOptions {
     /// Built modules are kept in its `emulator` folder. The default is that of
     /// [`Compiler::from_env`](crate::Compiler::from_env).
     pub cache_dir: Option<PathBuf>,
+    /// Skips launches that it has seen before. By default every launch is run.
+    pub recall: Option<Recall>,
 }
 
 impl Default for EmulatorOptions {
@@ -77,6 +81,7 @@ impl Default for EmulatorOptions {
             connected: true,
             faults: Vec::new(),
             cache_dir: cache::folder_from_env(),
+            recall: None,
         }
     }
 }
@@ -86,6 +91,7 @@ struct Shared {
     resident_blocks: u32,
     connected: bool,
     cache: Cache,
+    recall: Option<Recall>,
     state: Mutex<State>,
 }
 
@@ -109,6 +115,7 @@ impl Emulator {
             devices: options.devices.iter().enumerate().map(describe).collect(),
             resident_blocks: options.resident_blocks,
             connected: options.connected,
+            recall: options.recall,
             cache: Cache::new(options.cache_dir.map(|folder| folder.join("emulator")), "so"),
             state: Mutex::new(State::new(&options.devices, options.faults, options.seed)),
         }))

@@ -99,6 +99,11 @@ pub(super) fn load(source: &ModuleSource, cache: &Cache) -> Result<Vec<HostKerne
 }
 
 impl HostKernel {
+    /// A number that no other kernel in this process has.
+    pub fn identity(&self) -> usize {
+        std::ptr::from_ref(self.raw).addr()
+    }
+
     /// Runs a whole grid. The error tells of a trap or a deadlock.
     ///
     /// # Safety

@@ -1,6 +1,6 @@
 //! Reading proofs, verification keys and public signals.
 
-use ark_ff::PrimeField;
+use ark_ff::{FftField, PrimeField};
 use rayon::prelude::*;
 
 use super::field::{Field, Unchecked};
@@ -8,8 +8,13 @@ use super::value::Value;
 use super::{parse, text};
 use crate::encoding::PointCheck::{Generator, InSubgroup};
 use crate::file_kind::{self, CHECK_ORDER};
+use crate::plonk::{COMMITMENTS, EVALUATIONS, FIXED, OPENINGS, each};
 use crate::source::Scratch;
-use crate::{Curve, CurveId, Error, ErrorKind, Groth16Proof, Groth16VerifyingKey, Result, Source};
+use crate::zkey::Protocol;
+use crate::{
+    Curve, CurveId, Error, ErrorKind, Groth16Proof, Groth16VerifyingKey, PlonkProof,
+    PlonkVerifyingKey, Result, Source,
+};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
@@ -63,9 +68,60 @@ impl Document {
         field.text()?.parse().map(Some).map_err(|unknown| self.mismatch(unknown))
     }
 
+    /// The protocol whose fields a proof or a verification key has.
+    pub fn protocol(&self) -> Protocol {
+        let is_plonk =
+            ["Wxi", "X_2", "Qm", "eval_a"].iter().any(|key| self.root.get(key).is_some());
+        if is_plonk { Protocol::Plonk } else { Protocol::Groth16 }
+    }
+
+    /// Reads a PLONK proof, whose points must be in their subgroup.
+    pub fn plonk_proof<E: Curve>(&self) -> Result<PlonkProof<E>> {
+        self.require_kind::<E>(Protocol::Plonk, PROOF)?;
+        let point = |name| self.required(name)?.point();
+        let (commitments, openings) = (each(COMMITMENTS, point)?, each(OPENINGS, point)?);
+        let evaluations = each(EVALUATIONS, |name| self.required(name)?.scalar())?;
+        Ok(PlonkProof {
+            commitments: each(commitments, |point| point.check(InSubgroup))?,
+            openings: each(openings, |point| point.check(InSubgroup))?,
+            evaluations: each(evaluations, Unchecked::in_range)?,
+        })
+    }
+
+    /// Reads a PLONK verification key. Its points must be in their subgroups, `X_2` not at infinity,
+    /// and `w`, if it is given, the root that `power` implies.
+    pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
+        self.require_kind::<E>(Protocol::Plonk, VERIFYING_KEY)?;
+        let count = |name, most: usize| {
+            let field = self.required(name)?;
+            let count = field.integer()?.filter(|&count| count <= most);
+            count.ok_or_else(|| {
+                field.error(ErrorKind::Malformed, format_args!("must be at most {most}"))
+            })
+        };
+        let log_n = count("power", E::ScalarField::TWO_ADICITY as usize)? as u32;
+        let public = count("nPublic", 1 << log_n)?;
+        let shifts = each(["k1", "k2"], |name| self.required(name)?.scalar())?;
+        let fixed = each(FIXED, |name| self.required(name)?.point())?;
+        let tau_g2 = self.required("X_2")?.point()?;
+        let root = self.optional("w").map(Field::scalar::<E::ScalarField>).transpose()?;
+        let key = PlonkVerifyingKey {
+            public,
+            log_n,
+            shifts: each(shifts, Unchecked::in_range)?,
+            fixed: each(fixed, |point| point.check(InSubgroup))?,
+            tau_g2: tau_g2.check(Generator)?,
+        };
+        if root.map(Unchecked::in_range).transpose()?.is_some_and(|root| root != key.root()) {
+            let predicate = format_args!("is not snarkjs's root of unity for the power {log_n}");
+            return Err(self.required("w")?.error(ErrorKind::InvalidValue, predicate));
+        }
+        Ok(key)
+    }
+
     /// Reads a Groth16 proof, whose points must be in their subgroups.
     pub fn groth16_proof<E: Curve>(&self) -> Result<Groth16Proof<E>> {
-        self.require_groth16::<E>(PROOF)?;
+        self.require_kind::<E>(Protocol::Groth16, PROOF)?;
         let a = self.required("pi_a")?.point()?;
         let b = self.required("pi_b")?.point()?;
         let c = self.required("pi_c")?.point()?;
@@ -79,7 +135,7 @@ impl Document {
     /// Reads a Groth16 verification key. Its points must be in their subgroups, and α, β, γ and δ
     /// not at infinity. `vk_alphabeta_12` is ignored, as it is by snarkjs.
     pub fn groth16_verifying_key<E: Curve>(&self) -> Result<Groth16VerifyingKey<E>> {
-        self.require_groth16::<E>(VERIFYING_KEY)?;
+        self.require_kind::<E>(Protocol::Groth16, VERIFYING_KEY)?;
         let alpha_g1 = self.required("vk_alpha_1")?.point()?;
         let beta_g2 = self.required("vk_beta_2")?.point()?;
         let gamma_g2 = self.required("vk_gamma_2")?.point()?;
@@ -148,16 +204,16 @@ impl Document {
         Ok(())
     }
 
-    fn require_groth16<E: Curve>(&self, needed: &str) -> Result<()> {
+    fn require_kind<E: Curve>(&self, protocol: Protocol, needed: &str) -> Result<()> {
         self.require(needed)?;
-        if let Some(field) = self.optional("protocol") {
-            let protocol = field.text()?;
-            if !protocol.eq_ignore_ascii_case("groth16") {
-                return Err(self.mismatch(format_args!(
-                    "the protocol is \"{protocol:.40}\", but \"groth16\" is needed; \
-                     use files that were all made for Groth16"
-                )));
-            }
+        let wanted = protocol.snarkjs_name();
+        let named = self.optional("protocol").map(|field| field.text()).transpose()?;
+        let found = named.unwrap_or(self.protocol().snarkjs_name());
+        if !found.eq_ignore_ascii_case(wanted) {
+            return Err(self.mismatch(format_args!(
+                "the protocol is \"{found:.40}\", but \"{wanted}\" is needed; \
+                 use files that were all made for {protocol}"
+            )));
         }
         self.curve()?.unwrap_or(E::ID).require_scalar_field::<E::ScalarField>(&self.name)
     }

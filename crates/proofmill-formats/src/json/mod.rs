@@ -11,6 +11,8 @@ mod value;
 mod write;
 
 pub use document::Document;
-pub use write::{groth16_proof, groth16_verifying_key, public_signals};
+pub use write::{
+    groth16_proof, groth16_verifying_key, plonk_proof, plonk_verifying_key, public_signals,
+};
 
 pub use crate::Groth16Proof;

@@ -4,7 +4,8 @@ use ark_ec::AffineRepr;
 use ark_ff::{AdditiveGroup, Field, PrimeField};
 
 use super::value::Value;
-use crate::{Curve, Groth16Proof, Groth16VerifyingKey};
+use crate::plonk::{COMMITMENTS, EVALUATIONS, FIXED, OPENINGS};
+use crate::{Curve, Groth16Proof, Groth16VerifyingKey, PlonkProof, PlonkVerifyingKey};
 
 /// The text of `proof.json`.
 pub fn groth16_proof<E: Curve>(proof: &Groth16Proof<E>) -> String {
@@ -34,6 +35,30 @@ pub fn groth16_verifying_key<E: Curve>(key: &Groth16VerifyingKey<E>) -> String {
     .print()
 }
 
+/// The text of a PLONK `proof.json`.
+pub fn plonk_proof<E: Curve>(proof: &PlonkProof<E>) -> String {
+    let points = proof.commitments.iter().chain(&proof.openings).map(point);
+    let values = points.chain(proof.evaluations.iter().map(element));
+    let members = COMMITMENTS.into_iter().chain(OPENINGS).chain(EVALUATIONS).zip(values);
+    object(members.chain([("protocol", string("plonk")), ("curve", string(E::ID.snarkjs_name()))]))
+        .print()
+}
+
+/// The text of a PLONK `verification_key.json`.
+pub fn plonk_verifying_key<E: Curve>(key: &PlonkVerifyingKey<E>) -> String {
+    let first = [
+        ("protocol", string("plonk")),
+        ("curve", string(E::ID.snarkjs_name())),
+        ("nPublic", Value::Number(key.public.to_string())),
+        ("power", Value::Number(key.log_n.to_string())),
+        ("k1", element(&key.shifts[0])),
+        ("k2", element(&key.shifts[1])),
+    ];
+    let fixed = FIXED.into_iter().zip(key.fixed.iter().map(point));
+    let last = [("X_2", point(&key.tau_g2)), ("w", element(&key.root()))];
+    object(first.into_iter().chain(fixed).chain(last)).print()
+}
+
 /// The text of `public.json`.
 pub fn public_signals<F: PrimeField>(signals: &[F]) -> String {
     Value::Array(signals.iter().map(element).collect()).print()
@@ -43,8 +68,8 @@ fn string(text: impl ToString) -> Value {
     Value::String(text.to_string())
 }
 
-fn object<const N: usize>(members: [(&str, Value); N]) -> Value {
-    Value::Object(members.map(|(key, value)| (key.to_owned(), value)).into())
+fn object(members: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+    Value::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
 }
 
 fn point<A: AffineRepr>(point: &A) -> Value {

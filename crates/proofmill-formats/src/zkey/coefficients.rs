@@ -6,7 +6,7 @@
 use ark_ff::PrimeField;
 use rayon::prelude::*;
 
-use super::layout::{ENTRY_INDEX_BYTES, Groth16Shape};
+use super::layout::{ENTRY_INDEX_BYTES, Shape};
 use crate::encoding::{Flaw, Montgomery, read_double_montgomery, u32_at};
 use crate::matrix::split_front;
 use crate::section::{Array, for_each_block};
@@ -14,7 +14,7 @@ use crate::{Matrix, Result, memory};
 
 pub(super) fn read_matrices<F: PrimeField + Montgomery>(
     entries: &Array,
-    shape: Groth16Shape,
+    shape: Shape,
 ) -> Result<[Matrix<F>; 2]> {
     let source = entries.section.source();
     let mut counts = vec![[0; 2]; entries.blocks()];
@@ -77,7 +77,7 @@ struct Position {
 
 impl Position {
     #[inline]
-    fn read(entries: &Array, shape: Groth16Shape, index: usize, entry: &[u8]) -> Result<Self> {
+    fn read(entries: &Array, shape: Shape, index: usize, entry: &[u8]) -> Result<Self> {
         let below = |offset, limit: usize, name: &str| match u32_at(entry, offset) {
             value if (value as usize) < limit => Ok(value),
             value => Err(entries.section.malformed(format_args!(

@@ -19,12 +19,34 @@ pub(super) const C: SectionId = SectionId::new(8, "C");
 pub(super) const H: SectionId = SectionId::new(9, "H");
 pub(super) const CEREMONY: SectionId = SectionId::new(10, "ceremony");
 
+pub(super) const ADDITIONS: SectionId = SectionId::new(3, "additions");
+pub(super) const COLUMNS: [SectionId; 3] =
+    [SectionId::new(4, "column a"), SectionId::new(5, "column b"), SectionId::new(6, "column c")];
+pub(super) const SELECTORS: [SectionId; 5] = [
+    SectionId::new(7, "qM"),
+    SectionId::new(8, "qL"),
+    SectionId::new(9, "qR"),
+    SectionId::new(10, "qO"),
+    SectionId::new(11, "qC"),
+];
+pub(super) const PERMUTATION: SectionId = SectionId::new(12, "permutation");
+pub(super) const LAGRANGE: SectionId = SectionId::new(13, "Lagrange");
+pub(super) const POWERS: SectionId = SectionId::new(14, "powers of tau");
+
+/// An addition is two `u32` wires, then two factors.
+pub(super) const ADDITION_BYTES: usize = 8 + 2 * SCALAR_BYTES;
+/// For each row, a PLONK polynomial's block has a coefficient and, after all of those, four values.
+pub(super) const BLOCK_ROWS: usize = 5;
+/// A blinded quotient's last part has this many more coefficients than there are rows.
+pub(super) const MORE_POWERS: usize = 6;
+
 /// An entry of [`COEFFICIENTS`] is a `u32` matrix (0 for A, 1 for B), row and wire, then a value.
 pub(super) const ENTRY_INDEX_BYTES: usize = 12;
 pub(super) const ENTRY_BYTES: usize = ENTRY_INDEX_BYTES + SCALAR_BYTES;
 
 /// The proof system that a key is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Protocol {
     /// Groth16.
     Groth16 = 1,
@@ -32,6 +54,17 @@ pub enum Protocol {
     Plonk = 2,
     /// fflonk.
     Fflonk = 10,
+}
+
+impl Protocol {
+    /// Its name in snarkjs's commands and JSON.
+    pub fn snarkjs_name(self) -> &'static str {
+        match self {
+            Self::Groth16 => "groth16",
+            Self::Plonk => "plonk",
+            Self::Fflonk => "fflonk",
+        }
+    }
 }
 
 impl std::fmt::Display for Protocol {
@@ -44,9 +77,9 @@ impl std::fmt::Display for Protocol {
     }
 }
 
-/// The sizes of a Groth16 key.
+/// The sizes of a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Groth16Shape {
+pub struct Shape {
     /// The length of a witness, the constant 1 included.
     pub wires: usize,
     /// The number of public signals, which is below `wires`.
@@ -54,4 +87,11 @@ pub struct Groth16Shape {
     /// n, a power of two. The scalar field has an n-th root of unity, but a 2n-th only if n is
     /// below the largest size possible.
     pub domain_size: usize,
+}
+
+pub(super) fn require_consistent(is_consistent: bool) -> std::io::Result<()> {
+    let message = "the lengths of the key's parts disagree";
+    is_consistent
+        .then_some(())
+        .ok_or_else(|| std::io::Error::new(std::io::ErrorKind::InvalidInput, message))
 }

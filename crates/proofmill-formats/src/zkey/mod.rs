@@ -2,17 +2,22 @@
 
 mod coefficients;
 mod layout;
+mod points;
 mod read_groth16;
+mod read_plonk;
 mod write_groth16;
+mod write_plonk;
 
-pub use layout::{Groth16Shape, Protocol};
+pub use layout::{Protocol, Shape};
 pub use write_groth16::write_groth16;
+pub use write_plonk::write_plonk;
 
 use crate::container::Container;
 use crate::section::Section;
-use crate::{Curve, CurveId, ErrorKind, Result, Source};
+use crate::{Curve, CurveId, ErrorKind, PlonkKey, PlonkVerifyingKey, Result, Source};
 pub use crate::{Groth16Key, Groth16VerifyingKey};
 use read_groth16::Groth16Sections;
+use read_plonk::PlonkSections;
 
 /// A key file whose protocol and curve are known.
 #[derive(Debug)]
@@ -56,7 +61,7 @@ impl<'a> Zkey<'a> {
 
     /// A Groth16 key's sizes, checked against its sections without reading them. It lets a caller
     /// refuse a witness of the wrong length before the key loads.
-    pub fn groth16_shape<E: Curve>(&self) -> Result<Groth16Shape> {
+    pub fn groth16_shape<E: Curve>(&self) -> Result<Shape> {
         Ok(self.groth16_sections::<E>()?.shape)
     }
 
@@ -75,18 +80,42 @@ impl<'a> Zkey<'a> {
         self.groth16_sections()?.key()
     }
 
+    /// Like [`groth16_shape`](Self::groth16_shape), for a PLONK key.
+    pub fn plonk_shape<E: Curve>(&self) -> Result<Shape> {
+        Ok(self.plonk_sections::<E>()?.shape)
+    }
+
+    /// Reads only the verifier's part of a PLONK key, whose points are all in their subgroups.
+    pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
+        Ok(self.plonk_sections()?.verifying_key)
+    }
+
+    /// Reads a PLONK key, with the same checks as [`groth16_key`](Self::groth16_key).
+    pub fn plonk_key<E: Curve>(&self) -> Result<PlonkKey<E>> {
+        self.plonk_sections()?.key()
+    }
+
     fn groth16_sections<E: Curve>(&self) -> Result<Groth16Sections<'_, E>> {
-        if self.protocol != Protocol::Groth16 {
+        Groth16Sections::locate(&self.container, self.header::<E>(Protocol::Groth16)?)
+    }
+
+    fn plonk_sections<E: Curve>(&self) -> Result<PlonkSections<'_, E>> {
+        PlonkSections::locate(&self.container, self.header::<E>(Protocol::Plonk)?)
+    }
+
+    /// The header after its moduli, if the key is of this kind.
+    fn header<E: Curve>(&self, needed: Protocol) -> Result<Section<'_>> {
+        if self.protocol != needed {
             let message = format!(
-                "a Groth16 key is needed, but this is a {0} key; use it with a {0} prover, \
-                 or make a key with `snarkjs groth16 setup`",
-                self.protocol
+                "a {needed} key is needed, but this is a {0} key; use it with a {0} prover, \
+                 or make a key with `snarkjs {1} setup`",
+                self.protocol,
+                needed.snarkjs_name()
             );
             return Err(self.container.source().error(ErrorKind::Mismatch, message));
         }
         let (curve, header) = open_header(&self.container)?;
-        curve.require_scalar_field::<E::ScalarField>(self.name())?;
-        Groth16Sections::locate(&self.container, header)
+        curve.require_scalar_field::<E::ScalarField>(self.name()).map(|()| header)
     }
 }
 

@@ -1,18 +1,18 @@
 //! Reading a Groth16 key's header and points.
 
-use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
 use ark_ff::FftField;
 
 use super::coefficients::read_matrices;
-use super::layout::{self, Groth16Shape};
+use super::layout::{self, Shape};
+use super::points::{read_points, take_point};
 use crate::container::Container;
-use crate::encoding::{Montgomery, PointCheck, point_bytes, read_point};
+use crate::encoding::{PointCheck, point_bytes};
 use crate::section::{Array, Section};
 use crate::{Curve, Groth16Key, Groth16VerifyingKey, Result};
 
 /// A checked header, and the other sections with their sizes checked against it.
 pub(super) struct Groth16Sections<'s, E: Curve> {
-    pub shape: Groth16Shape,
+    pub shape: Shape,
     alpha_g1: E::G1Affine,
     beta_g1: E::G1Affine,
     beta_g2: E::G2Affine,
@@ -38,12 +38,12 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
         let entries = coefficients.take_count()?;
         let sections = Self {
             shape,
-            alpha_g1: take_point(&mut header, "alpha in G1")?,
-            beta_g1: take_point(&mut header, "beta in G1")?,
-            beta_g2: take_point(&mut header, "beta in G2")?,
-            gamma_g2: take_point(&mut header, "gamma in G2")?,
-            delta_g1: take_point(&mut header, "delta in G1")?,
-            delta_g2: take_point(&mut header, "delta in G2")?,
+            alpha_g1: take_point(&mut header, "alpha in G1", PointCheck::Generator)?,
+            beta_g1: take_point(&mut header, "beta in G1", PointCheck::Generator)?,
+            beta_g2: take_point(&mut header, "beta in G2", PointCheck::Generator)?,
+            gamma_g2: take_point(&mut header, "gamma in G2", PointCheck::Generator)?,
+            delta_g1: take_point(&mut header, "delta in G1", PointCheck::Generator)?,
+            delta_g2: take_point(&mut header, "delta in G2", PointCheck::Generator)?,
             ic: g1_array(layout::IC, shape.public + 1)?,
             coefficients: coefficients.into_array(entries, layout::ENTRY_BYTES)?,
             a: g1_array(layout::A, shape.wires)?,
@@ -87,7 +87,7 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
     }
 }
 
-fn take_shape<E: Curve>(header: &mut Section) -> Result<Groth16Shape> {
+fn take_shape<E: Curve>(header: &mut Section) -> Result<Shape> {
     let wires = header.take_count()?;
     let public = header.take_count()?;
     let domain_size = header.take_count()?;
@@ -100,24 +100,7 @@ fn take_shape<E: Curve>(header: &mut Section) -> Result<Groth16Shape> {
         let (log_n, curve) = (domain_size.ilog2(), E::ID);
         format!("declares a domain of 2^{log_n} points, but {curve}'s largest has 2^{max_log_n}")
     } else {
-        return Ok(Groth16Shape { wires, public, domain_size });
+        return Ok(Shape { wires, public, domain_size });
     };
     Err(header.malformed(fault))
-}
-
-fn take_point<P: SWCurveConfig<BaseField: Montgomery>>(
-    header: &mut Section,
-    name: &str,
-) -> Result<Affine<P>> {
-    let bytes = header.take(point_bytes::<P>())?;
-    read_point(&bytes, PointCheck::Generator).map_err(|flaw| header.invalid(name, flaw))
-}
-
-fn read_points<P: SWCurveConfig<BaseField: Montgomery>>(
-    array: &Array,
-    check: PointCheck,
-) -> Result<Vec<Affine<P>>> {
-    let mut points = array.allocate()?;
-    array.decode_into(&mut points, "point", |bytes| read_point(bytes, check))?;
-    Ok(points)
 }

@@ -3,14 +3,13 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
 use ark_ff::PrimeField;
 use rayon::prelude::*;
 
 use super::layout::{self, ENTRY_BYTES, ENTRY_INDEX_BYTES, Protocol};
+use super::points::{push_point, write_points};
 use crate::container::{ContainerWriter, push_count, push_modulus};
-use crate::encoding::{Montgomery, point_bytes, write_double_montgomery, write_point};
-use crate::section::SectionId;
+use crate::encoding::{Montgomery, write_double_montgomery};
 use crate::{Curve, Groth16Key, Matrix};
 
 /// The rows that one thread encodes at a time.
@@ -48,10 +47,7 @@ fn header<E: Curve>(key: &Groth16Key<E>) -> io::Result<Vec<u8>> {
         && [key.b_g1.len(), key.b_g2.len(), verifying_key.ic.len() + key.c.len()] == [wires; 3]
         && [key.a_matrix.rows(), key.b_matrix.rows()] == [domain_size; 2]
         && domain_size.is_power_of_two();
-    if !consistent {
-        let message = "the lengths of the key's parts disagree";
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-    }
+    layout::require_consistent(consistent)?;
     let mut header = Vec::new();
     push_modulus::<E::BaseField>(&mut header)?;
     push_modulus::<E::ScalarField>(&mut header)?;
@@ -65,20 +61,6 @@ fn header<E: Curve>(key: &Groth16Key<E>) -> io::Result<Vec<u8>> {
     push_point(&mut header, &key.delta_g1);
     push_point(&mut header, &verifying_key.delta_g2);
     Ok(header)
-}
-
-fn push_point<P: SWCurveConfig<BaseField: Montgomery>>(header: &mut Vec<u8>, point: &Affine<P>) {
-    let start = header.len();
-    header.resize(start + point_bytes::<P>(), 0);
-    write_point(point, &mut header[start..]);
-}
-
-fn write_points<P: SWCurveConfig<BaseField: Montgomery>>(
-    writer: &mut ContainerWriter<impl Write + ?Sized>,
-    id: SectionId,
-    points: &[Affine<P>],
-) -> io::Result<()> {
-    writer.array(id, points, point_bytes::<P>(), write_point)
 }
 
 /// Each value costs a multiplication, so a batch of rows is encoded in parallel, then written.

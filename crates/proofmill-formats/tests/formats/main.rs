@@ -4,6 +4,7 @@ mod json;
 mod matrix;
 mod mutation;
 mod output;
+mod plonk;
 mod r1cs;
 mod source;
 mod support;

@@ -84,6 +84,14 @@ fn bls12_381_files() {
 }
 
 #[test]
+fn plonk_files() {
+    let folder = "plonk-bn128-tiny";
+    sweep(folder, "circuit.zkey", |file| Zkey::open(memory(file))?.plonk_key::<Bn254>());
+    sweep(folder, "proof.json", |file| document(file)?.plonk_proof::<Bn254>());
+    sweep(folder, "verification_key.json", |file| document(file)?.plonk_verifying_key::<Bn254>());
+}
+
+#[test]
 fn constraint_files() {
     sweep(TINY, "circuit.r1cs", |file| R1cs::open(memory(file))?.constraints::<ark_bn254::Fr>());
 }

@@ -5,7 +5,7 @@ use ark_ff::{Field, UniformRand};
 use ark_std::rand::Rng;
 use ark_std::rand::seq::SliceRandom;
 use proofmill_formats::ErrorKind::{InvalidValue, Malformed, Mismatch};
-use proofmill_formats::zkey::{Groth16Shape, Protocol, Zkey, write_groth16};
+use proofmill_formats::zkey::{Protocol, Shape, Zkey, write_groth16};
 use proofmill_formats::{Curve, CurveId, Groth16Key, Matrix, Result};
 
 use crate::support::*;
@@ -23,7 +23,7 @@ fn read(parts: &Parts) -> Result<Groth16Key<Bn254>> {
     Zkey::open(parts.source())?.groth16_key()
 }
 
-fn shape(parts: &Parts) -> Result<Groth16Shape> {
+fn shape(parts: &Parts) -> Result<Shape> {
     Zkey::open(parts.source())?.groth16_shape::<Bn254>()
 }
 

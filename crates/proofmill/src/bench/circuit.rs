@@ -1,4 +1,4 @@
-//! A warm Groth16 proof: from a witness in ordinary host memory to the verified proof.
+//! A warm proof: from a witness in ordinary host memory to the verified proof.
 
 use std::{
     io::{self, Write},
@@ -13,17 +13,14 @@ use proofmill_formats::{Matrix, r1cs::Constraints, wtns};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::{Shape, Timing, inputs::generate, measure::measure};
+use super::{Shape, Timing, gates::random_gates, inputs::generate, measure::measure};
 use crate::{
-    CurveId, Device, Engine, Error, Result,
+    CurveId, DevKey, Device, Engine, Error, PreparedKey, Protocol, Proved, Result, Witness,
     curve::{Curve, with_curve},
-    groth16::{DevKey, PreparedKey, Proved, Witness},
+    groth16, plonk,
 };
 
-/// A valid key and a witness for a random circuit.
-///
-/// It has as many wires as rows, one public signal, and two terms a row in each of A and B, with
-/// full-width coefficients. Every wire is in both, so no point of the key is at infinity.
+/// A valid key and a witness for a random circuit, with as many wires as rows and one public signal.
 pub struct Circuit {
     /// The key.
     pub key: DevKey,
@@ -46,34 +43,51 @@ fn side<F: PrimeField>(rows: usize, seed: u32) -> Result<Matrix<F>> {
     Ok(Matrix { row_starts: (0..=rows as u32).map(|row| 2 * row).collect(), columns, values })
 }
 
+/// Two terms a row in each of A and B, with full-width coefficients. Every wire is in both, so no point
+/// of the key is at infinity. The key adds two rows, for the constant and the signal.
+fn random_constraints<F: PrimeField>(z: &[F]) -> Result<Constraints<F>> {
+    let rows = z.len() - 2;
+    let (a, b) = (side(rows, 6)?, side(rows, 8)?);
+    // Each row's C side is the constant that its product happens to be.
+    let dot =
+        |matrix: &Matrix<F>, row| matrix.row(row).map(|(wire, k)| k * z[wire as usize]).sum::<F>();
+    let values = (0..rows).into_par_iter().map(|row| dot(&a, row) * dot(&b, row)).collect();
+    let c = Matrix { row_starts: (0..=rows as u32).collect(), columns: vec![0; rows], values };
+    Ok(Constraints { wires: z.len(), public: 1, a, b, c })
+}
+
 impl Circuit {
-    /// A circuit of 2^`log_n` rows, two of which the key adds for the constant and the signal.
-    pub fn new(engine: &Engine, curve: CurveId, log_n: u32, shape: Shape) -> Result<Self> {
-        with_curve!(curve, E => Self::on_curve::<E>(engine, log_n, shape))
+    /// A circuit of 2^`log_n` rows.
+    pub fn new(
+        engine: &Engine,
+        protocol: Protocol,
+        curve: CurveId,
+        log_n: u32,
+        shape: Shape,
+    ) -> Result<Self> {
+        with_curve!(curve, E => Self::on_curve::<E>(engine, protocol, log_n, shape))
     }
 
-    fn on_curve<E: Curve>(engine: &Engine, log_n: u32, shape: Shape) -> Result<Self> {
-        if log_n < 2 {
-            return Err(Error::Usage("the benchmark's circuit needs at least 2^2 rows".into()));
+    fn on_curve<E: Curve>(
+        engine: &Engine,
+        protocol: Protocol,
+        log_n: u32,
+        shape: Shape,
+    ) -> Result<Self> {
+        let (least, spare) = if protocol == Protocol::Plonk { (3, 2) } else { (2, 0) };
+        if log_n < least {
+            return Err(Error::Usage(format!(
+                "the benchmark's circuit needs at least 2^{least} rows"
+            )));
         }
-        let wires = Domain::new(log_n, E::ScalarField::from(5u64))?.size();
-        let rows = wires - 2;
+        let wires = Domain::new(log_n + spare, E::ScalarField::from(5u64))?.size() >> spare;
         let mut z = shape.scalars::<E::ScalarField>(wires, 5)?;
         z[0] = E::ScalarField::ONE;
-        let (a, b) = (side(rows, 6)?, side(rows, 8)?);
-        // Each row's C side is the constant that its product happens to be.
-        let dot = |matrix: &Matrix<E::ScalarField>, row| {
-            matrix.row(row).map(|(wire, k)| k * z[wire as usize]).sum::<E::ScalarField>()
-        };
-        let products = (0..rows).into_par_iter().map(|row| dot(&a, row) * dot(&b, row)).collect();
-        let c = Matrix {
-            row_starts: (0..=rows as u32).collect(),
-            columns: vec![0; rows],
-            values: products,
-        };
-
         let integers = Zeroizing::new(z.par_iter().map(|value| value.into_bigint()).collect());
-        let key = DevKey::new::<E>(engine, Constraints { wires, public: 1, a, b, c })?;
+        let key = match protocol {
+            Protocol::Plonk => plonk::setup::dev_key::<E>(engine, &random_gates(z)?)?,
+            _ => groth16::setup::dev_key::<E>(engine, random_constraints(&z)?)?,
+        };
         Ok(Self { key, witness: Witness::new::<E>("the benchmark's witness", integers), wires })
     }
 
@@ -99,7 +113,7 @@ pub fn prove_cleanly(key: &PreparedKey, witness: &Witness) -> Result<Proved> {
 }
 
 /// Times warm proofs.
-pub fn groth16(
+pub fn proofs(
     engine: &Engine,
     Circuit { key, witness, .. }: Circuit,
     runs: usize,
@@ -113,6 +127,7 @@ pub fn groth16(
     if timing.phases.is_empty() {
         timing.phases.push(("compute".into(), timing.median.saturating_sub(verification)));
     }
-    timing.phases.push(("blind and verify".into(), verification));
+    let last = if key.protocol() == Protocol::Plonk { "verify" } else { "blind and verify" };
+    timing.phases.push((last.into(), verification));
     Ok(timing)
 }

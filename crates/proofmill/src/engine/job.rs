@@ -19,11 +19,11 @@ type Listener = Arc<dyn Fn(Progress) + Send + Sync>;
 /// A job's name and rank, and the means to watch it and stop it.
 ///
 /// ```
-/// # use proofmill::{Engine, Error, Job, Options, Priority, Source, groth16};
+/// # use proofmill::{Engine, Error, Job, Options, PreparedKey, Priority, Source, Witness};
 /// # std::env::set_current_dir("../../examples/cubic").unwrap();
 /// # let engine = Engine::new(proofmill::DeviceChoice::Cpu);
-/// # let key = groth16::PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
-/// # let witness = groth16::Witness::read(Source::open("witness.wtns")?)?;
+/// # let key = PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
+/// # let witness = Witness::read(Source::open("witness.wtns")?)?;
 /// let mut job = Job::default().on_progress(|progress| println!("{}", progress.stage));
 /// job.priority = Priority::Urgent;
 /// let handle = job.cancellation.clone();

@@ -1,15 +1,24 @@
 //! A proving key on the host, and its copy on a back end.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ark_ff::{FftField, PrimeField};
 use proofmill_compute::{
-    Backend, BaseList, Bases, Direction, Domain, Matrix, Needs, Program, SparseMatrix, Transform,
+    Backend, BaseList, Bases, Direction, Domain, Matrix, Needs, Program, Scalars, SparseMatrix,
+    Transform,
 };
-use proofmill_formats::Groth16Key;
+use proofmill_formats::{
+    Groth16Key, Groth16Proof, Result as FileResult,
+    zkey::{Shape, Zkey},
+};
 
-use super::verifier::Verifier;
-use crate::{Result, curve::Curve, kernels, residency::ProvingKey};
+use super::{
+    prover::{self, Sums},
+    verifier::Verifier,
+};
+use crate::{
+    Protocol, Result, curve::Curve, residency::ProvingKey, scheme::Scheme, witness::Integer,
+};
 
 /// The rows' domain, and the coset on which a·b − c is evaluated.
 #[derive(Clone, Copy)]
@@ -33,8 +42,7 @@ impl<F: PrimeField> Domains<F> {
     }
 }
 
-pub(super) struct Key<E: Curve> {
-    pub(super) name: String,
+pub(crate) struct Key<E: Curve> {
     pub(super) verifier: Arc<Verifier<E>>,
     pub(super) beta_g1: E::G1Affine,
     pub(super) delta_g1: E::G1Affine,
@@ -50,7 +58,7 @@ pub(super) struct Key<E: Curve> {
 }
 
 /// A key's slots on one back end.
-pub(super) struct Resident<E: Curve> {
+pub(crate) struct Resident<E: Curve> {
     pub(super) size: usize,
     pub(super) interpolate: Transform<E::ScalarField>,
     pub(super) evaluate_on_coset: Transform<E::ScalarField>,
@@ -71,10 +79,9 @@ pub(super) fn sparse<F>(
 }
 
 impl<E: Curve> Key<E> {
-    pub(super) fn new(name: &str, key: Groth16Key<E>) -> Result<Self> {
+    pub(super) fn new(key: Groth16Key<E>) -> Result<Self> {
         let (wires, first_private) = (key.a.len(), key.verifying_key.ic.len());
         Ok(Self {
-            name: name.into(),
             verifier: Arc::new(Verifier::new(key.verifying_key)),
             beta_g1: key.beta_g1,
             delta_g1: key.delta_g1,
@@ -94,8 +101,12 @@ impl<E: Curve> Key<E> {
 impl<E: Curve> ProvingKey for Key<E> {
     type Resident = Resident<E>;
 
-    fn programs() -> Result<Vec<Program>> {
-        Ok(kernels::for_proving::<E>().into())
+    fn programs() -> Vec<Program> {
+        vec![
+            Program::scalars::<E::ScalarField>(),
+            Program::msm::<E::G1Config>(),
+            Program::msm::<E::G2Config>(),
+        ]
     }
 
     /// A proof adds the witness, the rows' three sides and five sets of buckets.
@@ -129,5 +140,54 @@ impl<E: Curve> ProvingKey for Key<E> {
             c: backend.bases("C", &self.c)?,
             h: backend.bases("H", &self.h)?,
         })
+    }
+}
+
+impl<E: Curve> Scheme for Key<E> {
+    type Curve = E;
+    type Verifier = Verifier<E>;
+    type Raw = Sums<E>;
+
+    const PROTOCOL: Protocol = Protocol::Groth16;
+    const BLINDING: usize = 2;
+
+    fn shape(file: &Zkey<'_>) -> FileResult<Shape> {
+        file.groth16_shape::<E>()
+    }
+
+    fn core_time(shape: Shape) -> Duration {
+        Duration::from_micros(80).mul_f64((shape.wires + shape.domain_size) as f64)
+    }
+
+    fn read(file: &Zkey<'_>) -> Result<Self> {
+        Self::new(file.groth16_key()?)
+    }
+
+    fn wires(&self) -> usize {
+        self.wires
+    }
+
+    fn verifier(&self) -> &Arc<Verifier<E>> {
+        &self.verifier
+    }
+
+    fn compute(
+        &self,
+        backend: &impl Backend,
+        resident: &Resident<E>,
+        witness: &[Integer<E>],
+        _: &[E::ScalarField],
+        progress: impl Fn(f64),
+    ) -> Result<Sums<E>> {
+        prover::sums(backend, resident, Scalars::Integers(witness), progress)
+    }
+
+    fn finish(&self, sums: &Sums<E>, blinding: &[E::ScalarField]) -> Groth16Proof<E> {
+        prover::blind(self, sums, &blinding[0], &blinding[1])
+    }
+
+    /// A key has no C matrix.
+    fn failing_row(&self, _: &[Integer<E>]) -> Result<Option<usize>> {
+        Ok(None)
     }
 }

@@ -1,16 +1,26 @@
 //! Groth16 on BN254 and BLS12-381, with snarkjs's keys, witnesses and JSON.
 //!
-//! [`prove`] makes one proof. For more, load a [`PreparedKey`] once and share it among threads.
+//! [`prove`] makes one proof. For more, load a [`PreparedKey`](crate::PreparedKey) once and share it
+//! among threads.
 
 mod key;
-mod prepared;
-mod proof;
 mod prover;
-mod setup;
+pub(crate) mod setup;
 mod verifier;
 
-pub use prepared::{PreparedKey, Proved, prove};
-pub use proof::{Proof, VerifyingKey};
-pub use setup::{DevKey, dev_setup};
+pub(crate) use key::Key;
+pub use setup::dev_setup;
 
-pub use crate::Witness;
+use crate::{
+    Engine, Protocol, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
+};
+
+/// Makes one proof from a `.zkey`. Under `auto`, a small circuit is left to the CPU.
+pub fn prove(engine: &Engine, key: Source<'_>, witness: &Witness) -> Result<Proved> {
+    prove_once(engine, Protocol::Groth16, key, witness)
+}
+
+/// Like [`VerifyingKey::from_json`], but refuses another protocol's key.
+pub fn verifying_key(source: Source<'_>) -> Result<VerifyingKey> {
+    VerifyingKey::of_protocol(Some(Protocol::Groth16), source)
+}

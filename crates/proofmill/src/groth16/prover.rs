@@ -3,15 +3,15 @@
 use ark_ec::{AffineRepr, CurveGroup};
 use proofmill_compute::{Arrival, Backend, Order, Pointwise, Scalars, Secrecy::Secret, Vector};
 use proofmill_formats::Groth16Proof;
-use zeroize::{Zeroize, Zeroizing};
+use zeroize::Zeroize;
 
 use super::key::{Key, Resident};
-use crate::{Result, curve::Curve, random::secret_scalar};
+use crate::{Result, curve::Curve};
 
 /// The five MSMs. They depend only on the key and the witness, so two runs must agree; and they
 /// would confirm a guess at the witness, so they are secret.
 #[derive(PartialEq, Eq)]
-pub(super) struct Sums<E: Curve> {
+pub(crate) struct Sums<E: Curve> {
     a: E::G1,
     b_g1: E::G1,
     b_g2: E::G2,
@@ -86,31 +86,20 @@ fn quotient<E: Curve>(
     Ok(a)
 }
 
-/// The factors r and s that make a proof zero-knowledge.
-pub(super) struct Blinding<E: Curve> {
-    pub(super) r: Zeroizing<E::ScalarField>,
-    pub(super) s: Zeroizing<E::ScalarField>,
-}
-
-impl<E: Curve> Blinding<E> {
-    pub(super) fn random() -> Result<Self> {
-        Ok(Self { r: secret_scalar()?, s: secret_scalar()? })
-    }
-}
-
 /// πA = α + A + r·δ, πB = β + B + s·δ, and πC = C + H + s·πA + r·πB − rs·δ with πB taken in G1,
 /// where the last two terms come to r·(β + B).
 pub(super) fn blind<E: Curve>(
     key: &Key<E>,
     sums: &Sums<E>,
-    Blinding { r, s }: &Blinding<E>,
+    r: &E::ScalarField,
+    s: &E::ScalarField,
 ) -> Groth16Proof<E> {
     let shared = key.verifier.key();
     let (b, (a, c)) = rayon::join(
-        || (sums.b_g2 + shared.beta_g2 + shared.delta_g2.into_group() * **s).into_affine(),
+        || (sums.b_g2 + shared.beta_g2 + shared.delta_g2.into_group() * s).into_affine(),
         || {
-            let a = sums.a + shared.alpha_g1 + key.delta_g1.into_group() * **r;
-            let c = sums.c + sums.h + a * **s + (sums.b_g1 + key.beta_g1) * **r;
+            let a = sums.a + shared.alpha_g1 + key.delta_g1.into_group() * r;
+            let c = sums.c + sums.h + a * s + (sums.b_g1 + key.beta_g1) * r;
             (a.into_affine(), c.into_affine())
         },
     );

@@ -8,7 +8,9 @@ use std::{
 
 use ark_ec::{AffineRepr, CurveGroup};
 use ark_ff::Field;
-use proofmill_compute::{Backend, Direction, Needs, Order, Pointwise, Secrecy::Secret, Vector};
+use proofmill_compute::{
+    Backend, Direction, Needs, Order, Pointwise, Program, Secrecy::Secret, Vector,
+};
 use proofmill_formats::{
     Groth16Key, Groth16VerifyingKey, Matrix,
     r1cs::{Constraints, R1cs},
@@ -16,108 +18,76 @@ use proofmill_formats::{
 };
 
 use super::{
-    PreparedKey, VerifyingKey,
-    key::{Domains, sparse},
+    key::{Domains, Key, sparse},
     verifier::Verifier,
 };
 use crate::{
-    Device, Engine, Result, Source,
+    DevKey, Engine, PreparedKey, Result, Source, VerifyingKey,
     curve::{Curve, with_curve},
+    dev_key::{Contents, NAME},
     engine::{Work, with_backend},
-    kernels,
     random::secret_scalar,
 };
 
 /// About what one core spends on each wire and each row of a small key.
 const CORE_TIME_EACH: Duration = Duration::from_micros(40);
 
-const NAME: &str = "the development key";
-
-/// A proving key whose secrets one machine chose and dropped.
-///
-/// Nobody else has reason to believe that they were dropped, and whoever kept them could forge
-/// proofs. It is for development only.
-pub struct DevKey {
-    key: Box<dyn AnyCurve>,
-    device: Device,
-}
-
 /// Makes a development key for the circuit in an `.r1cs` file.
 pub fn dev_setup(engine: &Engine, circuit: Source<'_>) -> Result<DevKey> {
     engine.job().report("reading the circuit", 0.0);
     let file = R1cs::open(circuit)?;
-    with_curve!(file.curve(), E => DevKey::new::<E>(engine, file.constraints()?))
+    with_curve!(file.curve(), E => dev_key::<E>(engine, file.constraints()?))
 }
 
-impl DevKey {
-    pub(crate) fn new<E: Curve>(
-        engine: &Engine,
-        mut circuit: Constraints<E::ScalarField>,
-    ) -> Result<Self> {
-        // A row w_i·0 = 0 for the constant and each public signal makes their polynomials
-        // independent, which soundness needs.
-        for wire in 0..=circuit.public {
-            circuit.a.push_row([(wire as u32, E::ScalarField::ONE)]);
-        }
-        let size = circuit.a.rows().next_power_of_two().max(2);
-        let domains = Domains::snarkjs(size)?;
-        for matrix in [&mut circuit.a, &mut circuit.b, &mut circuit.c] {
-            (matrix.rows()..size).for_each(|_| matrix.push_row([]));
-        }
-
-        let (core_time, programs) =
-            (CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64), kernels::for_setup::<E>());
-        let (mut key, device) = engine.run(&Work::new(core_time, &programs), |place| {
-            engine.job().report("computing the key's points", 0.0);
-            let key = place.job(
-                &needs::<E>(&circuit, domains),
-                |place| with_backend!(place, backend => points::<E>(backend, &circuit, domains)),
-            );
-            Ok((key?, place.device()))
-        })?;
-        (key.a_matrix, key.b_matrix) = (circuit.a, circuit.b);
-        Ok(Self { key: Box::new(key), device })
+pub(crate) fn dev_key<E: Curve>(
+    engine: &Engine,
+    mut circuit: Constraints<E::ScalarField>,
+) -> Result<DevKey> {
+    // A row w_i·0 = 0 for the constant and each public signal makes their polynomials
+    // independent, which soundness needs.
+    for wire in 0..=circuit.public {
+        circuit.a.push_row([(wire as u32, E::ScalarField::ONE)]);
+    }
+    let size = circuit.a.rows().next_power_of_two().max(2);
+    let domains = Domains::snarkjs(size)?;
+    for matrix in [&mut circuit.a, &mut circuit.b, &mut circuit.c] {
+        (matrix.rows()..size).for_each(|_| matrix.push_row([]));
     }
 
-    /// Writes the key as a `.zkey`, which snarkjs can prove with.
-    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        self.key.write(&mut out)
-    }
-
-    /// The key that verifies its proofs.
-    pub fn verifying_key(&self) -> VerifyingKey {
-        self.key.verifying_key()
-    }
-
-    /// Makes the key resident, without going through a file.
-    pub fn prepare(self, engine: &Engine) -> Result<PreparedKey> {
-        self.key.prepare(engine)
-    }
-
-    /// What computed the key.
-    pub fn device(&self) -> &Device {
-        &self.device
-    }
+    let (core_time, programs) =
+        (CORE_TIME_EACH.mul_f64((circuit.wires + size) as f64), programs::<E>());
+    let (mut key, device) = engine.run(&Work::new(core_time, &programs), |place| {
+        engine.job().report("computing the key's points", 0.0);
+        let key = place.job(
+            &needs::<E>(&circuit, domains),
+            |place| with_backend!(place, backend => points::<E>(backend, &circuit, domains)),
+        );
+        Ok((key?, place.device()))
+    })?;
+    (key.a_matrix, key.b_matrix) = (circuit.a, circuit.b);
+    Ok(DevKey { key: Box::new(key), device })
 }
 
-trait AnyCurve: Send + Sync {
-    fn write(&self, out: &mut dyn Write) -> io::Result<()>;
-    fn verifying_key(&self) -> VerifyingKey;
-    fn prepare(self: Box<Self>, engine: &Engine) -> Result<PreparedKey>;
-}
-
-impl<E: Curve> AnyCurve for Groth16Key<E> {
+impl<E: Curve> Contents for Groth16Key<E> {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         zkey::write_groth16(self, out)
     }
 
     fn verifying_key(&self) -> VerifyingKey {
-        VerifyingKey::new(NAME, Arc::new(Verifier::new(self.verifying_key.clone())))
+        VerifyingKey::new::<Key<E>>(NAME, Arc::new(Verifier::new(self.verifying_key.clone())))
     }
 
     fn prepare(self: Box<Self>, engine: &Engine) -> Result<PreparedKey> {
-        PreparedKey::new(engine, NAME, *self)
+        PreparedKey::new(engine, NAME, || Key::new(*self))
     }
+}
+
+pub(crate) fn programs<E: Curve>() -> Vec<Program> {
+    vec![
+        Program::scalars::<E::ScalarField>(),
+        Program::multiples::<E::G1Config>(),
+        Program::multiples::<E::G2Config>(),
+    ]
 }
 
 /// What [`points`] has at once. Its matrices come one after another.

@@ -3,27 +3,29 @@
 use ark_ec::{
     AffineRepr, VariableBaseMSM,
     pairing::{MillerLoopOutput, PairingOutput},
-    short_weierstrass::{Affine, SWCurveConfig},
 };
 use ark_ff::Zero;
-use proofmill_formats::{Groth16Proof, Groth16VerifyingKey};
+use proofmill_formats::{
+    Groth16Proof, Groth16VerifyingKey, Result as FileResult,
+    json::{self, Document},
+    zkey::Zkey,
+};
 use rayon::prelude::*;
 
-use crate::curve::Curve;
+use crate::{
+    curve::Curve,
+    scheme::{Verify, in_subgroup},
+};
 
 /// Below this many public signals, setting up an MSM costs more than multiplying each.
 const SIGNALS_WORTH_AN_MSM: usize = 32;
 
 /// A verifying key, with the work that doesn't depend on the proof already done.
-pub(super) struct Verifier<E: Curve> {
+pub(crate) struct Verifier<E: Curve> {
     key: Groth16VerifyingKey<E>,
     alpha_beta: E::TargetField,
     gamma: E::G2Prepared,
     delta: E::G2Prepared,
-}
-
-fn in_subgroup<C: SWCurveConfig>(point: &Affine<C>) -> bool {
-    point.is_on_curve() && point.is_in_correct_subgroup_assuming_on_curve()
 }
 
 impl<E: Curve> Verifier<E> {
@@ -36,13 +38,50 @@ impl<E: Curve> Verifier<E> {
         &self.key
     }
 
-    pub(super) fn public_signals(&self) -> usize {
+    fn statement(&self, public: &[E::ScalarField]) -> E::G1 {
+        let (constant, bases) = (self.key.ic[0], &self.key.ic[1..]);
+        if public.len() < SIGNALS_WORTH_AN_MSM {
+            bases
+                .par_iter()
+                .zip(public)
+                .map(|(base, signal)| base.into_group() * signal)
+                .sum::<E::G1>()
+                + constant
+        } else {
+            E::G1::msm_unchecked(bases, public) + constant
+        }
+    }
+}
+
+impl<E: Curve> Verify<E> for Verifier<E> {
+    type Proof = Groth16Proof<E>;
+
+    fn from_json(file: &Document) -> FileResult<Self> {
+        file.groth16_verifying_key().map(Self::new)
+    }
+
+    fn from_zkey(file: &Zkey<'_>) -> FileResult<Self> {
+        file.groth16_verifying_key().map(Self::new)
+    }
+
+    fn to_json(&self) -> String {
+        json::groth16_verifying_key(&self.key)
+    }
+
+    fn read_proof(file: &Document) -> FileResult<Self::Proof> {
+        file.groth16_proof()
+    }
+
+    fn proof_json(proof: &Self::Proof) -> String {
+        json::groth16_proof(proof)
+    }
+
+    fn public_signals(&self) -> usize {
         self.key.ic.len() - 1
     }
 
-    /// Whether e(−πA, πB)·e(α, β)·e(IC₀ + Σ w_i·IC_i, γ)·e(πC, δ) = 1, with one signal for each
-    /// of the key's and every point in its subgroup.
-    pub(super) fn accepts(&self, proof: &Groth16Proof<E>, public: &[E::ScalarField]) -> bool {
+    /// Whether e(−πA, πB)·e(α, β)·e(IC₀ + Σ w_i·IC_i, γ)·e(πC, δ) = 1.
+    fn accepts(&self, proof: &Groth16Proof<E>, public: &[E::ScalarField]) -> bool {
         let well_formed =
             || in_subgroup(&proof.a) && in_subgroup(&proof.b) && in_subgroup(&proof.c);
         let proofs_own = || E::miller_loop(-proof.a, proof.b).0;
@@ -62,19 +101,5 @@ impl<E: Curve> Verifier<E> {
             && E::final_exponentiation(MillerLoopOutput(own * keyed * self.alpha_beta))
                 .as_ref()
                 .is_some_and(PairingOutput::is_zero)
-    }
-
-    fn statement(&self, public: &[E::ScalarField]) -> E::G1 {
-        let (constant, bases) = (self.key.ic[0], &self.key.ic[1..]);
-        if public.len() < SIGNALS_WORTH_AN_MSM {
-            bases
-                .par_iter()
-                .zip(public)
-                .map(|(base, signal)| base.into_group() * signal)
-                .sum::<E::G1>()
-                + constant
-        } else {
-            E::G1::msm_unchecked(bases, public) + constant
-        }
     }
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use proofmill::{
-    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options,
+    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, PreparedKey, Protocol, Witness,
     bench::{Circuit, Shape},
-    groth16::{self, PreparedKey, Witness},
+    groth16,
 };
 use proofmill_driver::{
     Emulator,
@@ -26,7 +26,7 @@ fn warm(device: DeviceChoice) -> (PreparedKey, Witness, Emulator) {
 fn only_the_witness_goes_up_and_only_the_sums_come_down() {
     let (engine, emulator) = emulated(any_gpu());
     let Circuit { key, witness, .. } =
-        Circuit::new(&engine, CurveId::Bn254, 8, Shape::Dense).unwrap();
+        Circuit::new(&engine, Protocol::Groth16, CurveId::Bn254, 8, Shape::Dense).unwrap();
     let key = key.prepare(&engine).unwrap();
     key.prove(&witness).unwrap();
     let before = emulator.counters(0);

@@ -7,10 +7,7 @@ use std::{
     time::Duration,
 };
 
-use proofmill::{
-    DeviceChoice, Engine, Error, Job, Options, Priority,
-    groth16::{PreparedKey, Witness},
-};
+use proofmill::{DeviceChoice, Engine, Error, Job, Options, PreparedKey, Priority, Witness};
 use proofmill_driver::{Driver, Emulator, EmulatorOptions};
 use proofmill_runtime::lease::{LockFolder, Request, Role};
 

@@ -1,8 +1,10 @@
 //! The library's prover: its proofs, its threads, and what it does when something is wrong.
 
+mod case;
 mod faults;
 mod leases;
 mod memory;
+mod plonk;
 mod proofs;
 mod support;
 mod sweep;

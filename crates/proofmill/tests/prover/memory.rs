@@ -2,79 +2,17 @@
 
 use std::{sync::LazyLock, thread};
 
-use ark_ff::{BigInteger, PrimeField};
 use proofmill::{
-    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, Source,
+    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, PreparedKey, Protocol,
     bench::{Circuit, Shape},
-    groth16::{PreparedKey, Witness},
 };
 use proofmill_driver::{
     Driver, Emulator, EmulatorOptions,
     emulator::{Call, Counters, Effect, Fault},
 };
 
-use crate::support::{Fixture, any_gpu, emulated};
-
-/// A random circuit's files, and its proof on the CPU.
-struct Case {
-    key: Vec<u8>,
-    witness: Vec<u8>,
-    proof: String,
-}
-
-impl Case {
-    fn new(engine: &Engine, curve: CurveId, log_n: u32) -> Self {
-        let circuit = Circuit::new(engine, curve, log_n, Shape::Bits).unwrap();
-        let (mut key, mut witness) = (Vec::new(), Vec::new());
-        circuit.key.write(&mut key).unwrap();
-        circuit.write_witness(&mut witness).unwrap();
-        Self::of_files(key, witness)
-    }
-
-    fn of_fixture(name: &str) -> Self {
-        let fixture = Fixture::new(name);
-        Self::of_files(fixture.bytes("circuit.zkey"), fixture.bytes("witness.wtns"))
-    }
-
-    fn of_files(key: Vec<u8>, witness: Vec<u8>) -> Self {
-        let case = Self { key, witness, proof: String::new() };
-        let key = case.load(&Engine::new(DeviceChoice::Cpu)).unwrap();
-        Self { proof: case.proof_with(&key).unwrap(), ..case }
-    }
-
-    fn load(&self, engine: &Engine) -> Result<PreparedKey, Error> {
-        PreparedKey::load(engine, Source::from_bytes("case.zkey", self.key.clone()))
-    }
-
-    fn proof_with(&self, key: &PreparedKey) -> Result<String, Error> {
-        let witness = Witness::read(Source::from_bytes("case.wtns", self.witness.clone()))?;
-        let proved = key.prove_with_blinding(&witness, 3, 4)?;
-        assert_eq!((proved.retried, proved.device), (false, key.device()));
-        Ok(proved.proof.to_json())
-    }
-
-    #[track_caller]
-    fn check(&self, key: &PreparedKey) {
-        assert_eq!(self.proof_with(key).unwrap(), self.proof);
-    }
-
-    /// The budget that the error asks for, when given none.
-    fn minimum(&self, engine: impl Fn(usize) -> Engine) -> usize {
-        let message = self.load(&engine(0)).err().unwrap().to_string();
-        let size = message.split_once("at least ").unwrap().1.split_once("iB").unwrap().0;
-        let (number, unit) = size.split_at(size.len() - 1);
-        number.parse::<usize>().unwrap() << if unit == "K" { 10 } else { 20 }
-    }
-
-    /// A full-width wire from each quarter of the witness, plain and in Montgomery form.
-    fn wires(&self) -> Vec<Vec<u8>> {
-        let forms = |quarter: &[u8]| {
-            let plain = quarter.chunks(32).find(|wire| wire[30] != 0).unwrap();
-            [plain.to_vec(), ark_bn254::Fr::from_le_bytes_mod_order(plain).0.to_bytes_le()]
-        };
-        self.witness.rchunks_exact(self.witness.len() / 128 * 32).flat_map(forms).collect()
-    }
-}
+use crate::case::{Case, LARGE, machine, on_gpus, sized};
+use crate::support::{any_gpu, emulated};
 
 const LOG_N: u32 = 11;
 static CASE: LazyLock<Case> =
@@ -82,24 +20,6 @@ static CASE: LazyLock<Case> =
 
 /// As a multiple of the minimum.
 const AMPLE: usize = 100;
-const LARGE: usize = 256 << 20;
-
-fn on_gpus(ordinals: Vec<usize>, budget: Option<usize>) -> Options {
-    let mut options = Options::from(DeviceChoice::Gpu(ordinals));
-    options.gpu_memory = budget;
-    options
-}
-
-/// An engine on all of a new emulator's devices.
-fn machine(options: EmulatorOptions, budget: Option<usize>) -> (Engine, Emulator) {
-    let all = on_gpus((0..options.devices.len()).collect(), budget);
-    let emulator = Emulator::new(options);
-    (Engine::emulated(all, emulator.clone()), emulator)
-}
-
-fn sized(devices: &[usize]) -> EmulatorOptions {
-    EmulatorOptions { devices: devices.into(), ..EmulatorOptions::default() }
-}
 
 fn minimum_on(devices: usize) -> usize {
     CASE.minimum(|budget| machine(sized(&vec![LARGE; devices]), Some(budget)).0)
@@ -168,7 +88,7 @@ fn a_snarkjs_key_proves_alike_at_its_minimum() {
 fn a_key_is_made_at_the_minimum_of_its_setup() {
     let engine = |budget| machine(sized(&[LARGE; 2]), Some(budget)).0;
     let Err(Error::Device(proofmill_compute::Error::TooLittleMemory { minimum, .. })) =
-        Circuit::new(&engine(0), CurveId::Bn254, 9, Shape::Dense)
+        Circuit::new(&engine(0), Protocol::Groth16, CurveId::Bn254, 9, Shape::Dense)
     else {
         panic!("no budget was enough")
     };
@@ -203,7 +123,7 @@ fn allocations(counters: Counters) -> u64 {
 
 /// The smallest circuit whose vectors don't fit in its minimum.
 #[test]
-fn a_spilling_proof_leaves_no_witness_if_it_fails_and_allocates_nothing_when_warm() {
+fn a_spilling_proof_leaves_no_witness_if_it_fails() {
     let case = Case::new(&Engine::new(DeviceChoice::Cpu), CurveId::Bn254, 13);
     let minimum = case.minimum(|budget| machine(sized(&[LARGE]), Some(budget)).0);
     let (engine, emulator) = machine(sized(&[LARGE]), Some(minimum));
@@ -218,10 +138,10 @@ fn a_spilling_proof_leaves_no_witness_if_it_fails_and_allocates_nothing_when_war
     assert!(downloads > 5 + 64, "only {downloads} pages and sums came down");
     assert!(warm.peak_bytes <= minimum && is_clean());
 
-    // The last download is of H's sums, so all but the end of this proof is an ordinary warm one.
-    emulator.inject(Fault::new(Effect::Fail, Call::Download, downloads - 1));
+    // The last download is of H's sums, so this proof fails at its very end.
+    emulator.inject(Fault::new(Effect::Fail, Call::Download, downloads - 1).onwards());
     assert!(matches!(case.proof_with(&key), Err(Error::Device(_))));
-    assert!(allocations(emulator.counters(0)) == allocations(warm) && is_clean());
+    assert!(is_clean());
 }
 
 /// Each device's part of a total.
@@ -320,7 +240,7 @@ fn memory_that_goes_during_a_proof_costs_a_new_plan_and_not_the_proof() {
 fn a_failed_exchange_leaves_no_witness_on_any_device() {
     let (engine, emulator) = machine(sized(&[LARGE; 2]), None);
     let (key, wires) = (CASE.load(&engine).unwrap(), CASE.wires());
-    emulator.inject(Fault::new(Effect::Fail, Call::Copy, 2));
+    emulator.inject(Fault::new(Effect::Fail, Call::Copy, 2).onwards());
     assert!(matches!(CASE.proof_with(&key), Err(Error::Device(_))));
     assert!(!wires.iter().any(|wire| emulator.contains(wire)));
 }

@@ -3,12 +3,12 @@
 use std::{collections::HashSet, thread};
 
 use proofmill::{
-    CurveId, DeviceChoice, Engine, Error, ErrorKind,
+    CurveId, DeviceChoice, Engine, Error, ErrorKind, Proof, Protocol,
     bench::{Circuit, Shape},
-    groth16::{self, Proof},
+    groth16,
 };
 
-use crate::support::{Fixture, GROTH16_FIXTURES, any_gpu, emulated};
+use crate::support::{FIXTURES, Fixture, any_gpu, emulated};
 
 macro_rules! on_every_backend {
     ($($case:ident),+) => {
@@ -44,16 +44,18 @@ on_every_backend!(
 );
 
 fn fixtures_prove_as_on_the_cpu(engine: &Engine, device: &str) {
-    for name in GROTH16_FIXTURES {
-        let fixture = Fixture::new(name);
+    for (protocol, name) in
+        ["groth16", "plonk"].into_iter().flat_map(|protocol| FIXTURES.map(|name| (protocol, name)))
+    {
+        let fixture = Fixture::of(protocol, name);
         let prove =
             |engine| fixture.key(engine).prove_with_blinding(&fixture.witness(), 3, 4).unwrap();
         let proved = prove(engine);
         assert_eq!((proved.device.id(), proved.retried), (device, false), "{name}");
         fixture.verifying_key().verify(&proved.proof).unwrap();
         assert_eq!(
-            proved.proof.public_signals_json().as_bytes(),
-            fixture.bytes("public.json"),
+            proved.proof.public_signals_json().replace('\n', ""),
+            String::from_utf8(fixture.bytes("public.json")).unwrap().replace('\n', ""),
             "{name}"
         );
         assert_eq!(
@@ -115,12 +117,14 @@ fn a_mismatched_witness_is_bad_input(engine: &Engine, _: &str) {
 }
 
 fn development_keys_prove(engine: &Engine, device: &str) {
-    for (curve, log_n, shape) in [
-        (CurveId::Bn254, 2, Shape::Dense),
-        (CurveId::Bn254, 7, Shape::Bits),
-        (CurveId::Bls12_381, 4, Shape::Dense),
+    for (protocol, curve, log_n, shape) in [
+        (Protocol::Groth16, CurveId::Bn254, 2, Shape::Dense),
+        (Protocol::Groth16, CurveId::Bn254, 7, Shape::Bits),
+        (Protocol::Groth16, CurveId::Bls12_381, 4, Shape::Dense),
+        (Protocol::Plonk, CurveId::Bn254, 7, Shape::Dense),
+        (Protocol::Plonk, CurveId::Bls12_381, 3, Shape::Bits),
     ] {
-        let make = || Circuit::new(engine, curve, log_n, shape).unwrap();
+        let make = || Circuit::new(engine, protocol, curve, log_n, shape).unwrap();
         let Circuit { key, witness, .. } = make();
         assert_eq!(key.device().id(), device);
         let verifying_key = key.verifying_key();
@@ -134,7 +138,7 @@ fn development_keys_prove(engine: &Engine, device: &str) {
 fn prove_from_threads(engine: &Engine, device: &str, log_n: u32, threads: usize, each: usize) {
     let circuits = [(log_n, Shape::Dense), (log_n - 2, Shape::Bits)].map(|(log_n, shape)| {
         let Circuit { key, witness, .. } =
-            Circuit::new(engine, CurveId::Bn254, log_n, shape).unwrap();
+            Circuit::new(engine, Protocol::Groth16, CurveId::Bn254, log_n, shape).unwrap();
         (key.verifying_key(), key.prepare(engine).unwrap(), witness)
     });
     let prove = |turn: usize| {
@@ -172,7 +176,7 @@ fn a_proof_fits_no_other_key() {
             .read_proof(fixture.source("public.json"), fixture.source("proof.json"))
             .unwrap()
     };
-    for name in GROTH16_FIXTURES {
+    for name in FIXTURES {
         assert_eq!(
             Fixture::new(name).verifying_key().verify(&proof).is_ok(),
             name == "bn128-tiny",

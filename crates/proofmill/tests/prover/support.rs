@@ -2,13 +2,10 @@
 
 use std::{env, fs, path::PathBuf, time::Duration};
 
-use proofmill::{
-    DeviceChoice, Engine, Options, Source,
-    groth16::{PreparedKey, VerifyingKey, Witness},
-};
+use proofmill::{DeviceChoice, Engine, Options, PreparedKey, Source, VerifyingKey, Witness};
 use proofmill_driver::{Emulator, EmulatorOptions};
 
-pub const GROTH16_FIXTURES: [&str; 6] = [
+pub const FIXTURES: [&str; 6] = [
     "bn128-tiny",
     "bn128-nopublic",
     "bn128-bits",
@@ -21,10 +18,15 @@ pub const GROTH16_FIXTURES: [&str; 6] = [
 pub struct Fixture(PathBuf);
 
 impl Fixture {
-    /// The package's folder is read at run time, so that a built test runs on another machine.
+    /// A Groth16 one.
     pub fn new(name: &str) -> Self {
+        Self::of("groth16", name)
+    }
+
+    /// The package's folder is read at run time, so that a built test runs on another machine.
+    pub fn of(protocol: &str, name: &str) -> Self {
         let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
-        Self(package.join(format!("../../tests/fixtures/circom/groth16-{name}")))
+        Self(package.join(format!("../../tests/fixtures/circom/{protocol}-{name}")))
     }
 
     pub fn source(&self, file: &str) -> Source<'static> {

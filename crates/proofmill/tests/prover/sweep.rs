@@ -2,27 +2,20 @@
 
 use std::time::Duration;
 
-use proofmill::{DeviceChoice, Engine, Error, Options};
+use proofmill::{DeviceChoice, Engine, Error, Options, PreparedKey};
 use proofmill_driver::{
     Emulator, EmulatorOptions,
-    emulator::{Call, Effect, Fault},
+    emulator::{Call, Effect, Fault, Recall},
 };
 use proofmill_runtime::lease::{LockFolder, Role};
 
 use crate::support::Fixture;
 
-/// Makes a proof with a resident key, and checks it with snarkjs's verification key.
-type Prover = Box<dyn Fn() -> Result<(), Error>>;
-
-fn groth16(engine: &Engine) -> Prover {
-    let fixture = Fixture::new("bn128-tiny");
-    let (key, witness, verifier) =
-        (fixture.key(engine), fixture.witness(), fixture.verifying_key());
-    Box::new(move || verifier.verify(&key.prove(&witness)?.proof))
-}
-
 /// Strikes the first call of a warm proof, then the second, and so on until a proof has no more.
-fn sweep(load: fn(&Engine) -> Prover, effect: Effect) {
+fn sweep(protocol: &str, effect: Effect) {
+    let fixture = Fixture::of(protocol, "bn128-tiny");
+    let (witness, verifier, recall) =
+        (fixture.witness(), fixture.verifying_key(), Recall::default());
     let scratch = tempfile::tempdir().unwrap();
     let folder = LockFolder::open(scratch.path()).unwrap();
     let mut options = Options::from(DeviceChoice::Gpu(vec![0]));
@@ -31,30 +24,39 @@ fn sweep(load: fn(&Engine) -> Prover, effect: Effect) {
         options.hang_deadline = Duration::from_millis(20);
     }
     let start = || {
-        let emulator = Emulator::new(EmulatorOptions::default());
-        (load(&Engine::emulated(options.clone(), emulator.clone())), emulator)
+        let emulator = Emulator::new(EmulatorOptions {
+            recall: Some(recall.clone()),
+            ..EmulatorOptions::default()
+        });
+        (fixture.key(&Engine::emulated(options.clone(), emulator.clone())), emulator)
     };
-    let (mut prove, mut emulator) = start();
+    let (mut key, mut emulator) = start();
+    let prove =
+        |key: &PreparedKey| key.prove_with_blinding(&witness, 3, 5).map(|proved| proved.proof);
+    let proof = prove(&key).unwrap();
+    verifier.verify(&proof).unwrap();
     for nth in 1.. {
         let struck = emulator.counters(0).faults;
         emulator.inject(Fault::new(effect, Call::Any, nth));
-        let outcome = prove();
+        let outcome =
+            prove(&key).map(|again| assert_eq!(again.to_json(), proof.to_json(), "call {nth}"));
         emulator.clear_faults();
         let tickets = folder.tickets().unwrap();
         assert!(tickets.iter().all(|ticket| ticket.role == Role::Keeps), "call {nth}: {tickets:?}");
         if emulator.counters(0).faults == struck {
             assert!(outcome.is_ok() && nth > 5, "call {nth}: {outcome:?}");
+            println!("{nth} calls");
             break;
         }
         match (effect, outcome) {
             // Only the end of its process frees what a spoilt context has.
             (Effect::Poison | Effect::Hang, Ok(()) | Err(Error::Poisoned(_))) => {
-                (prove, emulator) = start();
+                (key, emulator) = start();
             }
             (_, outcome) => assert_eq!(outcome, Ok(()), "call {nth}"),
         }
     }
-    drop(prove);
+    drop(key);
     let counters = emulator.counters(0);
     assert_eq!((counters.bytes_in_use, counters.pinned_bytes_in_use), (0, 0));
     assert_eq!(folder.tickets().unwrap(), []);
@@ -67,25 +69,25 @@ macro_rules! sweeps {
 
             #[test]
             fn survives_any_failed_call() {
-                sweep(super::$protocol, Effect::Fail);
+                sweep(stringify!($protocol), Effect::Fail);
             }
 
             #[test]
             fn survives_any_corrupted_copy() {
-                sweep(super::$protocol, Effect::Corrupt);
+                sweep(stringify!($protocol), Effect::Corrupt);
             }
 
             #[test]
             fn reports_a_sticky_error_at_any_call() {
-                sweep(super::$protocol, Effect::Poison);
+                sweep(stringify!($protocol), Effect::Poison);
             }
 
             #[test]
             fn reports_a_hang_at_any_call() {
-                sweep(super::$protocol, Effect::Hang);
+                sweep(stringify!($protocol), Effect::Hang);
             }
         }
     )+};
 }
 
-sweeps!(groth16);
+sweeps!(groth16, plonk);

@@ -1,12 +1,9 @@
-//! `groth16 prove`, `verify` and `dev-setup`.
+//! `prove`, `verify` and `dev-setup`, under `groth16` and `plonk`.
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use proofmill::{
-    Engine, Result, Source,
-    groth16::{self, Proved, VerifyingKey, Witness},
-};
+use proofmill::{Engine, Protocol, Proved, Result, Source, Witness, groth16, plonk};
 use serde_json::{Value, json};
 
 use super::Files;
@@ -67,24 +64,28 @@ impl Command {
         }
     }
 
-    pub fn run(&self, engine: &Engine) -> Result<Report> {
+    pub fn run(&self, engine: &Engine, protocol: Protocol) -> Result<Report> {
+        let is_plonk = protocol == Protocol::Plonk;
         match self {
             Self::Prove { key, witness, .. } => {
                 let (key, witness) = (Source::open(key)?, Witness::read(Source::open(witness)?)?);
-                let Proved { proof, device, retried, .. } = groth16::prove(engine, key, &witness)?;
+                let prove = if is_plonk { plonk::prove } else { groth16::prove };
+                let Proved { proof, device, retried, .. } = prove(engine, key, &witness)?;
                 let (points, public) = (proof.to_json(), proof.public_signals_json());
                 let json = json!({ "proof": parsed(&points), "public": parsed(&public), "retried": retried });
                 Ok(Report::new("", json).on(&device).file_of(points).file_of(public))
             }
             Self::Verify { key, public, proof } => {
-                let key = VerifyingKey::from_json(Source::open(key)?)?;
+                let read = if is_plonk { plonk::verifying_key } else { groth16::verifying_key };
+                let key = read(Source::open(key)?)?;
                 let failure =
                     key.verify(&key.read_proof(Source::open(public)?, Source::open(proof)?)?).err();
                 let text = if failure.is_none() { "OK: the proof is valid\n" } else { "" };
                 Ok(Report::new(text, json!({ "valid": failure.is_none() })).failing(failure))
             }
             Self::DevSetup { circuit, key: path } => {
-                let key = groth16::dev_setup(engine, Source::open(circuit)?)?;
+                let set_up = if is_plonk { plonk::dev_setup } else { groth16::dev_setup };
+                let key = set_up(engine, Source::open(circuit)?)?;
                 tracing::warn!(
                     "{} is for development only: no ceremony made it, so nobody else can trust proofs under it",
                     path.display()

@@ -1,0 +1,91 @@
+//! Remembering what launches did, for tests that repeat the same work thousands of times.
+
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    ptr, slice,
+    sync::{Arc, Mutex},
+};
+
+use super::{memory::Block, object::HostKernel};
+use crate::{Shape, system::lock};
+
+/// The new contents of each allocation that a launch reached, unless it left that alone.
+type Effect = Arc<[Option<Box<[u8]>>]>;
+
+/// A record that emulators can share. A launch whose kernel, arguments and memory are those of an
+/// earlier one isn't run again, and gets the same result. Kernels must reach memory only through
+/// their pointer parameters, and the host must leave it alone while they run.
+#[derive(Clone, Default)]
+pub struct Recall(Arc<Mutex<HashMap<u64, Effect>>>);
+
+/// Clones are equal.
+impl PartialEq for Recall {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Recall {}
+
+impl std::fmt::Debug for Recall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Recall({} launches)", lock(&self.0).len())
+    }
+}
+
+impl Recall {
+    /// Repeats a launch's effect, or else calls `run` and remembers its own. `blocks` are those that
+    /// the pointer parameters reach, in order.
+    ///
+    /// # Safety
+    /// Nothing else writes to the blocks meanwhile.
+    pub(super) unsafe fn launch(
+        &self,
+        (kernel, shape, arguments): (&HostKernel, Shape, &[Vec<u8>]),
+        blocks: &[Arc<Block>],
+        run: impl FnOnce() -> Result<(), String>,
+    ) -> Result<(), String> {
+        // SAFETY: a block is initialised, and no such slice is kept across a write.
+        let contents = |block: &Arc<Block>| unsafe {
+            slice::from_raw_parts(block.start().as_ptr(), block.bytes)
+        };
+        let mut hasher = DefaultHasher::new();
+        (kernel.identity(), shape.blocks, shape.threads).hash(&mut hasher);
+        for (parameter, argument) in kernel.parameters.iter().zip(arguments) {
+            let address = argument[..]
+                .try_into()
+                .ok()
+                .filter(|_| parameter.is_pointer)
+                .map(usize::from_ne_bytes);
+            let place = blocks.iter().enumerate().find_map(|(number, block)| {
+                Some((
+                    number,
+                    address?.checked_sub(block.address()).filter(|&offset| offset < block.bytes)?,
+                ))
+            });
+            place.ok_or(argument).hash(&mut hasher);
+        }
+        blocks.iter().for_each(|block| contents(block).hash(&mut hasher));
+
+        let known = lock(&self.0).get(&hasher.finish()).cloned();
+        let Some(effect) = known else {
+            let before = Vec::from_iter(blocks.iter().map(|block| contents(block).to_vec()));
+            run()?;
+            let pairs = blocks.iter().map(contents).zip(before);
+            let effect =
+                pairs.map(|(after, before)| (after != before).then(|| after.into())).collect();
+            lock(&self.0).insert(hasher.finish(), effect);
+            return Ok(());
+        };
+        for (block, bytes) in blocks.iter().zip(&*effect) {
+            let bytes = bytes.as_deref().unwrap_or_default();
+            assert!(bytes.len() <= block.bytes);
+            // SAFETY: the bytes fit the block, which the caller vouches for.
+            unsafe {
+                ptr::copy_nonoverlapping(bytes.as_ptr(), block.start().as_ptr(), bytes.len())
+            };
+        }
+        Ok(())
+    }
+}

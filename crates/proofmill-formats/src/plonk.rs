@@ -1,0 +1,90 @@
+//! PLONK's keys and proofs as snarkjs has them, whichever file they come from.
+
+use ark_ff::PrimeField;
+
+use crate::Curve;
+
+/// The fixed polynomials' names, in the order that keys have them.
+pub(crate) const FIXED: [&str; 8] = ["Qm", "Ql", "Qr", "Qo", "Qc", "S1", "S2", "S3"];
+pub(crate) const COMMITMENTS: [&str; 7] = ["A", "B", "C", "Z", "T1", "T2", "T3"];
+pub(crate) const OPENINGS: [&str; 2] = ["Wxi", "Wxiw"];
+pub(crate) const EVALUATIONS: [&str; 6] =
+    ["eval_a", "eval_b", "eval_c", "eval_s1", "eval_s2", "eval_zw"];
+
+/// A PLONK proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PlonkProof<E: Curve> {
+    /// To a, b, c, z, and the quotient's three parts.
+    pub commitments: [E::G1Affine; 7],
+    /// The openings at ξ and at ξω.
+    pub openings: [E::G1Affine; 2],
+    /// a, b, c, s1 and s2 at ξ, and z at ξω.
+    pub evaluations: [E::ScalarField; 6],
+}
+
+/// What a PLONK verifier needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlonkVerifyingKey<E: Curve> {
+    /// The number of public signals, which is at most n.
+    pub public: usize,
+    /// The logarithm of n. The scalar field has an n-th root of unity.
+    pub log_n: u32,
+    /// k1 and k2, which shift the labels of the second and third columns.
+    pub shifts: [E::ScalarField; 2],
+    /// The commitments to qM, qL, qR, qO, qC, s1, s2 and s3.
+    pub fixed: [E::G1Affine; 8],
+    /// τ in G2.
+    pub tau_g2: E::G2Affine,
+}
+
+impl<E: Curve> PlonkVerifyingKey<E> {
+    /// ω, which snarkjs takes to be 5^((r−1)/n).
+    pub fn root(&self) -> E::ScalarField {
+        fn root<F: PrimeField>(log_n: u32) -> F {
+            F::from(5u64).pow((-F::ONE).into_bigint() >> log_n)
+        }
+        root(self.log_n)
+    }
+}
+
+/// A wire that the prover appends to the witness: the sum of two earlier ones, each with a factor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Addition<F> {
+    /// The earlier wires.
+    pub wires: [u32; 2],
+    /// Their factors.
+    pub factors: [F; 2],
+}
+
+/// Which value is in each cell of a PLONK circuit. Wire 0 counts as zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlonkWiring<F> {
+    /// The length of a witness.
+    pub wires: usize,
+    /// The wires that follow the witness's.
+    pub additions: Vec<Addition<F>>,
+    /// Each row's wire in columns a, b and c. Further rows, up to n, hold zeros.
+    pub columns: [Vec<u32>; 3],
+}
+
+/// A PLONK proving key for n rows, without the evaluations that a file also has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlonkKey<E: Curve> {
+    /// The part that the verifier needs too.
+    pub verifying_key: PlonkVerifyingKey<E>,
+    /// The wiring.
+    pub wiring: PlonkWiring<E::ScalarField>,
+    /// The n coefficients of each of qM, qL, qR, qO, qC, s1, s2 and s3.
+    pub fixed: [Vec<E::ScalarField>; 8],
+    /// The first n + 6 powers of τ in G1.
+    pub powers: Vec<E::G1Affine>,
+}
+
+/// `try_map` for arrays. The error is the first.
+pub(crate) fn each<T, U, const N: usize>(
+    items: [T; N],
+    change: impl FnMut(T) -> crate::Result<U>,
+) -> crate::Result<[U; N]> {
+    let mut changed = items.into_iter().map(change).collect::<crate::Result<Vec<_>>>()?.into_iter();
+    Ok(std::array::from_fn(|_| changed.next().expect("there are N")))
+}

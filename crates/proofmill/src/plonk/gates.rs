@@ -1,0 +1,89 @@
+//! Turning rank-1 constraints into gates, in the same way as snarkjs.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use ark_ff::PrimeField;
+use proofmill_formats::{Addition, Matrix, PlonkWiring, r1cs::Constraints};
+
+/// A circuit whose rows are ab·qM + a·qL + b·qR + c·qO + qC = 0, but that the first ones equal the
+/// public signals.
+pub(crate) struct Gates<F> {
+    pub(crate) public: usize,
+    pub(crate) wiring: PlonkWiring<F>,
+    /// Each row's qM, qL, qR, qO and qC.
+    pub(crate) selectors: [Vec<F>; 5],
+}
+
+/// The factor of each wire in a linear combination, none of them zero. Wire 0 is the constant.
+type Sum<F> = BTreeMap<u32, F>;
+
+fn collect<F: PrimeField>(terms: impl IntoIterator<Item = (u32, F)>) -> Sum<F> {
+    let mut sum = Sum::new();
+    terms.into_iter().for_each(|(wire, factor)| *sum.entry(wire).or_default() += factor);
+    sum.retain(|_, factor: &mut F| !factor.is_zero());
+    sum
+}
+
+/// Its value, if it has no other wire.
+fn constant<F: PrimeField>(sum: &Sum<F>) -> Option<F> {
+    sum.keys().all(|&wire| wire == 0).then(|| sum.values().sum())
+}
+
+impl<F: PrimeField> Gates<F> {
+    pub(super) fn new(circuit: &Constraints<F>) -> Self {
+        let wiring = PlonkWiring {
+            wires: circuit.wires,
+            additions: Vec::new(),
+            columns: Default::default(),
+        };
+        let mut gates = Self { public: circuit.public, wiring, selectors: Default::default() };
+        for wire in 1..=circuit.public as u32 {
+            gates.push([wire, 0, 0], [F::ZERO, F::ONE, F::ZERO, F::ZERO, F::ZERO]);
+        }
+        for row in 0..circuit.a.rows() {
+            gates.constrain(
+                [&circuit.a, &circuit.b, &circuit.c].map(|side: &Matrix<F>| collect(side.row(row))),
+            );
+        }
+        gates
+    }
+
+    fn push(&mut self, wires: [u32; 3], selectors: [F; 5]) {
+        self.wiring.columns.iter_mut().zip(wires).for_each(|(column, wire)| column.push(wire));
+        self.selectors.iter_mut().zip(selectors).for_each(|(column, value)| column.push(value));
+    }
+
+    fn constrain(&mut self, [a, b, c]: [Sum<F>; 3]) {
+        let scaled_less_c = |sum: &Sum<F>, k: F| {
+            let terms = sum.iter().map(|(&wire, &factor)| (wire, k * factor));
+            collect(terms.chain(c.iter().map(|(&wire, &factor)| (wire, -factor))))
+        };
+        let linear = match (constant(&a), constant(&b)) {
+            _ if a.is_empty() || b.is_empty() => c,
+            (Some(k), _) => scaled_less_c(&b, k),
+            (_, Some(k)) => scaled_less_c(&a, k),
+            _ => {
+                let [([(a, f)], p), ([(b, g)], q), ([(c, h)], r)] =
+                    [a, b, c].map(|side| self.shorten(side));
+                return self.push([a, b, c], [f * g, f * q, p * g, -h, p * q - r]);
+            }
+        };
+        let ([(a, f), (b, g), (c, h)], k) = self.shorten(linear);
+        self.push([a, b, c], [F::ZERO, f, g, h, k]);
+    }
+
+    /// The same sum as N terms and a constant. Taking pairs from the front of a queue, and putting
+    /// their sums at its back, makes a balanced tree.
+    fn shorten<const N: usize>(&mut self, mut sum: Sum<F>) -> ([(u32, F); N], F) {
+        let constant = sum.remove(&0).unwrap_or_default();
+        let mut queue = VecDeque::from_iter(sum);
+        while queue.len() > N {
+            let [(a, f), (b, g)] = [(); 2].map(|()| queue.pop_front().expect("there are two"));
+            let wire = (self.wiring.wires + self.wiring.additions.len()) as u32;
+            self.wiring.additions.push(Addition { wires: [a, b], factors: [f, g] });
+            self.push([a, b, wire], [F::ZERO, -f, -g, F::ONE, F::ZERO]);
+            queue.push_back((wire, F::ONE));
+        }
+        (std::array::from_fn(|_| queue.pop_front().unwrap_or_default()), constant)
+    }
+}

@@ -1,0 +1,35 @@
+//! snarkjs's PLONK on BN254 and BLS12-381, with its keys, witnesses and JSON.
+//!
+//! [`prove`] makes one proof. For more, load a [`PreparedKey`](crate::PreparedKey) once and share it
+//! among threads.
+
+pub(crate) mod gates;
+mod key;
+mod prover;
+pub(crate) mod setup;
+mod transcript;
+mod verifier;
+mod wiring;
+
+pub(crate) use key::Key;
+pub use setup::dev_setup;
+
+use crate::{
+    Engine, Protocol, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
+};
+
+/// Makes one proof from a `.zkey`. Under `auto`, a small circuit is left to the CPU.
+pub fn prove(engine: &Engine, key: Source<'_>, witness: &Witness) -> Result<Proved> {
+    prove_once(engine, Protocol::Plonk, key, witness)
+}
+
+/// Like [`VerifyingKey::from_json`], but refuses another protocol's key.
+pub fn verifying_key(source: Source<'_>) -> Result<VerifyingKey> {
+    VerifyingKey::of_protocol(Some(Protocol::Plonk), source)
+}
+
+/// `try_map` for arrays.
+fn each<T, U, const N: usize>(items: [T; N], change: impl FnMut(T) -> Result<U>) -> Result<[U; N]> {
+    let changed = items.into_iter().map(change).collect::<Result<Vec<_>>>()?;
+    Ok(changed.try_into().unwrap_or_else(|_| unreachable!("there are N")))
+}

@@ -1,0 +1,139 @@
+//! Keys without a ceremony, for development.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
+
+use ark_ec::{AffineRepr, CurveGroup, pairing::Pairing};
+use proofmill_compute::{
+    Backend, Cpu, Direction, Domain, Needs, Program, Scalars,
+    Secrecy::{Public, Secret},
+    Toolkit,
+};
+use proofmill_formats::{PlonkKey, PlonkVerifyingKey, r1cs::R1cs, zkey};
+
+use super::{
+    each,
+    gates::Gates,
+    key::{Key, subgroup},
+    verifier::Verifier,
+};
+use crate::{
+    DevKey, Engine, PreparedKey, Result, Source, VerifyingKey,
+    curve::{Curve, with_curve},
+    dev_key::{Contents, NAME},
+    engine::{Work, with_backend},
+    random::secret_scalar,
+};
+
+/// About what one core spends on each row of a small key.
+const CORE_TIME_EACH: Duration = Duration::from_micros(30);
+
+/// Makes a development key for the circuit in an `.r1cs` file. It has the gates that snarkjs makes.
+pub fn dev_setup(engine: &Engine, circuit: Source<'_>) -> Result<DevKey> {
+    engine.job().report("reading the circuit", 0.0);
+    let file = R1cs::open(circuit)?;
+    with_curve!(file.curve(), E => {
+        let gates = Gates::new(&file.constraints::<<E as Pairing>::ScalarField>()?);
+        dev_key::<E>(engine, &gates)
+    })
+}
+
+pub(crate) fn programs<E: Curve>() -> Vec<Program> {
+    vec![
+        Program::scalars::<E::ScalarField>(),
+        Program::scans::<E::ScalarField>(),
+        Program::multiples::<E::G1Config>(),
+    ]
+}
+
+pub(crate) fn dev_key<E: Curve>(engine: &Engine, gates: &Gates<E::ScalarField>) -> Result<DevKey> {
+    let size = gates.selectors[0].len().next_power_of_two().max(8);
+    subgroup::<E::ScalarField>(size.ilog2() + 2)?;
+    let rows = subgroup(size.ilog2())?;
+    let needs =
+        Needs::new::<E::ScalarField>().vectors(1, 3 * size).vectors(9, size).vectors(1, size + 6);
+    let needs = needs.transform(rows).selection(size, 3 * size).multiples::<E::G1Config>();
+    engine.run(&Work::new(CORE_TIME_EACH.mul_f64(size as f64), &programs::<E>()), |place| {
+        engine.job().report("computing the key's points", 0.0);
+        let key = place
+            .job(&needs, |place| with_backend!(place, backend => key::<E>(backend, gates, rows)))?;
+        Ok(DevKey { key: Box::new(key), device: place.device() })
+    })
+}
+
+/// With τ at hand, a commitment is one evaluation and one multiple.
+fn key<E: Curve>(
+    backend: &impl Backend,
+    gates: &Gates<E::ScalarField>,
+    rows: Domain<E::ScalarField>,
+) -> Result<PlonkKey<E>> {
+    let (size, wiring, tau) =
+        (rows.size(), gates.wiring.clone(), secret_scalar::<E::ScalarField>()?);
+    // On both curves 2, 3 and 3/2 are outside every subgroup of order 2^k, so the labels are distinct.
+    let labels @ [one, k1, k2] = [1u64, 2, 3].map(E::ScalarField::from);
+    let columns = wiring
+        .columns
+        .each_ref()
+        .map(|column| [&column[..], &vec![0; size - column.len()]].concat());
+    let columns = columns.each_ref().map(Vec::as_slice);
+    let permutation =
+        backend.permutation(rows, &labels, &columns, wiring.wires + wiring.additions.len())?;
+    let selectors = each(gates.selectors.each_ref(), |selector| {
+        let values = backend.vector("selector", size, Public)?;
+        backend.write(&values.part(0..selector.len())?, Scalars::Elements(selector))?;
+        backend.bit_reverse(&values)?;
+        Ok(values)
+    })?;
+    let fixed: [_; 8] = std::array::from_fn(|j| {
+        selectors.get(j).unwrap_or_else(|| &permutation[j - selectors.len()])
+    });
+    backend.ntt_batch(&backend.transform(rows, Direction::Inverse)?, &fixed)?;
+
+    let (powers, g1) =
+        (backend.vector("powers of tau", size + 6, Secret)?, E::G1Affine::generator());
+    backend.powers(&powers, one, *tau)?;
+    let commit = |polynomial| {
+        // The copy is secret, and so then are the partial sums, which would give τ away.
+        let copy = backend.vector("evaluation", size, Secret)?;
+        backend.add_multiples(&copy, &[(one, polynomial)])?;
+        Ok((g1.into_group() * backend.evaluate(&[&copy], *tau)?[0]).into_affine())
+    };
+    Ok(PlonkKey {
+        verifying_key: PlonkVerifyingKey {
+            public: gates.public,
+            log_n: rows.log_size(),
+            shifts: [k1, k2],
+            fixed: each(fixed, commit)?,
+            tau_g2: (E::G2Affine::generator().into_group() * *tau).into_affine(),
+        },
+        wiring,
+        fixed: each(fixed, |polynomial| Ok(backend.read(polynomial)?))?,
+        powers: backend.multiples(g1, &powers)?,
+    })
+}
+
+impl<E: Curve> Contents for PlonkKey<E> {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (cpu, wide) =
+            (Cpu::new(), subgroup(self.verifying_key.log_n + 2).map_err(io::Error::other)?);
+        let evaluate = cpu.transform(wide, Direction::Forward).map_err(io::Error::other)?;
+        let extend = |coefficients: &[E::ScalarField]| {
+            let polynomial =
+                cpu.vector_of("polynomial", Scalars::Elements(coefficients), Public)?;
+            let values = cpu.values_on("values", &evaluate, &polynomial)?;
+            cpu.bit_reverse(&values).and_then(|()| cpu.read(&values))
+        };
+        zkey::write_plonk(self, |coefficients| extend(coefficients).map_err(io::Error::other), out)
+    }
+
+    fn verifying_key(&self) -> VerifyingKey {
+        VerifyingKey::new::<Key<E>>(NAME, Arc::new(Verifier::new(self.verifying_key.clone())))
+    }
+
+    fn prepare(self: Box<Self>, engine: &Engine) -> Result<PreparedKey> {
+        PreparedKey::new(engine, NAME, || Key::new(*self))
+    }
+}

@@ -1,0 +1,99 @@
+//! The verifier's equation.
+
+use ark_ec::{
+    AffineRepr,
+    pairing::{MillerLoopOutput, PairingOutput},
+};
+use ark_ff::Zero;
+use proofmill_formats::{
+    PlonkProof, PlonkVerifyingKey, Result as FileResult,
+    json::{self, Document},
+    zkey::Zkey,
+};
+use rayon::prelude::*;
+
+use super::transcript::{Challenges, Combination, Hash};
+use crate::{
+    curve::Curve,
+    scheme::{Verify, in_subgroup},
+};
+
+/// A verifying key, with its points of G2 prepared.
+pub(crate) struct Verifier<E: Curve> {
+    pub(super) key: PlonkVerifyingKey<E>,
+    tau: E::G2Prepared,
+    one: E::G2Prepared,
+}
+
+impl<E: Curve> Verifier<E> {
+    pub(super) fn new(key: PlonkVerifyingKey<E>) -> Self {
+        Self { tau: key.tau_g2.into(), one: E::G2Affine::generator().into(), key }
+    }
+}
+
+impl<E: Curve> Verify<E> for Verifier<E> {
+    type Proof = PlonkProof<E>;
+
+    fn from_json(file: &Document) -> FileResult<Self> {
+        file.plonk_verifying_key().map(Self::new)
+    }
+
+    fn from_zkey(file: &Zkey<'_>) -> FileResult<Self> {
+        file.plonk_verifying_key().map(Self::new)
+    }
+
+    fn to_json(&self) -> String {
+        json::plonk_verifying_key(&self.key)
+    }
+
+    fn read_proof(file: &Document) -> FileResult<Self::Proof> {
+        file.plonk_proof()
+    }
+
+    fn proof_json(proof: &Self::Proof) -> String {
+        json::plonk_proof(proof)
+    }
+
+    fn public_signals(&self) -> usize {
+        self.key.public
+    }
+
+    /// Both openings at once: e(W + u·W′, τ) = e(ξ·W + uξω·W′ + F − y + u·(Z − z̄), 1), where F is the
+    /// combination's commitment and y its value.
+    fn accepts(&self, proof: &PlonkProof<E>, public: &[E::ScalarField]) -> bool {
+        let &PlonkProof { commitments, openings, evaluations } = proof;
+        if public.len() != self.key.public
+            || !commitments.par_iter().chain(&openings).all(in_subgroup)
+        {
+            return false;
+        }
+        let mut challenges = Challenges::after_wires(&self.key, public, &commitments[..3]);
+        challenges.after_product(commitments[3]);
+        challenges.after_quotient(&commitments[4..]);
+        challenges.after_evaluations(&evaluations);
+        let (u, xi): (E::ScalarField, _) =
+            (Hash::default().points(&openings).challenge(), challenges.xi);
+        let Combination { fixed, mut committed, value } =
+            challenges.combination(&self.key, public, evaluations);
+        committed[3] += u;
+
+        let points =
+            [&self.key.fixed[..], &commitments, &openings, &[E::G1Affine::generator()]].concat();
+        let weights =
+            [&fixed[..], &committed, &[xi, u * xi * self.key.root(), -value - u * evaluations[5]]]
+                .concat();
+        let (left, right) = rayon::join(
+            || E::miller_loop(-(openings[1].into_group() * u + openings[0]), self.tau.clone()).0,
+            || {
+                let terms = points
+                    .par_iter()
+                    .zip(weights)
+                    .map(|(point, weight)| point.into_group() * weight);
+                E::miller_loop(terms.sum::<E::G1>(), self.one.clone()).0
+            },
+        );
+        E::final_exponentiation(MillerLoopOutput(left * right))
+            .as_ref()
+            .is_some_and(PairingOutput::is_zero)
+    }
+}

@@ -1,0 +1,194 @@
+//! Proving, once or with a key that stays resident.
+
+use std::{sync::Arc, time::Duration};
+
+use proofmill_compute::Backend;
+use proofmill_formats::zkey::Zkey;
+use zeroize::Zeroizing;
+
+use crate::{
+    CurveId, Device, Engine, Error, Job, Proof, Protocol, Proved, Result, Source, VerifyingKey,
+    Witness,
+    engine::Place,
+    random::secret_scalar,
+    residency::{Attempt, Residency},
+    scheme::{Scalar, Scheme, Verify, with_scheme},
+    witness::{Integer, public_signals},
+};
+
+/// The key is read while the GPU starts; under `auto`, a circuit that the CPU proves sooner than that
+/// is left to the CPU.
+pub(crate) fn prove_once(
+    engine: &Engine,
+    protocol: Protocol,
+    key: Source<'_>,
+    witness: &Witness,
+) -> Result<Proved> {
+    let file = Zkey::open(key)?;
+    with_scheme!(protocol, file.curve(), S => {
+        let shape = S::shape(&file)?;
+        witness.values_for::<<S as Scheme>::Curve>(file.name(), shape.wires)?;
+        Named::new(engine, file.name(), S::core_time(shape), || S::read(&file))?.prove(engine, witness, None)
+    })
+}
+
+/// A proving key that stays on its device between proofs, as far as there is room and until other
+/// keys or processes need it. Clones share it, and any number of threads may prove with it at once.
+/// The host keeps a copy too.
+#[derive(Clone)]
+pub struct PreparedKey {
+    engine: Engine,
+    key: Arc<dyn AnyScheme>,
+}
+
+impl PreparedKey {
+    /// Reads and checks a `.zkey` of either protocol, and makes it resident.
+    pub fn load(engine: &Engine, key: Source<'_>) -> Result<Self> {
+        let file = Zkey::open(key)?;
+        with_scheme!(file.protocol(), file.curve(), S => {
+            S::shape(&file)?;
+            Self::new(engine, file.name(), || S::read(&file))
+        })
+    }
+
+    pub(crate) fn new<S: Scheme>(
+        engine: &Engine,
+        name: &str,
+        read: impl FnOnce() -> Result<S> + Send,
+    ) -> Result<Self> {
+        let key = Named::new(engine, name, Duration::MAX, read)?;
+        key.residency.settle(engine)?;
+        Ok(Self { engine: engine.clone(), key: Arc::new(key) })
+    }
+
+    /// The same key, whose proofs count as this job and not as that of the engine that loaded it.
+    pub fn for_job(&self, job: Job) -> Self {
+        Self { engine: self.engine.for_job(job), key: self.key.clone() }
+    }
+
+    /// Makes a proof with fresh blinding, and verifies it.
+    ///
+    /// A proof that fails is computed again from a fresh upload. The same result then means
+    /// [`Error::Unsatisfied`]; anything else is the device's fault.
+    pub fn prove(&self, witness: &Witness) -> Result<Proved> {
+        self.key.prove(&self.engine, witness, None)
+    }
+
+    /// Like [`prove`](Self::prove), but the blinding is r, s and then their sums, so the proof hides nothing.
+    #[cfg(feature = "emulator")]
+    pub fn prove_with_blinding(&self, witness: &Witness, r: u128, s: u128) -> Result<Proved> {
+        self.key.prove(&self.engine, witness, Some([r, s]))
+    }
+
+    /// The key that verifies its proofs.
+    pub fn verifying_key(&self) -> VerifyingKey {
+        self.key.verifying_key()
+    }
+
+    /// The key's protocol.
+    pub fn protocol(&self) -> Protocol {
+        self.verifying_key().protocol()
+    }
+
+    /// The key's curve.
+    pub fn curve(&self) -> CurveId {
+        self.verifying_key().curve()
+    }
+
+    /// Where the key was last used.
+    pub fn device(&self) -> Device {
+        self.place().device()
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        self.key.last_place()
+    }
+}
+
+trait AnyScheme: Send + Sync {
+    fn prove(
+        &self,
+        engine: &Engine,
+        witness: &Witness,
+        fixed_blinding: Option<[u128; 2]>,
+    ) -> Result<Proved>;
+    fn verifying_key(&self) -> VerifyingKey;
+    fn last_place(&self) -> Place;
+}
+
+/// A key, and what errors call it.
+struct Named<S: Scheme> {
+    name: String,
+    residency: Residency<S>,
+}
+
+impl<S: Scheme> Named<S> {
+    fn new(
+        engine: &Engine,
+        name: &str,
+        core_time: Duration,
+        read: impl FnOnce() -> Result<S> + Send,
+    ) -> Result<Self> {
+        Ok(Self { name: name.into(), residency: Residency::new(engine, core_time, read)? })
+    }
+}
+
+impl<S: Scheme> AnyScheme for Named<S> {
+    fn prove(
+        &self,
+        engine: &Engine,
+        witness: &Witness,
+        fixed_blinding: Option<[u128; 2]>,
+    ) -> Result<Proved> {
+        let mut blinding = Zeroizing::new(Vec::with_capacity(S::BLINDING));
+        for index in 0..S::BLINDING {
+            let factor = match fixed_blinding.map(|fixed| fixed.get(index).copied()) {
+                None => *secret_scalar()?,
+                Some(Some(fixed)) => fixed.into(),
+                Some(None) => blinding.iter().sum(),
+            };
+            blinding.push(factor);
+        }
+        let values = witness.values_for::<S::Curve>(&self.name, self.residency.key.wires())?;
+        self.residency
+            .prove(engine, &Proving { job: engine.job(), key: self, witness, values, blinding })
+    }
+
+    fn verifying_key(&self) -> VerifyingKey {
+        VerifyingKey::new::<S>(&self.name, self.residency.key.verifier().clone())
+    }
+
+    fn last_place(&self) -> Place {
+        self.residency.place()
+    }
+}
+
+struct Proving<'a, S: Scheme> {
+    job: &'a Job,
+    key: &'a Named<S>,
+    witness: &'a Witness,
+    values: &'a [Integer<S::Curve>],
+    blinding: Zeroizing<Vec<Scalar<S>>>,
+}
+
+impl<S: Scheme> Attempt<S> for Proving<'_, S> {
+    type Raw = S::Raw;
+
+    fn compute(&self, backend: &impl Backend, resident: &S::Resident) -> Result<S::Raw> {
+        let progress = |done| self.job.report("proving", done);
+        self.key.residency.key.compute(backend, resident, self.values, &self.blinding, progress)
+    }
+
+    fn finish(&self, raw: &S::Raw) -> Option<Proof> {
+        let key = &self.key.residency.key;
+        let public = public_signals::<S::Curve>(self.values, key.verifier().public_signals());
+        let proof = key.finish(raw, &self.blinding);
+        key.verifier().accepts(&proof, &public).then(|| Proof::new::<S>(proof, public))
+    }
+
+    fn blame(&self) -> Error {
+        // With too little memory to find the row, the witness is wrong all the same.
+        let row = self.key.residency.key.failing_row(self.values).ok().flatten();
+        Error::Unsatisfied { witness: self.witness.name().into(), key: self.key.name.clone(), row }
+    }
+}

@@ -1,0 +1,163 @@
+//! Proofs and verifying keys, of whichever protocol and curve their files name.
+
+use std::{any::Any, fmt, sync::Arc};
+
+use proofmill_formats::{
+    ErrorKind,
+    json::{self, Document},
+    zkey::Zkey,
+};
+
+use crate::{
+    CurveId, Error, Protocol, Result, Source,
+    scheme::{ProofOf, Scalar, Scheme, Verify, with_scheme},
+};
+
+/// A value whose type depends on the scheme, kept with the scheme's name.
+#[derive(Clone)]
+struct Erased {
+    protocol: Protocol,
+    curve: CurveId,
+    value: Arc<dyn Any + Send + Sync>,
+}
+
+impl Erased {
+    fn new<S: Scheme>(value: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { protocol: S::PROTOCOL, curve: <S::Curve as proofmill_formats::Curve>::ID, value }
+    }
+
+    fn get<T: Any>(&self) -> &T {
+        self.value.downcast_ref().expect("the value has its scheme's type")
+    }
+}
+
+type Claim<S> = (ProofOf<S>, Vec<Scalar<S>>);
+type VerifierOf<S> = <S as Scheme>::Verifier;
+
+/// A proof, and the public signals that it is about.
+#[derive(Clone)]
+pub struct Proof(Erased);
+
+impl Proof {
+    pub(crate) fn new<S: Scheme>(proof: ProofOf<S>, public: Vec<Scalar<S>>) -> Self {
+        Self(Erased::new::<S>(Arc::new((proof, public))))
+    }
+
+    /// The proof's protocol.
+    pub fn protocol(&self) -> Protocol {
+        self.0.protocol
+    }
+
+    /// The proof's curve.
+    pub fn curve(&self) -> CurveId {
+        self.0.curve
+    }
+
+    /// The text of snarkjs's `proof.json`.
+    pub fn to_json(&self) -> String {
+        with_scheme!(self.protocol(), self.curve(), S => VerifierOf::<S>::proof_json(&self.0.get::<Claim<S>>().0))
+    }
+
+    /// The text of snarkjs's `public.json`.
+    pub fn public_signals_json(&self) -> String {
+        with_scheme!(self.protocol(), self.curve(), S => json::public_signals(&self.0.get::<Claim<S>>().1))
+    }
+}
+
+impl fmt::Debug for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Proof({}, {})", self.to_json(), self.public_signals_json())
+    }
+}
+
+/// What is needed to verify one circuit's proofs.
+#[derive(Clone)]
+pub struct VerifyingKey {
+    name: String,
+    verifier: Erased,
+}
+
+impl VerifyingKey {
+    pub(crate) fn new<S: Scheme>(name: &str, verifier: Arc<S::Verifier>) -> Self {
+        Self { name: name.into(), verifier: Erased::new::<S>(verifier) }
+    }
+
+    /// Reads snarkjs's `verification_key.json`, of either protocol. One that names no curve is taken
+    /// to be for BN254.
+    pub fn from_json(source: Source<'_>) -> Result<Self> {
+        Self::of_protocol(None, source)
+    }
+
+    pub(crate) fn of_protocol(protocol: Option<Protocol>, source: Source<'_>) -> Result<Self> {
+        let file = Document::open(source)?;
+        let (protocol, curve) =
+            (protocol.unwrap_or(file.protocol()), file.curve()?.unwrap_or(CurveId::Bn254));
+        with_scheme!(protocol, curve, S => Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_json(&file)?.into())))
+    }
+
+    /// Takes the verifying key from a `.zkey`, without reading the rest.
+    pub fn from_zkey(source: Source<'_>) -> Result<Self> {
+        let file = Zkey::open(source)?;
+        with_scheme!(file.protocol(), file.curve(), S => {
+            Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_zkey(&file)?.into()))
+        })
+    }
+
+    /// The key's protocol.
+    pub fn protocol(&self) -> Protocol {
+        self.verifier.protocol
+    }
+
+    /// The key's curve.
+    pub fn curve(&self) -> CurveId {
+        self.verifier.curve
+    }
+
+    /// The text of snarkjs's `verification_key.json`.
+    pub fn to_json(&self) -> String {
+        with_scheme!(self.protocol(), self.curve(), S => self.verifier.get::<VerifierOf<S>>().to_json())
+    }
+
+    /// Reads `public.json` and `proof.json` for this key. It checks ranges, subgroups and the
+    /// number of signals, but not that the proof is valid.
+    pub fn read_proof(&self, public_signals: Source<'_>, proof: Source<'_>) -> Result<Proof> {
+        let (signals, proof) = (Document::open(public_signals)?, Document::open(proof)?);
+        with_scheme!(self.protocol(), self.curve(), S => self.read_claim::<S>(&signals, &proof))
+    }
+
+    fn read_claim<S: Scheme>(&self, signals: &Document, proof: &Document) -> Result<Proof> {
+        let (public, needed) =
+            (signals.public_signals()?, self.verifier.get::<S::Verifier>().public_signals());
+        if public.len() != needed {
+            let message = format!(
+                "it has {} public signals, but the circuit of {} has {needed}; \
+                 use the signals that were written with the proof",
+                public.len(),
+                self.name
+            );
+            return Err(proofmill_formats::Error::new(
+                ErrorKind::Mismatch,
+                signals.name(),
+                message,
+            )
+            .into());
+        }
+        Ok(Proof::new::<S>(S::Verifier::read_proof(proof)?, public))
+    }
+
+    /// Succeeds if the proof is valid, and is [`Error::InvalidProof`] otherwise.
+    pub fn verify(&self, proof: &Proof) -> Result<()> {
+        let valid = (proof.protocol(), proof.curve()) == (self.protocol(), self.curve())
+            && with_scheme!(self.protocol(), self.curve(), S => {
+                let (proof, public) = proof.0.get::<Claim<S>>();
+                self.verifier.get::<VerifierOf<S>>().accepts(proof, public)
+            });
+        if valid { Ok(()) } else { Err(Error::InvalidProof) }
+    }
+}
+
+impl fmt::Debug for VerifyingKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "VerifyingKey({:?}, {}, {})", self.name, self.protocol(), self.curve())
+    }
+}

@@ -1,0 +1,95 @@
+//! What a proof system supplies, so that keys, proofs and their checks are written once for all.
+
+use std::{sync::Arc, time::Duration};
+
+use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
+use proofmill_compute::Backend;
+use proofmill_formats::{
+    Result as FileResult,
+    json::Document,
+    zkey::{Shape, Zkey},
+};
+
+use crate::{Protocol, Result, curve::Curve, residency::ProvingKey, witness::Integer};
+
+pub(crate) type Scalar<S> = <<S as Scheme>::Curve as ark_ec::pairing::Pairing>::ScalarField;
+
+/// A verifying key, ready for use.
+pub(crate) trait Verify<E: Curve>: Sized + Send + Sync + 'static {
+    /// A proof, without its public signals.
+    type Proof: Send + Sync + 'static;
+
+    fn from_json(file: &Document) -> FileResult<Self>;
+    fn from_zkey(file: &Zkey<'_>) -> FileResult<Self>;
+    fn to_json(&self) -> String;
+    fn read_proof(file: &Document) -> FileResult<Self::Proof>;
+    fn proof_json(proof: &Self::Proof) -> String;
+    fn public_signals(&self) -> usize;
+
+    /// Whether the proof is valid, with one signal for each of the key's and every point in its
+    /// subgroup.
+    fn accepts(&self, proof: &Self::Proof, public: &[E::ScalarField]) -> bool;
+}
+
+/// One proof system's proving key, on one curve.
+pub(crate) trait Scheme: ProvingKey + Sized + 'static {
+    type Curve: Curve;
+    type Verifier: Verify<Self::Curve>;
+    /// What a back end computes. The same witness and blinding give the same.
+    type Raw: PartialEq + Send;
+
+    const PROTOCOL: Protocol;
+    /// How many random scalars hide a witness.
+    const BLINDING: usize;
+
+    fn shape(file: &Zkey<'_>) -> FileResult<Shape>;
+
+    /// About what one core spends on a small proof.
+    fn core_time(shape: Shape) -> Duration;
+
+    fn read(file: &Zkey<'_>) -> Result<Self>;
+
+    /// The length of a witness.
+    fn wires(&self) -> usize;
+
+    fn verifier(&self) -> &Arc<Self::Verifier>;
+
+    /// `progress` is told how much is done, from 0 to 1.
+    fn compute(
+        &self,
+        backend: &impl Backend,
+        resident: &Self::Resident,
+        witness: &[Integer<Self::Curve>],
+        blinding: &[Scalar<Self>],
+        progress: impl Fn(f64),
+    ) -> Result<Self::Raw>;
+
+    fn finish(&self, raw: &Self::Raw, blinding: &[Scalar<Self>]) -> ProofOf<Self>;
+
+    /// The first row that a witness fails, if the key can tell.
+    fn failing_row(&self, witness: &[Integer<Self::Curve>]) -> Result<Option<usize>>;
+}
+
+pub(crate) type ProofOf<S> = <<S as Scheme>::Verifier as Verify<<S as Scheme>::Curve>>::Proof;
+
+/// Evaluates an expression with `$S` standing for a [`Scheme`]. A protocol that has none gets
+/// Groth16's, which refuses its files by name.
+macro_rules! with_scheme {
+    ($protocol:expr, $curve:expr, $S:ident => $body:expr) => {
+        $crate::curve::with_curve!($curve, E => match $protocol {
+            $crate::Protocol::Plonk => {
+                type $S = $crate::plonk::Key<E>;
+                $body
+            }
+            _ => {
+                type $S = $crate::groth16::Key<E>;
+                $body
+            }
+        })
+    };
+}
+pub(crate) use with_scheme;
+
+pub(crate) fn in_subgroup<C: SWCurveConfig>(point: &Affine<C>) -> bool {
+    point.is_on_curve() && point.is_in_correct_subgroup_assuming_on_curve()
+}
