@@ -230,17 +230,7 @@ impl Shared {
         drop(state);
         // The driver's free waits for the whole device with no deadline, so wait here first.
         let mut state = self.drain()?;
-        let mut outcome = Ok(());
-        for block in state.pool.idle_beside(space) {
-            let ptr = state.pool.remove(block);
-            state.hazards.forget(block);
-            let pinned = ptr::NonNull::new(ptr::with_exposed_provenance_mut(ptr.0 as usize))
-                .filter(|_| block.space == Space::Pinned);
-            // SAFETY: no buffer holds the block, and no command is pending or unfinished.
-            outcome = outcome.and(unsafe {
-                pinned.map_or_else(|| self.device.free(ptr), |ptr| self.device.free_pinned(ptr))
-            });
-        }
-        Ok(outcome.map(|()| state)?)
+        // SAFETY: no command is pending or unfinished.
+        unsafe { state.free_idle(space) }.map(|()| state)
     }
 }

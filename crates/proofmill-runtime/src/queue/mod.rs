@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod allocate;
+mod closing;
 mod command;
 mod crossing;
 mod hazards;
@@ -207,21 +208,5 @@ impl Shared {
     /// then lets buffers be dropped while that panic unwinds.
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.lock().context_thread = None;
-        // Buffers and downloads keep the queue alive, so every block is idle by now. A broken
-        // queue leaks them: its device may still be writing, and a free could wait for ever.
-        if self.synchronize().is_ok() && self.trim().is_ok() {
-            let mut state = self.lock();
-            state.replays.clear(&*self.device);
-            for pinned in state.staging.drain() {
-                // SAFETY: every command has finished.
-                unsafe { pinned.free(&*self.device) };
-            }
-        }
     }
 }

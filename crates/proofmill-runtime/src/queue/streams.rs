@@ -2,7 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use std::{collections::VecDeque, sync::Arc, time::Instant};
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use proofmill_driver::{Device, Event, Result, Stream};
 
@@ -215,6 +220,26 @@ impl Streams {
         let Some(index) = self.boarding.take() else { return Ok(()) };
         let lane = &self.lanes[index];
         self.device.record(lane.stream, lane.flights.back().expect("a flight is open").done)
+    }
+
+    /// Waits for every stream with a new event, trusting none of the flights, and says whether they
+    /// all finished in time.
+    pub(crate) fn run_dry(&mut self, limit: Duration) -> Result<bool> {
+        let (event, started) = (self.event(false)?, Instant::now());
+        for lane in &self.lanes {
+            self.device.record(lane.stream, event)?;
+            while !self.device.is_done(event)? {
+                if started.elapsed() > limit {
+                    return Ok(false);
+                }
+                thread::yield_now();
+            }
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn any(&self) -> Stream {
+        self.lanes[UPLOAD_STREAM].stream
     }
 
     /// Takes note of the commands that have finished.

@@ -45,7 +45,6 @@ fn sweep(protocol: &str, effect: Effect) {
         assert!(tickets.iter().all(|ticket| ticket.role == Role::Keeps), "call {nth}: {tickets:?}");
         if emulator.counters(0).faults == struck {
             assert!(outcome.is_ok() && nth > 5, "call {nth}: {outcome:?}");
-            println!("{nth} calls");
             break;
         }
         match (effect, outcome) {
