@@ -11,7 +11,7 @@ source scripts/tools.sh
 # Not `git ls-files`, so that it also works in an unpacked archive.
 format() {
     find crates benches -name target -prune -o -type f \
-        \( -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp' \) \
+        \( -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.c' -o -name '*.cpp' \) \
         -exec clang-format "$@" {} +
 }
 
@@ -45,4 +45,6 @@ printf '%s\0' "$emulator"/*.cpp | tidy -DPROOFMILL_UCONTEXT || status=1
 printf '%s\0' crates/proofmill-driver/tests/kernels/*.cu "$modules"/*.cu |
     tidy -include "$emulator/entry.h" -include "$emulator/prelude.h" \
         -I crates/proofmill-compute/kernels || status=1
+clang-tidy --quiet --config-file .clang-tidy crates/proofmill-capi/tests/drive.c -- \
+    -std=c11 -I crates/proofmill-capi/include || status=1
 exit "$status"

@@ -1,6 +1,6 @@
 //! The command line's definition.
 
-use std::{env, iter::successors, path::PathBuf, time::Duration};
+use std::{env, ffi::OsString, iter::successors, path::PathBuf, time::Duration};
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum, builder::FalseyValueParser};
 use proofmill::{DeviceChoice, GpuCount, Options};
@@ -72,6 +72,10 @@ pub struct Settings {
     #[arg(long, global = true)]
     pub json: bool,
 
+    /// Accepted for snarkjs's sake
+    #[arg(long, short, global = true, hide = true)]
+    verbose: bool,
+
     /// The command's name, without its arguments, since every user can see it.
     #[arg(skip)]
     job_name: String,
@@ -85,14 +89,14 @@ enum Priority {
 }
 
 impl Arguments {
-    /// Parses the process's arguments, or exits with code 2. An empty variable counts as unset.
-    pub fn from_command_line() -> Self {
+    /// Parses a line, or exits with code 2. An empty variable counts as unset.
+    pub fn from_command_line(line: Vec<OsString>) -> Self {
         let command = Self::command().mut_args(|argument| {
             let empty =
                 argument.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
             if empty { argument.env(None) } else { argument }
         });
-        let matches = command.get_matches();
+        let matches = command.get_matches_from(line);
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let names = successors(matches.subcommand(), |(_, inner)| inner.subcommand());
         arguments.settings.job_name = Vec::from_iter(names.map(|(name, _)| name)).join(" ");

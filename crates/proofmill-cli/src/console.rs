@@ -85,12 +85,13 @@ impl<S: Subscriber> Layer<S> for Console {
         let mut fields = Fields::default();
         event.record(&mut fields);
         let prefix = match *event.metadata().level() {
-            Level::ERROR => "error",
-            Level::WARN => "warning",
-            Level::INFO => "note",
+            _ if event.metadata().target() == proofmill::witness::LOG_TARGET => "",
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            Level::INFO => "note: ",
             _ => return,
         };
-        let line = format!("{prefix}: {}\n", fields.message);
+        let line = format!("{prefix}{}\n", fields.message);
         // With stderr closed there is nowhere left to complain.
         let _ = self.0.suspend(|| io::stderr().write_all(line.as_bytes()));
     }

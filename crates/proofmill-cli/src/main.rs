@@ -5,14 +5,16 @@
 mod arguments;
 mod commands;
 mod console;
+mod rapidsnark;
 mod report;
 mod restart;
 mod signals;
-mod size;
+mod snarkjs;
+mod stages;
 
 use std::process::ExitCode;
 
-use proofmill::{Engine, ErrorKind, Result};
+use proofmill::{Engine, ErrorKind, Result, size};
 use proofmill_formats::output::Outputs;
 
 use crate::{
@@ -20,14 +22,26 @@ use crate::{
     commands::Context,
     console::Console,
     signals::Interruption,
+    stages::Stages,
 };
 
 fn main() -> ExitCode {
-    let arguments = Arguments::from_command_line();
+    let mut line = Vec::from_iter(std::env::args_os());
+    let alias = rapidsnark::Alias::of(&line);
+    let arguments = match alias {
+        Some(alias) => match alias.translate(&mut line) {
+            Ok(()) => Arguments::from_command_line(line),
+            Err(code) => return code,
+        },
+        None => Arguments::from_command_line(snarkjs::translate(line)),
+    };
     let (console, interruption) = (Console::install(), Interruption::install());
-    let outcome = run(&arguments, &console, &interruption);
+    let outcome = run(&arguments, &console, &interruption, alias.is_some());
     console.finish();
     interruption.end_if_caught();
+    if let Some(alias) = alias {
+        return alias.conclude(outcome);
+    }
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -46,6 +60,7 @@ fn run(
     Arguments { command, settings }: &Arguments,
     console: &Console,
     interruption: &Interruption,
+    is_silent: bool,
 ) -> Result<()> {
     let Settings { trace, tune_file, json, .. } = settings;
     if let Some(file) = tune_file {
@@ -60,18 +75,32 @@ fn run(
 
     let (mut options, bar, may_restart) =
         (settings.options(), console.clone(), restart::is_possible(&inputs));
-    options.job =
-        options.job.on_progress(move |progress| bar.progress(progress.done, progress.stage));
+    let stages = Stages::default();
+    let log = stages.clone();
+    options.job = options.job.on_progress(move |progress| {
+        log.enter(progress.stage);
+        bar.progress(progress.done, progress.stage);
+    });
     (options.job.cancellation, options.cpu_when_poisoned) =
         (interruption.cancellation.clone(), !may_restart);
-    let context =
-        Context { engine: Engine::new(options.clone()), options, settings, console, interruption };
+    let context = Context {
+        engine: Engine::new(options.clone()),
+        options,
+        settings,
+        console,
+        interruption,
+        stages,
+    };
     let mut report = command.run(&context).inspect_err(|error| {
         if may_restart && !interruption.cancellation.is_cancelled() {
             restart::after(error);
         }
     })?;
-    let result = if *json { format!("{:#}\n", report.json) } else { report.text.clone() };
+    let result = match (is_silent, json) {
+        (true, _) => String::new(),
+        (_, true) => format!("{:#}\n", report.json),
+        _ => report.text.clone(),
+    };
     if let Some(failure) = report.failure {
         console.print(&result)?;
         return Err(failure);

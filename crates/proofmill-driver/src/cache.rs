@@ -39,21 +39,21 @@ pub struct CacheStatus {
 }
 
 /// `PROOFMILL_CACHE_DIR`, else `$XDG_CACHE_HOME/proofmill`, else `~/.cache/proofmill`.
-pub(crate) fn folder_from_env() -> Option<PathBuf> {
+pub fn folder_from_env() -> Option<PathBuf> {
     env_path("PROOFMILL_CACHE_DIR")
         .or_else(|| Some(env_path("XDG_CACHE_HOME")?.join("proofmill")))
         .or_else(|| Some(env_path("HOME")?.join(".cache/proofmill")))
 }
 
 #[derive(Debug)]
-pub(crate) struct Cache {
+pub struct Cache {
     folder: Option<PathBuf>,
     extension: &'static str,
     warned: Once,
 }
 
 /// The right to build one entry, given up when dropped.
-pub(crate) struct Claim {
+pub struct Claim {
     path: PathBuf,
     _locked: File,
 }
@@ -114,7 +114,7 @@ impl Cache {
         self.warned.call_once(|| {
             let place = self.folder.as_ref().map(|folder| format!(" in {}", folder.display()));
             tracing::warn!(
-                "compiled kernels can't be kept{} ({cause}), so every run compiles them again; \
+                "compiled modules can't be kept{} ({cause}), so every run compiles them again; \
                  set PROOFMILL_CACHE_DIR to a writable folder",
                 place.unwrap_or_default()
             );

@@ -18,7 +18,8 @@
 
 #![allow(unsafe_code)]
 
-mod cache;
+#[doc(hidden)]
+pub mod cache;
 mod compiler;
 mod cuda;
 mod device;

@@ -47,7 +47,8 @@ impl CurveId {
         }
     }
 
-    pub(crate) fn with_scalar_modulus(modulus: &[u8]) -> Option<Self> {
+    /// The curve whose scalar field has this little-endian modulus.
+    pub fn with_scalar_modulus(modulus: &[u8]) -> Option<Self> {
         Self::ALL.into_iter().find(|curve| curve.scalar_modulus() == modulus)
     }
 

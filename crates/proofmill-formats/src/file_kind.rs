@@ -24,6 +24,9 @@ pub(crate) const WTNS: FileKind = kind("a witness (.wtns)", CHECK_ORDER);
 pub(crate) const R1CS: FileKind = kind("a constraint system (.r1cs)", CHECK_ORDER);
 pub(crate) const JSON: FileKind = kind("a JSON file", CHECK_ORDER);
 
+const WASM: FileKind = kind("a witness calculator (.wasm)", CHECK_ORDER);
+const PROGRAM: FileKind = kind("a program", CHECK_ORDER);
+
 const HTML: FileKind =
     kind("an HTML or XML page", "a download probably failed, so fetch the file again");
 
@@ -32,8 +35,9 @@ const SIGNATURES: &[(&[u8], FileKind)] = &[
     (b"wtns", WTNS),
     (b"r1cs", R1CS),
     (b"ptau", kind("a powers-of-tau file (.ptau)", "it is only used to make a key")),
-    (b"\0asm", kind("a witness calculator (.wasm)", CHECK_ORDER)),
-    (b"\x7fELF", kind("a program", CHECK_ORDER)),
+    (b"\0asm", WASM),
+    (b"\x7fELF", PROGRAM),
+    (b"#!", PROGRAM),
     (b"pragma circom", kind("circom source code", "compile it with circom first")),
     (b"version https://git-lfs", kind("a Git LFS pointer", "fetch the file with `git lfs pull`")),
     (b"\x1f\x8b", kind("compressed with gzip", "unpack it with `gunzip` first")),
@@ -73,5 +77,62 @@ impl FileKind {
         };
         let message = format!("{} is needed, but this file {found}; {way_out}", self.description);
         Err(source.error(ErrorKind::Mismatch, message))
+    }
+}
+
+/// What a file seems to be, from its first bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A proving key.
+    Zkey,
+    /// A witness.
+    Wtns,
+    /// A constraint system.
+    R1cs,
+    /// JSON.
+    Json,
+    /// WebAssembly.
+    Wasm,
+    /// A native program or a script.
+    Program,
+    /// Something that isn't read: what it seems to be, and what to do about it.
+    Foreign(&'static str, &'static str),
+    /// It has no signature.
+    Unknown,
+}
+
+impl Source<'_> {
+    /// What it seems to be.
+    pub fn kind(&self) -> Result<Kind> {
+        let mut scratch = Scratch::default();
+        Ok(
+            match FileKind::recognise(self.read(
+                0,
+                self.len().min(HEAD_BYTES) as usize,
+                &mut scratch,
+            )?) {
+                Some(ZKEY) => Kind::Zkey,
+                Some(WTNS) => Kind::Wtns,
+                Some(R1CS) => Kind::R1cs,
+                Some(JSON) => Kind::Json,
+                Some(WASM) => Kind::Wasm,
+                Some(PROGRAM) => Kind::Program,
+                Some(other) => Kind::Foreign(other.description, other.way_out),
+                None => Kind::Unknown,
+            },
+        )
+    }
+
+    /// All of its bytes, if it begins like WebAssembly.
+    pub fn wasm(&self) -> Result<Vec<u8>> {
+        WASM.require(self)?;
+        if self.len() > 1 << 30 {
+            return Err(self.error(
+                ErrorKind::Malformed,
+                "the file is over WebAssembly's limit of 1 GiB; check the path",
+            ));
+        }
+        Ok(self.read(0, self.len() as usize, &mut Scratch::default())?.to_vec())
     }
 }

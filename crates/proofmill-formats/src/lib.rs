@@ -25,6 +25,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod calldata;
 mod container;
 mod curve;
 mod encoding;
@@ -39,11 +40,13 @@ mod plonk;
 pub mod r1cs;
 mod section;
 mod source;
+pub mod sym;
 pub mod wtns;
 pub mod zkey;
 
 pub use curve::{Curve, CurveId, UnknownCurve};
 pub use error::{Error, ErrorKind, Result};
+pub use file_kind::Kind;
 pub use groth16::{Groth16Key, Groth16Proof, Groth16VerifyingKey};
 pub use matrix::Matrix;
 pub use plonk::{Addition, PlonkKey, PlonkProof, PlonkVerifyingKey, PlonkWiring};

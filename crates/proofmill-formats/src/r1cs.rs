@@ -82,6 +82,11 @@ impl<'a> R1cs<'a> {
         self.curve
     }
 
+    /// The numbers of wires, of public signals and of constraints.
+    pub fn counts(&self) -> [usize; 3] {
+        [self.wires, self.public, self.rows]
+    }
+
     /// Reads the constraints, checking every wire and coefficient.
     pub fn constraints<F: PrimeField>(&self) -> Result<Constraints<F>> {
         self.curve.require_scalar_field::<F>(self.name())?;

@@ -32,6 +32,30 @@ pub enum Error {
         /// The first failing row of a PLONK circuit, counting from 0 with the public signals' rows.
         row: Option<usize>,
     },
+    /// A [check](crate::Witness::check) found failing constraints.
+    #[error(
+        "{witness}: {failing} of the {constraints} constraints fail; compute the witness again from this circuit"
+    )]
+    Violated {
+        /// The witness's name.
+        witness: String,
+        /// How many fail.
+        failing: usize,
+        /// How many there are.
+        constraints: usize,
+    },
+    /// The circuit refused its input.
+    #[error("{input}: an assertion of the circuit fails: {message}; correct the input")]
+    #[non_exhaustive]
+    Assertion {
+        /// The input's name.
+        input: String,
+        /// The circuit's own words.
+        message: String,
+    },
+    /// A witness generator ran out of time or memory, or crashed.
+    #[error("{0}")]
+    Calculator(String),
     /// A well-formed proof fails the verifier's equation.
     #[error("the proof is invalid for this verification key and these public signals")]
     InvalidProof,
@@ -75,7 +99,10 @@ impl Error {
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Unsatisfied { .. } | Self::InvalidProof => ErrorKind::Invalid,
+            Self::Unsatisfied { .. }
+            | Self::Violated { .. }
+            | Self::Assertion { .. }
+            | Self::InvalidProof => ErrorKind::Invalid,
             Self::Usage(_) => ErrorKind::BadInput,
             Self::File(error) if error.is_bad_input() => ErrorKind::BadInput,
             _ => ErrorKind::Failure,

@@ -1,21 +1,42 @@
 //! Zero-knowledge proving on GPUs and CPUs, from the files that circom and snarkjs make.
 //!
+//! From a circuit's input to a proof and its calldata:
+//!
 //! ```
-//! use proofmill::{Engine, Options, PreparedKey, Source, Witness};
+//! use proofmill::{Engine, Job, Options, PreparedKey, Source, witness::{Calculator, Input}};
 //!
 //! # std::env::set_current_dir("../../examples/cubic").unwrap();
+//! # #[cfg(feature = "wasm")] {
 //! let engine = Engine::new(Options::default());
 //! let key = PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
-//! let witness = Witness::read(Source::open("witness.wtns")?)?;
+//! let input = Input::read(Source::open("input.json")?)?;
+//! let witness = Calculator::open("circuit.wasm")?.calculate(&input, &Job::default())?;
 //! let proof = key.prove(&witness)?.proof;
-//! println!("{}\n{}", proof.to_json(), proof.public_signals_json());
+//! key.verifying_key().verify(&proof)?;
+//! println!("{}\n{}", proof.to_json(), proof.to_calldata());
+//! # }
+//! # Ok::<(), proofmill::Error>(())
+//! ```
+//!
+//! An MSM and an NTT on arkworks' types, for which the [`toolkit`] has much more:
+//!
+//! ```
+//! use ark_bn254::{Fr, G1Affine};
+//! use ark_ec::AffineRepr;
+//! use proofmill::{Engine, Options, toolkit::{Direction, Domain}};
+//!
+//! let (engine, point) = (Engine::new(Options::default()), G1Affine::generator());
+//! let scalars = [1, 2, 3, 4].map(Fr::from);
+//! assert_eq!(engine.msm(&[point; 4], &scalars)?, point * Fr::from(10));
+//! let domain = Domain::new(2, Fr::from(5))?;
+//! let values = engine.ntt(domain, Direction::Forward, &scalars)?;
+//! assert_eq!([values[0], values[2]], [10, -2].map(Fr::from));
+//! # assert_eq!(engine.ntt(domain, Direction::Inverse, &values)?, scalars);
 //! # Ok::<(), proofmill::Error>(())
 //! ```
 //!
 //! Every proof is verified before it is returned. Warnings, such as why a job fell back to the CPU,
 //! are [`tracing`] events. Proving is not constant-time.
-
-#![forbid(unsafe_code)]
 
 #[cfg(feature = "bench")]
 #[doc(hidden)]
@@ -25,6 +46,8 @@ mod dev_key;
 mod engine;
 mod error;
 pub mod groth16;
+#[doc(hidden)]
+pub mod inspect;
 mod kernels;
 pub mod plonk;
 mod prepared;
@@ -32,8 +55,10 @@ mod proof;
 mod random;
 mod residency;
 mod scheme;
+#[doc(hidden)]
+pub mod size;
 pub mod toolkit;
-mod witness;
+pub mod witness;
 
 pub use dev_key::DevKey;
 pub use engine::{Device, DeviceChoice, Engine, GpuCount, Job, Options, Progress};

@@ -1,6 +1,6 @@
 //! Proving, once or with a key that stays resident.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Borrow, panic, sync::Arc, thread, time::Duration};
 
 use proofmill_compute::Backend;
 use proofmill_formats::zkey::Zkey;
@@ -16,20 +16,44 @@ use crate::{
     witness::{Integer, public_signals},
 };
 
-/// The key is read while the GPU starts; under `auto`, a circuit that the CPU proves sooner than that
-/// is left to the CPU.
-pub(crate) fn prove_once(
+/// The key is read, the GPU starts and the witness is computed, all at once. Under `auto`, a circuit that
+/// the CPU proves before a GPU would have started is left to the CPU.
+pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
     engine: &Engine,
     protocol: Protocol,
     key: Source<'_>,
-    witness: &Witness,
+    known: Option<&Witness>,
+    witness: impl FnOnce() -> Result<W> + Send,
 ) -> Result<Proved> {
     let file = Zkey::open(key)?;
+    let (key, witness) = thread::scope(|scope| {
+        let core_time = fits(protocol, &file, known)?;
+        let witness = thread::Builder::new().spawn_scoped(scope, witness);
+        let witness =
+            witness.map_err(|error| proofmill_runtime::Error::Thread(error.to_string()))?;
+        let key = read(engine, protocol, &file, core_time)?;
+        engine.job().report("waiting for the witness", 0.0);
+        Result::Ok((key, witness.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?))
+    })?;
+    key.prove(engine, witness.borrow(), None)
+}
+
+/// Checks a key's header, and any witness against that, and says how long one core would take to prove.
+fn fits(protocol: Protocol, file: &Zkey<'_>, witness: Option<&Witness>) -> Result<Duration> {
     with_scheme!(protocol, file.curve(), S => {
-        let shape = S::shape(&file)?;
-        witness.values_for::<<S as Scheme>::Curve>(file.name(), shape.wires)?;
-        Named::new(engine, file.name(), S::core_time(shape), || S::read(&file))?.prove(engine, witness, None)
+        let shape = S::shape(file)?;
+        witness.map(|witness| witness.values_for::<<S as Scheme>::Curve>(file.name(), shape.wires)).transpose()?;
+        Ok(S::core_time(shape))
     })
+}
+
+fn read(
+    engine: &Engine,
+    protocol: Protocol,
+    file: &Zkey<'_>,
+    core_time: Duration,
+) -> Result<Box<dyn AnyScheme>> {
+    with_scheme!(protocol, file.curve(), S => Ok(Box::new(Named::new(engine, file.name(), core_time, || S::read(file))?)))
 }
 
 /// A proving key that stays on its device between proofs, as far as there is room and until other
@@ -85,6 +109,11 @@ impl PreparedKey {
         self.key.verifying_key()
     }
 
+    /// The length of its witnesses.
+    pub fn wires(&self) -> usize {
+        self.key.wires()
+    }
+
     /// The key's protocol.
     pub fn protocol(&self) -> Protocol {
         self.verifying_key().protocol()
@@ -113,6 +142,7 @@ trait AnyScheme: Send + Sync {
         fixed_blinding: Option<[u128; 2]>,
     ) -> Result<Proved>;
     fn verifying_key(&self) -> VerifyingKey;
+    fn wires(&self) -> usize;
     fn last_place(&self) -> Place;
 }
 
@@ -156,6 +186,10 @@ impl<S: Scheme> AnyScheme for Named<S> {
 
     fn verifying_key(&self) -> VerifyingKey {
         VerifyingKey::new::<S>(&self.name, self.residency.key.verifier().clone())
+    }
+
+    fn wires(&self) -> usize {
+        self.residency.key.wires()
     }
 
     fn last_place(&self) -> Place {

@@ -43,6 +43,24 @@ impl Proof {
         Self(Erased::new::<S>(Arc::new((proof, public))))
     }
 
+    /// Reads `public.json` and `proof.json` with no key at hand. A proof that names no curve is taken to
+    /// be on BN254.
+    pub fn from_json(public_signals: Source<'_>, proof: Source<'_>) -> Result<Self> {
+        let (signals, proof) = (Document::open(public_signals)?, Document::open(proof)?);
+        with_scheme!(proof.protocol(), proof.curve()?.unwrap_or(CurveId::Bn254), S => {
+            let public = signals.public_signals()?;
+            Ok(Self::new::<S>(VerifierOf::<S>::read_proof(&proof)?, public))
+        })
+    }
+
+    /// The arguments for snarkjs's Solidity verifier, as `zkey export soliditycalldata` prints them.
+    pub fn to_calldata(&self) -> String {
+        with_scheme!(self.protocol(), self.curve(), S => {
+            let (proof, public) = self.0.get::<Claim<S>>();
+            VerifierOf::<S>::calldata(proof, public)
+        })
+    }
+
     /// The proof's protocol.
     pub fn protocol(&self) -> Protocol {
         self.0.protocol

@@ -24,6 +24,7 @@ pub(crate) trait Verify<E: Curve>: Sized + Send + Sync + 'static {
     fn to_json(&self) -> String;
     fn read_proof(file: &Document) -> FileResult<Self::Proof>;
     fn proof_json(proof: &Self::Proof) -> String;
+    fn calldata(proof: &Self::Proof, public: &[E::ScalarField]) -> String;
     fn public_signals(&self) -> usize;
 
     /// Whether the proof is valid, with one signal for each of the key's and every point in its

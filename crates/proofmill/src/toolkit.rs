@@ -2,6 +2,7 @@
 //!
 //! Write a [`Task`] against [`Backend`] and its [`Toolkit`], and give it to [`Engine::compute`].
 
+use ark_ec::short_weierstrass::{Affine, Projective};
 pub use proofmill_compute::*;
 
 use crate::{
@@ -26,7 +27,67 @@ pub trait Task: Sync {
     fn run(&self, backend: &impl Backend) -> Result<Self::Output>;
 }
 
+struct Msm<'a, G: Group>(BaseList<G>, &'a [G::ScalarField]);
+
+impl<G: Group> Task for Msm<'_, G> {
+    type Output = Projective<G>;
+
+    fn needs(&self) -> Needs {
+        Needs::new::<G::ScalarField>().vectors(1, self.1.len()).msm(&self.0, self.1.len())
+    }
+
+    fn run(&self, backend: &impl Backend) -> Result<Projective<G>> {
+        backend
+            .msm_from_host(
+                &backend.bases("bases", &self.0)?,
+                Scalars::Elements(self.1),
+                Secrecy::Secret,
+            )?
+            .wait()
+    }
+}
+
+struct Ntt<'a, F>(Domain<F>, Direction, &'a [F]);
+
+impl<F: Scalar> Task for Ntt<'_, F> {
+    type Output = Vec<F>;
+
+    fn needs(&self) -> Needs {
+        Needs::new::<F>().vectors(1, self.2.len()).transform(self.0)
+    }
+
+    fn run(&self, backend: &impl Backend) -> Result<Vec<F>> {
+        let &Self(domain, direction, elements) = self;
+        let vector = backend.vector_of("elements", Scalars::Elements(elements), Secrecy::Secret)?;
+        let reverse_if =
+            |when| if direction == when { backend.bit_reverse(&vector) } else { Ok(()) };
+        reverse_if(Direction::Inverse)?;
+        backend.ntt(&backend.transform(domain, direction)?, &vector)?;
+        reverse_if(Direction::Forward)?;
+        backend.read(&vector)
+    }
+}
+
 impl Engine {
+    /// One MSM. It uploads the bases, so for more than one write a [`Task`].
+    pub fn msm<G: Group>(
+        &self,
+        bases: &[Affine<G>],
+        scalars: &[G::ScalarField],
+    ) -> crate::Result<Projective<G>> {
+        self.compute(&Msm(BaseList::new(bases.to_vec()), scalars))
+    }
+
+    /// One transform, with both its input and its output in natural order.
+    pub fn ntt<F: Scalar>(
+        &self,
+        domain: Domain<F>,
+        direction: Direction,
+        elements: &[F],
+    ) -> crate::Result<Vec<F>> {
+        self.compute(&Ntt(domain, direction, elements))
+    }
+
     /// Runs a task like a proof: under a lease, within the budget, and elsewhere after a fault. Unlike
     /// a proof's, its result isn't checked. Arguments that don't fit are [`Usage`](crate::Error::Usage).
     pub fn compute<T: Task>(&self, task: &T) -> crate::Result<T::Output> {

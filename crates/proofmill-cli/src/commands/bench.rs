@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
@@ -18,7 +17,7 @@ use proofmill_formats::{
 use serde_json::{Map, json};
 
 use super::Context;
-use crate::{report::Report, signals::Interruption, size};
+use crate::{report::Report, signals::Interruption, size, stages::milliseconds};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -99,10 +98,6 @@ fn word(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }
 
-fn milliseconds(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1e3
-}
-
 fn save(circuit: &Circuit, folder: &Path, interruption: &Interruption) -> Result<Written> {
     let cannot_create = |error| {
         FileError::new(
@@ -116,7 +111,7 @@ fn save(circuit: &Circuit, folder: &Path, interruption: &Interruption) -> Result
         ["circuit.zkey", "witness.wtns", "verification_key.json"].map(|name| folder.join(name));
     Ok(Outputs::prepare(&paths, &[])?.write_provisionally(|index, out| match index {
         0 => circuit.key.write(interruption.guard(out)),
-        1 => circuit.write_witness(interruption.guard(out)),
+        1 => circuit.witness.write(interruption.guard(out)),
         _ => std::io::Write::write_all(out, circuit.key.verifying_key().to_json().as_bytes()),
     })?)
 }

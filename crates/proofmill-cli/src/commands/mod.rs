@@ -3,17 +3,25 @@
 mod bench;
 mod devices;
 mod doctor;
+mod inspect;
 mod lease;
 mod precompile;
 mod proofs;
+mod wtns;
 mod zkey;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
 use proofmill::{Engine, Options, Protocol, Result};
 
-use crate::{arguments::Settings, console::Console, report::Report, signals::Interruption};
+use crate::{
+    arguments::{Arguments, Settings},
+    console::Console,
+    report::Report,
+    signals::Interruption,
+    stages::Stages,
+};
 
 /// What a command has to work with.
 pub struct Context<'a> {
@@ -23,6 +31,7 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     pub interruption: &'a Interruption,
     pub console: &'a Console,
+    pub stages: Stages,
 }
 
 /// A command's input files, then its output files.
@@ -36,7 +45,20 @@ pub enum Command {
     /// Prove or verify with PLONK, or make a development key
     #[command(subcommand)]
     Plonk(proofs::Command),
-    /// Work with a proving key
+    /// Compute or check a witness
+    #[command(subcommand)]
+    Wtns(wtns::Command),
+    /// Say what a file is, whether it is damaged, and what memory a key needs
+    Inspect {
+        /// A .zkey, .wtns, .r1cs, .wasm, .sym or JSON file
+        file: PathBuf,
+    },
+    /// Print a script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Export a verification key or calldata
     #[command(subcommand)]
     Zkey(zkey::Command),
     /// Run another program with a GPU to itself
@@ -56,7 +78,10 @@ pub enum Command {
 impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
-            Self::Groth16(command) | Self::Plonk(command) => command.files(),
+            Self::Groth16(command) => command.files(Protocol::Groth16),
+            Self::Plonk(command) => command.files(Protocol::Plonk),
+            Self::Wtns(command) => command.files(),
+            Self::Inspect { file } => (vec![file], vec![]),
             Self::Zkey(command) => command.files(),
             _ => Files::default(),
         }
@@ -64,10 +89,23 @@ impl Command {
 
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
         match self {
-            Self::Groth16(command) => command.run(&context.engine, Protocol::Groth16),
-            Self::Plonk(command) => command.run(&context.engine, Protocol::Plonk),
+            Self::Groth16(command) => command.run(context, Protocol::Groth16),
+            Self::Plonk(command) => command.run(context, Protocol::Plonk),
             Self::Zkey(command) => command.run(),
             Self::Lease(command) => command.run(context),
+            Self::Wtns(command) => command.run(context),
+            Self::Inspect { file } => inspect::run(file),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    *shell,
+                    &mut Arguments::command(),
+                    "proofmill",
+                    &mut script,
+                );
+                let script = String::from_utf8_lossy(&script);
+                Ok(Report::new(&*script, serde_json::json!({ "script": script })))
+            }
             Self::Devices => devices::run(context),
             Self::Doctor => doctor::run(context),
             Self::Precompile(command) => command.run(context),

@@ -1,41 +1,66 @@
-//! `prove`, `verify` and `dev-setup`, under `groth16` and `plonk`.
+//! `prove`, `fullprove`, `verify` and `dev-setup`, under `groth16` and `plonk`.
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
-use clap::Subcommand;
-use proofmill::{Engine, Protocol, Proved, Result, Source, Witness, groth16, plonk};
+use clap::{Args, Subcommand};
+use proofmill::{Protocol, Proved, Result, Source, Witness, groth16, plonk, witness::Input};
 use serde_json::{Value, json};
 
-use super::Files;
-use crate::report::Report;
+use super::{Context, Files, wtns::Limits};
+use crate::{report::Report, stages::milliseconds};
+
+#[derive(Args)]
+pub struct Destinations {
+    /// Where to write the proof
+    #[arg(value_name = "PROOF.json", default_value = "proof.json")]
+    proof: PathBuf,
+    /// Where to write the public signals
+    #[arg(value_name = "PUBLIC.json", default_value = "public.json")]
+    public: PathBuf,
+}
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a proof, verify it, and write it with its public signals
+    /// Make a proof, verify it, and write it with its public signals (g16p, pkp)
     Prove {
-        /// The proving key, from snarkjs or dev-setup
+        /// The proving key [default: circuit_final.zkey, or for PLONK circuit.zkey]
         #[arg(value_name = "KEY.zkey")]
-        key: PathBuf,
-        /// The witness, as `snarkjs wtns calculate` writes it
-        #[arg(value_name = "WITNESS.wtns")]
+        key: Option<PathBuf>,
+        /// The witness, as `wtns calculate` writes it
+        #[arg(value_name = "WITNESS.wtns", default_value = "witness.wtns")]
         witness: PathBuf,
-        /// Where to write the proof
-        #[arg(value_name = "PROOF.json")]
-        proof: PathBuf,
-        /// Where to write the public signals
-        #[arg(value_name = "PUBLIC.json")]
-        public: PathBuf,
+        #[command(flatten)]
+        to: Destinations,
     },
-    /// Check a proof; the exit code is 1 if it is invalid
+    /// Compute the witness while the key loads, and prove it (g16f, pkf)
+    Fullprove {
+        /// The input signals
+        #[arg(value_name = "INPUT.json", default_value = "input.json")]
+        input: PathBuf,
+        /// circom's .wasm, or its compiled C++ generator
+        #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
+        circuit: PathBuf,
+        /// The proving key [default: circuit_final.zkey, or for PLONK circuit.zkey]
+        #[arg(value_name = "KEY.zkey")]
+        key: Option<PathBuf>,
+        #[command(flatten)]
+        to: Destinations,
+        #[command(flatten)]
+        limits: Limits,
+    },
+    /// Check a proof; the exit code is 1 if it is invalid (g16v, pkv)
     Verify {
         /// The key, from `zkey export verificationkey`
-        #[arg(value_name = "VERIFICATION_KEY.json")]
+        #[arg(value_name = "VERIFICATION_KEY.json", default_value = "verification_key.json")]
         key: PathBuf,
         /// The public signals
-        #[arg(value_name = "PUBLIC.json")]
+        #[arg(value_name = "PUBLIC.json", default_value = "public.json")]
         public: PathBuf,
         /// The proof
-        #[arg(value_name = "PROOF.json")]
+        #[arg(value_name = "PROOF.json", default_value = "proof.json")]
         proof: PathBuf,
     },
     /// Make a proving key without a ceremony, for development only
@@ -49,31 +74,56 @@ pub enum Command {
     },
 }
 
-fn parsed(text: &str) -> Value {
-    serde_json::from_str(text).expect("the library writes JSON")
+fn or_default(key: &Option<PathBuf>, protocol: Protocol) -> &Path {
+    let name = if protocol == Protocol::Plonk { "circuit.zkey" } else { "circuit_final.zkey" };
+    key.as_deref().unwrap_or(name.as_ref())
+}
+
+fn report(context: &Context<'_>, Proved { proof, device, retried, .. }: Proved) -> Report {
+    let parsed = |text| serde_json::from_str::<Value>(text).expect("the library writes JSON");
+    let (points, public) = (proof.to_json(), proof.public_signals_json());
+    let json = json!({ "proof": parsed(&points), "public": parsed(&public), "retried": retried, "phases_ms": context.stages.times() });
+    Report::new("", json).on(&device).file_of(points).file_of(public)
 }
 
 impl Command {
-    pub fn files(&self) -> Files<'_> {
+    pub fn files(&self, protocol: Protocol) -> Files<'_> {
         match self {
-            Self::Prove { key, witness, proof, public } => {
-                (vec![key, witness], vec![proof, public])
+            Self::Prove { key, witness, to } => {
+                (vec![or_default(key, protocol), witness], vec![&to.proof, &to.public])
+            }
+            Self::Fullprove { input, circuit, key, to, .. } => {
+                (vec![input, circuit, or_default(key, protocol)], vec![&to.proof, &to.public])
             }
             Self::Verify { key, public, proof } => (vec![key, public, proof], vec![]),
             Self::DevSetup { circuit, key } => (vec![circuit], vec![key]),
         }
     }
 
-    pub fn run(&self, engine: &Engine, protocol: Protocol) -> Result<Report> {
-        let is_plonk = protocol == Protocol::Plonk;
+    pub fn run(&self, context: &Context<'_>, protocol: Protocol) -> Result<Report> {
+        let (engine, is_plonk) = (&context.engine, protocol == Protocol::Plonk);
         match self {
             Self::Prove { key, witness, .. } => {
-                let (key, witness) = (Source::open(key)?, Witness::read(Source::open(witness)?)?);
+                let (key, witness) = (
+                    Source::open(or_default(key, protocol))?,
+                    Witness::read(Source::open(witness)?)?,
+                );
                 let prove = if is_plonk { plonk::prove } else { groth16::prove };
-                let Proved { proof, device, retried, .. } = prove(engine, key, &witness)?;
-                let (points, public) = (proof.to_json(), proof.public_signals_json());
-                let json = json!({ "proof": parsed(&points), "public": parsed(&public), "retried": retried });
-                Ok(Report::new("", json).on(&device).file_of(points).file_of(public))
+                Ok(report(context, prove(engine, key, &witness)?))
+            }
+            Self::Fullprove { input, circuit, key, limits, .. } => {
+                let (input, key) =
+                    (Input::read(Source::open(input)?)?, Source::open(or_default(key, protocol))?);
+                let (started, job, mut time) = (Instant::now(), &context.options.job, 0.0);
+                let witness = || {
+                    limits
+                        .calculate(circuit, &input, job)
+                        .inspect(|_| time = milliseconds(started.elapsed()))
+                };
+                let prove = if is_plonk { plonk::full_prove } else { groth16::full_prove };
+                let mut report = report(context, prove(engine, key, witness)?);
+                report.json["witness_ms"] = time.into();
+                Ok(report)
             }
             Self::Verify { key, public, proof } => {
                 let read = if is_plonk { plonk::verifying_key } else { groth16::verifying_key };

@@ -1,9 +1,9 @@
-//! `zkey export verificationkey`.
+//! `zkey export verificationkey` and `soliditycalldata`.
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use proofmill::{Result, Source, VerifyingKey};
+use proofmill::{Proof, Result, Source, VerifyingKey};
 use serde_json::json;
 
 use super::Files;
@@ -11,34 +11,55 @@ use crate::report::Report;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Take something out of a key
+    /// Write a verification key, or print a proof's calldata
     #[command(subcommand)]
     Export(Export),
 }
 
 #[derive(Subcommand)]
 pub enum Export {
-    /// Write the verification key as snarkjs does
+    /// Write the verification key as snarkjs does (zkev)
     Verificationkey {
         /// The proving key, for Groth16 or PLONK
-        #[arg(value_name = "KEY.zkey")]
+        #[arg(value_name = "KEY.zkey", default_value = "circuit_final.zkey")]
         key: PathBuf,
         /// Where to write the verification key
-        #[arg(value_name = "OUT.json")]
+        #[arg(value_name = "OUT.json", default_value = "circuit_vk.json")]
         out: PathBuf,
+    },
+    /// Print the arguments for snarkjs's Solidity verifier (zkesc)
+    Soliditycalldata {
+        /// The public signals
+        #[arg(value_name = "PUBLIC.json", default_value = "public.json")]
+        public: PathBuf,
+        /// The proof
+        #[arg(value_name = "PROOF.json", default_value = "proof.json")]
+        proof: PathBuf,
     },
 }
 
 impl Command {
     pub fn files(&self) -> Files<'_> {
-        let Self::Export(Export::Verificationkey { key, out }) = self;
-        (vec![key], vec![out])
+        match self {
+            Self::Export(Export::Verificationkey { key, out }) => (vec![key], vec![out]),
+            Self::Export(Export::Soliditycalldata { public, proof }) => {
+                (vec![public, proof], vec![])
+            }
+        }
     }
 
     pub fn run(&self) -> Result<Report> {
-        let Self::Export(Export::Verificationkey { key, out }) = self;
-        let key = VerifyingKey::from_zkey(Source::open(key)?)?;
-        let json = json!({ "verification_key": out.display().to_string(), "curve": key.curve().snarkjs_name() });
-        Ok(Report::new("", json).file_of(key.to_json()))
+        match self {
+            Self::Export(Export::Verificationkey { key, out }) => {
+                let key = VerifyingKey::from_zkey(Source::open(key)?)?;
+                let json = json!({ "verification_key": out.display().to_string(), "curve": key.curve().snarkjs_name() });
+                Ok(Report::new("", json).file_of(key.to_json()))
+            }
+            Self::Export(Export::Soliditycalldata { public, proof }) => {
+                let calldata =
+                    Proof::from_json(Source::open(public)?, Source::open(proof)?)?.to_calldata();
+                Ok(Report::new(format!("{calldata}\n"), json!({ "calldata": calldata })))
+            }
+        }
     }
 }

@@ -22,7 +22,7 @@ pub const SETUP: &str = "groth16 dev-setup circuit.r1cs circuit.zkey";
 pub const EXPORT: &str = "zkey export verificationkey circuit.zkey verification_key.json";
 
 /// Long enough to compile every kernel on a busy machine. It turns a hang into a failure.
-const DEADLINE: Duration = Duration::from_secs(900);
+pub const DEADLINE: Duration = Duration::from_secs(900);
 
 /// Makes a test for each device from a function that takes the device's name.
 macro_rules! on_every_device {
@@ -51,7 +51,7 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
 }
 
-fn fixtures() -> PathBuf {
+pub fn fixtures() -> PathBuf {
     checkout().join("tests/fixtures/circom")
 }
 
@@ -165,21 +165,6 @@ impl Folder {
         command.env("PROOFMILL_LOCK_DIR", self.locks()).env("TMPDIR", self.locks());
         command.env_remove("BELLMAN_NO_GPU").env_remove("BELLPERSON_GPUS_PER_LOCK");
         Run { folder: self, command }
-    }
-
-    /// Runs snarkjs, which must succeed, and returns what it printed.
-    #[track_caller]
-    pub fn snarkjs(&self, line: &str) -> String {
-        let installed = || checkout().join(".tools/snarkjs/node_modules/.bin/snarkjs");
-        let program = env::var_os("SNARKJS").map_or_else(installed, PathBuf::from);
-        assert!(
-            program.is_file(),
-            "snarkjs is not at {}: run scripts/test.sh, which installs it, or set SNARKJS",
-            program.display()
-        );
-        let mut command = Command::new(std::path::absolute(program).unwrap());
-        command.args(line.split_whitespace()).current_dir(self.0.path()).timeout(DEADLINE);
-        String::from_utf8_lossy(&command.assert().success().get_output().stdout).into_owned()
     }
 
     #[track_caller]

@@ -253,3 +253,17 @@ impl Estimate<'_> {
         std::iter::successors(Some(first), next).collect()
     }
 }
+
+impl Needs {
+    /// About how many bytes of one large GPU the job needs at least, and how many keep all of it
+    /// resident.
+    pub fn gpu_memory(&self) -> std::ops::RangeInclusive<usize> {
+        let estimate = Estimate { needs: self, tuning: &Tuning::default(), multiprocessors: 132 };
+        let all = estimate.working(&Division::WHOLE) + estimate.data(&Division::WHOLE).total();
+        estimate
+            .finer(Division::WHOLE)
+            .iter()
+            .map(|division| estimate.working(division))
+            .fold(all, usize::min)..=all
+    }
+}

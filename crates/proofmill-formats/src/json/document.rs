@@ -18,9 +18,32 @@ use crate::{
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-const PROOF: &str = "a proof";
-const VERIFYING_KEY: &str = "a verification key";
-const PUBLIC_SIGNALS: &str = "a list of public signals";
+const PROOF_FIELDS: &[&str] = &["pi_a", "pi_b", "pi_c", "Wxi", "polynomials"];
+
+/// The kinds of JSON file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Contents {
+    /// A proof.
+    Proof,
+    /// A verification key.
+    VerifyingKey,
+    /// A list of public signals.
+    PublicSignals,
+    /// Perhaps a circuit's input.
+    Other,
+}
+
+impl std::fmt::Display for Contents {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Proof => "a proof",
+            Self::VerifyingKey => "a verification key",
+            Self::PublicSignals => "a list of public signals",
+            Self::Other => "some other JSON",
+        })
+    }
+}
 
 /// A parsed JSON file.
 ///
@@ -32,7 +55,7 @@ const PUBLIC_SIGNALS: &str = "a list of public signals";
 #[derive(Debug)]
 pub struct Document {
     name: String,
-    root: Value,
+    pub(super) root: Value,
 }
 
 impl Document {
@@ -70,14 +93,13 @@ impl Document {
 
     /// The protocol whose fields a proof or a verification key has.
     pub fn protocol(&self) -> Protocol {
-        let is_plonk =
-            ["Wxi", "X_2", "Qm", "eval_a"].iter().any(|key| self.root.get(key).is_some());
+        let is_plonk = self.has_any(&["Wxi", "X_2", "Qm", "eval_a"]);
         if is_plonk { Protocol::Plonk } else { Protocol::Groth16 }
     }
 
     /// Reads a PLONK proof, whose points must be in their subgroup.
     pub fn plonk_proof<E: Curve>(&self) -> Result<PlonkProof<E>> {
-        self.require_kind::<E>(Protocol::Plonk, PROOF)?;
+        self.require_kind::<E>(Protocol::Plonk, Contents::Proof)?;
         let point = |name| self.required(name)?.point();
         let (commitments, openings) = (each(COMMITMENTS, point)?, each(OPENINGS, point)?);
         let evaluations = each(EVALUATIONS, |name| self.required(name)?.scalar())?;
@@ -91,7 +113,7 @@ impl Document {
     /// Reads a PLONK verification key. Its points must be in their subgroups, `X_2` not at infinity,
     /// and `w`, if it is given, the root that `power` implies.
     pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
-        self.require_kind::<E>(Protocol::Plonk, VERIFYING_KEY)?;
+        self.require_kind::<E>(Protocol::Plonk, Contents::VerifyingKey)?;
         let count = |name, most: usize| {
             let field = self.required(name)?;
             let count = field.integer()?.filter(|&count| count <= most);
@@ -121,7 +143,7 @@ impl Document {
 
     /// Reads a Groth16 proof, whose points must be in their subgroups.
     pub fn groth16_proof<E: Curve>(&self) -> Result<Groth16Proof<E>> {
-        self.require_kind::<E>(Protocol::Groth16, PROOF)?;
+        self.require_kind::<E>(Protocol::Groth16, Contents::Proof)?;
         let a = self.required("pi_a")?.point()?;
         let b = self.required("pi_b")?.point()?;
         let c = self.required("pi_c")?.point()?;
@@ -135,7 +157,7 @@ impl Document {
     /// Reads a Groth16 verification key. Its points must be in their subgroups, and α, β, γ and δ
     /// not at infinity. `vk_alphabeta_12` is ignored, as it is by snarkjs.
     pub fn groth16_verifying_key<E: Curve>(&self) -> Result<Groth16VerifyingKey<E>> {
-        self.require_kind::<E>(Protocol::Groth16, VERIFYING_KEY)?;
+        self.require_kind::<E>(Protocol::Groth16, Contents::VerifyingKey)?;
         let alpha_g1 = self.required("vk_alpha_1")?.point()?;
         let beta_g2 = self.required("vk_beta_2")?.point()?;
         let gamma_g2 = self.required("vk_gamma_2")?.point()?;
@@ -164,7 +186,7 @@ impl Document {
 
     /// Reads public signals, which must be below the modulus. rapidsnark's `null` means none.
     pub fn public_signals<F: PrimeField>(&self) -> Result<Vec<F>> {
-        self.require(PUBLIC_SIGNALS)?;
+        self.require(Contents::PublicSignals)?;
         if let Value::Null = self.root {
             return Ok(Vec::new());
         }
@@ -185,16 +207,26 @@ impl Document {
         })
     }
 
+    /// What the file seems to be. One with the fields of a proof and of a key counts as a key.
+    pub fn contents(&self) -> Contents {
+        match self.root {
+            Value::Array(_) | Value::Null => Contents::PublicSignals,
+            _ if self.has_any(&["vk_alpha_1", "vk_delta_2", "IC", "X_2"]) => Contents::VerifyingKey,
+            _ if self.has_any(PROOF_FIELDS) => Contents::Proof,
+            _ => Contents::Other,
+        }
+    }
+
+    fn has_any(&self, keys: &[&str]) -> bool {
+        keys.iter().any(|key| self.root.get(key).is_some())
+    }
+
     /// Refuses a file that looks like something other than `needed`.
-    fn require(&self, needed: &str) -> Result<()> {
-        let has_any = |keys: &[&str]| keys.iter().any(|key| self.root.get(key).is_some());
-        let is_proof = has_any(&["pi_a", "pi_b", "pi_c", "Wxi", "polynomials"]);
-        let is_key = has_any(&["vk_alpha_1", "vk_delta_2", "IC", "X_2"]);
-        let found = match self.root {
-            Value::Array(_) | Value::Null => PUBLIC_SIGNALS,
-            _ if is_proof && (needed == PROOF || !is_key) => PROOF,
-            _ if is_key => VERIFYING_KEY,
-            _ => "some other JSON",
+    fn require(&self, needed: Contents) -> Result<()> {
+        let found = if needed == Contents::Proof && self.has_any(PROOF_FIELDS) {
+            needed
+        } else {
+            self.contents()
         };
         if found != needed {
             return Err(self.mismatch(format_args!(
@@ -204,7 +236,7 @@ impl Document {
         Ok(())
     }
 
-    fn require_kind<E: Curve>(&self, protocol: Protocol, needed: &str) -> Result<()> {
+    fn require_kind<E: Curve>(&self, protocol: Protocol, needed: Contents) -> Result<()> {
         self.require(needed)?;
         let wanted = protocol.snarkjs_name();
         let named = self.optional("protocol").map(|field| field.text()).transpose()?;

@@ -123,7 +123,7 @@ impl<'d> Field<'d> {
 }
 
 /// The text isn't quoted back, because a file given by mistake may hold secrets.
-fn why_not_an_integer(text: &str) -> &'static str {
+pub(super) fn why_not_an_integer(text: &str) -> &'static str {
     let looks_like_a_number =
         text.parse::<f64>().is_ok() && text.contains(|character: char| character.is_ascii_digit());
     if text.is_empty() {

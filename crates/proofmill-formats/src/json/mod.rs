@@ -1,16 +1,18 @@
-//! Proofs, verification keys and public signals in snarkjs's JSON.
+//! Proofs, verification keys, public signals and inputs in snarkjs's JSON.
 //!
 //! The writers give the same bytes as snarkjs. [`Document`] also reads rapidsnark's forms, and
 //! files as editors and shells save them.
 
 mod document;
 mod field;
+mod input;
 mod parse;
-mod text;
+pub(crate) mod text;
 mod value;
 mod write;
 
-pub use document::Document;
+pub use document::{Contents, Document};
+pub use input::Signal;
 pub use write::{
     groth16_proof, groth16_verifying_key, plonk_proof, plonk_verifying_key, public_signals,
 };

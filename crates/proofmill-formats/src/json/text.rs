@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Decodes UTF-8 or UTF-16, with or without a byte-order mark.
-pub(super) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     // JSON begins with an ASCII character, so where its zero byte falls gives the byte order.
     match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => decode_utf16(bytes, u16::from_le_bytes),

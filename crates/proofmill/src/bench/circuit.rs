@@ -1,15 +1,11 @@
 //! A warm proof: from a witness in ordinary host memory to the verified proof.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::time::Duration;
 
-use ark_ec::pairing::Pairing;
 use ark_ff::{Field, PrimeField};
 use ark_std::rand::Rng;
 use proofmill_compute::Domain;
-use proofmill_formats::{Matrix, r1cs::Constraints, wtns};
+use proofmill_formats::{Matrix, r1cs::Constraints};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
@@ -26,7 +22,6 @@ pub struct Circuit {
     pub key: DevKey,
     /// A witness that satisfies it.
     pub witness: Witness,
-    wires: usize,
 }
 
 /// Row i has wire i + 2 and a random one, but for the first two rows, which have wires 0 and 1.
@@ -88,15 +83,7 @@ impl Circuit {
             Protocol::Plonk => plonk::setup::dev_key::<E>(engine, &random_gates(z)?)?,
             _ => groth16::setup::dev_key::<E>(engine, random_constraints(&z)?)?,
         };
-        Ok(Self { key, witness: Witness::new::<E>("the benchmark's witness", integers), wires })
-    }
-
-    /// Writes the witness as a `.wtns`.
-    pub fn write_witness(&self, mut out: impl Write) -> io::Result<()> {
-        with_curve!(self.witness.curve(), E => {
-            let values = self.witness.values_for::<E>("", self.wires).map_err(io::Error::other)?;
-            wtns::write::<<E as Pairing>::ScalarField>(values, &mut out)
-        })
+        Ok(Self { key, witness: Witness::new::<E>("the benchmark's witness", integers) })
     }
 }
 

@@ -6,7 +6,7 @@ use ark_ec::{
 };
 use ark_ff::Zero;
 use proofmill_formats::{
-    Groth16Proof, Groth16VerifyingKey, Result as FileResult,
+    Groth16Proof, Groth16VerifyingKey, Result as FileResult, calldata,
     json::{self, Document},
     zkey::Zkey,
 };
@@ -74,6 +74,10 @@ impl<E: Curve> Verify<E> for Verifier<E> {
 
     fn proof_json(proof: &Self::Proof) -> String {
         json::groth16_proof(proof)
+    }
+
+    fn calldata(proof: &Self::Proof, public: &[E::ScalarField]) -> String {
+        calldata::groth16(proof, public)
     }
 
     fn public_signals(&self) -> usize {

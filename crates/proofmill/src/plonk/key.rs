@@ -157,7 +157,7 @@ impl<E: Curve> ProvingKey for Key<E> {
             interpolate: backend.transform(self.rows, Direction::Inverse)?,
             interpolate_wide: backend.transform(self.wide, Direction::Inverse)?,
             points: backend.points("points", self.rows)?,
-            powers: backend.bases("powers of tau", &self.powers)?,
+            powers: backend.bases("powers", &self.powers)?,
             fixed,
             permutation,
             quarters,

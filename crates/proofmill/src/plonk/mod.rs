@@ -20,7 +20,16 @@ use crate::{
 
 /// Makes one proof from a `.zkey`. Under `auto`, a small circuit is left to the CPU.
 pub fn prove(engine: &Engine, key: Source<'_>, witness: &Witness) -> Result<Proved> {
-    prove_once(engine, Protocol::Plonk, key, witness)
+    prove_once(engine, Protocol::Plonk, key, Some(witness), || Ok(witness))
+}
+
+/// Like [`prove`], with a witness that is computed on another thread while the key loads.
+pub fn full_prove(
+    engine: &Engine,
+    key: Source<'_>,
+    witness: impl FnOnce() -> Result<Witness> + Send,
+) -> Result<Proved> {
+    prove_once(engine, Protocol::Plonk, key, None, witness)
 }
 
 /// Like [`VerifyingKey::from_json`], but refuses another protocol's key.

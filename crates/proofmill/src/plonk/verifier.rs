@@ -6,7 +6,7 @@ use ark_ec::{
 };
 use ark_ff::Zero;
 use proofmill_formats::{
-    PlonkProof, PlonkVerifyingKey, Result as FileResult,
+    PlonkProof, PlonkVerifyingKey, Result as FileResult, calldata,
     json::{self, Document},
     zkey::Zkey,
 };
@@ -52,6 +52,10 @@ impl<E: Curve> Verify<E> for Verifier<E> {
 
     fn proof_json(proof: &Self::Proof) -> String {
         json::plonk_proof(proof)
+    }
+
+    fn calldata(proof: &Self::Proof, public: &[E::ScalarField]) -> String {
+        calldata::plonk(proof, public)
     }
 
     fn public_signals(&self) -> usize {

@@ -25,7 +25,7 @@ impl Case {
         let circuit = Circuit::new(engine, protocol, curve, log_n, Shape::Bits).unwrap();
         let (mut key, mut witness) = (Vec::new(), Vec::new());
         circuit.key.write(&mut key).unwrap();
-        circuit.write_witness(&mut witness).unwrap();
+        circuit.witness.write(&mut witness).unwrap();
         Self::of_files(key, witness)
     }
 

@@ -21,6 +21,7 @@ pub fn parse(text: &str) -> Result<usize, String> {
     }
 }
 
+/// In MiB or GiB, to one decimal.
 pub fn show(bytes: u64) -> String {
     let (unit, shift) = if bytes >= 1 << 30 { ("GiB", 30) } else { ("MiB", 20) };
     format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64)

@@ -1,10 +1,30 @@
-//! Witnesses.
+//! Witnesses: reading them, computing them from a circuit's input, and checking them.
 
-use std::{any::Any, fmt};
+mod calculator;
+mod check;
+#[cfg(feature = "wasm")]
+mod host;
+#[cfg(feature = "wasm")]
+mod names;
+mod program;
+#[cfg(feature = "wasm")]
+mod wasm;
+
+use std::{
+    any::Any,
+    fmt,
+    io::{self, Write},
+};
+
+pub use calculator::{Calculator, Input, LOG_TARGET, Limits};
+pub use check::{Check, Violation};
 
 use ark_ec::pairing::Pairing;
 use ark_ff::PrimeField;
-use proofmill_formats::{ErrorKind, wtns::Wtns};
+use proofmill_formats::{
+    ErrorKind,
+    wtns::{self, Wtns},
+};
 use zeroize::Zeroizing;
 
 use crate::{
@@ -39,6 +59,22 @@ impl Witness {
         self.curve
     }
 
+    /// The number of values, the constant 1 included.
+    pub fn wires(&self) -> usize {
+        self.wires
+    }
+
+    /// Writes it as a `.wtns`, byte for byte as snarkjs does.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        with_curve!(self.curve, E => wtns::write::<<E as Pairing>::ScalarField>(self.values::<E>(), &mut out))
+    }
+
+    fn values<E: Curve>(&self) -> &[Integer<E>] {
+        self.values
+            .downcast_ref::<Zeroizing<Vec<Integer<E>>>>()
+            .expect("the values have their curve's type")
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -46,20 +82,13 @@ impl Witness {
     /// The values, if they suit the named key on this curve with this many wires.
     pub(crate) fn values_for<E: Curve>(&self, key: &str, wires: usize) -> Result<&[Integer<E>]> {
         let cause = if self.curve != E::ID {
-            format!(
-                "the witness is for the curve {}, but the key {key} is for {}",
-                self.curve,
-                E::ID
-            )
+            format!("the witness is for the curve {}, but {key} is for {}", self.curve, E::ID)
         } else if self.wires != wires {
             format!("the witness has {} wires, but the circuit of {key} has {wires}", self.wires)
         } else {
-            return Ok(self
-                .values
-                .downcast_ref::<Zeroizing<Vec<Integer<E>>>>()
-                .expect("the values have their curve's type"));
+            return Ok(self.values::<E>());
         };
-        let message = format!("{cause}; use a witness of the circuit that the key was made for");
+        let message = format!("{cause}; use a witness of the circuit that it was made for");
         Err(proofmill_formats::Error::new(ErrorKind::Mismatch, &self.name, message).into())
     }
 }

@@ -1,0 +1,121 @@
+//! `wtns calculate` and `wtns check`.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::{Args, Subcommand, value_parser};
+use proofmill::{
+    Error, Job, Result, Source, Witness,
+    witness::{Calculator, Check, Input, Violation},
+};
+use serde_json::{Map, Value, json};
+
+use super::{Context, Files};
+use crate::{report::Report, size};
+
+#[derive(Args)]
+pub struct Limits {
+    /// The most seconds that computing the witness may take [default: 600]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    witness_timeout: Option<u32>,
+    /// The most memory that a .wasm may take [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    witness_memory: Option<usize>,
+}
+
+impl Limits {
+    pub fn calculate(&self, circuit: &Path, input: &Input, job: &Job) -> Result<Witness> {
+        let mut calculator = Calculator::open(circuit)?;
+        let limits = &mut calculator.limits;
+        limits.time =
+            self.witness_timeout.map_or(limits.time, |seconds| Duration::from_secs(seconds.into()));
+        limits.memory = self.witness_memory.unwrap_or(limits.memory);
+        calculator.calculate(input, job)
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compute a witness from a circuit's input (wc)
+    Calculate {
+        /// circom's .wasm, or its compiled C++ generator
+        #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
+        circuit: PathBuf,
+        /// The input signals
+        #[arg(value_name = "INPUT.json", default_value = "input.json")]
+        input: PathBuf,
+        /// Where to write the witness
+        #[arg(value_name = "WITNESS.wtns", default_value = "witness.wtns")]
+        witness: PathBuf,
+        #[command(flatten)]
+        limits: Limits,
+    },
+    /// Show the first constraints that a witness fails, with its values; the exit code is then 1 (wchk)
+    Check {
+        /// The constraints, from `circom --r1cs`
+        #[arg(value_name = "CIRCUIT.r1cs", default_value = "circuit.r1cs")]
+        circuit: PathBuf,
+        /// The witness
+        #[arg(value_name = "WITNESS.wtns", default_value = "witness.wtns")]
+        witness: PathBuf,
+        /// The signals' names, from `circom --sym`
+        #[arg(long, value_name = "CIRCUIT.sym")]
+        sym: Option<PathBuf>,
+    },
+}
+
+fn describe(Violation { constraint, sides: [a, b, c], wires, .. }: &Violation) -> (String, Value) {
+    let mut text =
+        format!("constraint {constraint} fails: A * B is not C\n  A = {a}\n  B = {b}\n  C = {c}\n");
+    text.extend(wires.iter().map(|(name, value)| format!("  {name} = {value}\n")));
+    let wires = Map::from_iter(wires.iter().map(|(name, value)| (name.clone(), json!(value))));
+    (text, json!({ "constraint": constraint, "a": a, "b": b, "c": c, "wires": wires }))
+}
+
+impl Command {
+    pub fn files(&self) -> Files<'_> {
+        match self {
+            Self::Calculate { circuit, input, witness, .. } => {
+                (vec![circuit, input], vec![witness])
+            }
+            Self::Check { circuit, witness, sym } => {
+                ([&**circuit, witness].into_iter().chain(sym.as_deref()).collect(), vec![])
+            }
+        }
+    }
+
+    pub fn run(&self, context: &Context<'_>) -> Result<Report> {
+        match self {
+            Self::Calculate { circuit, input, limits, .. } => {
+                context.console.progress(0.0, "computing the witness");
+                let witness = limits.calculate(
+                    circuit,
+                    &Input::read(Source::open(input)?)?,
+                    &context.options.job,
+                )?;
+                let json =
+                    json!({ "curve": witness.curve().snarkjs_name(), "wires": witness.wires() });
+                Ok(Report::new("", json).file(move |out| witness.write(out)))
+            }
+            Self::Check { circuit, witness: path, sym } => {
+                let (source, symbols) =
+                    (Source::open(circuit)?, sym.as_ref().map(Source::open).transpose()?);
+                let Check { constraints, failing, first, .. } =
+                    Witness::read(Source::open(path)?)?.check(source, symbols)?;
+                let (mut text, first): (String, Vec<_>) = first.iter().map(describe).unzip();
+                if failing == 0 {
+                    text = format!("OK: the witness satisfies all {constraints} constraints\n");
+                }
+                let failure = (failing > 0).then(|| Error::Violated {
+                    witness: path.display().to_string(),
+                    failing,
+                    constraints,
+                });
+                let json = json!({ "valid": failing == 0, "constraints": constraints, "failing": failing, "first": first });
+                Ok(Report::new(text, json).failing(failure))
+            }
+        }
+    }
+}

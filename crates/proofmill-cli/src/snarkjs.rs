@@ -1,0 +1,85 @@
+//! snarkjs's ways of spelling a command: its aliases, any letter case, and the commands that we lack.
+
+use std::ffi::OsString;
+
+use clap::{Command, CommandFactory, error::ErrorKind};
+
+use crate::arguments::Arguments;
+
+const ALIASES: [(&str, &str); 12] = [
+    ("g16p", "groth16 prove"),
+    ("zpw", "groth16 prove"),
+    ("g16f", "groth16 fullprove"),
+    ("g16i", "groth16 fullprove"),
+    ("g16v", "groth16 verify"),
+    ("pkp", "plonk prove"),
+    ("pkf", "plonk fullprove"),
+    ("pkv", "plonk verify"),
+    ("wc", "wtns calculate"),
+    ("wchk", "wtns check"),
+    ("zkev", "zkey export verificationkey"),
+    ("zkesc", "zkey export soliditycalldata"),
+];
+
+/// The first words of the commands that we lack, and what to use instead.
+const LACKING: [(&str, &str); 3] = [
+    (
+        "groth16 setup,plonk setup,zkey new,zksnark setup,g16s,pks,zkn,zs",
+        "run it with snarkjs, or for a development key use `dev-setup`",
+    ),
+    ("r1cs info,file info,ri,fi", "use `proofmill inspect FILE`, or run it with snarkjs"),
+    (
+        "powersoftau,fflonk,r1cs,witness verify,wtns debug,wtns export,zkey contribute,zkey bellman,zkey import,\
+         zkey beacon,zkey verify,zkey export bellman,zkey export json,zkey export solidityverifier,ptn,ptc,ptec,\
+         ptcc,ptir,ptb,pt2,ptcv,ptt,ptv,ptej,rp,rej,wd,wej,wv,zkc,zkeb,zkbc,zkib,zkb,zkv,zkvr,zkvi,zkej,zkesv,\
+         ffs,ffp,fff,ffv",
+        "run it with snarkjs",
+    ),
+];
+
+/// The positions of the arguments that are neither options nor their values.
+fn words(command: &Command, line: &[OsString]) -> Vec<usize> {
+    let takes_value = |text: &str| {
+        let mut options =
+            command.get_arguments().filter(|option| option.get_action().takes_values());
+        options.any(|option| {
+            option.get_long().is_some_and(|long| text.strip_prefix("--") == Some(long))
+        })
+    };
+    let (mut words, mut arguments) =
+        (Vec::new(), line.iter().map(|word| word.to_string_lossy()).enumerate().skip(1));
+    while let Some((position, text)) = arguments.next().filter(|(_, text)| text != "--") {
+        if takes_value(&text) {
+            arguments.next();
+        } else if !text.starts_with('-') {
+            words.push(position);
+        }
+    }
+    words
+}
+
+/// The line in our own spelling. For a command that we lack, it says so and exits with code 2.
+pub fn translate(mut line: Vec<OsString>) -> Vec<OsString> {
+    let mut root = Arguments::command();
+    let positions = words(&root, &line);
+    let words =
+        Vec::from_iter(positions.iter().map(|&at| line[at].to_string_lossy().to_lowercase()));
+    let begins_with = |name: &&str| name.split(' ').eq(words.iter().take(name.split(' ').count()));
+    for (names, advice) in LACKING {
+        if let Some(name) = names.split(',').find(begins_with) {
+            let message =
+                format!("`{name}` is a snarkjs command that proofmill doesn't have; {advice}");
+            root.error(ErrorKind::InvalidSubcommand, message).exit();
+        }
+    }
+    if let Some((_, full)) = ALIASES.iter().find(|(alias, _)| begins_with(alias)) {
+        line.splice(positions[0]..=positions[0], full.split(' ').map(OsString::from));
+        return line;
+    }
+    let mut command = &root;
+    for (&position, word) in positions.iter().zip(words) {
+        let Some(inner) = command.find_subcommand(&word) else { break };
+        (line[position], command) = (word.into(), inner);
+    }
+    line
+}

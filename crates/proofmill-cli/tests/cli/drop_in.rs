@@ -1,0 +1,82 @@
+//! snarkjs's aliases and default names, and rapidsnark's command lines.
+
+use std::{fs, os::unix::process::CommandExt};
+
+use crate::support::*;
+
+#[test]
+fn aliases_default_names_and_any_case_work() {
+    let folder = Folder::of(TINY);
+    fs::rename(folder.path("circuit.zkey"), folder.path("circuit_final.zkey")).unwrap();
+    let plonk = Folder::of("plonk-bls12381-tiny");
+    for (folder, line, made) in [
+        (&folder, "wc", "witness.wtns"),
+        (&folder, "--device cpu G16P -v", "proof.json"),
+        (&folder, "g16f", "public.json"),
+        (&folder, "Groth16 --verbose FullProve", "proof.json"),
+        (&plonk, "pkp", "proof.json"),
+        (&plonk, "pkf", "proof.json"),
+    ] {
+        folder.take(made);
+        folder.proofmill(line).succeeds();
+        assert!(folder.path(made).exists(), "{line}");
+    }
+    folder.proofmill("zkev").succeeds();
+    assert!(folder.read("circuit_vk.json") == folder.read("verification_key.json"));
+    for (folder, line) in [(&folder, "g16v"), (&plonk, "pkv"), (&folder, "wchk")] {
+        assert_says(&folder.proofmill(line).succeeds().stdout, &["OK"]);
+    }
+}
+
+#[test]
+fn a_command_that_we_lack_says_so() {
+    for (line, words) in [
+        ("groth16 setup a b c", "dev-setup"),
+        ("powersOfTau new bn128 12", "`powersoftau`"),
+        ("--json zkey export solidityverifier", "`zkey export solidityverifier`"),
+        ("ri circuit.r1cs", "proofmill inspect"),
+        ("ffp", "`ffp`"),
+    ] {
+        Folder::empty()
+            .proofmill(line)
+            .fails(2, &["a snarkjs command that proofmill doesn't have", words]);
+    }
+}
+
+#[test]
+fn completions_know_the_commands_and_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Folder::empty().proofmill(&format!("completions {shell}")).succeeds().stdout;
+        assert_says(&script, &["fullprove", "witness-timeout"]);
+    }
+}
+
+#[test]
+fn under_rapidsnark_s_names_it_has_rapidsnark_s_lines_and_codes() {
+    let folder = Folder::of(TINY);
+    folder.write("other.json", "[1, 2]");
+    folder.take("proof.json");
+    for (name, line, code, stderr) in [
+        ("prover", "circuit.zkey witness.wtns proof.json public.json", 0, ""),
+        (
+            "./bin/verifier",
+            "verification_key.json public.json proof.json",
+            0,
+            "Result: Valid proof\n",
+        ),
+        ("verifier", "verification_key.json other.json proof.json", 1, "Result: Invalid proof\n"),
+        ("verifier", "verification_key.json --json proof.json", 1, "Error: --json: "),
+        ("prover", "witness.wtns witness.wtns a b", 1, "Error: witness.wtns: "),
+        ("prover", "circuit.zkey", 1, "Invalid number of parameters\nUsage: prover "),
+    ] {
+        let mut run = folder.proofmill(line);
+        run.command.arg0(name);
+        let printed = run.exits(code);
+        assert!(
+            printed.stdout.is_empty() && printed.stderr.starts_with(stderr),
+            "{}",
+            printed.stderr
+        );
+    }
+    folder.snarkjs_verifies();
+}

@@ -1,0 +1,115 @@
+//! What any supported file is, for `proofmill inspect`. This is not a stable API.
+
+use ark_ec::pairing::Pairing;
+use proofmill_formats::{
+    ErrorKind, Kind,
+    json::{Contents, Document},
+    r1cs::R1cs,
+    sym,
+    zkey::Zkey,
+};
+use serde_json::{Map, Value};
+
+use crate::{
+    CurveId, Error, Result, Source, Witness,
+    curve::with_curve,
+    residency::ProvingKey,
+    scheme::{Scheme, Verify, with_scheme},
+    witness::Calculator,
+};
+
+#[derive(Default)]
+struct Facts(Map<String, Value>);
+
+/// What is known of a file, by name, and the first damage that reading all of it found.
+pub fn inspect(source: Source<'_>) -> (Map<String, Value>, Option<Error>) {
+    let mut facts = Facts::default();
+    let damage = facts.of(source).err();
+    (facts.0, damage)
+}
+
+impl Facts {
+    fn add(&mut self, name: &str, value: impl Into<Value>) -> &mut Self {
+        self.0.insert(name.into(), value.into());
+        self
+    }
+
+    fn curve(&mut self, curve: CurveId) -> &mut Self {
+        self.add("curve", curve.snarkjs_name())
+    }
+
+    fn of(&mut self, source: Source<'_>) -> Result<()> {
+        let refuse = |message: String| {
+            Err(proofmill_formats::Error::new(ErrorKind::Mismatch, source.name(), message).into())
+        };
+        match source.kind()? {
+            Kind::Zkey => return self.add("kind", "proving key").of_key(&Zkey::open(source)?),
+            Kind::Json => return self.add("kind", "JSON").of_json(&Document::open(source)?),
+            Kind::Wtns => {
+                self.add("kind", "witness");
+                let witness = Witness::read(source)?;
+                self.curve(witness.curve()).add("wires", witness.wires());
+            }
+            Kind::R1cs => {
+                self.add("kind", "constraint system");
+                let file = R1cs::open(source)?;
+                let [wires, public, rows] = file.counts();
+                self.curve(file.curve())
+                    .add("wires", wires)
+                    .add("public_signals", public)
+                    .add("constraints", rows);
+                with_curve!(file.curve(), E => drop(file.constraints::<<E as Pairing>::ScalarField>()?));
+            }
+            Kind::Wasm => {
+                self.add("kind", "witness calculator");
+                if let Some((curve, wires, inputs)) = Calculator::from_wasm(source)?.shape()? {
+                    self.curve(curve).add("wires", wires).add("input_values", inputs);
+                }
+            }
+            Kind::Program => _ = self.add("kind", "program"),
+            Kind::Foreign(what, way_out) => {
+                return refuse(format!("this file seems to be {what}; {way_out}"));
+            }
+            _ => {
+                let mut signals = 0;
+                if sym::read(&source, |_, _| signals += 1).is_err() || signals == 0 {
+                    return refuse("this is no file that proofmill reads; check the path".into());
+                }
+                self.add("kind", "signal names").add("signals", signals);
+            }
+        }
+        Ok(())
+    }
+
+    fn of_key(&mut self, file: &Zkey<'_>) -> Result<()> {
+        self.add("protocol", file.protocol().snarkjs_name()).curve(file.curve());
+        let memory = with_scheme!(file.protocol(), file.curve(), S => {
+            let shape = S::shape(file)?;
+            self.add("wires", shape.wires).add("public_signals", shape.public).add("domain_size", shape.domain_size);
+            S::read(file)?.needs().gpu_memory()
+        });
+        self.add("least_gpu_bytes", *memory.start()).add("resident_gpu_bytes", *memory.end());
+        Ok(())
+    }
+
+    fn of_json(&mut self, file: &Document) -> Result<()> {
+        let contents = file.contents();
+        if contents == Contents::PublicSignals {
+            // Signals name no curve, and BLS12-381's field is the larger.
+            let signals = file.public_signals::<ark_bls12_381::Fr>();
+            self.add("kind", "public signals").add("public_signals", signals?.len());
+        } else if contents == Contents::Other {
+            self.add("kind", "circuit input").add("signals", file.circuit_input()?.len());
+        } else {
+            let (is_proof, curve) =
+                (contents == Contents::Proof, file.curve()?.unwrap_or(CurveId::Bn254));
+            self.add("kind", if is_proof { "proof" } else { "verification key" });
+            self.add("protocol", file.protocol().snarkjs_name()).curve(curve);
+            with_scheme!(file.protocol(), curve, S => match is_proof {
+                true => _ = <S as Scheme>::Verifier::read_proof(file)?,
+                false => _ = self.add("public_signals", <S as Scheme>::Verifier::from_json(file)?.public_signals()),
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! Running circom's compiled C++ generator, with its input and its witness in memory.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Write},
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::mpsc,
+    thread,
+};
+
+use ark_ec::pairing::Pairing;
+use rustix::{
+    fs::{MemfdFlags, memfd_create},
+    io::{FdFlags, fcntl_setfd},
+    process::{self, Pid, Resource, Rlimit, Signal},
+};
+use serde_json::{Map, Value};
+use zeroize::Zeroizing;
+
+use super::{
+    Input, Witness,
+    calculator::{Watch, log},
+};
+use crate::{CurveId, Error, Result, Source, curve::with_curve};
+
+/// Generators keep large arrays on the stack.
+const STACK_BYTES: u64 = 1 << 30;
+const MOST_LINE_BYTES: u64 = 1 << 16;
+/// How many of its last lines explain a failure.
+const LAST_LINES: usize = 4;
+
+/// The input in the one form that every generator reads exactly.
+fn plain_json(input: &Input, curve: CurveId) -> Zeroizing<String> {
+    let members = input.signals.iter().map(|signal| {
+        let values: Value = with_curve!(curve, E => {
+            signal.values::<<E as Pairing>::ScalarField>().iter().map(ToString::to_string).collect()
+        });
+        let only = values.get(0).filter(|_| values.get(1).is_none()).cloned();
+        (signal.name().to_owned(), only.unwrap_or(values))
+    });
+    Zeroizing::new(Value::Object(Map::from_iter(members)).to_string())
+}
+
+/// A program's curve shows only in its witness. So an input that depends on the modulus is tried for
+/// each curve in turn.
+pub(super) fn calculate(path: &Path, input: &Input, watch: &Watch) -> Result<Witness> {
+    let (texts, mut first_error) = (CurveId::ALL.map(|curve| plain_json(input, curve)), None);
+    let is_fixed = texts.iter().all(|text| *text == texts[0]);
+    for (curve, text) in CurveId::ALL.into_iter().zip(&texts) {
+        match run(path, text, input, watch) {
+            Ok(witness) if is_fixed || witness.curve == curve => {
+                with_curve!(witness.curve, E => input.warn_of_reductions::<<E as Pairing>::ScalarField>());
+                return Ok(witness);
+            }
+            Ok(_) => {}
+            Err(error @ Error::Assertion { .. }) if !is_fixed => {
+                first_error = first_error.or(Some(error))
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| watch.failed("its curve changes from run to run")))
+}
+
+/// A child and its descendants, which end with this.
+struct Family(Child);
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        // Both fail only if nothing is left.
+        let _ = process::kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        let _ = self.0.wait();
+    }
+}
+
+fn path_of(file: &File) -> String {
+    format!("/dev/fd/{}", file.as_raw_fd())
+}
+
+#[allow(unsafe_code)]
+fn start(path: &Path, files: &[File; 2]) -> io::Result<(Family, io::PipeReader)> {
+    let (inherited, (reader, writer)) =
+        ([files[0].try_clone()?, files[1].try_clone()?], io::pipe()?);
+    let mut command = Command::new(path);
+    command.args(inherited.each_ref().map(path_of)).process_group(0);
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let maximum = process::getrlimit(Resource::Stack).maximum;
+    let stack = Rlimit {
+        current: Some(maximum.map_or(STACK_BYTES, |most| most.min(STACK_BYTES))),
+        maximum,
+    };
+    let prepare = move || {
+        inherited.iter().try_for_each(|file| fcntl_setfd(file, FdFlags::empty()))?;
+        process::setrlimit(Resource::Stack, stack)?;
+        // A failed assertion aborts, and a core would put the secrets on a disk.
+        process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+        Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+    };
+    // SAFETY: the closure only makes system calls, and neither allocates nor takes a lock.
+    Ok((Family(unsafe { command.pre_exec(prepare) }.spawn()?), reader))
+}
+
+/// Passes its output on until it ends, and returns the last lines.
+fn follow(
+    mut family: Family,
+    output: io::PipeReader,
+    watch: &Watch,
+) -> Result<(ExitStatus, String)> {
+    let ((sender, lines), mut output) = (mpsc::sync_channel(64), BufReader::new(output));
+    let forward = move || loop {
+        let mut line = Vec::new();
+        let is_over =
+            !matches!(output.by_ref().take(MOST_LINE_BYTES).read_until(b'\n', &mut line), Ok(1..));
+        if is_over || sender.send(String::from_utf8_lossy(&line).trim_end().to_owned()).is_err() {
+            break;
+        }
+    };
+    thread::Builder::new().spawn(forward).map_err(|error| watch.failed(error))?;
+    let mut last = Vec::new();
+    let mut pass_on = |line: String| {
+        log(&line);
+        last.drain(..last.len().saturating_sub(LAST_LINES - 1));
+        last.push(line);
+    };
+    let status = loop {
+        watch.check()?;
+        if let Some(status) = family.0.try_wait().map_err(|error| watch.failed(error))? {
+            break status;
+        }
+        match lines.recv_timeout(Watch::TICK) {
+            Ok(line) => pass_on(line),
+            Err(_) => thread::sleep(Watch::TICK / 10),
+        }
+    };
+    drop(family);
+    while let Ok(line) = lines.recv_timeout(100 * Watch::TICK) {
+        watch.check()?;
+        pass_on(line);
+    }
+    Ok((status, last.join("; ")))
+}
+
+fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Witness> {
+    let in_memory = |name: &str, contents: &str| -> io::Result<File> {
+        let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+        file.write_all(contents.as_bytes()).map(|()| file)
+    };
+    let files = [in_memory("input.json", text), in_memory("witness.wtns", "")];
+    let [json, wtns] = files.map(|file| file.map_err(|error| watch.failed(error)));
+    let files = [json?, wtns?];
+    let (family, output) = start(path, &files).map_err(|error| {
+        Error::Usage(format!(
+            "{:?} can't be run: {error}; check its mode, and that it is for this machine",
+            watch.name
+        ))
+    })?;
+    let (status, said) = follow(family, output, watch)?;
+    let mentions = |words: &[&str]| words.iter().any(|words| said.contains(words));
+    match status.success() {
+        true => Source::open(path_of(&files[1]))
+            .map_err(Error::from)
+            .and_then(Witness::read)
+            .map_err(|error| watch.failed(format_args!("it wrote no valid witness ({error})"))),
+        false if mentions(&["Failed assert"]) => Err(input.refused(&said)),
+        false
+            if mentions(&[
+                "Signal not found",
+                "loading signal",
+                "setting signal",
+                "Not all inputs",
+                "assigned twice",
+            ]) =>
+        {
+            Err(input.misfit(said))
+        }
+        false => Err(watch.failed(format_args!("it ended with {status}, saying {said:?}"))),
+    }
+}
