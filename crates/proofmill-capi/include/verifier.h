@@ -1,4 +1,5 @@
-// Groth16 verification on BN254 and BLS12-381, with the function and codes of rapidsnark's verifier.
+// Groth16 verification on BN254 and BLS12-381, with the function and codes of rapidsnark's
+// verifier.
 #ifndef PROOFMILL_VERIFIER_H
 #define PROOFMILL_VERIFIER_H
 

@@ -113,7 +113,11 @@ static void errors(void* prover) {
   void* none = NULL;
   char cut[] = "12345678";
   CHECK(groth16_prover_create(&none, zkey.bytes, zkey.size - 1, cut, 4) == PROVER_ERROR);
-  CHECK(memcmp(cut, "the\0" "5678", sizeof cut) == 0 && none == NULL);
+  CHECK(memcmp(cut,
+               "the\0"
+               "5678",
+               sizeof cut) == 0 &&
+        none == NULL);
   CHECK(groth16_prover_create(NULL, zkey.bytes, zkey.size, NULL, 0) == PROVER_ERROR);
   CHECK(groth16_prover_create_zkey_file(&none, "../plonk-bn128-tiny/circuit.zkey", r.error, ROOM) ==
         PROVER_ERROR);

@@ -18,6 +18,7 @@ mod msm;
 mod needs;
 mod operands;
 mod toolkit;
+pub mod tree;
 
 pub use algebra::{Group, Packed, Scalar};
 pub use backend::{Backend, Pending};

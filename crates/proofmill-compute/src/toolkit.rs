@@ -148,7 +148,7 @@ pub trait Toolkit: Backend {
     }
 
     /// Adds `factor` times the domain's vanishing polynomial, which blinds a polynomial without
-    /// changing its values there. It must have room for the product.
+    /// changing its values there. It must have room for the product, and should be secret.
     fn add_vanishing<F: Scalar>(
         &self,
         polynomial: &Vector<F>,
@@ -156,7 +156,7 @@ pub trait Toolkit: Backend {
         factor: &[F],
     ) -> Result<()> {
         let high = polynomial.part(domain.size()..domain.size() + factor.len())?;
-        let factor = self.vector_of("blinding", Scalars::Elements(factor), polynomial.secrecy)?;
+        let factor = self.vector_of("blinding", Scalars::Elements(factor), Secrecy::Secret)?;
         self.add_multiples(&high, &[(F::ONE, &factor)])?;
         self.add_multiples(polynomial, &[(-domain.shift_power(), &factor)])
     }

@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         programs::<ark_bls12_381::g2::Config>(),
     ];
     fs::create_dir_all(&folder)?;
-    for source in Program::sources(programs.as_flattened())? {
+    for source in Program::sources(&[programs.as_flattened(), &[Program::trees()]].concat())? {
         // A unit named like the file that it includes would include itself.
         fs::write(folder.join(format!("{}.module.cu", source.name)), source.text)?;
     }

@@ -44,6 +44,21 @@ pub enum Error {
         /// How many there are.
         constraints: usize,
     },
+    /// A tree file has a node that its leaves, or its sector, don't give.
+    #[error(
+        "{file}: node {index} of row {row}, at byte {offset}, is the first that is wrong; build the tree again"
+    )]
+    #[non_exhaustive]
+    BadNode {
+        /// The file's name.
+        file: String,
+        /// The node's height above the leaves.
+        row: u32,
+        /// Its number in that row.
+        index: u64,
+        /// Its place in the file.
+        offset: u64,
+    },
     /// The circuit refused its input.
     #[error("{input}: an assertion of the circuit fails: {message}; correct the input")]
     #[non_exhaustive]
@@ -100,6 +115,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Unsatisfied { .. }
+            | Self::BadNode { .. }
             | Self::Violated { .. }
             | Self::Assertion { .. }
             | Self::InvalidProof => ErrorKind::Invalid,

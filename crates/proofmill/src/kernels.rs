@@ -35,8 +35,11 @@ pub fn precompile(
     curves: &[CurveId],
     architectures: &[Arch],
 ) -> Result<Precompiled> {
-    let programs: Vec<_> =
-        curves.iter().flat_map(|&id| with_curve!(id, E => programs::<E>())).collect();
+    let programs: Vec<_> = curves
+        .iter()
+        .flat_map(|&id| with_curve!(id, E => programs::<E>()))
+        .chain([Program::trees()])
+        .collect();
     let sources = Program::sources(&programs)?;
     let jobs: Vec<_> = architectures
         .iter()

@@ -45,6 +45,7 @@ mod curve;
 mod dev_key;
 mod engine;
 mod error;
+pub mod filecoin;
 pub mod groth16;
 #[doc(hidden)]
 pub mod inspect;

@@ -7,8 +7,8 @@ use proofmill_formats::zkey::Zkey;
 use zeroize::Zeroizing;
 
 use crate::{
-    CurveId, Device, Engine, Error, Job, Proof, Protocol, Proved, Result, Source, VerifyingKey,
-    Witness,
+    Cancellation, CurveId, Device, Engine, Error, Job, Proof, Protocol, Proved, Result, Source,
+    VerifyingKey, Witness,
     engine::Place,
     random::secret_scalar,
     residency::{Attempt, Residency},
@@ -23,16 +23,26 @@ pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
     protocol: Protocol,
     key: Source<'_>,
     known: Option<&Witness>,
-    witness: impl FnOnce() -> Result<W> + Send,
+    witness: impl FnOnce(&Job) -> Result<W> + Send,
 ) -> Result<Proved> {
     let file = Zkey::open(key)?;
+    let core_time = fits(protocol, &file, known)?;
+    // The witness has a cancellation of its own, so that a bad key needn't wait for it.
+    let mut job = engine.job().clone();
+    job.cancellation = Cancellation::default();
     let (key, witness) = thread::scope(|scope| {
-        let core_time = fits(protocol, &file, known)?;
-        let witness = thread::Builder::new().spawn_scoped(scope, witness);
+        let witness = thread::Builder::new().spawn_scoped(scope, || witness(&job));
         let witness =
             witness.map_err(|error| proofmill_runtime::Error::Thread(error.to_string()))?;
-        let key = read(engine, protocol, &file, core_time)?;
-        engine.job().report("waiting for the witness", 0.0);
+        let key = read(engine, protocol, &file, core_time).and_then(|key| {
+            while !witness.is_finished() {
+                engine.job().cancellation.check()?;
+                engine.job().report("waiting for the witness", 0.0);
+                thread::sleep(Duration::from_millis(1));
+            }
+            Ok(key)
+        });
+        let key = key.inspect_err(|_| job.cancellation.cancel())?;
         Result::Ok((key, witness.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?))
     })?;
     key.prove(engine, witness.borrow(), None)

@@ -1,6 +1,6 @@
 //! `lease run`.
 
-use std::{ffi::OsString, os::unix::process::CommandExt, path::Path, process};
+use std::{env, ffi::OsString, os::unix::process::CommandExt, path::Path, process};
 
 use clap::Subcommand;
 use proofmill::{DeviceChoice, Error, Result};
@@ -53,8 +53,16 @@ impl Command {
             ("PROOFMILL_NO_LEASE", "1"),
             ("BELLPERSON_GPUS_PER_LOCK", "0"),
         ];
+        // The program's GPUs are numbered from 0.
+        let ordinals = Vec::from_iter((0..gpus.len()).map(|ordinal| ordinal.to_string())).join(",");
+        let device = env::var("PROOFMILL_DEVICE").unwrap_or_default();
+        let device = device
+            .split_once(':')
+            .filter(|_| !gpus.is_empty())
+            .map(|(kind, _)| ("PROOFMILL_DEVICE", format!("{kind}:{ordinals}")));
         context.interruption.end_if_caught();
-        let error = process::Command::new(program).args(arguments).envs(variables).exec();
+        let error =
+            process::Command::new(program).args(arguments).envs(variables).envs(device).exec();
         Err(Error::Usage(format!("{program:?} can't be run: {error}; check its path and its mode")))
     }
 }

@@ -7,6 +7,7 @@ mod inspect;
 mod lease;
 mod precompile;
 mod proofs;
+mod trees;
 mod wtns;
 mod zkey;
 
@@ -48,6 +49,10 @@ pub enum Command {
     /// Compute or check a witness
     #[command(subcommand)]
     Wtns(wtns::Command),
+    /// Commit to Filecoin pieces: their roots, sizes and CIDs
+    Commp(trees::Commp),
+    /// Write or check a Filecoin sector's TreeD file
+    Treed(trees::Treed),
     /// Say what a file is, whether it is damaged, and what memory a key needs
     Inspect {
         /// A .zkey, .wtns, .r1cs, .wasm, .sym or JSON file
@@ -81,6 +86,8 @@ impl Command {
             Self::Groth16(command) => command.files(Protocol::Groth16),
             Self::Plonk(command) => command.files(Protocol::Plonk),
             Self::Wtns(command) => command.files(),
+            Self::Commp(command) => command.files(),
+            Self::Treed(command) => command.files(),
             Self::Inspect { file } => (vec![file], vec![]),
             Self::Zkey(command) => command.files(),
             _ => Files::default(),
@@ -94,6 +101,8 @@ impl Command {
             Self::Zkey(command) => command.run(),
             Self::Lease(command) => command.run(context),
             Self::Wtns(command) => command.run(context),
+            Self::Commp(command) => command.run(context),
+            Self::Treed(command) => command.run(context),
             Self::Inspect { file } => inspect::run(file),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

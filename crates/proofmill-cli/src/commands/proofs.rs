@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Args, Subcommand};
-use proofmill::{Protocol, Proved, Result, Source, Witness, groth16, plonk, witness::Input};
+use proofmill::{Job, Protocol, Proved, Result, Source, Witness, groth16, plonk, witness::Input};
 use serde_json::{Value, json};
 
 use super::{Context, Files, wtns::Limits};
@@ -114,8 +114,8 @@ impl Command {
             Self::Fullprove { input, circuit, key, limits, .. } => {
                 let (input, key) =
                     (Input::read(Source::open(input)?)?, Source::open(or_default(key, protocol))?);
-                let (started, job, mut time) = (Instant::now(), &context.options.job, 0.0);
-                let witness = || {
+                let (started, mut time) = (Instant::now(), 0.0);
+                let witness = |job: &Job| {
                     limits
                         .calculate(circuit, &input, job)
                         .inspect(|_| time = milliseconds(started.elapsed()))

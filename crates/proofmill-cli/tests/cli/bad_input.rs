@@ -56,7 +56,7 @@ fn files_of_another_circuit_curve_or_protocol() {
     for (file, other, cause) in [
         (WITNESS, BITS, "wires, but the circuit of circuit.zkey has 7"),
         (WITNESS, "groth16-bn128-nopublic", "has 3 wires, but the circuit of circuit.zkey has 7"),
-        (WITNESS, TINY_BLS, "for the curve BLS12-381, but the key circuit.zkey is for BN254"),
+        (WITNESS, TINY_BLS, "for the curve BLS12-381, but circuit.zkey is for BN254"),
         (KEY, "plonk-bn128-tiny", "this is a PLONK key"),
     ] {
         assert_refused(file, |bytes| *bytes = fixture_file(other, file), cause);

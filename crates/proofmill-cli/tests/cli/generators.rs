@@ -74,3 +74,12 @@ fn each_way_of_failing_has_its_code() {
     let folder = with_script(TINY, "");
     folder.proofmill("wtns calculate script").fails(2, &["script", "check its mode"]);
 }
+
+#[test]
+fn a_bad_key_stops_the_generator() {
+    let folder = with_script(TINY, "sleep 100; touch late");
+    folder.edit("circuit.zkey", |bytes| bytes[3000..3100].fill(0xff));
+    folder
+        .proofmill("g16f input.json true;$(x) circuit.zkey")
+        .fails(2, &["circuit.zkey", "damaged"]);
+}

@@ -83,10 +83,11 @@ fn each_wrong_signal_is_named() {
         (&[POINTS, PATH, k, r#""kk": 1"#], "has no input signal kk"),
         (&[POINTS, PATH, k, k], "\"k\" appears twice"),
         (&[POINTS, PATH, k, r#""p[0].x": 1"#], "the signal p[0].x is given twice"),
-        (&[POINTS, r#""p[0]": [1, 2]"#, PATH, k], "the signal p[0] is given twice"),
+        (&[r#""p": [1, 2, 3, 4], "p[1].x": 3"#, PATH, k], "the signal p[1].x is given twice"),
         (&[POINTS, r#""pathElements": [1, 2, 3]"#, k], "pathElements needs 4 values, but has 3"),
         (&[POINTS, r#""pathElements": [[1, 2], [3, null]]"#, k], "pathElements[1][1] is null"),
         (&[POINTS, PATH, r#""k": 1.5"#], "k has a decimal point"),
+        (&[&*format!(r#""{}": 1"#, "k".repeat(513))], "a name of over 512 bytes"),
         (&[POINTS, PATH, r#""k": 1e21"#], "k has an exponent"),
     ] {
         with_input(fields).proofmill(CALCULATE).fails(2, &["input.json", words]);

@@ -240,3 +240,20 @@ fn bellpersons_variables_are_defaults_beneath_ours() {
     prove("--lease-timeout 0").fails(3, &["bellperson"]);
     prove("--lease-timeout 0").env("BELLPERSON_GPUS_PER_LOCK", "0").succeeds();
 }
+
+#[test]
+fn a_program_gets_an_idle_key_s_memory_and_renumbered_gpus() {
+    let (folder, emulator) =
+        (Folder::of(TINY), proofmill_driver::Emulator::new(Default::default()));
+    let mut options = proofmill::Options::from(proofmill::DeviceChoice::Gpu(vec![1]));
+    options.lock_folder = Some(folder.locks().into());
+    let engine = proofmill::Engine::emulated(options, emulator.clone());
+    let _key =
+        PreparedKey::load(&engine, proofmill::Source::open(folder.path("circuit.zkey")).unwrap())
+            .unwrap();
+    assert!(emulator.counters(1).bytes_in_use > 0);
+    let run = folder
+        .proofmill("lease run -- printenv PROOFMILL_DEVICE")
+        .env("PROOFMILL_DEVICE", "emulator:1");
+    assert_eq!((&*run.succeeds().stdout, emulator.counters(1).bytes_in_use), ("emulator:0\n", 0));
+}

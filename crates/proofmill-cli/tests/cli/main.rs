@@ -19,4 +19,5 @@ mod prove;
 mod real_circuit;
 mod solidity;
 mod tools;
+mod trees;
 mod verify;

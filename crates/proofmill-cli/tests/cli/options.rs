@@ -49,7 +49,7 @@ fn bad_values_are_bad_usage() {
         folder.proofmill(&format!("{PROVE} {option} {value}")).fails(2, &[value]);
         folder.proofmill(PROVE).env(variable, value).fails(2, &[value]);
     }
-    folder.proofmill("groth16 prove circuit.zkey witness.wtns").fails(2, &["<PROOF.json>"]);
+    folder.proofmill(&format!("{PROVE} surplus")).fails(2, &["surplus"]);
 }
 
 #[test]

@@ -61,14 +61,13 @@ impl Folder {
         if !kept.join("circuit.wasm").exists() {
             fs::create_dir_all(&kept).unwrap();
             fs::write(kept.join("circuit.circom"), source).unwrap();
-            // circom2 runs in a sandbox that needs the library's path to be relative.
-            let up = "../".repeat(kept.components().count() - 1);
-            let library =
-                format!("{up}{}", modules("circomlib").strip_prefix("/").unwrap().display());
+            // circom2 runs in a sandbox that sees little beyond its folder.
+            let library = modules("circomlib").join("circomlib");
+            Command::new("cp").arg("-r").args([&library, &kept]).assert().success();
             run(
                 modules("circom").join(".bin/circom2"),
                 &kept,
-                &format!("circuit.circom --wasm --r1cs --sym --O1 -l {library}"),
+                "circuit.circom --wasm --r1cs --sym --O1 -l .",
             );
             fs::rename(kept.join("circuit_js/circuit.wasm"), kept.join("circuit.wasm")).unwrap();
         }

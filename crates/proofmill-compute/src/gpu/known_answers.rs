@@ -10,7 +10,7 @@ use ark_ec::{
 use super::{Card, Gpu, Tuning, plan::Plan, source::NTT_LOG_TILE};
 use crate::{
     Backend, BaseList, Cpu, Direction, Domain, Error, Formula, Group, Order, Pointwise, Result,
-    Scalar, Scalars, Scan, Secrecy, SparseMatrix, Vector,
+    Scalar, Scalars, Scan, Secrecy, SparseMatrix, Vector, tree,
 };
 
 const LEN: usize = 64;
@@ -138,4 +138,14 @@ pub(super) fn multiples<G: Group>(card: Card<'_>) -> Result<bool> {
     let base = Affine::<G>::generator();
     Ok(gpu.multiples(base, &sample(gpu, 6)?)?
         == Cpu::new().multiples(base, &sample(&Cpu::new(), 6)?)?)
+}
+
+pub(super) fn trees(card: Card<'_>) -> Result<bool> {
+    let leaves = Vec::from_iter(
+        (0..tree::SUBTREE_BYTES as u32).map(|i| (i.wrapping_mul(0x9e37_79b1) >> 24) as u8),
+    );
+    let [mut found, mut expected] = [(); 2].map(|()| tree::Rows::new(1, leaves.len()));
+    on_trial(card, None).card(card.index).subtrees(&leaves, leaves.len(), &mut found)?;
+    expected.hash(&leaves);
+    Ok(found == expected)
 }

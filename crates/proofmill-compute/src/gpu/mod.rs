@@ -26,6 +26,7 @@ mod source;
 mod sparse;
 mod store;
 mod transfer;
+mod tree;
 mod tuning;
 mod vector;
 mod windows;

@@ -5,6 +5,7 @@ use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
+    time::Duration,
 };
 
 use proofmill_driver::{Kernel, ModuleSource};
@@ -39,8 +40,8 @@ impl Module {
         Self { key: (unit, TypeId::of::<G>(), None), constants: Constants::of_group::<G> }
     }
 
-    fn sort() -> Self {
-        Self { key: (Unit::Sort, TypeId::of::<()>(), None), constants: || Ok(Constants::default()) }
+    fn plain(unit: Unit) -> Self {
+        Self { key: (unit, TypeId::of::<()>(), None), constants: || Ok(Constants::default()) }
     }
 
     fn source(&self) -> Result<ModuleSource> {
@@ -96,11 +97,21 @@ impl Program {
         program
     }
 
+    /// [Merkle trees](crate::tree).
+    pub fn trees() -> Self {
+        let key = ("tree", TypeId::of::<()>(), None);
+        Self {
+            key,
+            modules: vec![Module::plain(Unit::Tree)],
+            passes: |card, _| known_answers::trees(card),
+        }
+    }
+
     /// Digits and their sort. Every MSM program includes these.
     pub(super) fn digits<F: Scalar>() -> Self {
         // What they make can be seen only through an MSM, whose test covers them.
         let mut program = Self::on_scalars::<F>("digit", &[], |_, _| Ok(true));
-        program.modules.push(Module::sort());
+        program.modules.push(Module::plain(Unit::Sort));
         program
     }
 
@@ -182,6 +193,11 @@ impl<'a> Card<'a> {
             let loads: Vec<_> = distinct_modules(&new)
                 .map(|module| scope.spawn(move || self.load_module(module)))
                 .collect();
+            // A job that compiles on first use has a lease, and must go on giving way.
+            while self.gpu.pace.is_some() && !loads.iter().all(|load| load.is_finished()) {
+                self.gpu.checkpoint()?;
+                thread::sleep(Duration::from_millis(1));
+            }
             loads.into_iter().try_for_each(|load| {
                 load.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(drop)
             })

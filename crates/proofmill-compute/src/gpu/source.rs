@@ -40,6 +40,7 @@ shared_constants! {
     SCAN_RUN = 16;
     SCAN_RUN_THREADS = 128;
     FORMULA_THREADS = 128;
+    SUBTREE_HEIGHT = crate::tree::SUBTREE_HEIGHT as usize;
 }
 
 /// A formula with more would outgrow the instruction cache, and be slow to compile.
@@ -67,7 +68,8 @@ const FILES: &[(&str, &str)] = files![
     "multiples.cu",
     "scan.cu",
     "lookup.cu",
-    "formula.cu"
+    "formula.cu",
+    "tree.cu"
 ];
 
 /// A `.cu` file. They are kept small so that they compile in parallel.
@@ -83,6 +85,7 @@ pub(super) enum Unit {
     Scan,
     Lookup,
     Formula,
+    Tree,
 }
 
 impl Unit {
@@ -104,6 +107,7 @@ impl Unit {
             Self::Scan => &["run_totals", "run_scan", "run_invert"],
             Self::Lookup => &["index_rows", "count_values", "repeat_rows"],
             Self::Formula => &["formula"],
+            Self::Tree => &["subtrees"],
         }
     }
 }

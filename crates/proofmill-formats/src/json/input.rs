@@ -14,6 +14,9 @@ use crate::{Error, ErrorKind, Result};
 /// With more digits than this, even a binary number is beyond every modulus.
 const MOST_DIGITS_BELOW_A_MODULUS: usize = 512;
 
+/// Every value's path is spelled out, so this bounds the memory that a small file can take.
+const MOST_NAME_BYTES: usize = 512;
+
 /// An integer as it was written.
 struct Literal {
     is_negative: bool,
@@ -123,6 +126,9 @@ impl Reader<'_> {
 
     fn collect(&mut self, path: String, value: &Value) -> Result<()> {
         match value {
+            _ if path.len() > MOST_NAME_BYTES => {
+                Err(self.error(&path, "has a name of over 512 bytes"))
+            }
             Value::Object(members) => {
                 let dot = if path.is_empty() { "" } else { "." };
                 members.iter().try_for_each(|(name, member)| {

@@ -18,7 +18,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(1);
 
 /// GPUs that no other process uses. Dropping it frees them.
 pub struct Lease {
-    folder: LockFolder,
+    pub(super) folder: LockFolder,
     /// What to ask for after yielding: the same GPUs, since the job's memory is there.
     pub(super) again: Request,
     arrived: SystemTime,
@@ -87,8 +87,10 @@ impl Lease {
     }
 
     /// Leaves the GPUs to the programs that this process becomes or starts, until the last of them
-    /// ends. The request should not have been preemptible.
+    /// ends. Those can't ask for memory, so all that others keep is asked for first. The request should
+    /// not have been preemptible.
     pub fn bequeath(mut self) -> Result<()> {
+        self.ask_for_all_memory()?;
         let grant = self.grant.take().ok_or(Error::Cancelled)?;
         for file in grant.locks.iter().chain([&grant.posted.file]) {
             fcntl_setfd(file, FdFlags::empty()).map_err(|error| self.folder.unusable(error))?;

@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use super::{LockFolder, Request, Role, Ticket, Turn, folder::Posted, line::POLL};
+use super::{Lease, LockFolder, Request, Role, Ticket, Turn, folder::Posted, line::POLL};
 use crate::{Error, Memory, Result, memory::headroom};
 
 /// How often a keeper looks.
@@ -130,20 +130,12 @@ impl Turn {
                 question = None;
                 Result::Ok(())
             })?;
-            let since = match &question {
+            let question = match &question {
                 Some(question) => question,
                 None => question.insert(Question::post(&self.folder, asked, own)?),
-            }
-            .since;
-            thread::sleep(POLL);
-            let is_due = |keeper: &Ticket| {
-                own.is_none_or(|own| (keeper.pid, keeper.arrived) != (asked.pid, own.arrived))
-                    && asked.gpus.iter().any(|gpu| keeper.names(gpu))
-                    && keeper.since < since
-                    && keeper.silence < deadline
             };
-            let is_late = since.elapsed().is_ok_and(|waited| waited > deadline);
-            let is_open = !is_late && self.folder.tickets_of(&[Role::Keeps])?.iter().any(is_due);
+            thread::sleep(POLL);
+            let is_open = question.is_open(&self.folder, asked, deadline)?;
             answered = if is_open { 0 } else { answered + 1 };
         }
         Ok(())
@@ -157,7 +149,35 @@ struct Question<'a> {
     own: Option<&'a Keeper>,
 }
 
+impl Lease {
+    /// Asks the keepers for all of their memory on its GPUs, and waits for their answers.
+    pub(super) fn ask_for_all_memory(&self) -> Result<()> {
+        let asking = Ticket::new(&self.again, Role::Asks, SystemTime::now());
+        let asked = Ticket { bytes: vec![usize::MAX; asking.gpus.len()], ..asking };
+        let (question, mut answered) = (Question::post(&self.folder, &asked, None)?, 0);
+        while answered < 2 {
+            self.again.cancellation.check()?;
+            thread::sleep(POLL);
+            let is_open = question.is_open(&self.folder, &asked, self.again.holder_deadline)?;
+            answered = if is_open { 0 } else { answered + 1 };
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Question<'a> {
+    /// Whether a live keeper has yet to answer, and there is still time.
+    fn is_open(&self, folder: &LockFolder, asked: &Ticket, deadline: Duration) -> Result<bool> {
+        let is_due = |keeper: &Ticket| {
+            self.own.is_none_or(|own| (keeper.pid, keeper.arrived) != (asked.pid, own.arrived))
+                && asked.gpus.iter().any(|gpu| keeper.names(gpu))
+                && keeper.since < self.since
+                && keeper.silence < deadline
+        };
+        let is_late = self.since.elapsed().is_ok_and(|waited| waited > deadline);
+        Ok(!is_late && folder.tickets_of(&[Role::Keeps])?.iter().any(is_due))
+    }
+
     fn post(folder: &LockFolder, asked: &Ticket, own: Option<&'a Keeper>) -> Result<Self> {
         own.inspect(|own| _ = own.asking.fetch_add(1, SeqCst));
         let mut question = Self { since: SystemTime::now(), posted: None, own };

@@ -33,6 +33,8 @@ pub(super) struct Line {
     pub(super) holders: Vec<Ticket>,
     pub(super) waiters: Vec<Ticket>,
     silent_holders: Vec<Ticket>,
+    /// Waiters that are as silent. One may have stopped between taking a lock and saying so.
+    stalled: Vec<Ticket>,
     /// Whether every GPU must be left to bellperson just now.
     pub(super) is_bellpersons_turn: bool,
 }
@@ -48,15 +50,17 @@ impl Line {
         others.retain(|ticket| ticket.name != own.name);
         let (holders, mut waiters): (Vec<_>, Vec<_>) =
             others.into_iter().partition(|ticket| ticket.role == Role::Holds);
+        let is_stalled = |waiter: &mut Ticket| waiter.silence > request.holder_deadline;
+        let stalled = waiters.extract_if(.., is_stalled).collect();
         waiters.retain(|waiter| waiter.silence < WAITER_DEADLINE);
         let is_silent =
             |holder: &Ticket| holder.preemptible && holder.silence > request.holder_deadline;
         let (silent_holders, holders) = holders.into_iter().partition(is_silent);
-        Ok(Self { holders, waiters, silent_holders, is_bellpersons_turn })
+        Ok(Self { holders, waiters, silent_holders, stalled, is_bellpersons_turn })
     }
 
     fn has_silent_holder(&self, gpu: &str) -> bool {
-        self.silent_holders.iter().any(|holder| holder.names(gpu))
+        self.silent_holders.iter().chain(&self.stalled).any(|holder| holder.names(gpu))
     }
 
     pub(super) fn is_held(&self, gpu: &str) -> bool {
@@ -90,10 +94,11 @@ impl Line {
                 .flat_map(|holder| holder.gpus.iter().zip(&holder.levels));
             held.any(|(theirs, &their_level)| theirs == gpu && their_level == level)
         };
+        let mut stalled = self.stalled.iter().filter(|waiter| waiter.names(gpu));
         for level in 0..LEVELS {
             match folder.try_lock(gpu, level)? {
                 Attempt::Taken(file) => return Ok(Some((level, file))),
-                Attempt::Busy if !is_silent(level) => return Ok(None),
+                Attempt::Busy if !is_silent(level) && stalled.next().is_none() => return Ok(None),
                 Attempt::Busy | Attempt::Garbage => {}
             }
         }

@@ -148,6 +148,25 @@ fn a_silent_holder_is_passed_unless_it_cannot_yield_and_learns_of_it() {
 }
 
 #[test]
+fn a_waiter_that_stops_with_the_lock_in_hand_is_passed() {
+    let (scratch, folder) = scratch();
+    let in_hand = fs::File::create(scratch.path().join("GPU-0.0.lock")).unwrap();
+    in_hand.lock().unwrap();
+    let (mut stopped, mut later) =
+        (request("stopped", "0", Priority::Normal), request("later", "0", Priority::Normal));
+    let cancellation = stopped.cancellation.clone();
+    stopped.on_wait = Some(std::sync::Arc::new(move |_| until(|| cancellation.is_cancelled())));
+    (later.holder_deadline, later.timeout) =
+        (Duration::from_millis(300), Some(Duration::from_secs(30)));
+    thread::scope(|scope| {
+        scope.spawn(|| folder.acquire(&stopped).map(drop));
+        let passed = folder.acquire(&later).map(drop);
+        stopped.cancellation.cancel();
+        assert_eq!(passed, Ok(()));
+    });
+}
+
+#[test]
 fn links_and_garbage_are_harmless() {
     let ((scratch, folder), elsewhere) = (scratch(), tempfile::tempdir().unwrap());
     let (within, target) = (|name| scratch.path().join(name), elsewhere.path().join("target"));

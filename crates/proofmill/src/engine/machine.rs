@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Instant,
 };
 
@@ -56,6 +59,7 @@ pub(super) struct Machine {
     /// Held while a device is opened, so that it is opened once.
     opening: Mutex<()>,
     faults: Mutex<HashMap<String, (Instant, String)>>,
+    is_spoilt: AtomicBool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -70,8 +74,8 @@ impl Machine {
     pub(super) fn new(listing: Listing, options: &Options) -> Result<Self> {
         let leases =
             options.lock_folder.clone().map(LockFolder::open).transpose()?.map(SharedLeases::new);
-        let (opened, opening, faults) = Default::default();
-        Ok(Self { listing, options: options.clone(), leases, opened, opening, faults })
+        let (opened, opening, faults, is_spoilt) = Default::default();
+        Ok(Self { listing, options: options.clone(), leases, opened, opening, faults, is_spoilt })
     }
 
     pub(super) fn opened(&self) -> Vec<Gpu> {
@@ -91,6 +95,11 @@ impl Machine {
         // Without the note, other processes find out for themselves.
         let _ =
             self.leases.as_ref().map(|leases| leases.folder().note_fault(gpu, &cause.to_string()));
+    }
+
+    /// Only the first job to meet a sticky error or a hang can say which GPU it came from.
+    pub(super) fn is_first_to_be_spoilt(&self) -> bool {
+        !self.is_spoilt.swap(true, Ordering::Relaxed)
     }
 
     fn recent_fault(&self, gpu: &str) -> Option<String> {

@@ -108,6 +108,17 @@ impl Engine {
             });
             let error = match outcome {
                 Err(error) if error.blames_this_gpu() => error,
+                Err(error @ Error::Poisoned(_)) => {
+                    // This process is spoilt on every GPU, but the next should try another.
+                    if let (true, [gpu], Ok(Some(_))) = (
+                        machine.is_first_to_be_spoilt(),
+                        &*gpus,
+                        machine.request(&self.job, near, &gpus),
+                    ) {
+                        machine.set_aside(gpu, &error);
+                    }
+                    return Err(error);
+                }
                 outcome => return outcome,
             };
             failed.extend_from_slice(&gpus);

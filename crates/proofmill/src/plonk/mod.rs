@@ -15,19 +15,20 @@ pub(crate) use key::Key;
 pub use setup::dev_setup;
 
 use crate::{
-    Engine, Protocol, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
+    Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
 };
 
 /// Makes one proof from a `.zkey`. Under `auto`, a small circuit is left to the CPU.
 pub fn prove(engine: &Engine, key: Source<'_>, witness: &Witness) -> Result<Proved> {
-    prove_once(engine, Protocol::Plonk, key, Some(witness), || Ok(witness))
+    prove_once(engine, Protocol::Plonk, key, Some(witness), |_| Ok(witness))
 }
 
-/// Like [`prove`], with a witness that is computed on another thread while the key loads.
+/// Like [`prove`], with a witness that is computed on another thread while the key loads. The job
+/// that it is given is cancelled if the key is bad.
 pub fn full_prove(
     engine: &Engine,
     key: Source<'_>,
-    witness: impl FnOnce() -> Result<Witness> + Send,
+    witness: impl FnOnce(&Job) -> Result<Witness> + Send,
 ) -> Result<Proved> {
     prove_once(engine, Protocol::Plonk, key, None, witness)
 }

@@ -21,7 +21,7 @@ use zeroize::Zeroizing;
 
 use super::{
     Input, Integer, Witness,
-    calculator::Watch,
+    calculator::{Watch, printable},
     host::{self, ENGINE, Host},
     names,
 };
@@ -267,6 +267,12 @@ impl Running {
                         && self.table(total)?.iter().all(|entry| entry.hash != hash) =>
                 {
                     return Err(unknown(name));
+                }
+                size @ Some(_) if size == junk && values.is_empty() => {
+                    tracing::warn!(
+                        "{}",
+                        printable(&format!("{}: {name} has no values, and is ignored", input.name))
+                    );
                 }
                 Some(size) if size != values.len() && Some(size) != junk => {
                     return Err(input.misfit(format_args!(

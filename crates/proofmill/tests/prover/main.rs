@@ -8,3 +8,4 @@ mod plonk;
 mod proofs;
 mod support;
 mod sweep;
+mod trees;

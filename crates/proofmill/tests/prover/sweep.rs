@@ -61,6 +61,38 @@ fn sweep(protocol: &str, effect: Effect) {
     assert_eq!(folder.tickets().unwrap(), []);
 }
 
+/// Fails each call of the kinds that a warm proof doesn't make, from opening the GPU to dropping the key.
+fn cold_sweep(protocol: &str) {
+    let (fixture, recall) = (Fixture::of(protocol, "bn128-tiny"), Recall::default());
+    let (witness, verifier) = (fixture.witness(), fixture.verifying_key());
+    for call in [Call::Open, Call::Load, Call::Allocate, Call::AllocatePinned, Call::Free] {
+        for nth in 1.. {
+            let (faults, recall) =
+                (vec![Fault::new(Effect::Fail, call, nth)], Some(recall.clone()));
+            let emulator =
+                Emulator::new(EmulatorOptions { faults, recall, ..EmulatorOptions::default() });
+            let key = PreparedKey::load(
+                &Engine::emulated(DeviceChoice::Gpu(vec![0]), emulator.clone()),
+                fixture.source("circuit.zkey"),
+            );
+            match key.and_then(|key| key.prove_with_blinding(&witness, 3, 5)) {
+                Ok(proved) => verifier.verify(&proved.proof).unwrap(),
+                Err(error) => assert!(matches!(error, Error::Device(_)), "{call:?} {nth}: {error}"),
+            }
+            let counters = emulator.counters(0);
+            assert_eq!(
+                (counters.bytes_in_use, counters.pinned_bytes_in_use),
+                (0, 0),
+                "{call:?} {nth}"
+            );
+            if counters.faults == 0 {
+                assert!(nth > 1, "no call was of the kind {call:?}");
+                break;
+            }
+        }
+    }
+}
+
 macro_rules! sweeps {
     ($($protocol:ident),+) => {$(
         mod $protocol {
@@ -69,6 +101,11 @@ macro_rules! sweeps {
             #[test]
             fn survives_any_failed_call() {
                 sweep(stringify!($protocol), Effect::Fail);
+            }
+
+            #[test]
+            fn survives_any_failure_to_start() {
+                super::cold_sweep(stringify!($protocol));
             }
 
             #[test]

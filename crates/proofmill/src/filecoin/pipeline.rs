@@ -1,0 +1,291 @@
+//! Hashing data of any length, a chunk at a time.
+//!
+//! Each lane is a thread that reads a chunk, has its subtrees hashed, finishes the chunk's tree, and
+//! passes its rows on. So the stages overlap, and all that is kept of a chunk is its root.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use proofmill_compute::{
+    Cpu, Program,
+    tree::{Hasher, NODE_BYTES, Rows, SUBTREE_BYTES, SUBTREE_HEIGHT, hash_row},
+};
+
+use super::{Data, Node, data::pad_in_place, unpadded};
+use crate::{
+    Device, Engine, Error, Job, Result,
+    engine::{Place, Work, with_backend},
+};
+
+const CHUNK_HEIGHT: u32 = 17;
+const CHUNK_BYTES: usize = NODE_BYTES << CHUNK_HEIGHT;
+/// Each has a chunk, its rows, and a window of the output.
+const MOST_LANES: usize = 32;
+/// How many of a chunk's 512 subtrees the host hashes again after a GPU.
+const SAMPLES: usize = 4;
+const BYTES_A_SECOND_ON_A_CORE: f64 = 6e8;
+
+/// Takes some consecutive nodes: their height, the number of the first in its row, and their bytes.
+pub(super) type Sink<'a> = &'a (dyn Fn(u32, u64, &[u8]) -> Result<()> + Sync);
+
+#[derive(Clone, Copy)]
+pub(super) struct Pipeline<'a, 'd> {
+    pub(super) data: &'a Data<'d>,
+    pub(super) is_unpadded: bool,
+    /// The tree's height, if that is fixed. More data than fits it is then an error.
+    pub(super) height: Option<u32>,
+    /// It gets every node of a tree of fixed height at least once.
+    pub(super) sink: Option<Sink<'a>>,
+}
+
+pub(super) struct Hashed {
+    pub(super) root: Node,
+    pub(super) height: u32,
+    pub(super) len: u64,
+    pub(super) device: Device,
+}
+
+/// What lasts when a job moves to another device.
+#[derive(Default)]
+struct Progress {
+    next_chunk: u64,
+    /// A stream's length, once it has ended.
+    end: Option<u64>,
+}
+
+#[derive(Default)]
+struct Results {
+    roots: Vec<Node>,
+    /// The first node of each row of the first chunk, one of which is a small tree's root.
+    spine: [Node; CHUNK_HEIGHT as usize + 1],
+    /// A failure that no other device would mend.
+    fatal: Option<Error>,
+}
+
+struct Run<'a, 'd> {
+    pipeline: &'a Pipeline<'a, 'd>,
+    job: &'a Job,
+    progress: Mutex<Progress>,
+    results: Mutex<Results>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn first_node(row: &[u8], height: u32) -> Node {
+    row.first_chunk().map_or(Node::zero(height), |&node| Node(node))
+}
+
+/// The row above one whose other nodes are roots of zeros, which need no hashing.
+fn row_above(row: &[u8], height: u32) -> Vec<u8> {
+    let (pairs, last) = row.split_at(row.len() / (2 * NODE_BYTES) * 2 * NODE_BYTES);
+    let mut above = vec![0; pairs.len() / 2];
+    hash_row(&mut above, pairs);
+    above.extend(
+        last.first_chunk().iter().flat_map(|&&node| Node::parent(Node(node), Node::zero(height)).0),
+    );
+    above
+}
+
+impl Pipeline<'_, '_> {
+    /// How much of the data is in this many bytes of leaves.
+    fn payload(&self, leaf_bytes: u64) -> u64 {
+        if self.is_unpadded { unpadded(leaf_bytes) } else { leaf_bytes }
+    }
+
+    fn check_fits(&self, len: u64) -> Result<()> {
+        match self.height.map(|height| (NODE_BYTES as u64) << height) {
+            Some(size) if len > self.payload(size) => Err(super::misfit(
+                &self.data.name,
+                format_args!(
+                    "it has more than the {} bytes that fit a size of {size}; give a larger size",
+                    self.payload(size)
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Passes on a part of a row that is `width` nodes wide, filled up with roots of zeros.
+    fn emit(&self, height: u32, first: u64, width: u64, nodes: &[u8]) -> Result<()> {
+        let (Some(sink), Some(top)) = (self.sink, self.height.filter(|&top| top >= height)) else {
+            return Ok(());
+        };
+        let width = width.min(1 << (top - height));
+        let given = width.min((nodes.len() / NODE_BYTES) as u64);
+        sink(height, first, &nodes[..given as usize * NODE_BYTES])?;
+        if given < width {
+            sink(height, first + given, &Node::zero(height).0.repeat((width - given) as usize))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn run(&self, engine: &Engine) -> Result<Hashed> {
+        let known = self.data.known_len();
+        known.map(|len| self.check_fits(len)).transpose()?;
+        let run = Run {
+            pipeline: self,
+            job: engine.job(),
+            progress: Mutex::default(),
+            results: Mutex::default(),
+        };
+        // A stream arrives more slowly than the CPU hashes.
+        let core_time =
+            Duration::from_secs_f64(known.unwrap_or(0) as f64 / BYTES_A_SECOND_ON_A_CORE);
+        let device = engine.run(&Work::new(core_time, &[Program::trees()]), |place| {
+            let outcome = place.within_memory(|place| run.on(place));
+            place.trim();
+            outcome.map(|()| place.device())
+        })?;
+
+        let (len, Results { roots, spine, fatal }) =
+            (known.or(lock(&run.progress).end), std::mem::take(&mut *lock(&run.results)));
+        fatal.map_or(Ok(()), Err)?;
+        let len = len.expect("the data has ended");
+        let top = self.height.unwrap_or(len.div_ceil(127).next_power_of_two().ilog2() + 2);
+        let mut row = Vec::from_iter(roots.iter().flat_map(|root| root.0));
+        for height in CHUNK_HEIGHT + 1..=top {
+            row = row_above(&row, height - 1);
+            self.emit(height, 0, u64::MAX, &row)?;
+        }
+        let root = spine.get(top as usize).copied().unwrap_or(first_node(&row, top));
+        Ok(Hashed { root, height: top, len, device })
+    }
+}
+
+impl Run<'_, '_> {
+    /// Goes on from where the last device stopped, unless that was caught in a wrong result. Then
+    /// nothing that it did is trusted, and a stream is lost.
+    fn on(&self, place: &Place) -> Result<()> {
+        if lock(&self.results).fatal.is_some() {
+            return Ok(());
+        }
+        let (hasher, stops) = (
+            with_backend!(place, backend => backend.tree_hasher(MOST_LANES))?,
+            AtomicBool::new(false),
+        );
+        let stopping = |outcome: Result<()>| outcome.inspect_err(|_| stops.store(true, Relaxed));
+        let outcomes: Vec<_> = thread::scope(|scope| {
+            let (hasher, stops, stopping) = (&hasher, &stops, &stopping);
+            let lane = |lane| scope.spawn(move || stopping(self.lane(place, hasher, lane, stops)));
+            let (lanes, mut watched) = (Vec::from_iter((0..hasher.lanes()).map(lane)), Ok(()));
+            while watched.is_ok() && !lanes.iter().all(|lane| lane.is_finished()) {
+                thread::sleep(Duration::from_millis(1));
+                watched = stopping(hasher.give_way().map_err(Error::from));
+            }
+            let joined = lanes
+                .into_iter()
+                .map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            joined.chain([watched]).collect()
+        });
+        // A failure to read or write has lost a chunk, so it comes before any that could be retried.
+        let rank = |error: &Error| (error.blames_device(), !matches!(error, Error::WrongResult(_)));
+        let Some(error) = outcomes.into_iter().filter_map(Result::err).min_by_key(rank) else {
+            return Ok(());
+        };
+        match (&error, self.pipeline.data.known_len()) {
+            (Error::WrongResult(_), Some(_)) => *lock(&self.progress) = Progress::default(),
+            (Error::WrongResult(_), None) => lock(&self.results).fatal = Some(error.clone()),
+            _ => {}
+        }
+        Err(error)
+    }
+
+    /// Takes the next chunk, and returns its number and how many bytes of it were read.
+    fn read(&self, buffer: &mut [u8]) -> Result<Option<(u64, usize)>> {
+        let (pipeline @ &Pipeline { data, height, sink, .. }, mut progress) =
+            (self.pipeline, lock(&self.progress));
+        let (chunk, each) = (progress.next_chunk, pipeline.payload(CHUNK_BYTES as u64));
+        let (buffer, end) = (&mut buffer[..each as usize], data.known_len().or(progress.end));
+        let wanted = sink.and(height).map_or(1, |height| 1 << height.saturating_sub(CHUNK_HEIGHT));
+        if let Some(end) = end.map(|end| end.div_ceil(each).max(wanted)) {
+            if chunk >= end {
+                return Ok(None);
+            }
+            self.job.report("hashing", chunk as f64 / end as f64);
+        }
+        progress.next_chunk += 1;
+        if data.known_len().is_some() {
+            drop(progress);
+            return Ok(Some((chunk, data.read(chunk * each, buffer, &self.job.cancellation)?)));
+        } else if end.is_some() {
+            return Ok(Some((chunk, 0)));
+        }
+        let outcome = data.read(0, buffer, &self.job.cancellation);
+        let len = *outcome.as_ref().unwrap_or(&0);
+        progress.end = (len < buffer.len()).then_some(chunk * each + len as u64);
+        outcome.and_then(|_| pipeline.check_fits(chunk * each + len as u64))?;
+        Ok((len > 0 || chunk < wanted).then_some((chunk, len)))
+    }
+
+    fn lane(&self, place: &Place, hasher: &Hasher, lane: usize, stops: &AtomicBool) -> Result<()> {
+        let (mut buffer, mut kept, random) = (vec![0; CHUNK_BYTES], None, RandomState::new());
+        while !stops.load(Relaxed) {
+            self.job.cancellation.check()?;
+            let Some((chunk, len)) = self.read(&mut buffer)? else { break };
+            let len = if self.pipeline.is_unpadded { pad_in_place(&mut buffer, len) } else { len };
+            let whole = len.next_multiple_of(SUBTREE_BYTES);
+            buffer[len..whole].fill(0);
+            let is_zero = |subtree: &[u8]| subtree == [0; SUBTREE_BYTES];
+            let leaves = &buffer[..whole
+                - SUBTREE_BYTES
+                    * buffer[..whole]
+                        .rchunks(SUBTREE_BYTES)
+                        .take_while(|subtree| is_zero(subtree))
+                        .count()];
+
+            let lowest =
+                if self.pipeline.sink.is_some() || chunk == 0 { 1 } else { SUBTREE_HEIGHT };
+            kept.take_if(|(shape, _)| *shape != (lowest, leaves.len()));
+            let (_, rows) = kept
+                .get_or_insert_with(|| ((lowest, leaves.len()), Rows::new(lowest, leaves.len())));
+            let hashed = hasher.hash(lane, leaves, rows).map_err(Error::from).and_then(|()| {
+                let subtrees =
+                    if matches!(place, Place::Cpu(_)) { 0 } else { leaves.len() / SUBTREE_BYTES };
+                let first = random.hash_one(chunk) as usize >> 1;
+                let mut samples = (0..SAMPLES.min(subtrees))
+                    .map(|k| (first + k * (subtrees / SAMPLES).max(1)) % subtrees);
+                let is_right = samples.all(|subtree| rows.confirms(leaves, subtree));
+                if is_right { Ok(()) } else { Err(Error::WrongResult(place.device().to_string())) }
+            });
+            // A stream can't be read again, so the host finishes a chunk that the device didn't.
+            if hashed.is_err() {
+                Cpu::new().tree_hasher(1)?.hash(0, leaves, rows)?;
+            }
+            self.finish(chunk, &buffer[..whole], rows)?;
+            hashed?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, chunk: u64, leaves: &[u8], rows: &Rows) -> Result<()> {
+        let mut spine = [Node::default(); CHUNK_HEIGHT as usize + 1];
+        let mut emit = |height: u32, nodes: &[u8]| {
+            let width = 1 << (CHUNK_HEIGHT - height);
+            spine[height as usize] = first_node(nodes, height);
+            self.pipeline.emit(height, chunk * width, width, nodes)
+        };
+        emit(0, leaves)?;
+        rows.iter().try_for_each(|(height, nodes)| emit(height, nodes))?;
+        let mut row = rows.iter().last().expect("there is a row of roots").1.to_vec();
+        for height in SUBTREE_HEIGHT + 1..=CHUNK_HEIGHT {
+            row = row_above(&row, height - 1);
+            emit(height, &row)?;
+        }
+        let Results { roots, spine: first_spine, .. } = &mut *lock(&self.results);
+        roots.resize(roots.len().max(chunk as usize + 1), Node::default());
+        roots[chunk as usize] = spine[CHUNK_HEIGHT as usize];
+        if chunk == 0 {
+            *first_spine = spine;
+        }
+        Ok(())
+    }
+}

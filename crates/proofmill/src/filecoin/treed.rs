@@ -1,0 +1,125 @@
+//! Building a sector's TreeD file.
+
+use std::{io, path::Path, sync::OnceLock};
+
+use proofmill_formats::output::Outputs;
+
+use super::{
+    Data, Node, height_of, misfit,
+    pipeline::Pipeline,
+    tree_file::{file_len, offset_of},
+    unpadded,
+    writer::Writer,
+};
+use crate::{Device, Engine, Error, ErrorKind, Options, Result};
+
+/// How data becomes a sector's leaves. By default it is a file whose bytes are the leaves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Layout {
+    /// The bytes of leaves. A stream needs it. A file that has exactly 127/128 of it is taken to be
+    /// unpadded.
+    pub sector_size: Option<u64>,
+    /// Whether the data is a payload, which gets Fr32 padding and is filled up with zeros.
+    pub is_unpadded: bool,
+}
+
+impl Layout {
+    /// A pipeline for data in this layout, if what is known of the data fits.
+    pub(super) fn settled<'a, 'd>(self, data: &'a Data<'d>) -> Result<Pipeline<'a, 'd>> {
+        let (name, known) = (&data.name, data.known_len());
+        let size = self.sector_size.or(known.filter(|_| !self.is_unpadded));
+        let size = size.ok_or_else(|| misfit(name, "it is empty, a stream or unpadded, so the sector's size isn't known; give --sector-size"))?;
+        let height = height_of(size).ok_or_else(|| {
+            misfit(name, format_args!("a sector of {size} bytes is impossible; give a power of two from 64 up, or for a payload --sector-size and --unpadded"))
+        })?;
+        let is_unpadded = self.is_unpadded || known == Some(unpadded(size));
+        let pipeline = Pipeline { data, is_unpadded, height: Some(height), sink: None };
+        known.map_or(Ok(()), |len| pipeline.check_filled(len)).map(|()| pipeline)
+    }
+}
+
+impl Pipeline<'_, '_> {
+    pub(super) fn check_filled(&self, len: u64) -> Result<()> {
+        match self.height.map(|height| 32 << height) {
+            Some(size) if len < size && !self.is_unpadded => Err(misfit(
+                &self.data.name,
+                format_args!(
+                    "it has {len} of the sector's {size} bytes; give the whole sector, or for a payload --unpadded"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A tree that has been built or checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tree {
+    /// CommD.
+    pub root: Node,
+    /// The bytes of its leaves.
+    pub sector_size: u64,
+    /// What finished hashing it.
+    pub device: Device,
+}
+
+/// Writes a sector's tree: the leaves, then each higher row. The file appears whole, or not at all.
+pub fn treed(
+    engine: &Engine,
+    sector: Data<'_>,
+    layout: Layout,
+    tree_file: impl AsRef<Path>,
+) -> Result<Tree> {
+    let (path, pipeline) = (tree_file.as_ref(), layout.settled(&sector)?);
+    if sector.is_at(path) {
+        return Err(misfit(
+            &sector.name,
+            format_args!(
+                "it is the same file as the output {}; give that a file of its own",
+                path.display()
+            ),
+        ));
+    }
+    let (top, mut outcome) = (pipeline.height.expect("a layout fixes it"), None);
+    let written = Outputs::prepare(&[path], &[])?.write_with(|_, out| {
+        if !out.get_ref().metadata()?.is_file() {
+            return Err(io::Error::other("a tree needs a regular file"));
+        }
+        let (writer, failure) = (Writer::new(out.get_ref(), file_len(top))?, OnceLock::new());
+        let sink = |height, first, nodes: &[u8]| {
+            // The cause is kept for `Outputs`, which has the words for it.
+            writer
+                .write(offset_of(top, height, first), nodes)
+                .map_err(|cause| Error::Usage(failure.get_or_init(|| cause).to_string()))
+        };
+        let hashed = Pipeline { sink: Some(&sink), ..pipeline }.run(engine);
+        let hashed = hashed.and_then(|hashed| pipeline.check_filled(hashed.len).map(|()| hashed));
+        failure.into_inner().map_or(Ok(()), Err)?;
+        outcome.insert(hashed).as_ref().map(drop).map_err(|error| io::Error::other(error.clone()))
+    });
+    let hashed = outcome.transpose()?;
+    written?;
+    let hashed = hashed.expect("the file was written");
+    Ok(Tree { root: hashed.root, sector_size: 32 << top, device: hashed.device })
+}
+
+/// treed_gpu's call. It needs no scratch space, so `buffer` may be empty, and the limit on each GPU's
+/// memory may be any size. Other settings come from [`Options::from_env`].
+pub fn build_treed(
+    in_path: impl AsRef<Path>,
+    out_path: impl AsRef<Path>,
+    _buffer: &mut [u8],
+    cuda_memory_limit: usize,
+) -> io::Result<[u8; 32]> {
+    let build = || {
+        let mut options = Options::from_env()?;
+        options.gpu_memory = Some(cuda_memory_limit);
+        treed(&Engine::new(options), Data::open(in_path)?, Layout::default(), out_path)
+    };
+    build().map(|tree| tree.root.0).map_err(|error| match error.kind() {
+        ErrorKind::BadInput => io::Error::new(io::ErrorKind::InvalidInput, error),
+        _ => io::Error::other(error),
+    })
+}
