@@ -169,7 +169,9 @@ fn a_proof_that_other_processes_preempt_is_the_same() {
             thread::sleep(Duration::from_millis(50));
             assert_eq!(launches(), paused_at);
             drop(urgent);
-            assert_eq!(background.join().unwrap(), undisturbed);
+            // It gave up its memory, so it may make its two tables of twiddles again, but no more.
+            let (proof, count) = background.join().unwrap();
+            assert!(proof == undisturbed.0 && count <= undisturbed.1 + 2, "{count} launches");
             (1..undisturbed.1).contains(&(paused_at - start))
         })
     };

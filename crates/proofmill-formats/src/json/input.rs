@@ -160,7 +160,12 @@ impl Document {
         let (mut reader, mut names) =
             (Reader { file: self.name(), signals: Vec::new() }, HashSet::new());
         reader.collect(String::new(), &self.root)?;
-        match reader.signals.iter().find(|signal| !names.insert(&signal.name)) {
+        // A whole bus and one of its fields overlap too, which circom's modules don't notice.
+        let repeated = reader.signals.iter().find(|signal| !names.insert(&*signal.name));
+        let is_part = |Signal { name, .. }: &&Signal| {
+            name.match_indices(['.', '[']).any(|(end, _)| names.contains(&name[..end]))
+        };
+        match repeated.or_else(|| reader.signals.iter().find(is_part)) {
             Some(signal) => Err(reader.error(&signal.name, "is given twice")),
             None => Ok(reader.signals),
         }
