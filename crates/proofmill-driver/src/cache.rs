@@ -1,6 +1,6 @@
 //! A folder of compiled modules.
 //!
-//! An entry is the compiler's output and then a trailer: [`FORMAT`], the compiler's major and
+//! An entry is the compiler's output and then a trailer: `FORMAT`, the compiler's major and
 //! minor version (32 bits each, little-endian), and the SHA-256 of all that precedes it. ELF
 //! readers ignore a trailer, so `cuobjdump` and the dynamic loader take an entry as it is.
 
