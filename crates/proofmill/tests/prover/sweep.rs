@@ -38,8 +38,14 @@ fn sweep(protocol: &str, effect: Effect) {
     for nth in 1.. {
         let struck = emulator.counters(0).faults;
         emulator.inject(Fault::new(effect, Call::Any, nth));
-        let outcome =
-            prove(&key).map(|again| assert_eq!(again.to_json(), proof.to_json(), "call {nth}"));
+        let outcome = prove(&key).map(|again| {
+            assert_eq!(again.public_signals_json(), proof.public_signals_json(), "call {nth}");
+            // A bit that flips in a blinding factor on its way to the GPU makes another valid proof.
+            if again.to_json() != proof.to_json() {
+                assert_eq!((protocol, effect), ("plonk", Effect::Corrupt), "call {nth}");
+                assert_eq!(verifier.verify(&again), Ok(()), "call {nth}");
+            }
+        });
         emulator.clear_faults();
         let tickets = folder.tickets().unwrap();
         assert!(tickets.iter().all(|ticket| ticket.role == Role::Keeps), "call {nth}: {tickets:?}");
