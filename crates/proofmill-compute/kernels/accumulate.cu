@@ -13,13 +13,15 @@ struct BaseList {
   const u32* map;
   u32 shift;
   u32 count;
+  // How many points there are. NONE lies beyond them, as may an index damaged on its way here.
+  u32 stored;
 
   // Loads the signed base of an entry, unless there is none or it is infinity.
   DEVICE bool fetch(u32 signed_index, Affine& base) const {
     u32 position = (signed_index & ~NEGATIVE) + shift;
     if (position >= count) return false;
     if (map != nullptr) position = map[position];
-    if (position == NONE) return false;
+    if (position >= stored) return false;
     base = points[position];
     if ((signed_index & NEGATIVE) != 0) base.y = -base.y;
     return !base.is_infinity();
@@ -49,11 +51,11 @@ DEVICE void ballast(Integer& value) {
 KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
     accumulate(u32 first_block, Xyzz* buckets, Xyzz* spills, u32* spill_keys,
                const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
-               const Affine* points, const u32* map, u32 shift, u32 count) {
+               const Affine* points, const u32* map, u32 shift, u32 count, u32 stored) {
   // No launch has zero threads.
   if (SUM_IS_SHARED && threads == 0) return ballast(*reinterpret_cast<Integer*>(spills));
 
-  const BaseList bases{points, map, shift, count};
+  const BaseList bases{points, map, shift, count, stored};
   const u32 thread = thread_index(first_block);
   const u32 total = *entry_count;
   const u32 share = max((total + threads - 1) / threads, LEAST_SHARE);

@@ -1,4 +1,5 @@
 // The product of some rows of a matrix, in compressed form, and a window of a vector.
+// Every index is checked, so one that was damaged on its way here gives only a wrong sum.
 #include "fp.cuh"
 
 struct Product {
@@ -10,6 +11,8 @@ struct Product {
   u32 reversed_bits;
   // Whether it is added to what an earlier window, or an earlier part of the row, left there.
   u32 adds;
+  u32 rows;
+  u32 terms;
 
   DEVICE void store(Fp* out, u32 row, const Fp& sum) const {
     const u32 natural = first_row + row;
@@ -27,7 +30,7 @@ struct Terms {
   DEVICE Fp sum(const Product& product, u32 first, u32 end, u32 stride) const {
     Fp total{};
 #pragma unroll 1
-    for (u64 k = first; k < end; k += stride) {
+    for (u64 k = first; k < min(end, product.terms); k += stride) {
       const u32 column = columns[k] - product.first_column;
       if (column >= product.window) continue;
       total = total + (values != nullptr ? values[k] * vector[column] : vector[column]);
@@ -39,9 +42,9 @@ struct Terms {
 // A thread for each row of at most LONG_ROW terms.
 KERNEL __launch_bounds__(SPARSE_THREADS)
     short_rows(u32 first_block, Fp* out, const u32* row_starts, const u32* columns,
-               const Fp* values, const Fp* vector, Product product, u32 rows) {
+               const Fp* values, const Fp* vector, Product product) {
   const u32 row = thread_index(first_block);
-  if (row >= rows) return;
+  if (row >= product.rows) return;
   const u32 first = row_starts[row];
   const u32 end = row_starts[row + 1];
   if (end - first > LONG_ROW) return;
@@ -54,6 +57,7 @@ KERNEL __launch_bounds__(SPARSE_THREADS)
               const Fp* vector, Product product, const u32* listed) {
   __shared__ Fp sums[SPARSE_THREADS];
   const u32 row = listed[first_block + blockIdx.x];
+  if (row >= product.rows) return;
   sums[threadIdx.x] = Terms{columns, values, vector}.sum(product, row_starts[row] + threadIdx.x,
                                                          row_starts[row + 1], SPARSE_THREADS);
   for (u32 half = SPARSE_THREADS / 2; half > 0; half /= 2) {

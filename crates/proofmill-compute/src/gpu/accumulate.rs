@@ -186,14 +186,20 @@ impl Card<'_> {
         let shift = narrow(slice.start).wrapping_sub(narrow(chunk.scalars.start));
         let positions = narrow(chunk.scalars.end.min(slice.end) - chunk.scalars.start);
         let (bases, map) = chunk.arrays::<G>(bases);
+        let stored = narrow(bases.bytes() / Affine::<G>::BYTES);
         // SAFETY: every thread has a spill, the entries' keys were made for this many buckets, and
-        // the kernel checks each position against the chunk, whose map fits its points.
+        // the kernel checks each position against the chunk, and each index against its points.
         unsafe {
             self.launch_sliced(&grid.with_blocks(blocks), products, |launch| {
                 let outputs =
                     launch.writes(state.sums.all()).writes(points.all()).writes(keys.all());
                 let work = outputs.reads(entries.entries.all()).reads(entries.count());
-                work.u32(narrow(threads)).reads(bases).reads(map).u32(shift).u32(positions)
+                work.u32(narrow(threads))
+                    .reads(bases)
+                    .reads(map)
+                    .u32(shift)
+                    .u32(positions)
+                    .u32(stored)
             })
         }?;
         self.merge::<G>(state, threads)

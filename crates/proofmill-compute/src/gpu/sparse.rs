@@ -161,6 +161,8 @@ impl Gpu {
                     narrow(chunk.rows.start - target.start),
                     if scatters { reversed_bits } else { 0 },
                     adds.into(),
+                    narrow(chunk.rows.len()),
+                    narrow(chunk.terms.len()),
                 ];
                 card.writing(out, target, writes, |to| {
                     // SAFETY: `from` is the window, and `to` has every position of these rows.
@@ -183,7 +185,7 @@ impl Card<'_> {
         chunk: &Chunk,
         terms: Region<'a>,
         from: Region<'a>,
-        product: [u32; 5],
+        product: [u32; 7],
     ) -> Result<()> {
         let [values, columns, row_starts, long_rows] = chunk.arrays(terms);
         let values = (chunk.value_bytes > 0).then_some(values);
@@ -197,12 +199,10 @@ impl Card<'_> {
         let short = grid("short_rows")?.with_threads(chunk.rows.len());
         let long = grid("long_rows")?.with_blocks(chunk.long_rows.len());
         let cost = |terms: usize| terms as f64 * PRODUCTS_PER_TERM;
-        // SAFETY: a chunk's row starts lie within its terms, its list of long rows has one for each
-        // block, and the caller vouches for the rest.
+        // SAFETY: the kernels check rows and terms against `product`, the list of long rows has one
+        // for each block, and the caller vouches for the rest.
         unsafe {
-            self.launch_sliced(&short, cost(chunk.terms.len() - chunk.long_terms), |launch| {
-                common(launch).u32(narrow(chunk.rows.len()))
-            })?;
+            self.launch_sliced(&short, cost(chunk.terms.len() - chunk.long_terms), common)?;
             self.launch_sliced(&long, cost(chunk.long_terms), |launch| {
                 common(launch).reads(long_rows)
             })
