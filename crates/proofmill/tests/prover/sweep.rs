@@ -1,6 +1,6 @@
 //! Each kind of fault, at each driver call of a small proof.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use proofmill::{DeviceChoice, Engine, Error, Options, PreparedKey};
 use proofmill_driver::{
@@ -11,6 +11,15 @@ use proofmill_runtime::lease::{LockFolder, Role};
 
 use crate::support::Fixture;
 
+fn options(effect: Effect, lock_folder: &Path) -> Options {
+    let mut options = Options::from(DeviceChoice::Gpu(vec![0]));
+    options.lock_folder = Some(lock_folder.into());
+    if effect == Effect::Hang {
+        options.hang_deadline = Duration::from_millis(20);
+    }
+    options
+}
+
 /// Strikes the first call of a warm proof, then the second, and so on until a proof has no more.
 fn sweep(protocol: &str, effect: Effect) {
     let fixture = Fixture::of(protocol, "bn128-tiny");
@@ -18,11 +27,7 @@ fn sweep(protocol: &str, effect: Effect) {
         (fixture.witness(), fixture.verifying_key(), Recall::default());
     let scratch = tempfile::tempdir().unwrap();
     let folder = LockFolder::open(scratch.path()).unwrap();
-    let mut options = Options::from(DeviceChoice::Gpu(vec![0]));
-    options.lock_folder = Some(scratch.path().into());
-    if effect == Effect::Hang {
-        options.hang_deadline = Duration::from_millis(20);
-    }
+    let options = options(effect, scratch.path());
     let start = || {
         let emulator = Emulator::new(EmulatorOptions {
             recall: Some(recall.clone()),
@@ -35,14 +40,14 @@ fn sweep(protocol: &str, effect: Effect) {
         |key: &PreparedKey| key.prove_with_blinding(&witness, 3, 5).map(|proved| proved.proof);
     let proof = prove(&key).unwrap();
     verifier.verify(&proof).unwrap();
+    let mut other_proofs = 0;
     for nth in 1.. {
         let struck = emulator.counters(0).faults;
         emulator.inject(Fault::new(effect, Call::Any, nth));
         let outcome = prove(&key).map(|again| {
             assert_eq!(again.public_signals_json(), proof.public_signals_json(), "call {nth}");
-            // A bit that flips in a blinding factor on its way to the GPU makes another valid proof.
             if again.to_json() != proof.to_json() {
-                assert_eq!((protocol, effect), ("plonk", Effect::Corrupt), "call {nth}");
+                other_proofs += 1;
                 assert_eq!(verifier.verify(&again), Ok(()), "call {nth}");
             }
         });
@@ -61,36 +66,42 @@ fn sweep(protocol: &str, effect: Effect) {
             (_, outcome) => assert_eq!(outcome, Ok(()), "call {nth}"),
         }
     }
+    // PLONK uploads blinding factors for a, b, c, z and t. A flipped bit in one only blinds otherwise.
+    assert_eq!(other_proofs, if (protocol, effect) == ("plonk", Effect::Corrupt) { 5 } else { 0 });
     drop(key);
     let counters = emulator.counters(0);
     assert_eq!((counters.bytes_in_use, counters.pinned_bytes_in_use), (0, 0));
     assert_eq!(folder.tickets().unwrap(), []);
 }
 
-/// Fails each call of the kinds that a warm proof doesn't make, from opening the GPU to dropping the key.
-fn cold_sweep(protocol: &str) {
+/// Strikes each call of these kinds, from opening the GPU to dropping the key.
+fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
     let (fixture, recall) = (Fixture::of(protocol, "bn128-tiny"), Recall::default());
     let (witness, verifier) = (fixture.witness(), fixture.verifying_key());
-    for call in [Call::Open, Call::Load, Call::Allocate, Call::AllocatePinned, Call::Free] {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = LockFolder::open(scratch.path()).unwrap();
+    let spoils = matches!(effect, Effect::Poison | Effect::Hang);
+    for &call in calls {
         for nth in 1.. {
-            let (faults, recall) =
-                (vec![Fault::new(Effect::Fail, call, nth)], Some(recall.clone()));
+            let case = format!("{effect:?} {call:?} {nth}");
+            let (faults, recall) = (vec![Fault::new(effect, call, nth)], Some(recall.clone()));
             let emulator =
                 Emulator::new(EmulatorOptions { faults, recall, ..EmulatorOptions::default() });
             let key = PreparedKey::load(
-                &Engine::emulated(DeviceChoice::Gpu(vec![0]), emulator.clone()),
+                &Engine::emulated(options(effect, scratch.path()), emulator.clone()),
                 fixture.source("circuit.zkey"),
             );
             match key.and_then(|key| key.prove_with_blinding(&witness, 3, 5)) {
-                Ok(proved) => verifier.verify(&proved.proof).unwrap(),
-                Err(error) => assert!(matches!(error, Error::Device(_)), "{call:?} {nth}: {error}"),
+                Ok(proved) => assert_eq!(verifier.verify(&proved.proof), Ok(()), "{case}"),
+                Err(Error::Poisoned(_)) if spoils => {}
+                Err(Error::Device(_)) if !spoils => {}
+                Err(error) => panic!("{case}: {error:?}"),
             }
+            assert_eq!(folder.tickets().unwrap(), [], "{case}");
             let counters = emulator.counters(0);
-            assert_eq!(
-                (counters.bytes_in_use, counters.pinned_bytes_in_use),
-                (0, 0),
-                "{call:?} {nth}"
-            );
+            if !spoils {
+                assert_eq!((counters.bytes_in_use, counters.pinned_bytes_in_use), (0, 0), "{case}");
+            }
             if counters.faults == 0 {
                 assert!(nth > 1, "no call was of the kind {call:?}");
                 break;
@@ -99,10 +110,13 @@ fn cold_sweep(protocol: &str) {
     }
 }
 
+/// The kinds of call that a warm proof doesn't make. `Call::Any` here takes several minutes more.
+const COLD: &[Call] = &[Call::Open, Call::Load, Call::Allocate, Call::AllocatePinned, Call::Free];
+
 macro_rules! sweeps {
     ($($protocol:ident),+) => {$(
         mod $protocol {
-            use super::{Effect, sweep};
+            use super::{COLD, Call, Effect, cold_sweep, sweep};
 
             #[test]
             fn survives_any_failed_call() {
@@ -111,7 +125,22 @@ macro_rules! sweeps {
 
             #[test]
             fn survives_any_failure_to_start() {
-                super::cold_sweep(stringify!($protocol));
+                cold_sweep(stringify!($protocol), Effect::Fail, COLD);
+            }
+
+            #[test]
+            fn survives_any_corrupted_copy_at_the_start() {
+                cold_sweep(stringify!($protocol), Effect::Corrupt, &[Call::Any]);
+            }
+
+            #[test]
+            fn reports_a_sticky_error_at_the_start() {
+                cold_sweep(stringify!($protocol), Effect::Poison, COLD);
+            }
+
+            #[test]
+            fn reports_a_hang_at_the_start() {
+                cold_sweep(stringify!($protocol), Effect::Hang, COLD);
             }
 
             #[test]
