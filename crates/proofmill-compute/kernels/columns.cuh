@@ -23,6 +23,15 @@ struct Wide {
 constexpr bool SPARSE_MODULUS =
     Integer{FIELD_MODULUS}.v[0] == 1 && Integer{FIELD_MODULUS}.v[1] == 0xffffffffU;
 
+// B^N − p. As p is odd, adding 1 to its complement carries nowhere.
+DEVICE Integer negated_modulus() {
+  Integer negated{FIELD_MODULUS};
+#pragma unroll
+  for (int k = 0; k < N; k++) negated.v[k] = ~negated.v[k];
+  negated.v[0] += 1;
+  return negated;
+}
+
 class Columns {
  public:
   DEVICE Columns() : lane{} {}
@@ -44,23 +53,21 @@ class Columns {
     }
   }
 
-  // One round of Montgomery reduction: adds the multiple of p·B^i that clears limb i. The lanes'
-  // parts of that limb are joined first, and their carry enters the odd chain.
-  DEVICE void clear_limb(int i) {
+  // One round of Montgomery reduction: adds the m·p·B^i that clears limb i, and returns m. The
+  // lanes' parts of that limb are joined first, and their carry enters the odd chain.
+  DEVICE u32 clear_limb(int i) {
     u32& limb = lane[i & 1][i];
     if (i > 0) limb = ptx::add_cc(limb, lane[(i + 1) & 1][i]);
-    add_row(i, Integer{FIELD_MODULUS}, limb * FIELD_MINUS_INVERSE, 0, i > 0);
+    const u32 m = limb * FIELD_MINUS_INVERSE;
+    add_row(i, Integer{FIELD_MODULUS}, m, 0, i > 0);
+    return m;
   }
 
   // The same for a sparse modulus, but adds m·(B^N − p)·B^i and returns m, so the caller owes a
   // subtraction of m·B^(N+i). The low limbs of B^N − p are B − 1 and 0. So m is limb i itself, and
   // m + m·(B − 1) = m·B just moves it up one limb: the round needs only N − 2 products.
   DEVICE u32 move_limb_up(int i) {
-    const Integer p{FIELD_MODULUS};
-    // The limbs of B^N − p, from limb 1 on.
-    Integer minus_p;
-#pragma unroll
-    for (int k = 0; k < N; k++) minus_p.v[k] = ~p.v[k];
+    const Integer minus_p = negated_modulus();
     u32* even = lane[i & 1] + i;
     u32* odd = lane[(i + 1) & 1] + i;
     const u32 m = ptx::add_cc(even[0], odd[0]);

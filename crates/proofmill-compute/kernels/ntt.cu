@@ -11,7 +11,8 @@
 //
 // Vectors hold canonical values. But where the modulus has room, values need only be below 2p until
 // the last pass stores them, which saves every product its final subtraction.
-#include "fp.cuh"
+#include "factor.cuh"
+#include "planes.cuh"
 
 constexpr u32 TILE = 1U << NTT_LOG_TILE;
 
@@ -26,50 +27,77 @@ struct Pass {
   u32 halvings;
 };
 
-// A tile in shared memory, as planes of 16-byte quarters. Eight neighbouring lanes differ in index
-// bits {0,1,2}, {0,1,4}, {0,3,4} or {2,3,4}; the swizzle maps each set onto all eight bank groups.
-class Exchange {
+// Where an index lies in the tile's planes. Eight neighbouring lanes differ in index bits {0,1,2},
+// {0,1,4}, {0,3,4} or {2,3,4}; this maps each set onto all eight bank groups. It is linear over
+// xor.
+DEVICE u32 swizzled(u32 index) {
+  return index ^ ((index & 8) != 0 ? 3 : 0) ^ ((index & 16) != 0 ? 6 : 0);
+}
+
+// The twiddles of a tile's top levels, as a heap. Each serves at least four butterflies, which
+// repays making it a `Factor`, and there is one for each thread to make.
+class Factors {
  public:
-  DEVICE void put(u32 index, const Fp& value) {
-#pragma unroll
-    for (int k = 0; k < N; k += 4) {
-      const u32* v = value.limbs.v + k;
-      planes[k / 4][swizzled(index)] = make_uint4(v[0], v[1], v[2], v[3]);
+  // The tile's subtree starts at `root` of the table.
+  DEVICE void fill(const Fp* __restrict__ twiddles, u32 root, u32 levels) {
+    const u32 node = threadIdx.x;
+    if (node != 0 && node >> levels == 0) {
+      const u32 level_start = 1U << (31 - __clz(static_cast<int>(node)));
+      const Factor factor = Factor::of(twiddles[root * level_start + (node - level_start)]);
+      integers.put(node, factor.integer);
+      ratios.put(node, factor.ratio);
     }
+    __syncthreads();
   }
 
-  DEVICE Fp get(u32 index) const {
-    Fp value;
-#pragma unroll
-    for (int k = 0; k < N; k += 4) {
-      const uint4 quarter = planes[k / 4][swizzled(index)];
-      u32* v = value.limbs.v + k;
-      v[0] = quarter.x, v[1] = quarter.y, v[2] = quarter.z, v[3] = quarter.w;
-    }
-    return value;
-  }
+  DEVICE Factor operator[](u32 node) const { return {integers.get(node), ratios.get(node)}; }
 
  private:
-  uint4 planes[N / 4][TILE];
-
-  static DEVICE u32 swizzled(u32 index) {
-    return index ^ ((index & 8) != 0 ? 3 : 0) ^ ((index & 16) != 0 ? 6 : 0);
-  }
+  Planes<TILE / 4> integers;
+  Planes<TILE / 4> ratios;
 };
 
-template <bool INVERSE>
-DEVICE void butterfly(Fp& lo, Fp& hi, const Fp* __restrict__ twiddles, u32 node) {
-  if (!INVERSE && node != 0) hi = hi * twiddles[node];
+// Past 256 bits, the tile alone takes all of a block's static shared memory.
+constexpr bool FACTORS_FIT = sizeof(Planes<TILE>) + sizeof(Factors) <= 48U << 10;
+
+template <bool INVERSE, class Table>
+DEVICE void butterfly(Fp& lo, Fp& hi, const Table& twiddles, u32 node, bool is_one) {
+  if (!INVERSE && !is_one) hi = hi * twiddles[node];
   const Fp sum = lo + hi;
   hi = lo - hi;
   lo = sum;
-  if (INVERSE && node != 0) hi = hi * twiddles[node];
+  if (INVERSE && !is_one) hi = hi * twiddles[node];
+}
+
+// The nodes that a thread works on in one round.
+struct Nodes {
+  u32 left;
+  u32 right;
+  // Whether their parent is among them.
+  bool with_parent;
+  // Whether the left's twiddle is 1, and so the parent's.
+  bool is_one;
+};
+
+template <bool INVERSE, class Table>
+DEVICE void butterflies(Fp (&x)[4], const Table& twiddles, const Nodes& nodes) {
+  if (!INVERSE && nodes.with_parent) {
+    butterfly<INVERSE>(x[0], x[2], twiddles, nodes.left / 2, nodes.is_one);
+    butterfly<INVERSE>(x[1], x[3], twiddles, nodes.left / 2, nodes.is_one);
+  }
+  butterfly<INVERSE>(x[0], x[1], twiddles, nodes.left, nodes.is_one);
+  butterfly<INVERSE>(x[2], x[3], twiddles, nodes.right, false);
+  if (INVERSE && nodes.with_parent) {
+    butterfly<INVERSE>(x[0], x[2], twiddles, nodes.left / 2, nodes.is_one);
+    butterfly<INVERSE>(x[1], x[3], twiddles, nodes.left / 2, nodes.is_one);
+  }
 }
 
 // A thread holds four values, and does two stages between exchanges.
 template <bool INVERSE>
 DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, const Pass& pass) {
-  __shared__ Exchange exchange;
+  __shared__ Planes<TILE> exchange;
+  __shared__ Factors factors;
   const u32 log_tile = pass.stages + pass.log_columns;
   const u32 group_bits = pass.low_bit - pass.log_columns;
   const u32 origin = (block >> group_bits << (pass.low_bit + pass.stages)) |
@@ -81,6 +109,10 @@ DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, co
            (index & ((1U << pass.log_columns) - 1));
   };
 
+  if (FACTORS_FIT) {
+    factors.fill(twiddles, (pass.tree | origin) >> (pass.low_bit + pass.stages), pass.stages);
+  }
+
   const u32 rounds = (pass.stages + 1) / 2;
 #pragma unroll 1
   for (u32 turn = 0; turn < rounds; turn++) {
@@ -89,33 +121,34 @@ DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, co
     const bool both = 2 * round + 2 <= pass.stages;
     const u32 bit = both ? log_tile - 2 * round - 2 : pass.log_columns;
     const u32 first = (threadIdx.x >> bit << (bit + 2)) | (threadIdx.x & ((1U << bit) - 1));
+    const auto place = [&](u32 k) { return swizzled(first) ^ swizzled(k << bit); };
 
     Fp x[4];
 #pragma unroll
     for (u32 k = 0; k < 4; k++) {
-      const u32 index = first | k << bit;
-      x[k] = turn == 0 ? values[position(index)] : exchange.get(index);
+      x[k] = turn == 0 ? values[position(first | k << bit)] : Fp{exchange.get(place(k))};
     }
 
     const u32 shift = bit + group_bits + 1;
     const u32 left = (pass.tree | position(first)) >> shift;
-    const u32 right = (pass.tree | position(first | 2U << bit)) >> shift;
-    if (!INVERSE && both) {
-      butterfly<INVERSE>(x[0], x[2], twiddles, left / 2);
-      butterfly<INVERSE>(x[1], x[3], twiddles, left / 2);
-    }
-    butterfly<INVERSE>(x[0], x[1], twiddles, left);
-    butterfly<INVERSE>(x[2], x[3], twiddles, right);
-    if (INVERSE && both) {
-      butterfly<INVERSE>(x[0], x[2], twiddles, left / 2);
-      butterfly<INVERSE>(x[1], x[3], twiddles, left / 2);
+    if (FACTORS_FIT && bit >= 2) {
+      const u32 in_heap = (1U << log_tile | first) >> (bit + 1);
+      butterflies<INVERSE>(x, factors, {in_heap, in_heap + 1, both, left == 0});
+    } else {
+      const u32 right = (pass.tree | position(first | 2U << bit)) >> shift;
+      butterflies<INVERSE>(x, twiddles, {left, right, both, left == 0});
     }
 
-    // A thread writes back just the places that it read, so one barrier a round is enough.
+    // A thread writes back just the places that it read, so one barrier a round is enough. In
+    // rounds up to bit 5, a warp keeps to the same 128 places.
     if (turn + 1 < rounds) {
 #pragma unroll
-      for (u32 k = 0; k < 4; k++) exchange.put(first | k << bit, x[k]);
-      __syncthreads();
+      for (u32 k = 0; k < 4; k++) exchange.put(place(k), x[k].limbs);
+      if (bit + (INVERSE ? 2 : 0) <= 5) {
+        __syncwarp();
+      } else {
+        __syncthreads();
+      }
     } else {
       const bool last_pass = INVERSE ? pass.halvings != 0 : pass.low_bit == 0;
 #pragma unroll

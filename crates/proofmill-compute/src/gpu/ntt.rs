@@ -28,8 +28,11 @@ struct Pass {
 
 /// The fewest passes over these bits, lowest first. One from bit 0 is contiguous and fills its tile.
 /// The others share the remaining stages, in even numbers as far as they can, since a round does two.
-fn passes(bits: Range<u32>, tuning: &Tuning) -> Vec<Pass> {
-    let log_tile = tuning.ntt_log_tile.clamp(6, NTT_LOG_TILE as u32) & !1;
+fn passes(bits: Range<u32>, tuning: &Tuning, multiprocessors: u32) -> Vec<Pass> {
+    // Where full tiles would leave half of the GPU idle, smaller ones spread the work.
+    let is_short = (2u64 << bits.end) >> NTT_LOG_TILE <= u64::from(multiprocessors);
+    let most_tile = NTT_LOG_TILE as u32 - if is_short { 2 } else { 0 };
+    let log_tile = tuning.ntt_log_tile.clamp(6, most_tile) & !1;
     // A strided pass leaves its tile room for four columns, so that it moves whole 128-byte lines,
     // unless it is told to fill the tile.
     let most_strided = match tuning.ntt_stages {
@@ -183,7 +186,8 @@ impl Card<'_> {
         let (len, twiddles) = (values.bytes() / F::BYTES, self.twiddles(table)?);
         let (log_n, tree) = (len.ilog2(), if levels.is_heap { len } else { 0 });
         assert_eq!(table.products.len, (tree + len) >> (levels.low_bit + 1));
-        let mut passes = passes(levels.low_bit..log_n, &self.gpu.tuning);
+        let multiprocessors = self.queue.device().info().multiprocessors;
+        let mut passes = passes(levels.low_bit..log_n, &self.gpu.tuning, multiprocessors);
         let name = match levels.direction {
             Direction::Forward => {
                 passes.reverse();
@@ -219,7 +223,7 @@ mod tests {
         {
             let (mut next, tuning) =
                 (0, Tuning { ntt_log_tile: tile, ntt_stages: stages, ..Tuning::default() });
-            for pass in passes(0..log_n, &tuning) {
+            for pass in passes(0..log_n, &tuning, 132) {
                 assert_eq!(pass.low_bit, next);
                 assert!(pass.stages + pass.log_columns <= tile && pass.stages >= log_n.min(2));
                 assert!(pass.low_bit == 0 || pass.log_columns >= 2 || stages == 10);
@@ -227,6 +231,12 @@ mod tests {
             }
             assert_eq!(next, log_n);
         }
-        assert_eq!(passes(0..26, &Tuning::default()).len(), 3);
+        assert_eq!(passes(0..26, &Tuning::default(), 132).len(), 3);
+    }
+
+    #[test]
+    fn tiles_shrink_only_where_they_would_leave_half_of_the_gpu_idle() {
+        let first = |log_n, of| passes(0..log_n, &Tuning::default(), of)[0].stages;
+        assert_eq!([first(16, 132), first(17, 132), first(16, 84)], [8, 10, 10]);
     }
 }

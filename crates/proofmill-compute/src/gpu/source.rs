@@ -22,7 +22,7 @@ shared_constants! {
     LONG_ROW = 32;
     NTT_LOG_TILE = 10;
     /// How many blocks a multiprocessor is to hold, which caps their registers.
-    NTT_BLOCKS = 4;
+    NTT_BLOCKS = 3;
     SORT_THREADS = 512;
     SORT_BLOCKS = 2;
     /// The entries that each thread of the sort holds.
@@ -57,6 +57,8 @@ const FILES: &[(&str, &str)] = files![
     "columns.cuh",
     "fp.cuh",
     "fp2.cuh",
+    "factor.cuh",
+    "planes.cuh",
     "point.cuh",
     "entry.cuh",
     "vector.cu",

@@ -37,7 +37,7 @@ pub struct Tuning {
     pub least_table_scalars: usize,
     /// The kernel that does most of an MSM.
     pub accumulator: Accumulator,
-    /// The logarithm of how many elements a block of a transform holds: 6, 8 or 10.
+    /// The logarithm of the most elements that a block of a transform holds: 6, 8 or 10.
     pub ntt_log_tile: u32,
     /// The most stages in a strided pass of a transform: 4, 6, 8 or 10.
     pub ntt_stages: u32,
