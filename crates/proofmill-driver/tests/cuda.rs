@@ -98,6 +98,14 @@ fn hidden_devices_are_no_gpu() {
 }
 
 #[test]
+fn a_refusal_names_the_size_asked_for_though_mappings_are_rounded_up() {
+    with_mock(&[], &[("MOCK_CREATE", "2")], || {
+        let (device, bytes) = (cuda().unwrap().open(0).unwrap(), (5 << 20) + 1);
+        assert_eq!(device.allocate(bytes), Err(Error::OutOfMemory { bytes }));
+    });
+}
+
+#[test]
 fn a_plain_error_leaves_the_device_usable() {
     with_mock(&[], &[("MOCK_QUERY", "400")], || {
         let device = cuda().unwrap().open(0).unwrap();

@@ -25,6 +25,7 @@ static int logged(const char* call) {
   int name(type* out) { return *out = (value), 0; }
 
 REPORTS(cuInit, "MOCK_INIT")
+REPORTS(cuMemCreate, "MOCK_CREATE")
 REPORTS(cuEventQuery, "MOCK_QUERY")
 REPORTS(cuStreamQuery, "MOCK_QUERY")
 YIELDS(cuDriverGetVersion, int, setting("MOCK_VERSION", 13000))
@@ -93,7 +94,6 @@ SUCCEEDS(cuGraphLaunch)
 SUCCEEDS(cuMemAllocManaged)
 SUCCEEDS(cuMemAddressFree)
 SUCCEEDS(cuMemAddressReserve)
-SUCCEEDS(cuMemCreate)
 SUCCEEDS(cuMemMap)
 SUCCEEDS(cuMemRelease)
 SUCCEEDS(cuMemSetAccess)

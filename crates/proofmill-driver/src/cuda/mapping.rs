@@ -19,6 +19,9 @@ const GRANULE: usize = 2 << 20;
 
 struct Mapping {
     owner: CUdevice,
+    /// The size asked for, which errors name.
+    asked: usize,
+    /// That size in whole granules.
     bytes: usize,
     is_attached: bool,
 }
@@ -43,7 +46,7 @@ impl Mapping {
         let access = CUmemAccessDesc { location: location(device), flags };
         // SAFETY: the pointer is to one local, and the driver checks the range.
         let status = unsafe { status_of!(cuMemSetAccess(address, self.bytes, &access, 1)) };
-        check_allocation("cuMemSetAccess", status, self.bytes)
+        check_allocation("cuMemSetAccess", status, self.asked)
     }
 
     fn attach(&mut self, address: u64, readers: &[(CUdevice, CUdevice)]) -> Result<()> {
@@ -65,12 +68,12 @@ impl Mapping {
             // is mapped, the mapping alone keeps the memory.
             let mapped = unsafe {
                 let created = status_of!(cuMemCreate(&mut memory, self.bytes, &properties, 0));
-                check_allocation("cuMemCreate", created, self.bytes)?;
+                check_allocation("cuMemCreate", created, self.asked)?;
                 let mapped = status_of!(cuMemMap(address, self.bytes, 0, memory, 0));
                 status_of!(cuMemRelease(memory));
                 mapped
             };
-            check_allocation("cuMemMap", mapped, self.bytes)?;
+            check_allocation("cuMemMap", mapped, self.asked)?;
             self.is_attached = true;
         }
         let peers = readers.iter().filter(|(owner, _)| *owner == self.owner);
@@ -98,8 +101,8 @@ impl Mapping {
 }
 
 /// A detachable allocation, unless it is too small for one or the device can't make one.
-pub(super) fn allocate(owner: CUdevice, bytes: usize) -> Result<Option<u64>> {
-    let Some(bytes) = bytes.checked_next_multiple_of(GRANULE).filter(|_| bytes >= GRANULE) else {
+pub(super) fn allocate(owner: CUdevice, asked: usize) -> Result<Option<u64>> {
+    let Some(bytes) = asked.checked_next_multiple_of(GRANULE).filter(|_| asked >= GRANULE) else {
         return Ok(None);
     };
     let mut address = 0;
@@ -107,7 +110,8 @@ pub(super) fn allocate(owner: CUdevice, bytes: usize) -> Result<Option<u64>> {
     if unsafe { call!(cuMemAddressReserve(&mut address, bytes, 0, 0, 0)) }.is_err() {
         return Ok(None);
     }
-    let (mut mapping, mut all) = (Mapping { owner, bytes, is_attached: false }, lock(&MAPPINGS));
+    let (mut mapping, mut all) =
+        (Mapping { owner, asked, bytes, is_attached: false }, lock(&MAPPINGS));
     if let Err(error) = mapping.attach(address, &all.readers) {
         // SAFETY: nobody has been given the address.
         unsafe { mapping.free(address) }?;
