@@ -10,6 +10,7 @@ mod tools;
 #[macro_use]
 mod rig;
 
+mod access;
 mod client;
 mod fleet;
 mod guards;

@@ -167,8 +167,7 @@ fn an_urgent_proof_reaches_the_gpu_past_full_slots_and_a_client_that_leaves_canc
 #[ignore = "needs a GPU"]
 fn a_gpu_serves_many_clients() {
     let rig = Rig::alone();
-    let devices = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0".into());
-    let server = rig.launch("serve --device gpu", &[("CUDA_VISIBLE_DEVICES", &devices)]);
+    let server = rig.serve_on("gpu");
     for sent in Vec::from_iter((0..64).map(|_| server.send(PROVE_TINY, WTNS, witness()))) {
         assert_proves(TINY, &sent.reply().json(200));
     }

@@ -50,6 +50,30 @@ fn a_prover_that_is_killed_loses_no_request() {
     assert_eq!(server.ask("GET /readyz").status, 200);
 }
 
+#[test]
+#[ignore = "needs a GPU"]
+fn after_three_deaths_the_cpu_stands_in_until_the_gpu_is_tried_again() {
+    let rig = Rig::alone();
+    let server = rig.serve_on("auto");
+    let device = || {
+        let reply = server.post(PROVE_TINY, WTNS, witness());
+        assert_proves(TINY, &reply.json(200));
+        reply.header("proofmill-device").unwrap().split(':').next().unwrap().to_owned()
+    };
+    let mut restarts = 0;
+    // A proof starts the count anew.
+    for (deaths, expected) in [(2, "gpu"), (2, "gpu"), (3, "cpu")] {
+        for _ in 0..deaths {
+            signal("KILL", server.prover());
+            restarts += 1;
+            server.until_metric("prover_restarts_total", "", restarts);
+        }
+        assert_eq!(device(), expected);
+    }
+    assert_says(&server.log(), &["on the CPU for a minute"]);
+    until("the GPU proves again", || (device() == "gpu").then_some(()));
+}
+
 fn sigterm_drains_the_requests_in_progress(rig: Rig) {
     let mut server = rig.serve("--drain-timeout 600");
     let sent = server.send(PROVE_GATED, JSON, tag(1));

@@ -161,18 +161,18 @@ impl Rig {
             .env("PROOFMILL_STORE", format!("s3://{BUCKET}/{prefix}"))
     }
 
-    /// Starts `serve` or `worker`, and waits until it answers.
     pub fn launch(&self, line: &str, variables: &[(&str, &str)]) -> Node {
+        self.launch_with(line, |command| _ = command.envs(variables.iter().copied()))
+    }
+
+    /// Starts `serve` or `worker`, and waits until it answers.
+    pub fn launch_with(&self, line: &str, adjust: impl FnOnce(&mut Command)) -> Node {
         let port = free_port();
         let mut command =
             self.command(&format!("{line} --keys keys --listen 127.0.0.1:{}", port.0)).command;
         let path = self.folder.path(format!("{}.log", port.0));
         let log = File::options().create(true).append(true).open(&path).unwrap();
-        command
-            .envs(variables.iter().copied())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log);
+        adjust(command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log));
         let mut node = Node { child: command.spawn().unwrap(), command, port, log: path };
         node.until_up();
         node
@@ -180,6 +180,12 @@ impl Rig {
 
     pub fn serve(&self, options: &str) -> Node {
         self.launch(&format!("serve {options}"), &[])
+    }
+
+    /// A server that sees the machine's GPUs.
+    pub fn serve_on(&self, device: &str) -> Node {
+        let devices = env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0".into());
+        self.launch(&format!("serve --device {device}"), &[("CUDA_VISIBLE_DEVICES", &devices)])
     }
 
     /// A server, and in a fleet a worker. Both get the `shared` options.

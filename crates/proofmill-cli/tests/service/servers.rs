@@ -141,6 +141,21 @@ impl Postgres {
         self.control(&["stop", "--mode=immediate"]);
     }
 
+    /// From now on it refuses plain connections. This returns its self-signed certificate.
+    pub fn demand_tls(&self) -> PathBuf {
+        // conda-forge's PostgreSQL brings openssl beside it, and Debian's to the system.
+        let beside = program("postgresql", "initdb").with_file_name("openssl");
+        let mut openssl = unprivileged(if beside.exists() { beside } else { "openssl".into() });
+        let line = "req -x509 -newkey rsa:2048 -nodes -keyout server.key -out server.crt -subj /CN=tests \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+        output(openssl.args(line.split_whitespace()).current_dir(&self.folder));
+        sql(&self.url("postgres"), "ALTER SYSTEM SET ssl = on");
+        fs::write(self.folder.join("pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
+        self.crash();
+        self.start();
+        self.folder.join("server.crt")
+    }
+
     pub fn url(&self, database: &str) -> String {
         format!("postgres://tests@127.0.0.1:{}/{database}", self.port.0)
     }
