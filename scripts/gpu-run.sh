@@ -101,11 +101,16 @@ part_bellperson() {
     groth16-supraseal "$bundle/proofmill" .
 }
 
-part_large() {
+# Runs a command, and prints its peak resident memory to stderr.
+with_peak() {
     python3 -c 'import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
-print(f"host memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.1f} GiB")' \
-        proofmill bench bellperson --log-n 27 --gpu-memory 24GiB --runs 3
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(f"host memory: {peak / 2**20:.2f} GiB", file=sys.stderr)' "$@"
+}
+
+part_large() {
+    with_peak proofmill bench bellperson --log-n 27 --gpu-memory 24GiB --runs 3
 }
 
 part_post() {
@@ -129,7 +134,7 @@ part_trees() {
     make_sector
     for device in gpu cpu; do
         rm -f tree
-        time proofmill treed sector tree --device $device | tee $device
+        time with_peak proofmill treed sector tree --device $device | tee $device
     done
     cmp gpu cpu
 }
