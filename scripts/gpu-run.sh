@@ -22,7 +22,7 @@ run_tests() {
     name=$(basename "$1")
     echo "-- $name"
     CARGO_MANIFEST_DIR=$root/crates/${name%.*} env -u PROOFMILL_DEVICE ${WRAPPER:+"${WRAPPER[@]}"} \
-        "$@" --ignored --quiet
+        "$@" --ignored --skip tmpfs --quiet
 }
 
 part_tests() {

@@ -40,9 +40,14 @@ step scripts/lint-cpp.sh
 test_options=()
 [[ -z $skipped ]] || test_options+=(--skip fleet)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
-    test_options+=(--include-ignored)
+    test_options+=(--include-ignored --skip tmpfs)
 else
     echo "There is no GPU, so the tests that need one are left out." >&2
 fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
+if unshare --map-root-user --mount mount -t tmpfs tmpfs /tmp 2>/dev/null; then
+    step cargo test --locked --workspace --all-features --test cli --test service -- --ignored tmpfs
+else
+    skipped+=", and the tests of a full disk were skipped, since no tmpfs can be mounted"
+fi
 echo "== [${SECONDS}s] everything passed$skipped" >&2

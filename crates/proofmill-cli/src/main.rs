@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use proofmill::{Engine, ErrorKind, Result, size};
-use proofmill_formats::output::Outputs;
+use proofmill_formats::output::{Output, Outputs};
 
 use crate::{
     arguments::Arguments, commands::Context, console::Console, settings::Settings,
@@ -73,19 +73,16 @@ fn run(
     interruption: &Interruption,
     is_silent: bool,
 ) -> Result<()> {
-    let Settings { trace, json, .. } = settings;
+    let (Settings { trace, json, force, .. }, mut options) = (settings, settings.options()?);
     let (inputs, mut outputs) = command.files();
-    let keys = usize::from(command.writes_key());
-    outputs.extend(trace.as_deref());
-    guards::spare_keys(&outputs[keys..])?;
-    guards::refuse_dash(&outputs)?;
+    outputs.extend(trace.as_deref().map(Output::plain));
+    guards::refuse_dash(&Vec::from_iter(outputs.iter().map(|output| output.path)))?;
     if !command.reads_dash() {
         guards::refuse_dash(&inputs)?;
     }
-    let outputs = interruption.writing(|| Outputs::prepare(&outputs, &inputs))?;
+    let outputs = interruption.writing(|| Outputs::prepare(&outputs, &inputs, *force))?;
 
-    let (mut options, bar, may_restart) =
-        (settings.options(), console.clone(), restart::is_possible(&inputs));
+    let (bar, may_restart) = (console.clone(), restart::is_possible(&inputs));
     let stages = Stages::default();
     let log = stages.clone();
     options.job = options.job.on_progress(move |progress| {

@@ -64,27 +64,71 @@ DEVICE Node parent(const Node& left, const Node& right) {
   return node;
 }
 
-// `rows` gets the rows from height `lowest` up, one after another, each across all `count`
-// subtrees.
-KERNEL __launch_bounds__(1U << (SUBTREE_HEIGHT - 1))
-    subtrees(u32 first_block, Node* rows, const Node* leaves, u32 count, u32 lowest) {
-  __shared__ Node below[1U << (SUBTREE_HEIGHT - 1)];
-  const u32 subtree = first_block + blockIdx.x;
+constexpr u32 THREADS = 1U << (SUBTREE_HEIGHT - 1);
+
+// Hashes one subtree. `visit(height, index, node)` is given each node, from the leaves up, with its
+// bytes in memory's order.
+template <typename Visit>
+DEVICE void hash_subtree(const Node* leaves, u32 subtree, Visit visit) {
+  __shared__ Node below[THREADS];
   const u32 pair = 2 * threadIdx.x;
-  Node left = byte_swapped(leaves[(subtree << SUBTREE_HEIGHT) + pair]);
-  Node right = byte_swapped(leaves[(subtree << SUBTREE_HEIGHT) + pair + 1]);
-  u32 row_start = 0;
+  Node left = leaves[(subtree << SUBTREE_HEIGHT) + pair];
+  Node right = leaves[(subtree << SUBTREE_HEIGHT) + pair + 1];
+  visit(0, pair, left);
+  visit(0, pair + 1, right);
+  left = byte_swapped(left);
+  right = byte_swapped(right);
 #pragma unroll 1
   for (u32 height = 1; height <= SUBTREE_HEIGHT; height++) {
     const u32 width = 1U << (SUBTREE_HEIGHT - height);
     if (threadIdx.x < width) {
       const Node node = parent(left, right);
       below[threadIdx.x] = node;
-      if (height >= lowest) rows[row_start + subtree * width + threadIdx.x] = byte_swapped(node);
+      visit(height, threadIdx.x, byte_swapped(node));
     }
-    if (height >= lowest) row_start += count * width;
     __syncthreads();
     if (pair + 1 < width) left = below[pair], right = below[pair + 1];
     __syncthreads();
   }
+}
+
+// How many nodes of a subtree are below this height.
+DEVICE u32 nodes_below(u32 height) {
+  return (2U << SUBTREE_HEIGHT) - (2U << (SUBTREE_HEIGHT - height));
+}
+
+// `rows` gets the rows from height `lowest` up, one after another, each across all `count`
+// subtrees.
+KERNEL __launch_bounds__(THREADS)
+    subtrees(u32 first_block, Node* rows, const Node* leaves, u32 count, u32 lowest) {
+  const u32 subtree = first_block + blockIdx.x;
+  hash_subtree(leaves, subtree, [&](u32 height, u32 index, const Node& node) {
+    if (height < lowest) return;
+    const u32 row_start = count * (nodes_below(height) - nodes_below(lowest));
+    rows[row_start + (subtree << (SUBTREE_HEIGHT - height)) + index] = node;
+  });
+}
+
+// Hashes the subtrees again, and gives each one's checksum over its leaves and its rows from height
+// `lowest` up, as `checksum.rs` defines it. Blocks take the subtrees in reverse order, so that a
+// faulty multiprocessor is unlikely to get the same subtree in both kernels.
+KERNEL __launch_bounds__(THREADS)
+    checksums(u32 first_block, u64* out, const Node* leaves, u32 count, u32 lowest) {
+  __shared__ u64 sums[THREADS];
+  const u32 subtree = count - 1 - (first_block + blockIdx.x);
+  u64 sum = 0;
+  hash_subtree(leaves, subtree, [&](u32 height, u32 index, const Node& node) {
+    if (height != 0 && height < lowest) return;
+#pragma unroll
+    for (u32 k = 0; k < 8; k++) {
+      const u32 spread = (8 * (nodes_below(height) + index) + k + 1) * 0x9e3779b9U;
+      sum += static_cast<u64>(((spread ^ spread >> 16) * 0x85ebca6bU) | 1) * node.words[k];
+    }
+  });
+  for (u32 half = THREADS / 2; half > 0; half /= 2) {
+    if (threadIdx.x >= half && threadIdx.x < 2 * half) sums[threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.x < half) sum += sums[threadIdx.x + half];
+  }
+  if (threadIdx.x == 0) out[subtree] = sum;
 }

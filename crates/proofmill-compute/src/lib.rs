@@ -7,6 +7,7 @@
 
 mod algebra;
 mod backend;
+mod checksum;
 mod cost;
 mod cpu;
 mod domain;

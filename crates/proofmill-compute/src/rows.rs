@@ -64,13 +64,4 @@ impl Rows {
             }
         }
     }
-
-    /// Whether one subtree's nodes are those that the host gets from its leaves.
-    pub fn confirms(&self, leaves: &[u8], subtree: usize) -> bool {
-        let (mut own, start) = (Self::new(self.lowest, SUBTREE_BYTES), subtree * SUBTREE_BYTES);
-        own.hash(&leaves[start..][..SUBTREE_BYTES]);
-        self.iter()
-            .zip(&own.rows)
-            .all(|((height, row), own)| row[start >> height..].starts_with(own))
-    }
 }

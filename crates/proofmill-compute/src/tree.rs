@@ -35,18 +35,19 @@ impl Hasher {
         self.lanes
     }
 
-    /// Fills rows from whole subtrees' leaves, and waits.
-    pub fn hash(&self, lane: usize, leaves: &[u8], rows: &mut Rows) -> Result<()> {
+    /// Fills rows from whole subtrees' leaves, and waits. It returns false if a GPU's rows fail their
+    /// check, and they are then not to be used.
+    pub fn hash(&self, lane: usize, leaves: &[u8], rows: &mut Rows) -> Result<bool> {
         require!(
             leaves.len().is_multiple_of(SUBTREE_BYTES) && leaves.len() == rows.leaf_bytes(),
             "{} bytes aren't the whole subtrees that the rows were made for",
             leaves.len()
         );
-        match &self.gpu {
-            Some((gpu, piece)) => gpu.hash_subtrees(lane, leaves, *piece, rows)?,
-            None => rows.hash(leaves),
-        }
-        Ok(())
+        let Some((gpu, piece)) = &self.gpu else {
+            rows.hash(leaves);
+            return Ok(true);
+        };
+        gpu.hash_subtrees(lane, leaves, *piece, rows)
     }
 
     /// Gives the GPUs up if another job needs them, and waits for them again. Hashing does so too; this

@@ -5,9 +5,9 @@
 //! readers ignore a trailer, so `cuobjdump` and the dynamic loader take an entry as it is.
 
 use std::{
-    fs::{self, File, Permissions, TryLockError},
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::PathBuf,
     sync::Once,
     thread,
@@ -17,7 +17,10 @@ use std::{
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::{Version, system::env_path};
+use crate::{
+    Version,
+    system::{env_folder, env_path},
+};
 
 /// Marks an entry. Its last byte is the version of the format.
 const FORMAT: [u8; 8] = *b"PMCACHE1";
@@ -42,8 +45,8 @@ pub struct CacheStatus {
 /// `PROOFMILL_CACHE_DIR`, else `$XDG_CACHE_HOME/proofmill`, else `~/.cache/proofmill`.
 pub fn folder_from_env() -> Option<PathBuf> {
     env_path("PROOFMILL_CACHE_DIR")
-        .or_else(|| Some(env_path("XDG_CACHE_HOME")?.join("proofmill")))
-        .or_else(|| Some(env_path("HOME")?.join(".cache/proofmill")))
+        .or_else(|| Some(env_folder("XDG_CACHE_HOME")?.join("proofmill")))
+        .or_else(|| Some(env_folder("HOME")?.join(".cache/proofmill")))
 }
 
 #[derive(Debug)]
@@ -151,7 +154,8 @@ impl Cache {
     fn created_folder(&self) -> io::Result<&PathBuf> {
         let folder =
             self.folder.as_ref().ok_or_else(|| io::Error::other("no cache folder is set"))?;
-        fs::create_dir_all(folder)?;
+        // It holds machine code, so no umask lets others write to it.
+        DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
         Ok(folder)
     }
 }

@@ -12,6 +12,12 @@ pub(crate) fn env_path(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// A variable that other programs set, as a folder to load code from. A relative one counts as unset, so
+/// that code never comes from wherever the process happens to run.
+pub(crate) fn env_folder(name: &str) -> Option<PathBuf> {
+    env_path(name).filter(|path| path.is_absolute())
+}
+
 /// Locks even after another thread's panic, so that destructors don't panic in turn.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

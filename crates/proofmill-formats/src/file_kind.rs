@@ -11,7 +11,7 @@ pub(crate) const CHECK_ORDER: &str = "check the order of the arguments";
 /// A kind of file, with what to do when it turns up in the wrong place.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct FileKind {
-    description: &'static str,
+    pub(crate) description: &'static str,
     way_out: &'static str,
 }
 
@@ -24,6 +24,8 @@ pub(crate) const WTNS: FileKind = kind("a witness (.wtns)", CHECK_ORDER);
 pub(crate) const R1CS: FileKind = kind("a constraint system (.r1cs)", CHECK_ORDER);
 pub(crate) const PARAMS: FileKind =
     kind("a file of bellperson's parameters (.params)", CHECK_ORDER);
+pub(crate) const PTAU: FileKind =
+    kind("a powers-of-tau file (.ptau)", "it is only used to make a key");
 pub(crate) const JSON: FileKind = kind("a JSON file", CHECK_ORDER);
 pub(crate) const SYM: FileKind = kind("a list of signals' names (.sym)", CHECK_ORDER);
 pub(crate) const WASM: FileKind = kind("a witness calculator (.wasm)", CHECK_ORDER);
@@ -36,7 +38,7 @@ const SIGNATURES: &[(&[u8], FileKind)] = &[
     (b"zkey", ZKEY),
     (b"wtns", WTNS),
     (b"r1cs", R1CS),
-    (b"ptau", kind("a powers-of-tau file (.ptau)", "it is only used to make a key")),
+    (b"ptau", PTAU),
     (b"\0asm", WASM),
     (b"\x7fELF", PROGRAM),
     (b"#!", PROGRAM),
@@ -51,7 +53,7 @@ const SIGNATURES: &[(&[u8], FileKind)] = &[
 ];
 
 impl FileKind {
-    fn recognise(head: &[u8]) -> Option<Self> {
+    pub(crate) fn recognise(head: &[u8]) -> Option<Self> {
         if let Some((_, kind)) = SIGNATURES.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Some(*kind);
         }

@@ -13,6 +13,7 @@
 pub mod calldata;
 mod container;
 mod curve;
+pub mod dev_mark;
 mod encoding;
 mod error;
 mod file_kind;

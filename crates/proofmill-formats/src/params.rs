@@ -116,40 +116,84 @@ pub fn proof_bytes(proof: &Groth16Proof<Bls12_381>) -> [u8; 192] {
     bytes
 }
 
+/// Where a list's points begin, and how many there are.
+type List = (u64, usize);
+
+/// The first `N` lists.
+fn find_lists<const N: usize>(source: &Source) -> Result<[List; N]> {
+    source.require(PARAMS)?;
+    let (mut lists, mut end) = ([(0, 0); N], HEADER_BYTES);
+    for (list, (name, point_bytes)) in lists.iter_mut().zip(LISTS) {
+        let cut_short = || {
+            let message =
+                format!("the file ends before {name} does, so it is incomplete; {REPLACE_IT}");
+            source.error(ErrorKind::Malformed, message)
+        };
+        if end + 4 > source.len() {
+            return Err(cut_short());
+        }
+        let count = source.read(end, 4, &mut Scratch::default())?.try_into();
+        let count = u32::from_be_bytes(count.expect("four bytes were read"));
+        *list = (end + 4, count as usize);
+        end += 4 + u64::from(count) * point_bytes as u64;
+        if end > source.len() {
+            return Err(cut_short());
+        }
+    }
+    Ok(lists)
+}
+
+fn read_list<G: Group>(
+    source: &Source,
+    index: usize,
+    (start, count): List,
+    check: PointCheck,
+) -> Result<Vec<Affine<G>>> {
+    let id = SectionId::unnumbered(LISTS[index].0);
+    let section = Section::new(source, id, start..start + (count * G::BYTES) as u64);
+    section.into_array(count, G::BYTES)?.decoded("point", |bytes| read_point(bytes, check))
+}
+
+/// Whether a file ends after the list `ic`, as a `.vk` file does.
+pub fn is_verifying_key(source: &Source) -> Result<bool> {
+    let [(start, count)] = find_lists(source)?;
+    Ok(start + (count * G1_BYTES) as u64 == source.len())
+}
+
+/// Reads a `.vk` file, or that part of a `.params` file, with β and δ in G1. All of its points are checked
+/// to be in their subgroups.
+pub fn verifying_key(source: &Source) -> Result<(Groth16VerifyingKey<Bls12_381>, [G1Affine; 2])> {
+    fn take<G: Group>(header: &mut Section, name: &str) -> Result<Affine<G>> {
+        let bytes = header.take(G::BYTES)?;
+        read_point(&bytes, PointCheck::Generator).map_err(|flaw| header.invalid(name, flaw))
+    }
+    let [ic] = find_lists(source)?;
+    if ic.1 == 0 {
+        return Err(damaged(source, ErrorKind::Malformed, "the list ic is empty"));
+    }
+    let header = &mut Section::new(source, SectionId::unnumbered("the header"), 0..HEADER_BYTES);
+    let (alpha_g1, beta_g1) = (take(header, "alpha")?, take(header, "beta in G1")?);
+    let (beta_g2, gamma_g2) = (take(header, "beta in G2")?, take(header, "gamma")?);
+    let (delta_g1, delta_g2) = (take(header, "delta in G1")?, take(header, "delta in G2")?);
+    let ic = read_list(source, 0, ic, PointCheck::InSubgroup)?;
+    Ok((Groth16VerifyingKey { alpha_g1, beta_g2, gamma_g2, delta_g2, ic }, [beta_g1, delta_g1]))
+}
+
 /// A `.params` file whose counts agree with each other and with its length.
 #[derive(Debug)]
 pub struct Params<'a> {
     source: Source<'a>,
-    /// Where each list's points begin, and how many there are.
-    lists: [(u64, usize); 6],
+    lists: [List; 6],
 }
 
 impl<'a> Params<'a> {
     /// Finds the lists, without reading their points.
     pub fn open(source: Source<'a>) -> Result<Self> {
-        source.require(PARAMS)?;
-        let (mut lists, mut end) = ([(0, 0); 6], HEADER_BYTES);
-        for (index, (name, point_bytes)) in LISTS.into_iter().enumerate() {
-            if index == 1 && end == source.len() {
-                let message = "this is only a verifying key (.vk); give the .params file";
-                return Err(source.error(ErrorKind::Mismatch, message));
-            }
-            let cut_short = || {
-                let message =
-                    format!("the file ends before {name} does, so it is incomplete; {REPLACE_IT}");
-                source.error(ErrorKind::Malformed, message)
-            };
-            if end + 4 > source.len() {
-                return Err(cut_short());
-            }
-            let count = source.read(end, 4, &mut Scratch::default())?.try_into();
-            let count = u32::from_be_bytes(count.expect("four bytes were read"));
-            lists[index] = (end + 4, count as usize);
-            end += 4 + u64::from(count) * point_bytes as u64;
-            if end > source.len() {
-                return Err(cut_short());
-            }
+        if is_verifying_key(&source)? {
+            let message = "this is only a verifying key (.vk); give the .params file";
+            return Err(source.error(ErrorKind::Mismatch, message));
         }
+        let lists = find_lists(&source)?;
         let file = Self { source, lists };
         let Shape { inputs, private, domain_size, in_a, in_b } = file.shape();
         let agree = inputs > 0
@@ -176,35 +220,16 @@ impl<'a> Params<'a> {
         Shape { inputs, private, domain_size: h + 1, in_a, in_b }
     }
 
-    fn list<G: Group>(&self, index: usize, check: PointCheck) -> Result<Vec<Affine<G>>> {
-        let ((start, count), id) = (self.lists[index], SectionId::unnumbered(LISTS[index].0));
-        let section = Section::new(&self.source, id, start..start + (count * G::BYTES) as u64);
-        section.into_array(count, G::BYTES)?.decoded("point", |bytes| read_point(bytes, check))
+    fn bases<G: Group>(&self, index: usize) -> Result<Arc<Vec<Affine<G>>>> {
+        read_list(&self.source, index, self.lists[index], PointCheck::OnCurve).map(Arc::new)
     }
 
     /// Reads every point. Those of the verifying key are checked to be in their subgroups, and the
     /// others to be on their curves.
     pub fn key(&self) -> Result<Key> {
-        fn take<G: Group>(header: &mut Section, name: &str) -> Result<Affine<G>> {
-            let bytes = header.take(G::BYTES)?;
-            read_point(&bytes, PointCheck::Generator).map_err(|flaw| header.invalid(name, flaw))
-        }
-        let header =
-            &mut Section::new(&self.source, SectionId::unnumbered("the header"), 0..HEADER_BYTES);
-        let (alpha_g1, beta_g1) = (take(header, "alpha")?, take(header, "beta in G1")?);
-        let (beta_g2, gamma_g2) = (take(header, "beta in G2")?, take(header, "gamma")?);
-        let (delta_g1, delta_g2) = (take(header, "delta in G1")?, take(header, "delta in G2")?);
-        let ic = self.list(0, PointCheck::InSubgroup)?;
-        let in_g1 = |index| self.list(index, PointCheck::OnCurve).map(Arc::new);
-        Ok(Key {
-            verifying_key: Groth16VerifyingKey { alpha_g1, beta_g2, gamma_g2, delta_g2, ic },
-            beta_g1,
-            delta_g1,
-            h: in_g1(1)?,
-            l: in_g1(2)?,
-            a: in_g1(3)?,
-            b_g1: in_g1(4)?,
-            b_g2: Arc::new(self.list(5, PointCheck::OnCurve)?),
-        })
+        let (verifying_key, [beta_g1, delta_g1]) = verifying_key(&self.source)?;
+        let [h, l, a, b_g1] = crate::plonk::each([1, 2, 3, 4], |index| self.bases(index))?;
+        let key = Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2: self.bases(5)? };
+        self.source.require_unchanged().map(|()| key)
     }
 }

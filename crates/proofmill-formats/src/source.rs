@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 use zeroize::Zeroizing;
 
@@ -30,7 +31,8 @@ pub struct Source<'a> {
 }
 
 enum Storage<'a> {
-    File(File),
+    /// With the time at which it was last written, when it was opened.
+    File(File, Option<SystemTime>),
     Blocks(Vec<Scratch>),
     Memory(Box<dyn AsRef<[u8]> + Send + Sync + 'a>),
 }
@@ -50,7 +52,11 @@ impl<'a> Source<'a> {
             Err(Error::new(ErrorKind::Unreadable, &name, message))
         };
         if file_type.is_file() {
-            Ok(Self { name, len: metadata.len(), storage: Storage::File(file) })
+            Ok(Self {
+                name,
+                len: metadata.len(),
+                storage: Storage::File(file, metadata.modified().ok()),
+            })
         } else if file_type.is_fifo() || file.is_terminal() {
             Self::from_pipe(name, file)
         } else if file_type.is_dir() {
@@ -143,7 +149,7 @@ impl<'a> Source<'a> {
     ) -> Result<&'s [u8]> {
         match &self.storage {
             Storage::Memory(bytes) => Ok(&(**bytes).as_ref()[offset as usize..][..len]),
-            Storage::File(file) => {
+            Storage::File(file, _) => {
                 let buffer = self.room(scratch, len)?;
                 file.read_exact_at(buffer, offset).map_err(|cause| match cause.kind() {
                     io::ErrorKind::UnexpectedEof => self.changed(),
@@ -177,6 +183,17 @@ impl<'a> Source<'a> {
 
     pub(crate) fn error(&self, kind: ErrorKind, message: impl Display) -> Error {
         Error::new(kind, &self.name, message)
+    }
+
+    /// Refuses a file that has been written since it was opened.
+    pub(crate) fn require_unchanged(&self) -> Result<()> {
+        let Storage::File(file, written) = &self.storage else { return Ok(()) };
+        let now = file.metadata().map_err(|cause| read_error(&self.name, &cause))?;
+        if (now.len(), now.modified().ok()) == (self.len, *written) {
+            Ok(())
+        } else {
+            Err(self.changed())
+        }
     }
 
     /// The error for a file that contradicts what was read from it earlier.

@@ -4,11 +4,13 @@
 //! more than filling it, vectors ask for huge pages and are filled by all cores.
 
 mod capacity;
+mod writers;
 
 use std::mem::MaybeUninit;
 
 pub use capacity::{available_bytes, resident_bytes, total_bytes};
 use rayon::prelude::*;
+pub use writers::has_writer;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Below this many bytes, waking another thread costs more than it saves.

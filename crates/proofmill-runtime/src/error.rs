@@ -65,6 +65,18 @@ pub enum Error {
         /// What the system said.
         cause: String,
     },
+    /// One of bellperson's lock files exists and can't be locked, so it may be using the GPU.
+    #[error(
+        "bellperson's lock {} can't be used: {cause}; make it readable by all users, or give --no-lease \
+         if no bellperson runs here", .file.display()
+    )]
+    #[non_exhaustive]
+    BellpersonLock {
+        /// The file.
+        file: PathBuf,
+        /// What the system said.
+        cause: String,
+    },
     /// A request asks for no GPU, or for more than it names.
     #[error("a lease of {count} GPUs can't be had from {among}")]
     LeaseSize {

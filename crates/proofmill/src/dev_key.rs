@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use proofmill_formats::dev_mark::write_marked;
+
 use crate::{Device, Engine, PreparedKey, Result, VerifyingKey};
 
 pub(crate) const NAME: &str = "the development key";
@@ -23,9 +25,10 @@ pub(crate) trait Contents: Send + Sync {
 }
 
 impl DevKey {
-    /// Writes the key as a `.zkey`, which snarkjs can prove with.
+    /// Writes the key as a `.zkey`, which snarkjs can prove with. It ends in a mark that other programs
+    /// ignore, by which `dev-setup` knows that it may replace the file.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        self.key.write(&mut out)
+        write_marked(&mut out, |out| self.key.write(out))
     }
 
     /// The key that verifies its proofs.

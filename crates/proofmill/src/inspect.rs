@@ -5,7 +5,7 @@ pub use proofmill_formats::Kind;
 use proofmill_formats::{
     ErrorKind,
     json::{Contents, Document},
-    params::Params,
+    params::{self, Params},
     r1cs::R1cs,
     sym,
     zkey::Zkey,
@@ -82,6 +82,10 @@ impl Facts {
                     .add("public_signals", public)
                     .add("constraints", rows);
                 with_curve!(file.curve(), E => drop(file.constraints::<<E as Pairing>::ScalarField>()?));
+            }
+            Kind::Params if params::is_verifying_key(&source) == Ok(true) => {
+                self.add("kind", "bellperson verifying key").curve(CurveId::Bls12_381);
+                self.add("public_signals", params::verifying_key(&source)?.0.ic.len() - 1);
             }
             Kind::Params => {
                 self.add("kind", "bellperson parameters");

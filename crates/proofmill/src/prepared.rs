@@ -7,8 +7,8 @@ use proofmill_formats::zkey::Zkey;
 use zeroize::Zeroizing;
 
 use crate::{
-    Cancellation, CurveId, Device, Engine, Error, Job, Proof, Protocol, Proved, Result, Source,
-    VerifyingKey, Witness,
+    Cancellation, CurveId, Device, Engine, Error, FileError, FileErrorKind, Job, Proof, Protocol,
+    Proved, Result, Source, VerifyingKey, Witness,
     engine::Place,
     protocols::with_scheme,
     random::secret_scalar,
@@ -64,7 +64,7 @@ fn read(
     file: &Zkey<'_>,
     core_time: Duration,
 ) -> Result<Box<dyn AnyScheme>> {
-    with_scheme!(protocol, file.curve(), S => Ok(Box::new(Named::new(engine, file.name(), core_time, || S::read(file))?)))
+    with_scheme!(protocol, file.curve(), S => Ok(Box::new(Named::<S>::read(engine, file, core_time)?)))
 }
 
 /// A proving key that stays on its device between proofs, as far as there is room and until other
@@ -82,7 +82,7 @@ impl PreparedKey {
         let file = Zkey::open(key)?;
         with_scheme!(file.protocol(), file.curve(), S => {
             S::shape(&file)?;
-            Self::new(engine, file.name(), || S::read(&file))
+            Self::resident(engine, Named::<S>::read(engine, &file, Duration::MAX)?)
         })
     }
 
@@ -91,7 +91,10 @@ impl PreparedKey {
         name: &str,
         read: impl FnOnce() -> Result<S> + Send,
     ) -> Result<Self> {
-        let key = Named::new(engine, name, Duration::MAX, read)?;
+        Self::resident(engine, Named::new(engine, name, Duration::MAX, read)?)
+    }
+
+    fn resident<S: Scheme>(engine: &Engine, key: Named<S>) -> Result<Self> {
         key.residency.settle(engine)?;
         Ok(Self { engine: engine.clone(), key: Arc::new(key) })
     }
@@ -168,6 +171,8 @@ trait AnyScheme: Send + Sync {
 /// A key, and what errors call it.
 struct Named<S: Scheme> {
     name: String,
+    /// Whether its file was a mix of two keys, which no witness is to be blamed for.
+    is_mixed: bool,
     residency: Residency<S>,
 }
 
@@ -178,7 +183,13 @@ impl<S: Scheme> Named<S> {
         core_time: Duration,
         read: impl FnOnce() -> Result<S> + Send,
     ) -> Result<Self> {
-        Ok(Self { name: name.into(), residency: Residency::new(engine, core_time, read)? })
+        let residency = Residency::new(engine, core_time, read)?;
+        Ok(Self { name: name.into(), is_mixed: false, residency })
+    }
+
+    fn read(engine: &Engine, file: &Zkey<'_>, core_time: Duration) -> Result<Self> {
+        let is_mixed = file.is_mixed::<S::Curve>()?;
+        Ok(Self { is_mixed, ..Self::new(engine, file.name(), core_time, || S::read(file))? })
     }
 }
 
@@ -245,8 +256,24 @@ impl<S: Scheme> Attempt<S> for Proving<'_, S> {
     }
 
     fn blame(&self) -> Error {
-        // With too little memory to find the row, the witness is wrong all the same.
-        let row = self.key.residency.key.failing_row(self.values).ok().flatten();
+        let damaged = |cause| {
+            let message = format_args!(
+                "the key is damaged: {cause}; let whatever writes it finish, or fetch it again"
+            );
+            FileError::new(FileErrorKind::Malformed, &self.key.name, message).into()
+        };
+        if self.key.is_mixed {
+            return damaged("it begins with one key and ends with another");
+        }
+        let row = match self.key.residency.key.failing_row(self.values) {
+            Ok(None) if S::PROTOCOL == Protocol::Plonk => {
+                return damaged(
+                    "the witness satisfies all of its gates, and yet the proof is invalid",
+                );
+            }
+            Ok(row) => row,
+            Err(error) => return error,
+        };
         Error::Unsatisfied { witness: self.witness.name().into(), key: self.key.name.clone(), row }
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Write a [`Task`] against [`Backend`] and its [`Toolkit`], and give it to [`Engine::compute`].
 
+use std::time::Duration;
+
 use ark_ec::short_weierstrass::{Affine, Projective};
 pub use proofmill_compute::{
     Arrival, Backend, BaseList, Bases, Buckets, Cpu, Digits, Direction, Domain, Error, Formula,
@@ -11,7 +13,7 @@ pub use proofmill_compute::{
 
 use crate::{
     Engine,
-    engine::{Work, with_backend},
+    engine::{Place, Work, fingerprint, with_backend},
 };
 
 /// Work for any back end.
@@ -73,37 +75,49 @@ impl<F: Scalar> Task for Ntt<'_, F> {
 }
 
 impl Engine {
-    /// One MSM. It uploads the bases, so for more than one write a [`Task`].
+    /// One MSM. A GPU uploads the bases and computes it twice, so that a fault can't give a wrong sum.
+    /// For more than one, write a [`Task`].
     pub fn msm<G: Group>(
         &self,
         bases: &[Affine<G>],
         scalars: &[G::ScalarField],
     ) -> crate::Result<Projective<G>> {
-        self.compute(&Msm(BaseList::new(bases.to_vec()), scalars))
+        self.compute_confirmed(&Msm(BaseList::new(bases.to_vec()), scalars), |&sum| sum)
     }
 
-    /// One transform, with both its input and its output in natural order.
+    /// One transform, with both its input and its output in natural order. A GPU computes it twice.
     pub fn ntt<F: Scalar>(
         &self,
         domain: Domain<F>,
         direction: Direction,
         elements: &[F],
     ) -> crate::Result<Vec<F>> {
-        self.compute(&Ntt(domain, direction, elements))
+        self.compute_confirmed(&Ntt(domain, direction, elements), |values| fingerprint(values))
     }
 
-    /// Runs a task like a proof: under a lease, within the budget, and elsewhere after a fault. Unlike
-    /// a proof's, its result isn't checked. Arguments that don't fit are [`Usage`](crate::Error::Usage).
+    /// Runs a task like a proof: under a lease, within the budget, and elsewhere after a fault. Only the
+    /// caller knows how to check its result, as a proof system does with its verifier. Arguments that
+    /// don't fit are [`Usage`](crate::Error::Usage).
     pub fn compute<T: Task>(&self, task: &T) -> crate::Result<T::Output> {
-        let (needs, programs) = (task.needs(), task.programs());
-        let blame = |error| match error {
-            Error::Mismatch(_) | Error::NotInTable { .. } => crate::Error::Usage(error.to_string()),
-            other => other.into(),
-        };
-        self.run(&Work::new(std::time::Duration::MAX, &programs), |place| {
-            place.job(&needs, |place| {
-                with_backend!(place, backend => task.run(backend)).map_err(blame)
-            })
+        self.run(&Work::new(Duration::MAX, &task.programs()), |place| {
+            place.job(&task.needs(), |place| run_task(task, place))
         })
     }
+
+    fn compute_confirmed<T: Task, S: PartialEq>(
+        &self,
+        task: &T,
+        summary: impl Fn(&T::Output) -> S + Sync,
+    ) -> crate::Result<T::Output> {
+        self.run(&Work::new(Duration::MAX, &task.programs()), |place| {
+            place.confirmed_job(&task.needs(), &summary, |place| run_task(task, place))
+        })
+    }
+}
+
+fn run_task<T: Task>(task: &T, place: &Place) -> crate::Result<T::Output> {
+    with_backend!(place, backend => task.run(backend)).map_err(|error| match error {
+        Error::Mismatch(_) | Error::NotInTable { .. } => crate::Error::Usage(error.to_string()),
+        other => other.into(),
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -13,12 +13,12 @@ use proofmill::{
 };
 use proofmill_formats::{
     Error as FileError, ErrorKind,
-    output::{Outputs, Written},
+    output::{Output, Outputs, Role},
 };
 use serde_json::{Map, json};
 
 use super::Context;
-use crate::{report::Report, signals::Interruption, size, stages::milliseconds};
+use crate::{report::Report, size, stages::milliseconds};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -123,14 +123,20 @@ fn word(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }
 
-/// Writes files that are removed again unless the benchmark succeeds.
-fn saving(
-    interruption: &Interruption,
+/// The files of `--write`, for Groth16 and PLONK.
+const CIRCUIT_FILES: [(&str, Role); 3] = [
+    ("circuit.zkey", Role::DevZkey),
+    ("witness.wtns", Role::Companion { is_secret: true }),
+    ("verification_key.json", Role::Companion { is_secret: false }),
+];
+
+/// Makes any folder, and checks that these files can be written in it.
+fn outputs(
+    context: &Context<'_>,
     folder: Option<&Path>,
-    names: &[&str],
-    write: impl Fn(usize, &mut dyn Write) -> io::Result<()>,
-) -> Result<Option<Written>> {
-    let Some(folder) = folder else { return Ok(None) };
+    files: &[(&str, Role)],
+) -> Result<Outputs> {
+    let Some(folder) = folder else { return Ok(Outputs::prepare(&[], &[], false)?) };
     let cannot_create = |error| {
         FileError::new(
             ErrorKind::Io,
@@ -139,9 +145,10 @@ fn saving(
         )
     };
     fs::create_dir_all(folder).map_err(cannot_create)?;
+    let paths = Vec::from_iter(files.iter().map(|(name, _)| folder.join(name)));
     let outputs =
-        Outputs::prepare(&Vec::from_iter(names.iter().map(|name| folder.join(name))), &[])?;
-    Ok(Some(outputs.write_provisionally(|index, out| write(index, &mut interruption.guard(out)))?))
+        Vec::from_iter(paths.iter().zip(files).map(|(path, &(_, role))| Output { path, role }));
+    Ok(context.interruption.writing(|| Outputs::prepare(&outputs, &[], context.settings.force))?)
 }
 
 impl Command {
@@ -181,7 +188,7 @@ impl Command {
 
     fn time(
         &self,
-        Context { engine, interruption, .. }: &Context<'_>,
+        context @ Context { engine, interruption, .. }: &Context<'_>,
         log_n: u32,
     ) -> Result<Timing> {
         let (curve, &Sizes { runs, .. }, _) = self.describe();
@@ -192,20 +199,24 @@ impl Command {
             }
             Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
             Self::Groth16(Proofs { shape, .. }) | Self::Plonk(Proofs { shape, .. }) => {
+                let outputs = outputs(context, folder, &CIRCUIT_FILES)?;
                 let mut circuit =
                     Circuit::new(engine, self.protocol(), curve, log_n, (*shape).into())?;
-                let names = ["circuit.zkey", "witness.wtns", "verification_key.json"];
                 interruption.writing(|| {
-                    let saved = saving(interruption, folder, &names, |index, out| match index {
-                        0 => circuit.key.write(out),
-                        1 => circuit.witness.write(out),
-                        _ => out.write_all(circuit.key.verifying_key().to_json().as_bytes()),
+                    let saved = outputs.write_provisionally(|index, out| {
+                        let mut out = interruption.guard(out);
+                        match index {
+                            0 => circuit.key.write(out),
+                            1 => circuit.witness.write(out),
+                            _ => out.write_all(circuit.key.verifying_key().to_json().as_bytes()),
+                        }
                     })?;
                     // A pipe can't be read back.
-                    circuit.witness_file =
-                        folder.map(|folder| folder.join(names[1])).filter(|path| path.is_file());
-                    bench::proofs(engine, circuit, runs)
-                        .inspect(|_| saved.into_iter().for_each(Written::keep))
+                    circuit.witness_file = folder
+                        .map(|folder| folder.join(CIRCUIT_FILES[1].0))
+                        .filter(|path| path.is_file());
+                    // The files are removed again unless the benchmark succeeds.
+                    bench::proofs(engine, circuit, runs).inspect(|_| saved.keep())
                 })
             }
             #[cfg(feature = "bellperson")]
@@ -213,14 +224,14 @@ impl Command {
                 let circuit = bench::Pairs::new(log_n, dense).ok_or_else(|| {
                     Error::Usage("the benchmark's circuit needs at least 2^2 rows".into())
                 })?;
+                let outputs = outputs(context, folder, &[("circuit.params", Role::DevParams)])?;
                 let made = proofmill::bellperson::Parameters::dev(engine, circuit)?;
                 let parameters = if record { made.record(circuit)? } else { made };
                 interruption.writing(|| {
-                    let saved = saving(interruption, folder, &["circuit.params"], |_, out| {
-                        parameters.write(out)
-                    })?;
+                    let saved = outputs
+                        .write_provisionally(|_, out| parameters.write(interruption.guard(out)))?;
                     bench::bellperson_proofs(engine, &parameters, circuit, runs)
-                        .inspect(|_| saved.into_iter().for_each(Written::keep))
+                        .inspect(|_| saved.keep())
                 })
             }
         }

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use proofmill::{Engine, Options, Protocol, Result};
+use proofmill_formats::output::Output;
 use proofmill_server::{Serve, Work, loadtest::Loadtest};
 
 use crate::{
@@ -38,7 +39,7 @@ pub struct Context<'a> {
 }
 
 /// A command's input files, then its output files.
-type Files<'a> = (Vec<&'a Path>, Vec<&'a Path>);
+type Files<'a> = (Vec<&'a Path>, Vec<Output<'a>>);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -61,7 +62,7 @@ pub enum Command {
     Treed(trees::Treed),
     /// Say what a file is, whether it is damaged, and what memory a key needs
     Inspect {
-        /// A .zkey, .params, .wtns, .r1cs, .wasm, .sym or JSON file
+        /// A .zkey, .params, .vk, .wtns, .r1cs, .wasm, .sym or JSON file
         file: PathBuf,
     },
     /// Print a script that completes commands in a shell
@@ -103,12 +104,6 @@ impl Command {
             Self::Zkey(command) => command.files(),
             _ => Files::default(),
         }
-    }
-
-    /// Whether its first output is a proving key.
-    pub fn writes_key(&self) -> bool {
-        use proofs::Command::DevSetup;
-        matches!(self, Self::Groth16(DevSetup { .. }) | Self::Plonk(DevSetup { .. }))
     }
 
     /// Whether it takes `-` for standard input.

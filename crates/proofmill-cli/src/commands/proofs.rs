@@ -7,6 +7,7 @@ use std::{
 
 use clap::{Args, Subcommand};
 use proofmill::{Job, Protocol, Proved, Result, Source, Witness, groth16, plonk, witness::Input};
+use proofmill_formats::output::{Output, Role};
 use serde_json::json;
 
 use super::{Context, Files, remote::Remote, wtns::Limits};
@@ -20,6 +21,12 @@ pub struct Destinations {
     /// Where to write the public signals
     #[arg(value_name = "PUBLIC.json", default_value = "public.json")]
     public: PathBuf,
+}
+
+impl Destinations {
+    fn outputs(&self) -> Vec<Output<'_>> {
+        vec![Output::plain(&self.proof), Output::plain(&self.public)]
+    }
 }
 
 #[derive(Subcommand)]
@@ -92,13 +99,15 @@ impl Command {
     pub fn files(&self, protocol: Protocol) -> Files<'_> {
         match self {
             Self::Prove { key, witness, to, .. } => {
-                (vec![or_default(key, protocol), witness], vec![&to.proof, &to.public])
+                (vec![or_default(key, protocol), witness], to.outputs())
             }
             Self::Fullprove { input, circuit, key, to, .. } => {
-                (vec![input, circuit, or_default(key, protocol)], vec![&to.proof, &to.public])
+                (vec![input, circuit, or_default(key, protocol)], to.outputs())
             }
             Self::Verify { key, public, proof } => (vec![key, public, proof], vec![]),
-            Self::DevSetup { circuit, key } => (vec![circuit], vec![key]),
+            Self::DevSetup { circuit, key } => {
+                (vec![circuit], vec![Output { path: key, role: Role::DevZkey }])
+            }
         }
     }
 

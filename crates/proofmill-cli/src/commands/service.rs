@@ -30,7 +30,7 @@ pub fn run_if_lasting(
                 "a service can't be traced; use --trace with `prove` or `bench`".into(),
             ));
         }
-        Ok(settings.options())
+        settings.options()
     };
     Some(match command {
         Command::Serve(serve) => options()

@@ -11,7 +11,7 @@ use proofmill::{
     Error, Result,
     filecoin::{self, Data, Layout, Piece, Tree, TreeFile},
 };
-use proofmill_formats::output::Outputs;
+use proofmill_formats::output::{Output, Outputs};
 use serde_json::json;
 
 use super::{Context, Files};
@@ -35,12 +35,15 @@ pub struct Treed {
     sector: Option<PathBuf>,
     /// Where to write the tree
     tree_file: PathBuf,
-    /// The sector's size, which a stream or a payload needs
+    /// The sector's size, which a stream, --padded and --unpadded need
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     sector_size: Option<usize>,
     /// The data is a payload: apply Fr32 padding, and fill the sector up with zeros
     #[arg(long)]
     unpadded: bool,
+    /// The data has its Fr32 padding already, as a staged sector does: only fill the sector up with zeros
+    #[arg(long, conflicts_with = "unpadded")]
+    padded: bool,
     /// Write nothing, and check the tree against the sector or its own leaves; the exit code is 1 if it is wrong
     #[arg(long)]
     check: bool,
@@ -109,11 +112,12 @@ impl Treed {
     ) -> Result<Report> {
         guards::refuse_dash(&[&self.tree_file])?;
         if let Some(trace) = settings.trace.as_ref().filter(|_| !self.check) {
-            interruption.writing(|| Outputs::prepare(&[&self.tree_file, trace], &[]))?;
+            let outputs = [Output::plain(&self.tree_file), Output::plain(trace)];
+            interruption.writing(|| Outputs::prepare(&outputs, &[], settings.force))?;
         }
         let mut layout = Layout::default();
-        (layout.sector_size, layout.is_unpadded) =
-            (self.sector_size.map(|bytes| bytes as u64), self.unpadded);
+        layout.sector_size = self.sector_size.map(|bytes| bytes as u64);
+        (layout.is_unpadded, layout.is_padded) = (self.unpadded, self.padded);
         let Tree { root, sector_size, device, .. } =
             match self.sector.as_deref().map(open).transpose()? {
                 Some(sector) if !self.check => interruption

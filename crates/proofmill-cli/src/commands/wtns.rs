@@ -10,6 +10,7 @@ use proofmill::{
     Error, Job, Result, Source, Witness,
     witness::{Calculator, Check, Input, Violation},
 };
+use proofmill_formats::output::{Output, Role};
 use serde_json::{Map, Value, json};
 
 use super::{Context, Files};
@@ -78,7 +79,7 @@ impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
             Self::Calculate { circuit, input, witness, .. } => {
-                (vec![circuit, input], vec![witness])
+                (vec![circuit, input], vec![Output { path: witness, role: Role::Secret }])
             }
             Self::Check { circuit, witness, sym } => {
                 ([&**circuit, witness].into_iter().chain(sym.as_deref()).collect(), vec![])

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use proofmill::{Proof, Result, Source, VerifyingKey};
+use proofmill_formats::output::Output;
 use serde_json::json;
 
 use super::Files;
@@ -41,7 +42,9 @@ pub enum Export {
 impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
-            Self::Export(Export::Verificationkey { key, out }) => (vec![key], vec![out]),
+            Self::Export(Export::Verificationkey { key, out }) => {
+                (vec![key], vec![Output::plain(out)])
+            }
             Self::Export(Export::Soliditycalldata { public, proof }) => {
                 (vec![public, proof], vec![])
             }

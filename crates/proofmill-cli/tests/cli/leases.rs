@@ -259,3 +259,12 @@ fn a_program_gets_an_idle_key_s_memory_and_renumbered_gpus() {
         .env("PROOFMILL_DEVICE", "emulator:1");
     assert_eq!((&*run.succeeds().stdout, emulator.counters(1).bytes_in_use), ("emulator:0\n", 0));
 }
+
+#[test]
+fn a_lock_of_bellperson_s_that_cannot_be_opened_keeps_us_off_the_gpu() {
+    let folder = Folder::of(TINY);
+    // Root can open any file, but not a link that leads to itself.
+    std::os::unix::fs::symlink("bellman.gpu.lock", folder.locks().join("bellman.gpu.lock"))
+        .unwrap();
+    folder.on("emulator", PROVE).fails(3, &["bellman.gpu.lock can't be used"]);
+}

@@ -17,6 +17,7 @@ mod machine;
 mod manual;
 mod options;
 mod plonk;
+mod protection;
 mod prove;
 mod real_circuit;
 mod solidity;

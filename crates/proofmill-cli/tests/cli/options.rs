@@ -42,9 +42,14 @@ fn bad_values_are_bad_usage() {
         ("--device", "PROOFMILL_DEVICE", "emulator:99"),
         ("--gpu-memory", "PROOFMILL_GPU_MEMORY", "plenty"),
         ("--priority", "PROOFMILL_PRIORITY", "soon"),
+        ("--lease-timeout", "PROOFMILL_LEASE_TIMEOUT", "never"),
+        ("--holder-deadline", "PROOFMILL_HOLDER_DEADLINE", "0"),
     ] {
         folder.proofmill(&format!("{PROVE} {option} {value}")).fails(2, &[value]);
         folder.proofmill(PROVE).env(variable, value).fails(2, &[value]);
+    }
+    for variable in ["PROOFMILL_NO_LEASE", "PROOFMILL_PREEMPT_BELLPERSON"] {
+        folder.proofmill(PROVE).env(variable, "flase").fails(2, &[variable, "flase"]);
     }
     folder.proofmill(&format!("{PROVE} surplus")).fails(2, &["surplus"]);
 }

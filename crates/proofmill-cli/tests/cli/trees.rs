@@ -110,6 +110,36 @@ fn streams_payloads_and_several_files_agree() {
 }
 
 #[test]
+fn a_short_sector_is_padded_or_not_only_as_it_is_told() {
+    let folder = with_data("payload", 4064);
+    let root = |line: &str| {
+        let printed = folder.proofmill(&format!("{line} --json")).succeeds();
+        assert_eq!(printed.stderr, "");
+        printed.json()["root"].take()
+    };
+    assert_eq!(root("treed data tree --sector-size 4KiB --unpadded"), root("commp data"));
+    let leaves = folder.take("tree");
+    for len in [4064, 2048, 100] {
+        folder.write("staged", &leaves[..len]);
+        folder.write("whole", [&leaves[..len], &vec![0; 4096 - len]].concat());
+        folder
+            .proofmill("treed staged tree --sector-size 4KiB")
+            .fails(2, &["--padded", "--unpadded"]);
+        assert_eq!(
+            root("treed staged tree --sector-size 4KiB --padded"),
+            root("treed whole expected")
+        );
+        assert!(folder.read("tree") == folder.read("expected"));
+        folder.proofmill("treed --check staged tree").fails(2, &["--padded", "--unpadded"]);
+        root("treed --check staged tree --padded");
+    }
+    folder.proofmill("treed staged tree").fails(2, &["--sector-size", "--padded", "--unpadded"]);
+    folder.proofmill("treed staged tree --padded").fails(2, &["--sector-size"]);
+    let printed = folder.proofmill("treed data tree --sector-size 4KiB --padded").succeeds();
+    assert_says(&printed.stderr, &["warning: data: ", "no Fr32 data", "--unpadded"]);
+}
+
+#[test]
 fn the_smallest_sector_replaces_a_longer_file() {
     let folder = with_data("small", 64);
     folder.write("tree", [7; 500]);
@@ -168,9 +198,9 @@ fn misfits_leave_no_file() {
     assert_eq!(files_in(&folder.path("")).len(), 3);
 }
 
-/// The small disk is a tmpfs in a namespace of the test's own, which not every machine allows.
 #[test]
-fn a_full_disk_is_an_error_that_leaves_the_old_file() {
+#[ignore = "needs the right to mount a tmpfs"]
+fn a_full_tmpfs_is_an_error_that_leaves_the_old_file() {
     let folder = with_data("full", 1 << 20);
     fs::create_dir(folder.path("disk")).unwrap();
     let script = r#"mount -t tmpfs -o size=1536k tmpfs disk && echo mounted && echo old >disk/tree &&
@@ -179,11 +209,8 @@ fn a_full_disk_is_an_error_that_leaves_the_old_file() {
         .args(["--map-root-user", "--mount", "sh", "-c", script])
         .arg(binary())
         .current_dir(folder.path(""))
-        .output();
-    let Some(output) = output.ok().filter(|output| output.stdout.starts_with(b"mounted")) else {
-        return writeln!(std::io::stderr(), "SKIPPED: a full disk, as no tmpfs can be mounted")
-            .unwrap();
-    };
+        .output()
+        .unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "mounted\nexit 3\ntree\nold\n");
     assert_says(&String::from_utf8_lossy(&output.stderr), &["disk/tree: ", "space"]);
 }

@@ -143,3 +143,22 @@ fn truncated_json_is_bad_input() {
         folder.proofmill(VERIFY).fails(2, &[file, "invalid JSON"]);
     }
 }
+
+#[test]
+fn what_old_provers_wrote_verifies() {
+    let folder = Folder::copy_of(&checkout().join("tests/fixtures/nul-padded-json"));
+    assert!(["proof.json", "public.json"].iter().all(|name| folder.read(name).contains(&0)));
+    assert_says(&folder.proofmill(VERIFY).succeeds().stdout, &["OK"]);
+    folder.edit("public.json", |text| text.extend(b"[]"));
+    folder.proofmill(VERIFY).fails(2, &["public.json: invalid JSON"]);
+
+    let folder = Folder::of(TINY);
+    for name in ["proof.json", "verification_key.json"] {
+        folder.write(
+            name,
+            String::from_utf8(folder.read(name)).unwrap().replace("\"groth16\"", "\"groth\""),
+        );
+        assert_eq!(folder.json(name)["protocol"], "groth");
+        assert_says(&folder.proofmill(VERIFY).succeeds().stdout, &["OK"]);
+    }
+}

@@ -142,12 +142,18 @@ pub(super) fn multiples<G: Group>(card: Card<'_>) -> Result<bool> {
         == Cpu::new().multiples(base, &sample(&Cpu::new(), 6)?)?)
 }
 
+/// One subtree, with all of its rows and with only its root.
 pub(super) fn trees(card: Card<'_>) -> Result<bool> {
     let leaves = Vec::from_iter(
         (0..rows::SUBTREE_BYTES as u32).map(|i| (i.wrapping_mul(0x9e37_79b1) >> 24) as u8),
     );
-    let [mut found, mut expected] = [(); 2].map(|()| rows::Rows::new(1, leaves.len()));
-    on_trial(card, None).card(card.index).subtrees(&leaves, leaves.len(), &mut found)?;
-    expected.hash(&leaves);
-    Ok(found == expected)
+    let gpu = on_trial(card, None);
+    for lowest in [1, rows::SUBTREE_HEIGHT] {
+        let [mut found, mut expected] = [(); 2].map(|()| rows::Rows::new(lowest, leaves.len()));
+        expected.hash(&leaves);
+        if !gpu.card(card.index).subtrees(&leaves, leaves.len(), &mut found)? || found != expected {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

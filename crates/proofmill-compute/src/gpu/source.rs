@@ -115,7 +115,7 @@ impl Unit {
             Self::Scan => &["run_totals", "run_scan", "run_invert"],
             Self::Lookup => &["index_rows", "count_values", "repeat_rows"],
             Self::Formula => &["formula"],
-            Self::Tree => &["subtrees"],
+            Self::Tree => &["subtrees", "checksums"],
         }
     }
 }

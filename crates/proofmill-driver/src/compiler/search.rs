@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::{driver_accepts, nvrtc::Nvrtc};
-use crate::{Arch, Error, Result, Version, system::env_path};
+use crate::{
+    Arch, Error, Result, Version,
+    system::{env_folder, env_path},
+};
 
 /// The supported major versions, best first, and pip's name for each.
 const RELEASES: [(u32, &str); 2] =
@@ -66,7 +69,7 @@ pub(super) fn find(preferred: Option<&Path>, needs: Needs) -> Result<Nvrtc> {
             "a CUDA toolkit (CUDA_HOME, CUDA_PATH, /usr/local/cuda*, /opt/cuda)".into(),
             libraries_under(toolkits()),
         ),
-        ("conda (CONDA_PREFIX)".into(), libraries_under(env_path("CONDA_PREFIX"))),
+        ("conda (CONDA_PREFIX)".into(), libraries_under(env_folder("CONDA_PREFIX"))),
         (
             format!("pip's wheel (~/{OWN_FOLDER}, VIRTUAL_ENV, PYTHONPATH, site-packages)"),
             libraries_under(python_packages()),
@@ -127,15 +130,15 @@ fn libraries_under(roots: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
 }
 
 fn toolkits() -> Vec<PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env_path);
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env_folder);
     let usual = ["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from);
     named.chain(usual).chain(children(Path::new("/usr/local"), "cuda-")).collect()
 }
 
 /// The folders that pip installs into.
 fn python_packages() -> Vec<PathBuf> {
-    let home = env_path("HOME");
-    let prefixes = (["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env_path))
+    let home = env_folder("HOME");
+    let prefixes = (["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env_folder))
         .chain(home.iter().map(|home| home.join(".local")))
         .chain(["/usr/local", "/usr", "/opt/conda"].map(PathBuf::from));
     let sites = prefixes
@@ -143,7 +146,6 @@ fn python_packages() -> Vec<PathBuf> {
         .flatten()
         .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
     let python_path = env_path("PYTHONPATH").unwrap_or_default();
-    // Relative entries are skipped: code is never loaded from wherever the process happens to run.
     let listed = std::env::split_paths(&python_path).filter(|path| path.is_absolute());
     home.iter().map(|home| home.join(OWN_FOLDER)).chain(listed).chain(sites).collect()
 }

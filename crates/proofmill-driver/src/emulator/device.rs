@@ -10,6 +10,8 @@ use super::{
     Call, MAX_THREADS, Shared,
     memory::{Block, POISON, Space},
     object::{self, HostKernel},
+    random::Random,
+    snapshot::Snapshot,
     state::State,
     streams::Streams,
 };
@@ -27,7 +29,7 @@ const MAX_ARGUMENT_BYTES: usize = 4096;
 enum Action {
     Copy { to: usize, from: usize, bytes: usize, flipped_bit: Option<usize> },
     Fill { to: usize, value: u8, bytes: usize },
-    Launch { kernel: HostKernel, shape: Shape, arguments: Vec<Vec<u8>>, seed: u64 },
+    Launch { kernel: HostKernel, shape: Shape, arguments: Vec<Vec<u8>>, seed: u64, corrupts: bool },
 }
 
 /// A command that has been checked, with the allocations that it is known to use.
@@ -172,7 +174,9 @@ impl EmulatedDevice {
             },
             // SAFETY: the range was found to be within a block that `work` keeps alive.
             &Action::Fill { to, value, bytes } => unsafe { at(to).write_bytes(value, bytes) },
-            Action::Launch { kernel, shape, arguments, seed } => {
+            Action::Launch { kernel, shape, arguments, seed, corrupts } => {
+                // SAFETY: this device runs one command at a time, and no other touches its memory.
+                let before = corrupts.then(|| unsafe { Snapshot::of(&work.blocks, self.space()) });
                 let run = || {
                     // SAFETY: `launch` checked the shape and sizes, and its caller vouched for the rest.
                     unsafe { kernel.run(*shape, arguments, *seed) }
@@ -189,6 +193,10 @@ impl EmulatedDevice {
                 outcome.map_err(|what| {
                     self.state().poison(format!("kernel {} {what}", kernel.name))
                 })?;
+                if let Some(before) = before {
+                    // SAFETY: as above.
+                    unsafe { before.flip_a_changed_bit(&mut Random(*seed)) };
+                }
             }
         }
         Ok(())
@@ -388,12 +396,14 @@ unsafe impl Device for EmulatedDevice {
         arguments: &[Argument<'_>],
     ) -> Result<()> {
         let mut streams = lock(&self.streams);
-        let mut state = self.enter(Call::Launch)?;
+        let mut state = self.state();
+        let corrupts = state.enter(self.info.ordinal, Call::Launch)?;
         let kernel = self.kernels.get(kernel.0)?;
         check_launch(&kernel, shape, arguments)?;
         let blocks = self.reached_blocks(&mut state, &kernel, arguments)?;
         let arguments = arguments.iter().map(|argument| argument.to_vec()).collect();
-        let action = Action::Launch { kernel, shape, arguments, seed: state.random.next() };
+        let action =
+            Action::Launch { kernel, shape, arguments, seed: state.random.next(), corrupts };
         streams.submit(stream, Work { action, blocks })?;
         state.devices[self.info.ordinal].counters.launches += 1;
         Ok(())

@@ -77,8 +77,9 @@ pub enum Effect {
     Poison,
     /// The call succeeds, but its device never finishes another command.
     Hang,
-    /// The call succeeds, with one bit of its data flipped. It strikes and counts only uploads,
-    /// downloads and copies.
+    /// The call succeeds, with one bit of its data flipped; in a launch, within a byte that the kernel
+    /// changed. With [`Call::Any`] it strikes and counts only uploads, downloads and copies, since a
+    /// corrupted index can send the next kernel outside the emulator's memory.
     Corrupt,
 }
 
@@ -135,7 +136,7 @@ impl Fault {
     pub(super) fn observe(&mut self, call: Call, ordinal: usize) -> Option<Effect> {
         let counts = (self.call == call || self.call == Call::Any)
             && self.device.is_none_or(|device| device == ordinal)
-            && (self.effect != Effect::Corrupt || moves_data(call));
+            && (self.effect != Effect::Corrupt || moves_data(call) || self.call == Call::Launch);
         if !counts || (self.nth == 0 && !self.onwards) {
             return None;
         }
@@ -154,7 +155,9 @@ impl Fault {
         let effect = EFFECTS.iter().find(|(name, _)| *name == effect)?.1;
         let call = CALLS.iter().find(|(name, _)| *name == call)?.1;
         let nth = nth.parse().ok().filter(|&nth| nth > 0)?;
-        let can_strike = effect != Effect::Corrupt || call == Call::Any || moves_data(call);
+        let can_strike = effect != Effect::Corrupt
+            || matches!(call, Call::Any | Call::Launch)
+            || moves_data(call);
         can_strike.then_some(Self { effect, call, nth, onwards, device })
     }
 }
@@ -170,7 +173,7 @@ impl FromStr for Fault {
         Self::parse(text).ok_or_else(|| {
             Error::Invalid(format!(
                 "`{text}` is not a fault: write EFFECT:CALL:NTH[+][@DEVICE], where EFFECT is one \
-                 of {}, CALL is one of {}, and NTH counts from 1; only copies can be corrupted",
+                 of {}, CALL is one of {}, and NTH counts from 1; only copies and launches can be corrupted",
                 EFFECTS.map(|(name, _)| name).join(", "),
                 CALLS.map(|(name, _)| name).join(", "),
             ))

@@ -67,6 +67,13 @@ impl Block {
         unsafe { self.base.add(self.layout.map_or(0, |_| GUARD_BYTES)) }
     }
 
+    /// # Safety
+    /// Nothing writes to the block while the result is kept.
+    pub unsafe fn contents(&self) -> &[u8] {
+        // SAFETY: a block is initialised, and the caller vouches for the rest.
+        unsafe { slice::from_raw_parts(self.start().as_ptr(), self.bytes) }
+    }
+
     pub fn address(&self) -> usize {
         self.start().as_ptr().expose_provenance()
     }

@@ -24,6 +24,7 @@ mod object;
 mod random;
 mod recall;
 mod recipe;
+mod snapshot;
 mod state;
 mod streams;
 

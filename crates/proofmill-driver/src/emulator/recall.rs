@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
-    ptr, slice,
+    ptr,
     sync::{Arc, Mutex},
 };
 
@@ -52,16 +52,14 @@ impl Recall {
     ///
     /// # Safety
     /// Nothing else writes to the blocks meanwhile.
-    pub(super) unsafe fn launch(
+    pub(super) unsafe fn launch<'a>(
         &self,
         (kernel, shape, arguments): (&HostKernel, Shape, &[Vec<u8>]),
-        blocks: &[Arc<Block>],
+        blocks: &'a [Arc<Block>],
         run: impl FnOnce() -> Result<(), String>,
     ) -> Result<(), String> {
-        // SAFETY: a block is initialised, and no such slice is kept across a write.
-        let contents = |block: &Arc<Block>| unsafe {
-            slice::from_raw_parts(block.start().as_ptr(), block.bytes)
-        };
+        // SAFETY: the caller vouches for the blocks, and no such slice is kept across a write.
+        let contents = |block: &'a Arc<Block>| unsafe { block.contents() };
         let mut hasher = DefaultHasher::new();
         (kernel.identity(), shape.blocks, shape.threads).hash(&mut hasher);
         for (parameter, argument) in kernel.parameters.iter().zip(arguments) {

@@ -70,7 +70,9 @@ impl Document {
         let text = Encoding::of(bytes).decode(bytes).ok_or_else(|| {
             malformed("the file isn't text in UTF-8 or UTF-16; check the path, or save it as UTF-8")
         })?;
-        let root = parse::parse(&text).map_err(|cause| {
+        // rapidsnark up to 0.0.7 writes the whole of a buffer that its text doesn't fill.
+        let text = text.trim_end_matches(['\0', '\n', '\r']);
+        let root = parse::parse(text).map_err(|cause| {
             malformed(&format!("invalid JSON at {cause}; correct the file or make it again"))
         })?;
         Ok(Self { name: source.name().to_owned(), root })
@@ -237,6 +239,8 @@ impl Document {
         let wanted = protocol.snarkjs_name();
         let named = self.optional("protocol").map(|field| field.text()).transpose()?;
         let found = named.unwrap_or(self.protocol().snarkjs_name());
+        // Early versions of snarkjs wrote "groth", and later ones accept it.
+        let found = if found.eq_ignore_ascii_case("groth") { "groth16" } else { found };
         if !found.eq_ignore_ascii_case(wanted) {
             return Err(self.mismatch(format_args!(
                 "the protocol is \"{found:.40}\", but \"{wanted}\" is needed; \

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::{Output, Role};
 use crate::{Error, ErrorKind, Result};
 
 /// As many symbolic links as Linux follows.
@@ -17,6 +18,7 @@ const MAX_LINKS: usize = 40;
 pub(super) struct Destination {
     /// As it was given.
     pub path: PathBuf,
+    pub role: Role,
     pub target: Target,
 }
 
@@ -48,7 +50,7 @@ impl Stream {
 }
 
 impl Destination {
-    pub(super) fn resolve(path: &Path) -> Result<Self> {
+    pub(super) fn resolve(&Output { path, role }: &Output<'_>) -> Result<Self> {
         let bytes = path.as_os_str().as_bytes();
         if bytes.is_empty() {
             return Err(misuse(Path::new("\"\""), "the output's path is empty"));
@@ -57,7 +59,12 @@ impl Destination {
             return Err(misuse(path, "this output is a folder, not a file"));
         }
         let target = follow(path).map_err(|cause| failure(path, &cause))?;
-        Ok(Self { path: path.to_owned(), target })
+        Ok(Self { path: path.to_owned(), role, target })
+    }
+
+    /// The regular file that is replaced, unless it is a stream.
+    pub(super) fn file(&self) -> Option<&Path> {
+        if let Target::File(path) = &self.target { Some(path) } else { None }
     }
 
     /// Whether this is a regular file that `other` leads to as well.

@@ -1,52 +1,102 @@
 //! Writing a set of files so that either all of them appear, whole, or none does.
 
 mod destination;
+mod protection;
 mod replace;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use crate::Result;
+use crate::{Result, dev_mark};
 use destination::{Destination, Target};
 use replace::Staged;
 
+/// What an output holds, which decides its mode and what it may replace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It replaces anything but a key or a `.ptau`.
+    Plain,
+    /// Likewise, and only its owner can read it.
+    Secret,
+    /// A [marked](dev_mark) `.zkey`, which replaces only another.
+    DevZkey,
+    /// A marked `.params` file, likewise.
+    DevParams,
+    /// It follows a development key among the outputs, and replaces only a file that was written with the
+    /// old key.
+    Companion {
+        /// Whether only its owner can read it.
+        is_secret: bool,
+    },
+}
+
+impl Role {
+    fn is_secret(self) -> bool {
+        matches!(self, Self::Secret | Self::Companion { is_secret: true })
+    }
+}
+
+/// A file to be written.
+#[derive(Clone, Copy, Debug)]
+pub struct Output<'a> {
+    /// Where it goes.
+    pub path: &'a Path,
+    /// What it holds.
+    pub role: Role,
+}
+
+impl<'a> Output<'a> {
+    /// One that is neither a secret nor a key.
+    pub fn plain(path: &'a Path) -> Self {
+        Self { path, role: Role::Plain }
+    }
+}
+
 /// The files that a job will write.
 ///
-/// New files get the mode that the umask gives, and replaced ones keep theirs. A symbolic link's
-/// target is replaced, not the link. What can't be replaced, such as `/dev/stdout`, `/dev/null` or
-/// a named pipe, is written directly, after everything else has succeeded.
+/// A secret gets the mode 0600. Other new files get the mode that the umask gives, and replaced ones keep
+/// theirs. A symbolic link's target is replaced, not the link. What can't be replaced, such as
+/// `/dev/stdout`, `/dev/null` or a named pipe, is written directly, after everything else has succeeded.
 #[derive(Debug)]
 pub struct Outputs {
     destinations: Vec<Destination>,
+    force: bool,
 }
 
 impl Outputs {
-    /// Checks that `outputs` can be written, and that none is another of them or one of `inputs`.
-    /// It leaves nothing on disk, so call it before the long work.
-    pub fn prepare<P: AsRef<Path>>(outputs: &[P], inputs: &[P]) -> Result<Self> {
+    /// Checks that `outputs` can be written, that none is another of them or one of `inputs`, and unless
+    /// `force` is given that each [may replace](Role) what is there. It leaves nothing on disk, so call it
+    /// before the long work.
+    pub fn prepare(outputs: &[Output<'_>], inputs: &[&Path], force: bool) -> Result<Self> {
         let mut destinations: Vec<Destination> = Vec::new();
-        for path in outputs {
-            let destination = Destination::resolve(path.as_ref())?;
+        for output in outputs {
+            let destination = Destination::resolve(output)?;
             let clash = |role, other: &Path| {
                 let other = other.display();
                 destination
                     .misuse(format_args!("this output is the same file as the {role} {other}"))
             };
-            if let Some(input) = inputs.iter().find(|input| destination.is_file(input.as_ref())) {
-                return Err(clash("input", input.as_ref()));
+            if let Some(input) = inputs.iter().find(|input| destination.is_file(input)) {
+                return Err(clash("input", input));
             }
             if let Some(other) = destinations.iter().find(|other| destination.collides(other)) {
                 return Err(clash("output", &other.path));
             }
             destinations.push(destination);
         }
-        for destination in &destinations {
-            if let Target::File(path) = &destination.target {
+        let outputs = Self { destinations, force };
+        outputs.check_protection()?;
+        for destination in &outputs.destinations {
+            if let Some(path) = destination.file() {
                 replace::check_writable(path).map_err(|cause| destination.failure(&cause))?;
             }
         }
-        Ok(Self { destinations })
+        Ok(outputs)
+    }
+
+    fn check_protection(&self) -> Result<()> {
+        if self.force { Ok(()) } else { protection::check(&self.destinations) }
     }
 
     /// Writes each output's contents, given in the same order as the paths.
@@ -74,31 +124,46 @@ impl Outputs {
         self,
         mut produce: impl FnMut(usize, &mut BufWriter<&File>) -> io::Result<()>,
     ) -> Result<Written> {
-        let mut fill = |index, file: &File| {
+        let mut fill = |index, file: &File, companions: &[dev_mark::Digest]| {
             let mut out = BufWriter::new(file);
             produce(index, &mut out)?;
+            companions.iter().try_for_each(|digest| dev_mark::write_companion(&mut out, digest))?;
             out.flush()
         };
 
-        let mut staged = Vec::new();
-        let mut streams = Vec::new();
-        for (index, destination) in self.destinations.iter().enumerate() {
-            match &destination.target {
+        let (mut staged, mut streams, mut digests) = (Vec::new(), Vec::new(), Vec::new());
+        // Companions come first, since a key's mark has their digests.
+        let is_companion =
+            |destination: &Destination| matches!(destination.role, Role::Companion { .. });
+        let mut order = Vec::from_iter(self.destinations.iter().enumerate());
+        order.sort_by_key(|(_, destination)| !is_companion(destination));
+        for (index, destination @ Destination { role, target, .. }) in order {
+            let failure = |cause| destination.failure(&cause);
+            match target {
                 Target::File(path) => {
-                    let file = Staged::write(path, |file| fill(index, file));
-                    staged.push((destination, file.map_err(|cause| destination.failure(&cause))?));
+                    let is_key = matches!(role, Role::DevZkey | Role::DevParams);
+                    let companions = if is_key { &digests[..] } else { &[] };
+                    let file =
+                        Staged::write(path, role.is_secret(), |file| fill(index, file, companions));
+                    let file = file.map_err(failure)?;
+                    if is_companion(destination) {
+                        digests.push(file.open().and_then(dev_mark::digest_of).map_err(failure)?);
+                    }
+                    staged.push((destination, file));
                 }
                 Target::Stream(stream) => streams.push((index, destination, stream)),
             }
         }
 
+        // A key may have been put there since the work began.
+        self.check_protection()?;
         // Returning early drops these, which puts the old files back.
         let mut installed = Vec::new();
         for (destination, file) in staged {
             installed.push(file.install().map_err(|cause| destination.failure(&cause))?);
         }
         for (index, destination, stream) in streams {
-            let written = stream.open().and_then(|file| fill(index, &file));
+            let written = stream.open().and_then(|file| fill(index, &file, &[]));
             written.map_err(|cause| destination.failure(&cause))?;
         }
         Ok(Written(installed))

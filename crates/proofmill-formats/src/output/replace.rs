@@ -11,7 +11,7 @@ use tempfile::{Builder, NamedTempFile, TempPath};
 pub(super) fn check_writable(path: &Path) -> io::Result<()> {
     // A rename would get past a file's own protection, which its owner set for a reason.
     unless_absent(File::options().write(true).open(path))?;
-    temporary_beside(path).map(drop)
+    temporary_beside(path, false).map(drop)
 }
 
 /// New contents, safely on disk beside their destination. Dropping it deletes them.
@@ -23,12 +23,17 @@ pub(super) struct Staged<'p> {
 impl<'p> Staged<'p> {
     pub(super) fn write(
         path: &'p Path,
+        is_secret: bool,
         fill: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<Self> {
-        let temporary = temporary_beside(path)?;
+        let temporary = temporary_beside(path, is_secret)?;
         fill(temporary.as_file())?;
         temporary.as_file().sync_all()?;
         Ok(Self { path, temporary: temporary.into_temp_path() })
+    }
+
+    pub(super) fn open(&self) -> io::Result<File> {
+        File::open(&self.temporary)
     }
 
     pub(super) fn install(self) -> io::Result<Installed> {
@@ -79,10 +84,10 @@ fn temporary_names() -> Builder<'static, 'static> {
 }
 
 /// An empty file with the mode, and if allowed the owner, that `path` should end up with.
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+fn temporary_beside(path: &Path, is_secret: bool) -> io::Result<NamedTempFile> {
     let Some(old) = unless_absent(fs::metadata(path))? else {
         return temporary_names()
-            .permissions(Permissions::from_mode(0o666))
+            .permissions(Permissions::from_mode(if is_secret { 0o600 } else { 0o666 }))
             .tempfile_in(folder(path));
     };
     let temporary = temporary_names().tempfile_in(folder(path))?;
@@ -90,8 +95,9 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     // Only root may give a file away, but anyone may choose among their own groups.
     let _ = fchown(file, Some(old.uid()), Some(old.gid()))
         .or_else(|_| fchown(file, None, Some(old.gid())));
-    // Some file systems have one mode for all files, and refuse to set even that.
-    if file.metadata()?.permissions() != old.permissions() {
+    // A secret keeps a temporary file's mode of 0600. Some file systems have one mode for all files, and
+    // refuse to set even that.
+    if !is_secret && file.metadata()?.permissions() != old.permissions() {
         file.set_permissions(old.permissions())?;
     }
     Ok(temporary)
@@ -103,7 +109,7 @@ fn back_up(path: &Path) -> io::Result<TempPath> {
         Ok(link) => Ok(link.into_temp_path()),
         Err(_) => {
             let mut old = File::open(path)?;
-            let mut copy = temporary_beside(path)?;
+            let mut copy = temporary_beside(path, false)?;
             io::copy(&mut old, copy.as_file_mut())?;
             Ok(copy.into_temp_path())
         }

@@ -1,5 +1,6 @@
 //! Proving keys (`.zkey`), as snarkjs makes them.
 
+mod ceremony;
 mod coefficients;
 mod layout;
 mod points;
@@ -13,6 +14,7 @@ pub use write_groth16::write_groth16;
 pub use write_plonk::write_plonk;
 
 use crate::container::Container;
+use crate::dev_mark::Mark;
 use crate::section::Section;
 use crate::{Curve, CurveId, ErrorKind, PlonkKey, PlonkVerifyingKey, Result, Source};
 pub use crate::{Groth16Key, Groth16VerifyingKey};
@@ -68,7 +70,8 @@ impl<'a> Zkey<'a> {
     /// Reads only the verifier's part of a Groth16 key. Its points are all in their subgroups, and
     /// α, β, γ and δ aren't at infinity.
     pub fn groth16_verifying_key<E: Curve>(&self) -> Result<Groth16VerifyingKey<E>> {
-        self.groth16_sections()?.verifying_key()
+        let key = self.groth16_sections()?.verifying_key();
+        self.container.source().require_unchanged().and(key)
     }
 
     /// Reads a whole Groth16 key, on all of rayon's threads.
@@ -77,7 +80,8 @@ impl<'a> Zkey<'a> {
     /// aren't tested for their subgroup, which would take far longer than proving: test the
     /// proof's points instead.
     pub fn groth16_key<E: Curve>(&self) -> Result<Groth16Key<E>> {
-        self.groth16_sections()?.key()
+        let key = self.groth16_sections()?.key();
+        self.container.source().require_unchanged().and(key)
     }
 
     /// Like [`groth16_shape`](Self::groth16_shape), for a PLONK key.
@@ -92,7 +96,23 @@ impl<'a> Zkey<'a> {
 
     /// Reads a PLONK key, with the same checks as [`groth16_key`](Self::groth16_key).
     pub fn plonk_key<E: Curve>(&self) -> Result<PlonkKey<E>> {
-        self.plonk_sections()?.key()
+        let key = self.plonk_sections()?.key();
+        self.container.source().require_unchanged().and(key)
+    }
+
+    /// Whether the file begins with one key and ends with another, as it does while it is overwritten in
+    /// place. Every value in it may be valid all the same. It shows only in a key whose end refers to its
+    /// header: one of snarkjs's for Groth16, or a marked development key.
+    pub fn is_mixed<E: Curve>(&self) -> Result<bool> {
+        Ok(match Mark::of(self.container.source())? {
+            Mark::Own(_) => false,
+            Mark::Foreign => true,
+            Mark::Absent if self.protocol != Protocol::Groth16 => false,
+            Mark::Absent => {
+                let delta = self.groth16_sections::<E>()?.delta_g1;
+                ceremony::last_delta::<E>(&self.container).is_some_and(|last| last != delta)
+            }
+        })
     }
 
     fn groth16_sections<E: Curve>(&self) -> Result<Groth16Sections<'_, E>> {

@@ -17,7 +17,7 @@ pub(super) struct Groth16Sections<'s, E: Curve> {
     beta_g1: E::G1Affine,
     beta_g2: E::G2Affine,
     gamma_g2: E::G2Affine,
-    delta_g1: E::G1Affine,
+    pub(super) delta_g1: E::G1Affine,
     delta_g2: E::G2Affine,
     ic: Array<'s>,
     coefficients: Array<'s>,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use proofmill_formats::ErrorKind::{Io, Usage};
 use proofmill_formats::Result;
-use proofmill_formats::output::Outputs;
+use proofmill_formats::output::{Output, Outputs};
 
 use crate::support::assert_fails;
 
@@ -27,7 +27,9 @@ impl Folder {
 
     fn prepare(&self, outputs: &[&str], inputs: &[&str]) -> Result<Outputs> {
         let paths = |names: &[&str]| names.iter().map(|name| self.path(name)).collect::<Vec<_>>();
-        Outputs::prepare(&paths(outputs), &paths(inputs))
+        let (outputs, inputs) = (paths(outputs), paths(inputs));
+        let outputs = Vec::from_iter(outputs.iter().map(|path| Output::plain(path)));
+        Outputs::prepare(&outputs, &Vec::from_iter(inputs.iter().map(PathBuf::as_path)), false)
     }
 
     /// Each entry as `name=contents`.
@@ -83,7 +85,7 @@ fn senseless_outputs_are_refused_early() {
     assert_fails(folder.prepare(&["new", "sub/../new"], &[]), Usage, "same file as the output");
     assert_fails(folder.prepare(&["sub"], &[]), Usage, "is a folder");
     assert_fails(folder.prepare(&["absent/"], &[]), Usage, "is a folder");
-    assert_fails(Outputs::prepare(&[Path::new("")], &[]), Usage, "is empty");
+    assert_fails(Outputs::prepare(&[Output::plain(Path::new(""))], &[], false), Usage, "is empty");
     assert_fails(folder.prepare(&["absent/new"], &[]), Io, "its folder doesn't exist");
     assert_fails(folder.prepare(&["old/new"], &[]), Io, "its folder doesn't exist");
     assert_fails(folder.prepare(&["loop"], &[]), Io, "symbolic links");
@@ -147,4 +149,13 @@ fn a_descriptor_redirected_to_a_file_is_appended_to() {
     assert_fails(folder.prepare(&[&descriptor], &["old"]), Usage, "same file as the input");
     folder.prepare(&[&descriptor], &[]).unwrap().write(&[", after"]).unwrap();
     assert_eq!(folder.listing(), ["old=before, after"]);
+}
+
+#[test]
+fn a_key_that_appears_during_the_work_is_not_replaced() {
+    let folder = Folder::new();
+    let outputs = folder.prepare(&["old", "new"], &[]).unwrap();
+    fs::write(folder.path("new"), "zkey").unwrap();
+    assert_fails(outputs.write(&["after", "after"]), Usage, "would replace a proving key");
+    assert_eq!(folder.listing(), ["new=zkey", "old=before"]);
 }

@@ -9,6 +9,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::{
     LockFolder, Request, Ticket,
+    bellperson::Held,
     line::{Grant, Line, Waiter},
 };
 use crate::{Error, Result};
@@ -60,7 +61,9 @@ impl Lease {
 
     /// Whether the GPUs are lost, or needed by a waiter that `counts`.
     pub(super) fn is_wanted(&mut self, counts: impl Fn(&Ticket) -> bool) -> Result<bool> {
-        let Some(Grant { ticket, posted, .. }) = &mut self.grant else { return Ok(true) };
+        let Some(Grant { ticket, posted, bellperson, .. }) = &mut self.grant else {
+            return Ok(true);
+        };
         let is_seen = posted.beat();
         let line = Line::read(&self.folder, &self.again, ticket)?;
         let is_wanted = line.waiters.iter().filter(|waiter| counts(waiter)).any(|waiter| {
@@ -70,6 +73,7 @@ impl Lease {
         let must_go = !is_seen
             || is_wanted
             || line.is_bellpersons_turn
+            || bellperson.iter().any(Held::is_superseded)
             || ticket.gpus.iter().any(|gpu| line.is_held(gpu));
         if !must_go {
             self.looked = Instant::now();
@@ -92,7 +96,9 @@ impl Lease {
     pub fn bequeath(mut self) -> Result<()> {
         self.ask_for_all_memory()?;
         let grant = self.grant.take().ok_or(Error::Cancelled)?;
-        for file in grant.locks.iter().map(|lock| &lock.0).chain([&grant.posted.file]) {
+        let theirs = grant.bellperson.iter().flat_map(|held| &held.file);
+        for file in grant.locks.iter().chain(theirs).map(|lock| &lock.0).chain([&grant.posted.file])
+        {
             fcntl_setfd(file, FdFlags::empty()).map_err(|error| self.folder.unusable(error))?;
         }
         mem::forget(grant);

@@ -208,7 +208,7 @@ impl Watch {
             let tickets = self.folder.tickets_of(&[Role::Holds, Role::Waits])?;
             Result::Ok(tickets.iter().any(|ticket| ticket.raises_flag))
         };
-        Ok(locks.is_at_work() || (locks.is_flag_raised() && !is_ours()?))
+        Ok(locks.is_at_work()? || (locks.is_flag_raised()? && !is_ours()?))
     }
 
     fn tick(&mut self) -> Result<()> {

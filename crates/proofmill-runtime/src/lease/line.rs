@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     Bellperson, LockFolder, Priority, Request, Role, Ticket,
+    bellperson::Held,
     folder::{Attempt, Posted},
     lock_file::LockFile,
 };
@@ -24,6 +25,7 @@ const LEVELS: usize = 64;
 /// GPUs that are held, and the ticket that says so. The locks go first when this is dropped.
 pub(super) struct Grant {
     pub(super) ticket: Ticket,
+    pub(super) bellperson: Vec<Held>,
     pub(super) locks: Vec<LockFile>,
     pub(super) posted: Posted,
 }
@@ -43,10 +45,13 @@ impl Line {
     pub(super) fn read(folder: &LockFolder, request: &Request, own: &Ticket) -> Result<Self> {
         let mut others = folder.tickets_of(&[Role::Holds, Role::Waits])?;
         // A flag of ours is for bellperson. Among ourselves the tickets decide.
-        let is_bellpersons_turn = request.bellperson.as_ref().is_some_and(|locks| {
-            (!others.iter().any(|ticket| ticket.raises_flag) && locks.is_flag_raised())
-                || (request.priority < Priority::Urgent && locks.is_gap())
-        });
+        let is_bellpersons_turn = match &request.bellperson {
+            Some(locks) => {
+                (!others.iter().any(|ticket| ticket.raises_flag) && locks.is_flag_raised()?)
+                    || (request.priority < Priority::Urgent && locks.is_gap())
+            }
+            None => false,
+        };
         others.retain(|ticket| ticket.name != own.name);
         let (holders, mut waiters): (Vec<_>, Vec<_>) =
             others.into_iter().partition(|ticket| ticket.role == Role::Holds);
@@ -112,20 +117,27 @@ impl Line {
         if open.len() < own.count || self.is_bellpersons_turn {
             return Ok(None);
         }
-        let (since, mut locks) = (SystemTime::now(), Vec::new());
+        let (since, mut locks, mut bellperson) = (SystemTime::now(), Vec::new(), Vec::new());
         let mut ticket = Ticket { gpus: Vec::new(), role: Role::Holds, since, ..own.clone() };
         for gpu in open {
             let Some((level, file)) = self.lock(folder, gpu)? else { continue };
             let lock_theirs = |locks: &Bellperson| locks.lock(gpu, self.has_silent_holder(gpu));
-            let Some(theirs) = request.bellperson.as_ref().map_or(Some(Vec::new()), lock_theirs)
+            let Some(theirs) =
+                request.bellperson.as_ref().map_or(Ok(Some(Vec::new())), lock_theirs)?
             else {
                 continue;
             };
             ticket.gpus.push(gpu.clone());
             ticket.levels.push(level);
-            locks.extend(theirs.into_iter().chain([file]));
+            locks.push(file);
+            bellperson.extend(theirs);
             if ticket.gpus.len() == own.count {
-                return Ok(Some(Grant { posted: folder.post(&mut ticket)?, ticket, locks }));
+                return Ok(Some(Grant {
+                    posted: folder.post(&mut ticket)?,
+                    ticket,
+                    bellperson,
+                    locks,
+                }));
             }
         }
         Ok(None)
@@ -171,8 +183,10 @@ impl<'a> Waiter<'a> {
     /// Looks once.
     pub(super) fn poll(&mut self) -> Result<Option<Grant>> {
         self.request.cancellation.check()?;
-        if self.own.raises_flag && self.flag.is_none() {
-            self.flag = self.request.bellperson.as_ref().and_then(Bellperson::raise_flag);
+        if let Some(locks) =
+            self.request.bellperson.as_ref().filter(|_| self.own.raises_flag && self.flag.is_none())
+        {
+            self.flag = locks.raise_flag()?;
         }
         let line = Line::read(self.folder, self.request, &self.own)?;
         let mut grant = line.take(self.folder, self.request, &self.own)?;

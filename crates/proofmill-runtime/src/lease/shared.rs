@@ -87,7 +87,7 @@ impl SharedLeases {
         let mut gpus = request.gpus.clone();
         gpus.retain(|gpu| holders.iter().all(|holder| holder.preemptible || !holder.names(gpu)));
         gpus.sort_by_key(|gpu| holders.iter().any(|holder| holder.names(gpu)));
-        let is_open = !request.bellperson.as_ref().is_some_and(Bellperson::is_at_work);
+        let is_open = !request.bellperson.as_ref().map_or(Ok(false), Bellperson::is_at_work)?;
         Ok(gpus.get(..request.count).filter(|_| is_open).map(Vec::from))
     }
 

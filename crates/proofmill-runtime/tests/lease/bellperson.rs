@@ -1,8 +1,12 @@
 //! Beside a process that locks files as bellperson does.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::{self, File, Permissions},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
 
-use proofmill_runtime::lease::Bellperson;
+use proofmill_runtime::{Error, lease::Bellperson};
 
 use super::*;
 
@@ -79,4 +83,40 @@ fn holders_that_overlap_for_ever_still_let_it_in() {
         File::create(scratch.path().join(ALL)).unwrap().lock().unwrap();
         served.store(true, SeqCst);
     });
+}
+
+#[test]
+fn in_a_sticky_folder_no_file_is_made_and_one_that_appears_is_locked() {
+    let ((_scratch, folder), shared) = (scratch(), tempfile::tempdir().unwrap());
+    fs::set_permissions(&shared, Permissions::from_mode(0o1777)).unwrap();
+    let urgent = beside(shared.path(), request("ours", "0", Priority::Urgent), true);
+    let mut lease = folder.acquire(&urgent).unwrap();
+    assert_eq!((lease.must_yield(), fs::read_dir(&shared).unwrap().count()), (Ok(false), 0));
+    // The second time, a cleaner of /tmp has removed the file that we hold.
+    for _ in 0..2 {
+        let theirs = try_lock(shared.path(), ALL).unwrap();
+        until(|| lease.must_yield().unwrap());
+        thread::scope(|scope| {
+            let waiting = scope.spawn(|| lease.wait_again().unwrap());
+            thread::sleep(Duration::from_millis(50));
+            assert!(!waiting.is_finished());
+            drop(theirs);
+        });
+        assert!(try_lock(shared.path(), ALL).is_none());
+        fs::remove_file(shared.path().join(ALL)).unwrap();
+    }
+}
+
+/// Root can open any file, but not a link that leads to itself.
+#[test]
+fn a_lock_that_cannot_be_opened_is_an_error_and_not_a_free_gpu() {
+    for name in [ALL, "bellman.gpu.lock.a", FLAG] {
+        let (scratch, folder) = scratch();
+        symlink(name, scratch.path().join(name)).unwrap();
+        let error = folder.acquire(&beside(scratch.path(), at_once("A"), false)).err().unwrap();
+        assert!(
+            matches!(&error, Error::BellpersonLock { file, .. } if file.ends_with(name)),
+            "{error}"
+        );
+    }
 }

@@ -13,6 +13,7 @@ use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use proofmill_formats::{
     Groth16Key,
+    dev_mark::write_marked,
     params::{self, Params},
     r1cs::Constraints,
 };
@@ -46,6 +47,7 @@ pub struct Parameters {
     named: Arc<Named>,
     prepared: Arc<Mutex<Option<Arc<Prepared>>>>,
     pub(super) host_memory: Option<usize>,
+    is_for_development: bool,
 }
 
 /// A circuit's matrices, and its wires' flags.
@@ -59,7 +61,13 @@ fn terms(engine: &Engine, circuit: impl Circuit<Scalar>) -> Result<(Constraints<
 impl Parameters {
     fn new(engine: &Engine, name: &str, key: params::Key) -> Self {
         let named = Arc::new(Named { name: name.into(), key });
-        Self { engine: engine.clone(), named, prepared: Arc::default(), host_memory: None }
+        Self {
+            engine: engine.clone(),
+            named,
+            prepared: Arc::default(),
+            host_memory: None,
+            is_for_development: false,
+        }
     }
 
     /// Reads and checks a `.params` file, while a GPU starts.
@@ -99,12 +107,14 @@ impl Parameters {
         let [h, l, a, b_g1] = [h, c, a, b_g1].map(Arc::new);
         let key =
             params::Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2: b_g2.into() };
-        Ok(Self::new(engine, dev_key::NAME, key))
+        Ok(Self { is_for_development: true, ..Self::new(engine, dev_key::NAME, key) })
     }
 
-    /// Writes them as a `.params` file, which begins with the verifying key.
+    /// Writes them as a `.params` file, which begins with the verifying key. Those from
+    /// [`dev`](Self::dev) end in the mark of a development key, which bellperson ignores.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        self.named.key.write(&mut out)
+        let write = |out: &mut dyn Write| self.named.key.write(out);
+        if self.is_for_development { write_marked(&mut out, write) } else { write(&mut out) }
     }
 
     /// The same parameters, whose proofs count as this job.

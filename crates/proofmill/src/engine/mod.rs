@@ -1,15 +1,18 @@
 //! Choosing where a job runs, and falling back when that fails.
 
 pub(crate) mod catalogue;
+mod confirm;
 mod job;
 mod machine;
 mod options;
 mod place;
 mod recovery;
+mod settings;
 pub(crate) mod tune_file;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use confirm::fingerprint;
 pub use job::{Job, Progress};
 pub use options::{DeviceChoice, GpuCount, Options};
 pub use place::Device;
@@ -148,7 +151,7 @@ impl Engine {
         &self.job
     }
 
-    fn options(&self) -> &Options {
+    pub(crate) fn options(&self) -> &Options {
         &self.shared.options
     }
 

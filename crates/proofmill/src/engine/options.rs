@@ -132,6 +132,8 @@ pub struct Options {
     pub cpu_when_poisoned: bool,
     /// Whether to time each GPU command, for [`Engine::trace`](crate::Engine::trace).
     pub trace: bool,
+    /// Whether an output, such as a tree, may replace a key. By default that is an error.
+    pub force: bool,
 }
 
 impl Default for Options {
@@ -156,41 +158,12 @@ impl Default for Options {
             set_aside_for: Duration::from_secs(60),
             cpu_when_poisoned: true,
             trace: false,
+            force: false,
         }
     }
 }
 
 impl Options {
-    /// The defaults, changed by `PROOFMILL_DEVICE`, `PROOFMILL_GPUS`, `PROOFMILL_GPU_MEMORY`,
-    /// `PROOFMILL_PRIORITY` and `PROOFMILL_NO_LEASE` as on the command line.
-    pub fn from_env() -> crate::Result<Self> {
-        fn read<T>(name: &str, parse: impl Fn(&str) -> Option<T>) -> crate::Result<Option<T>> {
-            let Some(text) = env::var_os(name).filter(|text| !text.is_empty()) else {
-                return Ok(None);
-            };
-            let invalid = || {
-                Error::Usage(format!(
-                    "{name} can't be {text:?}; see `proofmill help` for its values"
-                ))
-            };
-            text.to_str().and_then(parse).ok_or_else(invalid).map(Some)
-        }
-        let mut options = Self::default();
-        options.device =
-            read("PROOFMILL_DEVICE", |text| text.parse().ok())?.unwrap_or(options.device);
-        options.gpus = read("PROOFMILL_GPUS", |text| text.parse().ok())?.unwrap_or(options.gpus);
-        options.gpu_memory = read("PROOFMILL_GPU_MEMORY", |text| crate::size::parse(text).ok())?;
-        options.job.priority =
-            read("PROOFMILL_PRIORITY", crate::Priority::named)?.unwrap_or_default();
-        let is_false = |text: &str| {
-            Some(["0", "n", "no", "f", "false", "off"].contains(&&*text.to_lowercase()))
-        };
-        if let Some(leases) = read("PROOFMILL_NO_LEASE", is_false)? {
-            options.lock_folder = leases.then(LockFolder::default_path);
-        }
-        Ok(options)
-    }
-
     /// The request that a job makes among the GPUs with these UUIDs. A long wait is a note.
     #[doc(hidden)]
     pub fn lease_request(

@@ -142,6 +142,11 @@ impl<'a> Data<'a> {
     }
 }
 
+/// Whether the top two bits of every whole leaf are clear, as Fr32 padding leaves them.
+pub(super) fn is_fr32(leaves: &[u8]) -> bool {
+    leaves.as_chunks::<32>().0.iter().fold(0, |bits, leaf| bits | leaf[31]) < 0x40
+}
+
 /// Spreads each 127 of the first `len` bytes over four leaves of 254 bits, and returns the new length.
 /// Going backwards, no block is overwritten before it is read.
 pub(super) fn pad_in_place(buffer: &mut [u8], len: usize) -> usize {

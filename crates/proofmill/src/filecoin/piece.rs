@@ -3,7 +3,7 @@
 use super::{
     Data, Node, height_of,
     node::cid,
-    pipeline::{Hashed, Pipeline},
+    pipeline::{Form, Hashed, Pipeline},
     unpadded,
 };
 use crate::{Device, Engine, Error, Result};
@@ -52,7 +52,7 @@ fn height_from(least: u64, what: &str, bytes: u64) -> Result<u32> {
 pub fn commp(engine: &Engine, payload: Data<'_>, padded_size: Option<u64>) -> Result<Piece> {
     let height = padded_size.map(|bytes| height_from(128, "a padded size", bytes)).transpose()?;
     let Hashed { root, height, len, device } =
-        Pipeline { data: &payload, is_unpadded: true, height, sink: None }.run(engine)?;
+        Pipeline { data: &payload, form: Form::Payload, height, sink: None }.run(engine)?;
     Ok(Piece { root, padded_size: 32 << height, payload_size: len, device })
 }
 

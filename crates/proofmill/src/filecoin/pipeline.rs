@@ -4,7 +4,6 @@
 //! passes its rows on. So the stages overlap, and all that is kept of a chunk is its root.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     sync::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -18,7 +17,11 @@ use proofmill_compute::{
     tree::{Hasher, NODE_BYTES, Rows, SUBTREE_BYTES, SUBTREE_HEIGHT, hash_row},
 };
 
-use super::{Data, Node, data::pad_in_place, unpadded};
+use super::{
+    Data, Node,
+    data::{is_fr32, pad_in_place},
+    unpadded,
+};
 use crate::{
     Device, Engine, Error, Job, Result,
     engine::{Place, Work, with_backend},
@@ -29,17 +32,30 @@ const CHUNK_BYTES: usize = NODE_BYTES << CHUNK_HEIGHT;
 const PART_BYTES: usize = 256 << 10;
 /// Each has a chunk, its rows, and a window of the output.
 const MOST_LANES: usize = 32;
-/// How many of a chunk's 512 subtrees the host hashes again after a GPU.
-const SAMPLES: usize = 4;
 const BYTES_A_SECOND_ON_A_CORE: f64 = 6e8;
+
+/// The way out for data that is shorter than its sector.
+pub(super) const SAY_WHICH: &str = "give --padded if it has its Fr32 padding already, as a staged sector does, \
+    or --unpadded if it is a payload that needs it; the two give different roots";
 
 /// Takes some consecutive nodes: their height, the number of the first in its row, and their bytes.
 pub(super) type Sink<'a> = &'a (dyn Fn(u32, u64, &[u8]) -> Result<()> + Sync);
 
+/// How data becomes leaves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// It is all of the leaves.
+    Sector,
+    /// It is the first leaves, and the rest are zeros.
+    Padded,
+    /// It gets Fr32 padding, and the rest are zeros.
+    Payload,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Pipeline<'a, 'd> {
     pub(super) data: &'a Data<'d>,
-    pub(super) is_unpadded: bool,
+    pub(super) form: Form,
     /// The tree's height, if that is fixed. More data than fits it is then an error.
     pub(super) height: Option<u32>,
     /// It gets every node of a tree of fixed height at least once.
@@ -66,8 +82,6 @@ struct Results {
     roots: Vec<Node>,
     /// The first node of each row of the first chunk, one of which is a small tree's root.
     spine: [Node; CHUNK_HEIGHT as usize + 1],
-    /// A failure that no other device would mend.
-    fatal: Option<Error>,
 }
 
 struct Run<'a, 'd> {
@@ -75,6 +89,8 @@ struct Run<'a, 'd> {
     job: &'a Job,
     progress: Mutex<Progress>,
     results: Mutex<Results>,
+    /// Whether a leaf has been seen that Fr32 padding can't have made.
+    has_wide_leaf: AtomicBool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -99,12 +115,7 @@ fn row_above(row: &[u8], height: u32) -> Vec<u8> {
 impl Pipeline<'_, '_> {
     /// How much of the data is in this many bytes of leaves.
     fn payload(&self, leaf_bytes: u64) -> u64 {
-        if self.is_unpadded { unpadded(leaf_bytes) } else { leaf_bytes }
-    }
-
-    /// Turns the first `len` bytes of data into leaves, and returns their length.
-    fn padded(&self, buffer: &mut [u8], len: usize) -> usize {
-        if self.is_unpadded { pad_in_place(buffer, len) } else { len }
+        if self.form == Form::Payload { unpadded(leaf_bytes) } else { leaf_bytes }
     }
 
     fn check_fits(&self, len: u64) -> Result<()> {
@@ -115,6 +126,17 @@ impl Pipeline<'_, '_> {
                     "it has more than the {} bytes that fit a size of {size}; give a larger size",
                     self.payload(size)
                 ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a short sector: only the caller knows whether it has been padded.
+    pub(super) fn check_filled(&self, len: u64) -> Result<()> {
+        match self.height.map(|height| (NODE_BYTES as u64) << height) {
+            Some(size) if len < size && self.form == Form::Sector => Err(super::misfit(
+                &self.data.name,
+                format_args!("it has {len} of the sector's {size} bytes; {SAY_WHICH}"),
             )),
             _ => Ok(()),
         }
@@ -149,6 +171,7 @@ impl Pipeline<'_, '_> {
             job: engine.job(),
             progress: Mutex::default(),
             results: Mutex::default(),
+            has_wide_leaf: AtomicBool::new(false),
         };
         let device = engine.run(&Work::new(self.core_time(), &[Program::trees()]), |place| {
             let outcome = place.within_memory(|place| run.on(place));
@@ -156,10 +179,17 @@ impl Pipeline<'_, '_> {
             outcome.map(|()| place.device())
         })?;
 
-        let (len, Results { roots, spine, fatal }) =
+        let (len, Results { roots, spine }) =
             (known.or(lock(&run.progress).end), std::mem::take(&mut *lock(&run.results)));
-        fatal.map_or(Ok(()), Err)?;
         let len = len.expect("the data has ended");
+        self.check_filled(len)?;
+        if run.has_wide_leaf.into_inner() {
+            tracing::warn!(
+                "{}: some leaves have over 254 bits, so this is no Fr32 data, and Filecoin can't seal it; \
+                 if it is a payload, give --unpadded",
+                self.data.name.escape_debug()
+            );
+        }
         let top = self.height.unwrap_or(len.div_ceil(127).next_power_of_two().ilog2() + 2);
         let mut row = Vec::from_iter(roots.iter().flat_map(|root| root.0));
         for height in CHUNK_HEIGHT + 1..=top {
@@ -172,12 +202,8 @@ impl Pipeline<'_, '_> {
 }
 
 impl Run<'_, '_> {
-    /// Goes on from where the last device stopped, unless that was caught in a wrong result. Then
-    /// nothing that it did is trusted, and a stream is lost.
+    /// Goes on from where the last device stopped. Every chunk that it finished has been checked.
     fn on(&self, place: &Place) -> Result<()> {
-        if lock(&self.results).fatal.is_some() {
-            return Ok(());
-        }
         let (hasher, stops) = (
             with_backend!(place, backend => backend.tree_hasher(MOST_LANES))?,
             AtomicBool::new(false),
@@ -197,16 +223,19 @@ impl Run<'_, '_> {
             joined.chain([watched]).collect()
         });
         // A failure to read or write has lost a chunk, so it comes before any that could be retried.
-        let rank = |error: &Error| (error.blames_device(), !matches!(error, Error::WrongResult(_)));
-        let Some(error) = outcomes.into_iter().filter_map(Result::err).min_by_key(rank) else {
-            return Ok(());
-        };
-        match (&error, self.pipeline.data.known_len()) {
-            (Error::WrongResult(_), Some(_)) => *lock(&self.progress) = Progress::default(),
-            (Error::WrongResult(_), None) => lock(&self.results).fatal = Some(error.clone()),
-            _ => {}
+        let errors = outcomes.into_iter().filter_map(Result::err);
+        errors.min_by_key(Error::blames_device).map_or(Ok(()), Err)
+    }
+
+    /// Turns the first `len` bytes of data into leaves, and returns their length.
+    fn make_leaves(&self, buffer: &mut [u8], len: usize) -> usize {
+        if self.pipeline.form == Form::Payload {
+            return pad_in_place(buffer, len);
         }
-        Err(error)
+        if !self.has_wide_leaf.load(Relaxed) && !is_fr32(&buffer[..len]) {
+            self.has_wide_leaf.store(true, Relaxed);
+        }
+        len
     }
 
     /// Reads a chunk of a file, and pads each part while it is still in the core's cache.
@@ -221,7 +250,7 @@ impl Run<'_, '_> {
                 &mut part[..each as usize],
                 &self.job.cancellation,
             )?;
-            len += pipeline.padded(part, read);
+            len += self.make_leaves(part, read);
         }
         Ok(len)
     }
@@ -251,11 +280,11 @@ impl Run<'_, '_> {
         progress.end = (len < each as usize).then_some(chunk * each + len as u64);
         outcome.and_then(|_| pipeline.check_fits(chunk * each + len as u64))?;
         drop(progress);
-        Ok((len > 0 || chunk < wanted).then(|| (chunk, pipeline.padded(buffer, len))))
+        Ok((len > 0 || chunk < wanted).then(|| (chunk, self.make_leaves(buffer, len))))
     }
 
     fn lane(&self, place: &Place, hasher: &Hasher, lane: usize, stops: &AtomicBool) -> Result<()> {
-        let (mut buffer, mut kept, random) = (vec![0; CHUNK_BYTES], None, RandomState::new());
+        let (mut buffer, mut kept) = (vec![0; CHUNK_BYTES], None);
         while !stops.load(Relaxed) {
             self.job.cancellation.check()?;
             let Some((chunk, len)) = self.read(&mut buffer)? else { break };
@@ -274,15 +303,11 @@ impl Run<'_, '_> {
             kept.take_if(|(shape, _)| *shape != (lowest, leaves.len()));
             let (_, rows) = kept
                 .get_or_insert_with(|| ((lowest, leaves.len()), Rows::new(lowest, leaves.len())));
-            let hashed = hasher.hash(lane, leaves, rows).map_err(Error::from).and_then(|()| {
-                let subtrees =
-                    if matches!(place, Place::Cpu(_)) { 0 } else { leaves.len() / SUBTREE_BYTES };
-                let first = random.hash_one(chunk) as usize >> 1;
-                let mut samples = (0..SAMPLES.min(subtrees))
-                    .map(|k| (first + k * (subtrees / SAMPLES).max(1)) % subtrees);
-                let is_right = samples.all(|subtree| rows.confirms(leaves, subtree));
-                if is_right { Ok(()) } else { Err(Error::WrongResult(place.device().to_string())) }
-            });
+            let hashed = match hasher.hash(lane, leaves, rows) {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(Error::WrongResult(place.device().to_string())),
+                Err(error) => Err(error.into()),
+            };
             // A stream can't be read again, so the host finishes a chunk that the device didn't.
             if hashed.is_err() {
                 Cpu::new().tree_hasher(1)?.hash(0, leaves, rows)?;

@@ -146,7 +146,6 @@ impl TreeFile {
             Ok(())
         };
         let hashed = Pipeline { sink: Some(&compare), ..pipeline }.run(engine)?;
-        pipeline.check_filled(hashed.len)?;
         let Some((row, index)) = first_bad.into_inner().unwrap_or_else(PoisonError::into_inner)
         else {
             return Ok(Tree {

@@ -3,13 +3,12 @@
 use std::{io, path::Path, sync::OnceLock};
 
 use proofmill_compute::Program;
-use proofmill_formats::output::Outputs;
+use proofmill_formats::output::{Output, Outputs};
 
 use super::{
     Data, Node, height_of, misfit,
-    pipeline::Pipeline,
+    pipeline::{Form, Pipeline, SAY_WHICH},
     tree_file::{file_len, offset_of, require_regular},
-    unpadded,
     writer::Writer,
 };
 use crate::{Device, Engine, Error, ErrorKind, Options, Result, engine::Work};
@@ -18,45 +17,41 @@ use crate::{Device, Engine, Error, ErrorKind, Options, Result, engine::Work};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Layout {
-    /// The bytes of leaves. A stream needs it. A file that has exactly 127/128 of it is taken to be
-    /// unpadded.
+    /// The bytes of leaves. A stream needs it, and so does data that is shorter than its sector.
     pub sector_size: Option<u64>,
     /// Whether the data is a payload, which gets Fr32 padding and is filled up with zeros.
     pub is_unpadded: bool,
+    /// Whether the data has its Fr32 padding already, as a staged sector does, and is only filled up
+    /// with zeros. Short data with neither flag is refused.
+    pub is_padded: bool,
 }
 
 impl Layout {
     /// A pipeline for data in this layout, if what is known of the data fits.
     pub(super) fn settled<'a, 'd>(self, data: &'a Data<'d>) -> Result<Pipeline<'a, 'd>> {
         let (name, known) = (&data.name, data.known_len());
-        let size = self.sector_size.or(known.filter(|_| !self.is_unpadded));
-        let size = size.ok_or_else(|| misfit(name, "it is empty, a stream or unpadded, so the sector's size isn't known; give --sector-size"))?;
+        let form = match (self.is_padded, self.is_unpadded) {
+            (false, false) => Form::Sector,
+            (true, false) => Form::Padded,
+            (false, true) => Form::Payload,
+            (true, true) => {
+                return Err(misfit(name, "it can't be both padded and unpadded; choose one"));
+            }
+        };
+        let size = self.sector_size.or(known.filter(|_| form == Form::Sector)).ok_or_else(|| {
+            misfit(name, "it is empty, a stream or only part of a sector, so the sector's size isn't known; give --sector-size")
+        })?;
         let height = height_of(size).ok_or_else(|| {
             let way_out = match self.sector_size {
                 Some(_) => "give --sector-size a power of two from 64 up, such as 32GiB",
-                None => {
-                    "give a power of two from 64 up, or for a payload --sector-size and --unpadded"
-                }
+                None => &format!(
+                    "for a file that is shorter than its sector give --sector-size, and {SAY_WHICH}"
+                ),
             };
             misfit(name, format_args!("a sector of {size} bytes is impossible; {way_out}"))
         })?;
-        let is_unpadded = self.is_unpadded || known == Some(unpadded(size));
-        let pipeline = Pipeline { data, is_unpadded, height: Some(height), sink: None };
+        let pipeline = Pipeline { data, form, height: Some(height), sink: None };
         known.map_or(Ok(()), |len| pipeline.check_filled(len)).map(|()| pipeline)
-    }
-}
-
-impl Pipeline<'_, '_> {
-    pub(super) fn check_filled(&self, len: u64) -> Result<()> {
-        match self.height.map(|height| 32 << height) {
-            Some(size) if len < size && !self.is_unpadded => Err(misfit(
-                &self.data.name,
-                format_args!(
-                    "it has {len} of the sector's {size} bytes; give the whole sector, or for a payload --unpadded"
-                ),
-            )),
-            _ => Ok(()),
-        }
     }
 }
 
@@ -73,6 +68,7 @@ pub struct Tree {
 }
 
 /// Writes a sector's tree: the leaves, then each higher row. The file appears whole, or not at all.
+/// It doesn't replace a key unless [`Options::force`] is set.
 pub fn treed(
     engine: &Engine,
     sector: Data<'_>,
@@ -91,7 +87,8 @@ pub fn treed(
     }
     require_regular(path)?;
     let (top, mut outcome) = (pipeline.height.expect("a layout fixes it"), None);
-    let written = Outputs::prepare(&[path], &[])?.write_with(|_, out| {
+    let outputs = Outputs::prepare(&[Output::plain(path)], &[], engine.options().force)?;
+    let written = outputs.write_with(|_, out| {
         if !out.get_ref().metadata()?.is_file() {
             return Err(io::Error::other("a tree needs a regular file"));
         }
@@ -108,7 +105,6 @@ pub fn treed(
                 .map_err(|cause| Error::Usage(failure.get_or_init(|| cause).to_string()))
         };
         let hashed = Pipeline { sink: Some(&sink), ..pipeline }.run(engine);
-        let hashed = hashed.and_then(|hashed| pipeline.check_filled(hashed.len).map(|()| hashed));
         failure.into_inner().map_or(Ok(()), Err)?;
         outcome.insert(hashed).as_ref().map(drop).map_err(|error| io::Error::other(error.clone()))
     });

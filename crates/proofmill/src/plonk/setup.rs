@@ -18,7 +18,7 @@ use crate::{
     DevKey, Engine, PreparedKey, Result, Source, VerifyingKey,
     curve::{Curve, with_curve},
     dev_key::{Contents, NAME},
-    engine::{Work, with_backend},
+    engine::{Work, fingerprint, with_backend},
     protocols::plonk::{
         each,
         gates::Gates,
@@ -56,10 +56,18 @@ pub(crate) fn dev_key<E: Curve>(engine: &Engine, gates: &Gates<E::ScalarField>) 
     let needs =
         Needs::new::<E::ScalarField>().vectors(1, 3 * size).vectors(9, size).vectors(1, size + 6);
     let needs = needs.transform(rows).selection(size, 3 * size).multiples::<E::G1Config>();
+    let tau = secret_scalar::<E::ScalarField>()?;
+    let summary = |key: &PlonkKey<E>| {
+        let polynomials = key.fixed.each_ref().map(|coefficients| fingerprint(coefficients));
+        (key.verifying_key.fixed, polynomials, fingerprint(&key.powers))
+    };
     engine.run(&Work::new(CORE_TIME_EACH.mul_f64(size as f64), &programs::<E>()), |place| {
         engine.job().report("computing the key's points", 0.0);
-        let key = place
-            .job(&needs, |place| with_backend!(place, backend => key::<E>(backend, gates, rows)))?;
+        let key = place.confirmed_job(
+            &needs,
+            summary,
+            |place| with_backend!(place, backend => key::<E>(backend, gates, rows, &tau)),
+        )?;
         Ok(DevKey { key: Box::new(key), device: place.device() })
     })
 }
@@ -69,9 +77,9 @@ fn key<E: Curve>(
     backend: &impl Backend,
     gates: &Gates<E::ScalarField>,
     rows: Domain<E::ScalarField>,
+    tau: &E::ScalarField,
 ) -> Result<PlonkKey<E>> {
-    let (size, wiring, tau) =
-        (rows.size(), gates.wiring.clone(), secret_scalar::<E::ScalarField>()?);
+    let (size, wiring) = (rows.size(), gates.wiring.clone());
     // On both curves 2, 3 and 3/2 are outside every subgroup of order 2^k, so the labels are distinct.
     let labels @ [one, k1, k2] = [1u64, 2, 3].map(E::ScalarField::from);
     let columns = wiring

@@ -200,3 +200,17 @@ fn a_cancelled_proof_stops_clears_its_witness_and_harms_no_other() {
         fixed(&key, &fixture.witness());
     }
 }
+
+#[test]
+fn auto_uses_the_cpu_when_bellperson_s_lock_cannot_be_opened() {
+    let (scratch, fixture) = (tempfile::tempdir().unwrap(), Fixture::new("bn128-tiny"));
+    std::os::unix::fs::symlink("bellman.gpu.lock", scratch.path().join("bellman.gpu.lock"))
+        .unwrap();
+    let mut options = Options::from(DeviceChoice::Auto);
+    options.lock_folder = Some(scratch.path().into());
+    options.bellperson.insert(Default::default()).folder = scratch.path().into();
+    assert_eq!(
+        fixture.key(&emulated(options).0).prove(&fixture.witness()).unwrap().device.id(),
+        "cpu"
+    );
+}

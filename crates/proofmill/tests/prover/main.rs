@@ -2,6 +2,7 @@
 
 mod bellperson;
 mod case;
+mod confirmed;
 mod faults;
 mod leases;
 mod memory;

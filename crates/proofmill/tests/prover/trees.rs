@@ -1,12 +1,18 @@
 //! Filecoin's trees in the library, and what a faulty device or file does to them.
 
-use std::fs::{self, File};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+};
 
 use proofmill::{
-    DeviceChoice, Engine, Error, Job,
+    DeviceChoice, Engine, Error, Job, Options,
     filecoin::{Data, InclusionProof, Layout, Node, TreeFile, build_treed, comm_d, commp, treed},
 };
-use proofmill_driver::emulator::{Call, Effect, Fault};
+use proofmill_driver::{
+    Emulator, EmulatorOptions,
+    emulator::{Call, Effect, Fault},
+};
 
 use crate::support::{any_gpu, emulated};
 
@@ -71,24 +77,75 @@ fn a_stream_survives_a_failed_command_and_zeros_cost_no_hashing() {
     assert_eq!((root(&engine), emulator.counters(0).faults), (root(&cpu()), 1));
 }
 
-#[test]
-fn a_wrong_result_in_the_sample_starts_a_file_again_and_ends_a_stream() {
-    let (file, bytes, (engine, emulator)) = (
-        tempfile::NamedTempFile::new().unwrap(),
-        noise(32_000),
-        emulated(DeviceChoice::Gpu(vec![0])),
-    );
-    fs::write(&file, &bytes).unwrap();
-    let root = commp(&engine, Data::open(&file).unwrap(), None).unwrap().root;
-    for call in [Call::Upload, Call::Download] {
-        emulator.inject(Fault::new(Effect::Corrupt, call, 1));
-        assert_eq!(commp(&engine, Data::open(&file).unwrap(), None).unwrap().root, root);
+/// Corrupts the first call of a kind, then the second, and so on, from the GPU's start to the result.
+/// `job` returns its root and any tree. The budget cuts the data into several uploads.
+fn sweep(job: impl Fn(&Engine) -> (Node, Vec<u8>)) {
+    let (expected, mut options) = (job(&cpu()), Options::from(DeviceChoice::Gpu(vec![0])));
+    options.gpu_memory = Some(64 << 10);
+    for call in [Call::Upload, Call::Launch, Call::Download] {
+        for nth in 1.. {
+            let faults = vec![Fault::new(Effect::Corrupt, call, nth)];
+            let emulator =
+                Emulator::new(EmulatorOptions { seed: nth, faults, ..EmulatorOptions::default() });
+            let found = job(&Engine::emulated(options.clone(), emulator.clone()));
+            assert!(found == expected, "{call:?} {nth}");
+            if emulator.counters(0).faults == 0 {
+                assert!(nth > 6, "there are only {nth} calls of the kind {call:?}");
+                break;
+            }
+        }
     }
-    emulator.inject(Fault::new(Effect::Corrupt, Call::Upload, 1));
-    assert!(matches!(
-        commp(&engine, Data::from_reader("stream", &bytes[..]), None),
-        Err(Error::WrongResult(_))
-    ));
+}
+
+#[test]
+fn no_corrupted_call_changes_a_tree() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [sector, tree] = ["sector", "tree"].map(|name| scratch.path().join(name));
+    fs::write(&sector, noise(128 << 10)).unwrap();
+    sweep(|engine| {
+        let built = treed(engine, Data::open(&sector).unwrap(), Layout::default(), &tree).unwrap();
+        (built.root, fs::read(&tree).unwrap())
+    });
+    sweep(|engine| (TreeFile::open(&tree).unwrap().check(engine, None).unwrap().root, Vec::new()));
+}
+
+/// Only the subtrees' roots are downloaded after the first chunk, of 4 MiB.
+#[test]
+fn no_corrupted_call_changes_the_commitment_of_a_stream() {
+    let bytes = [noise(20_000), vec![0; (127 << 15) - 20_000], noise(100_000)].concat();
+    sweep(|engine| {
+        (commp(engine, Data::from_reader("stream", &bytes[..]), None).unwrap().root, Vec::new())
+    });
+}
+
+#[test]
+fn lasting_corruption_is_an_error() {
+    let bytes = noise(100_000);
+    let piece = |engine: &Engine| commp(engine, Data::from_reader("stream", &bytes[..]), None);
+    for call in [Call::Upload, Call::Launch, Call::Download] {
+        let (engine, emulator) = emulated(DeviceChoice::Gpu(vec![0]));
+        let root = piece(&engine).unwrap().root;
+        emulator.inject(Fault::new(Effect::Corrupt, call, 1).onwards());
+        // The host finishes each chunk that fails, so only a long stream outlasts the retry.
+        assert_eq!(piece(&engine).unwrap().root, root);
+        let long = Data::from_reader("long", Sparse(0).take(1 << 30));
+        assert!(matches!(commp(&engine, long, None), Err(Error::WrongResult(_))), "{call:?}");
+    }
+}
+
+/// Zeros, but for one byte at the start of each chunk's payload, so that there is little to hash.
+struct Sparse(usize);
+
+impl Read for Sparse {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        for byte in &mut *bytes {
+            (*byte, self.0) = (
+                if self.0.is_multiple_of(127 << 15) { 1 | (self.0 >> 20) as u8 } else { 0 },
+                self.0 + 1,
+            );
+        }
+        Ok(bytes.len())
+    }
 }
 
 #[test]

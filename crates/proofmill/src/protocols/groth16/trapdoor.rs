@@ -15,7 +15,7 @@ use super::domains::{Domains, Quotient};
 use crate::{
     Device, Engine, Result,
     curve::Curve,
-    engine::{Work, with_backend},
+    engine::{Work, fingerprint, with_backend},
     random::secret_scalar,
     secrets::Secrets,
 };
@@ -107,11 +107,11 @@ impl<E: Curve> Trapdoor<E> {
 
         let core_time = CORE_TIME_EACH.mul_f64((wires + rows.size()) as f64);
         let needs = needs::<E>(rows, wires);
-        let at_tau = Secrets::from(engine.run(&Work::new(core_time, &programs::<E>()), |place| {
-            place.job(&needs, |place| {
-                with_backend!(place, backend => Ok(backend.read(&lagrange(backend, rows, *tau, one)?)?))
+        let at_tau = engine.run(&Work::new(core_time, &programs::<E>()), |place| {
+            place.confirmed_job(&needs, |values: &Secrets<_>| fingerprint(values), |place| {
+                with_backend!(place, backend => Ok(backend.read(&lagrange(backend, rows, *tau, one)?)?.into()))
             })
-        })?);
+        })?;
         let [a, b, c] =
             [&circuit.a, &circuit.b, &circuit.c].map(|matrix| columns(matrix, wires, &at_tau));
         let (a, b, mut combined) = (a?, b?, c?);
@@ -134,8 +134,15 @@ impl<E: Curve> Trapdoor<E> {
         let needs = needs::<E>(self.domains.rows, self.combined.len());
         engine.run(&Work::new(self.core_time, &programs::<E>()), |place| {
             engine.job().report("computing the key's points", 0.0);
-            let key =
-                place.job(&needs, |place| with_backend!(place, backend => self.points(backend)));
+            let summary = |key: &Groth16Key<E>| {
+                let in_g1 = [&key.verifying_key.ic, &key.a, &key.b_g1, &key.c, &key.h];
+                (in_g1.map(|points| fingerprint(points)), fingerprint(&key.b_g2))
+            };
+            let key = place.confirmed_job(
+                &needs,
+                summary,
+                |place| with_backend!(place, backend => self.points(backend)),
+            );
             Ok((key?, place.device()))
         })
     }

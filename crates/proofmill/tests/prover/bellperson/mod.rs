@@ -176,6 +176,18 @@ fn parameters_are_written_as_they_were_read() {
 }
 
 #[test]
+fn a_vk_file_is_described_and_checked() {
+    let (theirs, mut file) = (their_parameters(Random::new(3, 2, 7)), Vec::new());
+    theirs.vk.write(&mut file).unwrap();
+    let inspect = |file: &[u8]| proofmill::inspect::inspect(Source::from_bytes("test.vk", file));
+    let (facts, damage) = inspect(&file);
+    assert_eq!((&facts["kind"], damage), (&"bellperson verifying key".into(), None));
+    assert_eq!(facts["public_signals"], theirs.vk.ic.len() - 1);
+    *file.last_mut().unwrap() ^= 1;
+    assert!(inspect(&file).1.unwrap().to_string().contains("the list ic"));
+}
+
+#[test]
 fn batches_have_bellpersons_proofs_in_order() {
     let circuits = Vec::from_iter((0..5).map(|values| Random { values, ..Random::new(3, 2, 7) }));
     let parameters = their_parameters(circuits[0]);
