@@ -5,8 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs::{self, Metadata},
-    io,
+    fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
@@ -22,28 +21,10 @@ use crate::{
     failure::{Code, Failure, Outcome},
     payload::Form,
     settings::Node,
+    stamp::{Stamp, unsettled},
     system::{blocking, lock},
+    throttle::Throttle,
 };
-
-/// It changes whenever a file is written or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
-    pub(crate) bytes: u64,
-    inode: (u64, u64),
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    fn new(file: &Metadata) -> Self {
-        let changed = (file.ctime(), file.ctime_nsec());
-        Self { bytes: file.len(), inode: (file.dev(), file.ino()), changed }
-    }
-
-    /// Only a regular file has one: opening a pipe would wait for ever.
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        fs::metadata(path).ok().filter(Metadata::is_file).as_ref().map(Self::new)
-    }
-}
 
 /// An error's words without the server's folder, which is no business of a client's.
 pub(crate) fn without_folder(text: impl ToString, file: &Path) -> String {
@@ -55,7 +36,14 @@ pub(crate) fn without_folder(text: impl ToString, file: &Path) -> String {
 pub(crate) struct Generator {
     pub(crate) path: PathBuf,
     stamp: Stamp,
-    opened: Mutex<Option<Outcome<Arc<Calculator>>>>,
+    opened: Mutex<Option<Opened>>,
+}
+
+#[derive(Clone)]
+struct Opened {
+    calculator: Outcome<Arc<Calculator>>,
+    /// Whether its file had settled when it was read.
+    was_settled: bool,
 }
 
 impl Generator {
@@ -75,14 +63,15 @@ impl Generator {
     }
 
     /// Blocks while a `.wasm` is compiled, the first time.
-    pub(crate) fn calculator(&self, node: &Node) -> Outcome<Arc<Calculator>> {
+    fn open(&self, node: &Node, has_settled: bool) -> Outcome<Opened> {
         let mut opened = lock(&self.opened);
-        if let Some(outcome) = &*opened {
-            return outcome.clone();
+        if let Some(opened) = opened.as_ref().filter(|opened| opened.was_settled || !has_settled) {
+            return Ok(opened.clone());
         }
+        let was_settled = has_settled || self.stamp.is_settled(&self.path);
         let failure =
             |error: &Error| Code::GeneratorFailed.because(without_folder(error, &self.path));
-        let outcome = match Calculator::open(&self.path) {
+        let calculator = match Calculator::open(&self.path) {
             Ok(mut calculator) => {
                 calculator.limits.time = node.witness_timeout;
                 calculator.limits.memory = node.witness_memory;
@@ -91,7 +80,35 @@ impl Generator {
             Err(error) if error.kind() == ErrorKind::Failure => return Err(failure(&error)),
             Err(error) => Err(failure(&error)),
         };
-        opened.insert(outcome).clone()
+        Ok(opened.insert(Opened { calculator, was_settled }).clone())
+    }
+
+    /// Runs a calculation, whose failure stands only once the file is known to have settled. A `.wasm`
+    /// that was read before then is read and run again; a program is read whenever it runs.
+    pub(crate) fn run<T>(
+        &self,
+        node: &Node,
+        calculate: impl Fn(&Calculator) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let run = |opened: Opened| calculate(&*opened.calculator?);
+        let opened = self.open(node, false)?;
+        let is_final =
+            opened.was_settled || self.path.extension().is_none_or(|ending| ending != "wasm");
+        let confirmed = |failure: Failure| match failure.code == Code::Cancelled
+            || self.stamp.settles(&self.path)
+        {
+            true => failure,
+            false => unsettled(&self.path),
+        };
+        match run(opened).map_err(confirmed) {
+            Err(failure)
+                if !is_final
+                    && !matches!(failure.code, Code::CircuitUnavailable | Code::Cancelled) =>
+            {
+                run(self.open(node, true)?).map_err(confirmed)
+            }
+            outcome => outcome,
+        }
     }
 }
 
@@ -99,6 +116,8 @@ impl Generator {
 struct Key {
     stamp: Stamp,
     header: Result<KeyHeader, Error>,
+    /// Whether the header's error may pass without a change to the stamp.
+    is_provisional: bool,
     /// What loading all of it found.
     damage: OnceLock<Failure>,
 }
@@ -193,16 +212,17 @@ impl Catalog {
     fn examine(&self, name: String, path: PathBuf) -> Option<Circuit> {
         let (stamp, old) = (Stamp::of(&path)?, lock(&self.known).get(&name).cloned());
         let (old_key, old_generator) = old.map(|old| (old.key, old.generator)).unzip();
-        let is_current = |key: &Arc<Key>| {
-            let is_passing = |error: &Error| error.kind() == ErrorKind::Failure;
-            key.stamp == stamp && !key.header.as_ref().is_err_and(is_passing)
-        };
-        let key = old_key.filter(is_current).unwrap_or_else(|| {
+        let same = old_key.filter(|key| key.stamp == stamp);
+        let key = same.clone().filter(|key| !key.is_provisional).unwrap_or_else(|| {
+            let was_settled = stamp.is_settled(&path);
             let header = Source::open(&path).map_err(Error::from).and_then(key_header);
-            if let Err(error) = &header {
+            if let (Err(error), None) = (&header, &same) {
                 tracing::warn!("the circuit {name:?} is disabled: {error}");
             }
-            Arc::new(Key { stamp, header, damage: OnceLock::new() })
+            let is_provisional = header
+                .as_ref()
+                .is_err_and(|error| !was_settled || error.kind() == ErrorKind::Failure);
+            Arc::new(Key { stamp, header, is_provisional, damage: OnceLock::new() })
         });
         let generator = Generator::beside(&path).map(|(path, stamp)| {
             let old = old_generator.flatten().filter(|old| old.stamp == stamp);
@@ -216,12 +236,18 @@ impl Catalog {
     async fn select(&self, wanted: Option<String>) -> Outcome<Vec<Circuit>> {
         let catalog = self.clone();
         blocking(move || {
+            static UNLISTED: Throttle = Throttle::new();
             let listing = catalog.listing().map_err(|error| {
-                Code::CircuitUnavailable.because(format_args!(
-                    "the folder of keys can't be listed: {error}; restore it"
-                ))
+                let message = format!("the folder of keys can't be listed: {error}; restore it");
+                UNLISTED.warn(&message);
+                Code::CircuitUnavailable.because(message)
             })?;
-            lock(&catalog.known).retain(|name, _| listing.contains_key(name));
+            for (name, _) in lock(&catalog.known).extract_if(|name, _| !listing.contains_key(name))
+            {
+                tracing::info!(
+                    "the key of {name:?} is gone, and any jobs of that circuit wait for it"
+                );
+            }
             let keys = listing.into_iter();
             let keys = keys.filter(|(name, _)| wanted.as_ref().is_none_or(|wanted| wanted == name));
             Ok(keys.filter_map(|(name, path)| catalog.examine(name, path)).collect())
@@ -232,6 +258,11 @@ impl Catalog {
     /// In the order of their names.
     pub(crate) async fn all(&self) -> Outcome<Vec<Circuit>> {
         self.select(None).await
+    }
+
+    /// Why a body of this form can't be proved now, if it can't.
+    pub(crate) async fn obstacle(&self, name: &str, form: Form) -> Option<Failure> {
+        self.find(name).await.and_then(|circuit| circuit.most_bytes(form)).err()
     }
 
     pub(crate) async fn find(&self, name: &str) -> Outcome<Circuit> {

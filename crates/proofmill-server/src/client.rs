@@ -12,12 +12,14 @@ use tokio::time::sleep;
 use crate::{
     failure::{Code, Failure, Outcome, with_causes},
     payload::Form,
-    settings::Token,
+    settings::Connection,
     system,
 };
 
-/// How long a server has for anything but a proof.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// While a request waits, the server is asked this often whether it lives, and has this long to answer.
+const PULSE: Duration = Duration::from_secs(5);
+/// The longest pause before a server with a full queue is asked again.
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// How long a server with a full queue is asked again.
 const PERSISTENCE: Duration = Duration::from_secs(600);
 
@@ -27,6 +29,8 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<String>,
+    /// How long the server may be silent.
+    patience: Duration,
 }
 
 /// A server's proof, which has been verified here.
@@ -63,15 +67,15 @@ impl Answer {
 
 impl Client {
     /// It makes no connection yet.
-    pub fn new(url: &str, token: &Token) -> Result<Self> {
+    pub fn new(url: &str, connection: &Connection) -> Result<Self> {
+        let (token, patience) = (connection.token.read()?, connection.server_timeout);
         let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
         let base = Url::parse(url).ok().filter(is_http).ok_or_else(|| {
             Error::Usage("--server is no HTTP URL; give one like http://127.0.0.1:8080".into())
         })?;
         system::prepare_tls();
         // A redirect would send the witness somewhere else.
-        let mut builder =
-            reqwest::Client::builder().redirect(Policy::none()).connect_timeout(PATIENCE);
+        let mut builder = reqwest::Client::builder().redirect(Policy::none());
         let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
         if host == "localhost"
             || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
@@ -85,7 +89,7 @@ impl Client {
         let unusable = |error| {
             Code::Unknown.because(format_args!("HTTP can't be used: {}", with_causes(&error)))
         };
-        Ok(Self { http: builder.build().map_err(unusable)?, base, token: token.read()? })
+        Ok(Self { http: builder.build().map_err(unusable)?, base, token, patience })
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -95,7 +99,38 @@ impl Client {
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
+    /// Returns once the server has been silent for too long. A proof may take any time, so the server's
+    /// life shows in its answers to `/healthz`. A proxy's 5xx is no sign of it.
+    async fn watch(&self) -> Failure {
+        let (server, pulse) =
+            (self.base.origin().ascii_serialization(), PULSE.min(self.patience / 4));
+        let (mut heard, mut has_warned) = (Instant::now(), false);
+        while heard.elapsed() < self.patience {
+            sleep(pulse).await;
+            let answer = self.request(Method::GET, &["healthz"]).timeout(pulse).send().await;
+            if answer.is_ok_and(|answer| !answer.status().is_server_error()) {
+                (heard, has_warned) = (Instant::now(), false);
+            } else if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(
+                    "{server} isn't answering, and is given up after {:?} of silence",
+                    self.patience
+                );
+            }
+        }
+        Code::Unknown.because(format_args!(
+            "{server} has been silent for {:?}; check the server, or raise --server-timeout",
+            self.patience
+        ))
+    }
+
     async fn send(&self, request: RequestBuilder) -> Outcome<Answer> {
+        tokio::select! {
+            answer = self.exchange(request) => answer,
+            failure = self.watch() => Err(failure),
+        }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Outcome<Answer> {
         let server = self.base.origin().ascii_serialization();
         let lost = |error: reqwest::Error| {
             let cause = with_causes(&error.without_url());
@@ -119,7 +154,7 @@ impl Client {
     }
 
     pub(crate) async fn get(&self, path: &[&str]) -> Outcome<Bytes> {
-        Ok(self.send(self.request(Method::GET, path).timeout(PATIENCE)).await?.body)
+        Ok(self.send(self.request(Method::GET, path).timeout(2 * self.patience)).await?.body)
     }
 
     pub(crate) async fn post(
@@ -166,9 +201,9 @@ impl Client {
                             "the server's queue is full, so it is asked again in {pause:?}"
                         );
                         sleep(pause).await;
-                        pause = PATIENCE.min(2 * pause);
+                        pause = MAX_PAUSE.min(2 * pause);
                     }
-                    Err(Failure { code, message })
+                    Err(Failure { code, message, .. })
                         if !code.is_transient() || code == Code::TooLarge =>
                     {
                         return Err(code

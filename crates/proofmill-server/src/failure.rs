@@ -14,6 +14,7 @@ pub(crate) enum Code {
     BadRequest,
     BadInput,
     Unauthorized,
+    Forbidden,
     UnknownRoute,
     UnknownCircuit,
     UnknownJob,
@@ -43,6 +44,7 @@ impl Code {
         match self {
             Self::BadRequest | Self::BadInput => 400,
             Self::Unauthorized => 401,
+            Self::Forbidden => 403,
             Self::UnknownRoute | Self::UnknownCircuit | Self::UnknownJob => 404,
             Self::MethodNotAllowed => 405,
             Self::Timeout => 408,
@@ -69,7 +71,7 @@ impl Code {
 
     /// The message gives the cause and then, after a semicolon, the way out.
     pub(crate) fn because(self, message: impl Display) -> Failure {
-        Failure { code: self, message: message.to_string() }
+        Failure { code: self, message: message.to_string(), uses_attempt: false }
     }
 }
 
@@ -77,6 +79,9 @@ impl Code {
 pub(crate) struct Failure {
     pub(crate) code: Code,
     pub(crate) message: String,
+    /// Whether a transient failure may be the job's own doing. Any other leaves its attempts alone.
+    #[serde(skip)]
+    pub(crate) uses_attempt: bool,
 }
 
 impl Failure {
@@ -105,7 +110,7 @@ impl From<io::Error> for Failure {
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { code, message }: Failure) -> Self {
+    fn from(Failure { code, message, .. }: Failure) -> Self {
         let kind = match code {
             Code::Unsatisfied => ErrorKind::Invalid,
             Code::Timeout | Code::Cancelled | Code::QueueFull => ErrorKind::Failure,

@@ -30,6 +30,10 @@ impl Form {
         }
     }
 
+    pub(crate) fn named(media_type: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|form| form.media_type() == media_type)
+    }
+
     /// Of a file's contents. Whatever isn't JSON is best explained by the reader of witnesses.
     pub(crate) fn of(contents: &[u8]) -> Self {
         let first = contents.iter().find(|byte| byte.is_ascii_graphic());

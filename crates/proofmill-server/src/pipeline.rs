@@ -101,9 +101,13 @@ impl Pipeline {
         let witness = blocking(move || {
             let _pass = pass;
             let failed = |error| {
-                let Failure { code, message } =
-                    Failure::of_input(&error, INPUT, Code::GeneratorFailed);
-                code.because(without_folder(message, &generator.path))
+                let failure = Failure::of_input(&error, INPUT, Code::GeneratorFailed);
+                // An input can crash a generator, or keep it running for ever.
+                Failure {
+                    message: without_folder(failure.message, &generator.path),
+                    uses_attempt: true,
+                    ..failure
+                }
             };
             // A value takes about 130 bytes to parse however short it is, so the body's limit isn't enough.
             let (text, most) = (input.map()?, 4 * wires + (1 << 19));
@@ -113,7 +117,8 @@ impl Pipeline {
                 )));
             }
             let input = Input::read(Source::from_bytes(INPUT, text)).map_err(failed)?;
-            let witness = generator.calculator(&node)?.calculate(&input, &job).map_err(failed)?;
+            let witness = generator
+                .run(&node, |calculator| calculator.calculate(&input, &job).map_err(failed))?;
             if witness.wires() != wires {
                 return Err(Code::GeneratorFailed.because(format_args!(
                     "{}: its witnesses have {} wires, but the key has {wires}; replace one of the two",

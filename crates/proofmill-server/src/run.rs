@@ -107,6 +107,9 @@ impl Start {
             requests: Default::default(),
             claims: Default::default(),
             token: self.token.clone(),
+            listen: self.listener.as_ref().map(|listener| listener.given.clone()),
+            database_probe: Default::default(),
+            store_probe: Default::default(),
             client_timeout: node.client_timeout,
         }))
     }
@@ -173,7 +176,7 @@ pub fn serve(
         let process = start
             .process(node, state, (!settings.workers_only).then_some((options, launcher)))
             .await?;
-        sweeper::start(process.state.clone(), node.claim_timeout);
+        sweeper::start(process.state.clone(), process.catalog.clone(), node.claim_timeout);
         let jobs = Jobs::new(process.state.clone(), settings.backlog_bound(), settings.terms());
         let routes = http::api(process.clone(), jobs, settings.queue_bound(), options.job.priority);
         let claims = process.state.is_alone();

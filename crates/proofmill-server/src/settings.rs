@@ -14,7 +14,7 @@ pub(crate) fn seconds(text: &str) -> std::result::Result<Duration, &'static str>
 
 /// Where a bearer token comes from.
 #[derive(Args, Clone)]
-pub struct Token {
+pub(crate) struct Token {
     /// The bearer token; other users can see a command line, so prefer the variable or a file
     #[arg(long, env = "PROOFMILL_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -43,6 +43,16 @@ impl Token {
         }
         Ok(Some(token.into()))
     }
+}
+
+/// How a client talks to a server.
+#[derive(Args, Clone)]
+pub struct Connection {
+    /// How long a server may give no sign of life before it is given up
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub(crate) server_timeout: Duration,
+    #[command(flatten)]
+    pub(crate) token: Token,
 }
 
 /// What `serve` and `worker` share.
@@ -120,10 +130,10 @@ pub struct Serve {
     /// The most bytes of their bodies
     #[arg(long, value_name = "SIZE", default_value = "64GiB", value_parser = size::parse)]
     backlog_bytes: usize,
-    /// The most times that a durable job is run
+    /// The most times that a durable job may crash its generator or lose its worker
     #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u16).range(1..))]
     attempts: u16,
-    /// How long a durable job may wait for a worker
+    /// How long a durable job may wait for a worker, its key or the store
     #[arg(long, value_name = "SECONDS", default_value = "86400", value_parser = seconds)]
     job_timeout: Duration,
     /// How long a durable job's result is kept

@@ -2,9 +2,9 @@
 
 use std::{
     env,
-    fs::{DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -12,7 +12,7 @@ use proofmill::{Error, Result};
 
 use crate::{
     failure::{Code, Failure},
-    queue::{Database, Queue},
+    queue::{Address, Database, Queue},
     settings::Node,
     store::{BODIES, Store},
 };
@@ -32,17 +32,30 @@ fn default_folder() -> Result<PathBuf> {
     Ok(base.ok_or_else(homeless)?.join("proofmill"))
 }
 
+/// Opens a file, or creates it for its owner alone.
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
+/// Takes others' rights to a file away, if it exists. Only its owner can, and it must open all the same.
+fn make_private(path: &Path) {
+    if path.metadata().is_ok_and(|file| file.mode() & 0o077 != 0)
+        && let Err(cause) = fs::set_permissions(path, Permissions::from_mode(0o600))
+    {
+        tracing::warn!("other users may read {path:?}, and its mode can't be changed: {cause}");
+    }
+}
+
 impl State {
     /// A fleet's, if the options name one.
     pub(crate) async fn shared(node: &Node, connections: u32) -> Result<Option<Self>> {
         let Some((database, store)) = node.database.as_ref().zip(node.store.as_ref()) else {
             return Ok(None);
         };
-        let (address, store) =
-            (Database::address(database)?, Store::bucket(store, node.cloud_role)?);
+        let (address, store) = (Address::parse(database)?, Store::bucket(store, node.cloud_role)?);
         let queue = Queue::open(Database::postgres(address, connections).await?).await?;
         let store = store.of_queue(&queue.name);
-        store.probe().await?;
+        store.check_rights().await?;
         Ok(Some(Self { queue, store, lock: None }))
     }
 
@@ -55,7 +68,7 @@ impl State {
             ))
         };
         DirBuilder::new().recursive(true).mode(0o700).create(&bodies).map_err(unusable)?;
-        let lock = File::create(folder.join("lock")).map_err(unusable)?;
+        let lock = create_private(&folder.join("lock")).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Code::StateUnavailable.because(format_args!(
                 "{folder:?} is in use by another server; stop that one, or give --state another folder"
@@ -63,8 +76,13 @@ impl State {
             TryLockError::Error(cause) => unusable(cause),
         })?;
         let file = std::path::absolute(folder.join("jobs.sqlite")).map_err(unusable)?;
+        // SQLite gives the files that it adds the mode of this one.
+        create_private(&file).map_err(unusable)?;
+        for name in ["jobs.sqlite", "jobs.sqlite-wal", "jobs.sqlite-shm"] {
+            make_private(&folder.join(name));
+        }
         let open = async { Queue::open(Database::sqlite(&file).await?).await };
-        let queue = open.await.map_err(|Failure { code, message }| {
+        let queue = open.await.map_err(|Failure { code, message, .. }| {
             code.because(format_args!("{file:?}: {message}"))
         })?;
         File::open(&folder).and_then(|folder| folder.sync_all()).map_err(unusable)?;

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -22,6 +22,7 @@ use crate::{
     failure::{Code, Failure, Outcome, with_causes},
     payload::{Draft, Payload},
     system::{blocking, is_id, prepare_tls, random_id},
+    throttle::Throttle,
 };
 
 /// It names the layout's version.
@@ -32,6 +33,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const LEAST_BYTES_A_SECOND: u64 = 2_000_000;
 /// Clients and the sweeper wait for a deletion.
 const DELETE_TIME: Duration = Duration::from_secs(10);
+/// Twice the size at which SQLite starts its write-ahead log over.
+const DATABASE_RESERVE: u64 = 8 << 20;
 /// S3's limit on one PUT.
 const MOST_OBJECT_BYTES: u64 = 5_000_000_000;
 
@@ -40,11 +43,25 @@ pub(crate) enum Store {
     Bucket(AmazonS3, Location),
 }
 
+/// Logs the cause, whose endpoint and bucket are no business of a client's.
 fn unavailable(error: impl std::error::Error) -> Failure {
-    Code::StateUnavailable.because(format_args!(
-        "the store of witnesses failed: {}; check it, and try again",
-        with_causes(&error).replace(char::is_control, " ")
-    ))
+    static FAILURES: Throttle = Throttle::new();
+    FAILURES.warn(format_args!("the store of witnesses failed: {}", with_causes(&error)));
+    Code::StateUnavailable.because(
+        "the store of witnesses is unavailable, as the log explains; mend that, or try again later",
+    )
+}
+
+/// Refuses a body that would leave the database on the same disk no room to end jobs, and so free any.
+fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
+    let disk = rustix::fs::statvfs(folder)?;
+    // A file system of no fixed size reports no blocks.
+    if disk.f_blocks == 0
+        || disk.f_bavail.saturating_mul(disk.f_frsize) >= bytes as u64 + DATABASE_RESERVE
+    {
+        return Ok(());
+    }
+    Err(io::Error::new(io::ErrorKind::StorageFull, format!("the disk of {folder:?} is full")))
 }
 
 fn upload_time(bytes: u64) -> Duration {
@@ -123,6 +140,7 @@ impl Store {
             Self::Folder(folder) => {
                 let (folder, path) = (folder.clone(), folder.join(id));
                 on_disk(move || {
+                    require_room(&folder, bytes.len())?;
                     let mut file =
                         File::options().write(true).create_new(true).mode(0o600).open(&path)?;
                     let written = file.write_all(&bytes).and_then(|()| file.sync_all());
@@ -209,11 +227,18 @@ impl Store {
     }
 
     /// Uses every right that is needed, since a missing one is better found now than by a client.
-    pub(crate) async fn probe(&self) -> Outcome<()> {
+    pub(crate) async fn check_rights(&self) -> Outcome<()> {
         let id = random_id()?;
         self.put(&id, &Draft::new()?.seal()?).await?;
         self.get(&id).await?;
         self.list().await?;
+        self.delete(&id).await
+    }
+
+    /// Writes an empty body and deletes it.
+    pub(crate) async fn probe(&self) -> Outcome<()> {
+        let id = random_id()?;
+        self.put(&id, &Draft::new()?.seal()?).await?;
         self.delete(&id).await
     }
 

@@ -9,14 +9,20 @@ use std::{
 
 use tokio::time::sleep;
 
-use crate::{failure::Outcome, queue::Job, state::State};
+use crate::{
+    catalog::Catalog,
+    failure::Outcome,
+    payload::Form,
+    queue::{Job, Lost},
+    state::State,
+};
 
 /// A body with no job may be about to get one. This is longer than any upload to the store.
 const ORPHAN_AGE: Duration = Duration::from_secs(3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const IDS_IN_A_STATEMENT: usize = 1000;
 
-pub(crate) async fn discard_ended(state: &State, jobs: Vec<Job>) {
+async fn discard_ended(state: &State, jobs: Vec<Job>) {
     for job in jobs {
         if let Some(failure) = &job.error {
             tracing::warn!("the job {} is now {}: {}", job.id, job.status, failure.message);
@@ -44,7 +50,7 @@ async fn sweep_store(state: &State, orphan_age: Duration) -> Outcome<()> {
 /// Clears up after the last server, if there can be no other.
 pub(crate) async fn recover(state: &State) -> Outcome<()> {
     if state.is_alone() {
-        discard_ended(state, state.queue.reclaim(true).await?).await;
+        discard_ended(state, state.queue.reclaim(Lost::All).await?).await;
         sweep_store(state, Duration::ZERO).await?;
     }
     Ok(())
@@ -52,35 +58,42 @@ pub(crate) async fn recover(state: &State) -> Outcome<()> {
 
 async fn sweep_queue(state: &State, reclaims: bool) -> Outcome<()> {
     if reclaims {
-        discard_ended(state, state.queue.reclaim(false).await?).await;
+        let lost = if state.is_alone() { Lost::LapsedOwn } else { Lost::Lapsed };
+        discard_ended(state, state.queue.reclaim(lost).await?).await;
     }
     discard_ended(state, state.queue.expire().await?).await;
     state.queue.purge().await
 }
 
-/// It runs until the process ends.
-pub(crate) fn start(state: Arc<State>, claim_timeout: Duration) {
-    let bodies = state.clone();
+/// No worker claims a job whose key is missing or bad, so nothing else would tell of those.
+async fn report_waiting(state: &State, catalog: &Catalog) -> Outcome<()> {
+    for (circuit, form, count) in state.queue.waiting().await? {
+        if let Some(form) = Form::named(&form)
+            && let Some(obstacle) = catalog.obstacle(&circuit, form).await
+        {
+            tracing::warn!("{count} jobs have to wait: {}", obstacle.message);
+        }
+    }
+    Ok(())
+}
+
+/// It runs until the process ends. The database and the store log their own failures.
+pub(crate) fn start(state: Arc<State>, catalog: Catalog, claim_timeout: Duration) {
+    let slow = state.clone();
     tokio::spawn(async move {
         loop {
+            let _ = report_waiting(&slow, &catalog).await;
             sleep(2 * claim_timeout).await;
-            if let Err(failure) = sweep_store(&bodies, ORPHAN_AGE).await {
-                tracing::warn!("{}", failure.message);
-            }
+            let _ = sweep_store(&slow, ORPHAN_AGE).await;
         }
     });
     tokio::spawn(async move {
         // While the database was away no worker could show life, so each gets a while to.
-        let (mut reachable_since, mut was_reachable) = (Instant::now(), true);
+        let mut reachable_since = Instant::now();
         loop {
-            let swept = sweep_queue(&state, reachable_since.elapsed() > claim_timeout / 2).await;
-            if let Err(failure) = &swept {
+            if sweep_queue(&state, reachable_since.elapsed() > claim_timeout / 2).await.is_err() {
                 reachable_since = Instant::now();
-                if was_reachable {
-                    tracing::warn!("{}", failure.message);
-                }
             }
-            was_reachable = swept.is_ok();
             sleep(LONGEST_PAUSE.min(claim_timeout / 4)).await;
         }
     });

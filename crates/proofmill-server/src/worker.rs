@@ -20,7 +20,7 @@ use crate::{
     queue::{Claim, Job, Wanted},
     rest::{Rests, Subject},
     state::State,
-    sweeper::discard_ended,
+    system::OnDrop,
 };
 
 /// How long a worker leaves a new job to those that hold its circuit warm. It also bounds how often
@@ -29,6 +29,10 @@ const HEAD_START: Duration = Duration::from_millis(50);
 /// How long a listing of the keys' folder serves.
 const LISTING_AGE: Duration = Duration::from_millis(500);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
+/// How long an outcome is kept for a database that is away.
+const DELIVERY_TIME: Duration = Duration::from_secs(3600);
+/// How often a database that takes other writes may refuse an outcome, before that is given up.
+const MAX_REFUSALS: u32 = 3;
 
 pub(crate) struct Worker {
     pub(crate) state: Arc<State>,
@@ -48,22 +52,6 @@ impl Worker {
         for form in Form::ALL {
             tokio::spawn(worker.clone().claim_all(form));
         }
-        if !worker.state.is_alone() {
-            tokio::spawn(worker.decline_all());
-        }
-    }
-
-    /// A fleet's worker doesn't claim the jobs of a key that it has found bad. If all find that, the jobs
-    /// must still end, or they would fill the backlog that every circuit shares.
-    async fn decline_all(self: Arc<Self>) {
-        while self.lifetime.is_serving() {
-            sleep(self.claim_timeout / 2).await;
-            for circuit in self.catalog.all().await.unwrap_or_default() {
-                let Err(cause) = circuit.header() else { continue };
-                let declined = self.state.queue.decline(&circuit.name, &cause, self.claim_timeout);
-                discard_ended(&self.state, declined.await.unwrap_or_default()).await;
-            }
-        }
     }
 
     async fn claim_all(self: Arc<Self>, form: Form) {
@@ -72,8 +60,7 @@ impl Worker {
         let (mut freed, mut only_warm, mut is_down) = (held.subscribe(), false, false);
         let (mut circuits, mut listed) = (Vec::new(), None::<Instant>);
         while self.lifetime.is_serving() {
-            if !self.state.is_alone() && listed.is_none_or(|listed| listed.elapsed() > LISTING_AGE)
-            {
+            if listed.is_none_or(|listed| listed.elapsed() > LISTING_AGE) {
                 (circuits, listed) =
                     (self.catalog.all().await.unwrap_or_default(), Some(Instant::now()));
             }
@@ -95,9 +82,8 @@ impl Worker {
                 held.send_modify(|running| running.0[rank] += 1);
                 tokio::spawn(async move {
                     let _share = share;
-                    let ended = worker.attempt(&claim).await;
-                    held.send_modify(|running| running.0[rank] -= 1);
-                    if ended {
+                    let slot = OnDrop(|| held.send_modify(|running| running.0[rank] -= 1));
+                    if worker.attempt(&claim, slot).await {
                         worker.state.store.discard(&claim.job.id).await;
                     }
                 });
@@ -105,15 +91,18 @@ impl Worker {
                 continue;
             }
             drop(share);
-            only_warm = tokio::select! {
+            let is_new = tokio::select! {
                 _ = freed.changed() => false,
                 () = sleep(HEAD_START), if only_warm => false,
-                is_new = arrivals.next(), if !only_warm => is_new && !self.state.is_alone(),
+                is_new = arrivals.next(), if !only_warm => is_new,
             };
+            only_warm = is_new && !self.state.is_alone();
+            // The new job may be of a new key.
+            listed.take_if(|_| is_new && self.state.is_alone());
         }
     }
 
-    /// A fleet's worker leaves what it can't prove to others. A lone one takes it, so that it fails.
+    /// A job that it can't prove is left, for another worker or until its key is there.
     async fn claim(
         &self,
         form: Form,
@@ -121,67 +110,74 @@ impl Worker {
         listed: &[Circuit],
         only_warm: bool,
     ) -> Outcome<Option<Claim>> {
-        let warm = self.pipeline.prover.status().warm;
+        let is_fit = self.pipeline.prover.is_running();
+        let Some(paused) = self.rests.circuits().filter(|_| is_fit) else { return Ok(None) };
+        let (warm, timeout) = (&self.pipeline.prover.status().warm, self.claim_timeout);
         let suits = |circuit: &&Circuit| {
-            circuit.most_bytes(form).is_ok() && (!only_warm || warm.contains(&circuit.name))
+            circuit.most_bytes(form).is_ok()
+                && !paused.contains(&circuit.name)
+                && (!only_warm || warm.contains(&circuit.name))
         };
-        let names = Vec::from_iter(listed.iter().filter(suits).map(|circuit| circuit.name.clone()));
-        let circuits = (!self.state.is_alone()).then_some(&*names);
-        let is_fit = self.pipeline.prover.is_running() && !circuits.is_some_and(<[_]>::is_empty);
-        let Some(except) = &self.rests.circuits().filter(|_| is_fit) else { return Ok(None) };
-        let timeout = self.claim_timeout;
-        self.state
-            .queue
-            .claim(&Wanted { form, least, circuits, except, warm: &warm, timeout })
-            .await
+        let circuits =
+            &Vec::from_iter(listed.iter().filter(suits).map(|circuit| circuit.name.clone()));
+        if circuits.is_empty() {
+            return Ok(None);
+        }
+        self.state.queue.claim(&Wanted { form, least, circuits, warm, timeout }).await
     }
 
-    /// Says whether it has ended the job.
-    async fn attempt(&self, claim: &Claim) -> bool {
+    /// Says whether it has ended the job. `slot` is its place among the jobs in progress.
+    async fn attempt(&self, claim: &Claim, slot: impl Send) -> bool {
         let (queue, id) = (&self.state.queue, &claim.job.id);
         let work = async {
-            let body = self.state.store.fetch(id).await?;
+            let body = self
+                .state
+                .store
+                .fetch(id)
+                .await
+                .inspect_err(|_| self.rests.failed(Subject::Store))?;
             self.rests.succeeded(&Subject::Store);
-            Outcome::Ok(self.prove(&claim.job, body).await)
+            self.prove(&claim.job, body).await
         };
-        let fetched = tokio::select! {
-            fetched = work => fetched,
+        let outcome = tokio::select! {
+            outcome = work => outcome,
             () = self.keep(claim) => {
                 tracing::info!("the job {id} was cancelled, or has gone to another worker");
                 return false;
             }
             () = self.lifetime.reached(Phase::Stopping) => {
                 // Otherwise its claim lapses.
-                let _ = queue.release(claim, None).await;
+                let _ = queue.release(claim).await;
                 return false;
             }
         };
-        let outcome = match fetched {
-            Ok(outcome) => outcome,
-            // However long the store is away, that is no fault of the job's.
+        let circuit = Subject::Circuit(claim.job.circuit.clone());
+        match &outcome {
+            Ok(_) => self.rests.succeeded(&circuit),
+            Err(failure) if !failure.code.is_transient() => {}
+            Err(failure) if failure.uses_attempt => {
+                tracing::warn!(
+                    "attempt {} of the job {id} failed: {}",
+                    claim.job.attempts,
+                    failure.message
+                );
+            }
             Err(failure) => {
                 tracing::warn!("the job {id} has to wait: {}", failure.message);
-                self.rests.failed(Subject::Store);
-                let _ = queue.release(claim, Some(&failure)).await;
-                return false;
+                if failure.code == Code::ProverFailed {
+                    self.rests.failed(circuit);
+                }
             }
-        };
-        if let Some(failure) = outcome.as_ref().err().filter(|failure| failure.code.is_transient())
-        {
-            tracing::warn!(
-                "attempt {} of the job {id} failed: {}",
-                claim.job.attempts,
-                failure.message
-            );
         }
-        let circuit = Subject::Circuit(claim.job.circuit.clone());
-        match outcome.as_ref().map_err(|failure| failure.code) {
-            Ok(_) => self.rests.succeeded(&circuit),
-            Err(Code::ProverFailed) => self.rests.failed(circuit),
-            Err(_) => {}
-        }
-        // A proof is worth keeping for as long as the database is away.
-        loop {
+        self.deliver(claim, outcome, slot).await
+    }
+
+    /// Records an outcome, and says whether that has ended the job. If the database fails, the slot goes to
+    /// another job while this is tried again.
+    async fn deliver(&self, claim: &Claim, mut outcome: Outcome<Proven>, slot: impl Send) -> bool {
+        let (queue, id, started) = (&self.state.queue, &claim.job.id, Instant::now());
+        let (mut slot, mut refusals) = (Some(slot), 0);
+        while started.elapsed() < DELIVERY_TIME {
             match queue.settle(claim, &outcome).await {
                 Ok(Some(job)) => return job.has_ended(),
                 Ok(None) => {
@@ -190,9 +186,23 @@ impl Worker {
                     );
                     return false;
                 }
-                Err(_) => sleep(RETRY_EVERY).await,
+                Err(failure) => {
+                    if slot.take().is_some() {
+                        tracing::warn!(
+                            "the outcome of the job {id} isn't stored yet: {}",
+                            failure.message
+                        );
+                    }
+                    refusals += u32::from(queue.heartbeat(claim).await.is_ok());
+                    if refusals == MAX_REFUSALS {
+                        outcome = Err(failure);
+                    }
+                    sleep(RETRY_EVERY).await;
+                }
             }
         }
+        tracing::warn!("the outcome of the job {id} is given up, so the job will run again");
+        false
     }
 
     /// Sends heartbeats, and returns once the claim is lost.
@@ -219,7 +229,7 @@ impl Worker {
             Some(body) if body.digest().await? == job.digest => body,
             _ => {
                 return Err(Code::StateUnavailable.because(
-                    "the job's body was deleted or changed in the store; check the store, and send the job again",
+                    "the job's body is missing or changed in the store; restore it, or delete the job and send it again",
                 ));
             }
         };

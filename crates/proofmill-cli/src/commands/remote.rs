@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::Args;
 use proofmill::{Protocol, Result, Source};
-use proofmill_server::{Client, RemoteProof, Token};
+use proofmill_server::{Client, Connection, RemoteProof};
 
 use super::Context;
 use crate::report::Report;
@@ -15,7 +15,7 @@ pub struct Remote {
     #[arg(long, value_name = "URL", requires = "key")]
     pub server: Option<String>,
     #[command(flatten)]
-    token: Token,
+    connection: Connection,
 }
 
 impl Remote {
@@ -31,7 +31,7 @@ impl Remote {
         let is_path = key.extension().is_some_and(|extension| extension == "zkey");
         let circuit =
             key.file_stem().filter(|_| is_path).unwrap_or(key.as_os_str()).to_string_lossy();
-        let client = Client::new(url, &self.token)?;
+        let client = Client::new(url, &self.connection)?;
         let body = Source::open(witness)?.to_vec()?;
         context.console.progress(0.0, "waiting for the server");
         let RemoteProof { proof, device } = client.prove(

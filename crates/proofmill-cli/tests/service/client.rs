@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::{rig::*, servers::*, support::*};
+use crate::{http::until, rig::*, servers::*, support::*};
 
 #[test]
 fn snarkjs_accepts_what_prove_gets_from_a_server() {
@@ -100,4 +100,27 @@ fn the_loadtest_of_a_fleets_queue_leaves_nothing_behind() {
         .json();
     assert!(found["jobs_per_second"].as_f64() > Some(0.0));
     assert_eq!(sql(&url, "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'proofmill%'"), "0");
+}
+
+#[test]
+fn a_frozen_server_is_given_up_and_a_slow_one_is_not() {
+    let rig = Rig::alone();
+    let server = rig.serve("");
+    rig.folder.write("tag.json", tag(1));
+    let line = format!("groth16 prove gated tag.json --server {} --server-timeout 2", server.url());
+    thread::scope(|scope| {
+        let client = scope.spawn(|| rig.command(&line).exits(3));
+        rig.started(1);
+        // It outlasts the timeout.
+        until("it is asked for life", || {
+            (server.metric("requests_total", "healthz") > 6).then_some(())
+        });
+        assert!(!client.is_finished());
+        server.signal("STOP");
+        assert_says(
+            &client.join().unwrap().stderr,
+            &["isn't answering", "silent for 2s", "--server-timeout"],
+        );
+    });
+    rig.command(&line).fails(3, &["silent for 2s"]);
 }

@@ -69,7 +69,7 @@ fn watch_changes(rig: &Rig) {
 #[test]
 fn a_broken_worker_rests_and_leaves_the_jobs_to_a_sound_one() {
     let rig = Rig::fleet();
-    let server = rig.serve("--attempts 20");
+    let server = rig.serve("--attempts 1");
     let ids = [(); 20].map(|()| server.submit("tiny", "", WTNS, witness()));
     let broken = rig.launch("worker --proofs 1 --device emulator:0 --gpu-memory 4KiB", &[]);
     until("it fails twice", || broken.log().find("no job of \"tiny\" is claimed for 2s"));

@@ -196,3 +196,37 @@ fn slow_clients_time_out(rig: Rig) {
     rig.open(1);
     assert_proves(TINY, &waiting.reply().json(200));
 }
+
+#[test]
+fn without_a_token_no_foreign_page_is_answered() {
+    let rig = Rig::alone();
+    let ask = |server: &Node, line: &str, headers: &str| {
+        server
+            .raw(format!("{line} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n").as_bytes())
+            .unwrap()
+            .reply()
+    };
+    let server = rig.serve("");
+    for headers in [
+        "Host: rebound.example:8080",
+        "Host: 127.0.0.1.example",
+        "Host: localhost@example.com",
+        "Host: 0.0.0.0:8080",
+        "Host: 127.0.0.1\r\nOrigin: https://example.com",
+        "Host: 127.0.0.1\r\nOrigin: http://localhost.example.com",
+        "Host: 127.0.0.1\r\nOrigin: null",
+    ] {
+        for line in ["GET /status", "POST /input/tiny"] {
+            ask(&server, line, headers).refused(403, "forbidden");
+        }
+    }
+    for headers in [
+        "Host: LocalHost:8080",
+        "Host: [::1]:8080",
+        "Host: 127.0.0.1\r\nOrigin: http://localhost:3000",
+    ] {
+        assert_eq!(ask(&server, "GET /status", headers).json(200)["status"], "ready");
+    }
+    let server = rig.serve("--token secret");
+    ask(&server, "GET /status", "Host: prover.example\r\nAuthorization: Bearer secret").json(200);
+}

@@ -1,6 +1,8 @@
 //! Durable jobs, on both kinds of state.
 
-use std::{collections::HashSet, fs, thread};
+use std::{collections::HashSet, fs, os::unix::fs::PermissionsExt, thread};
+
+use sha2::{Digest, Sha256};
 
 use crate::{http::*, rig::*, support::*};
 
@@ -190,10 +192,14 @@ fn a_changed_body_is_not_proved_and_a_stray_one_is_swept() {
     }
     rig.open(2);
     server.restart();
-    assert_says(
-        server.ended(&id, "failed", 2)["error"]["message"].as_str().unwrap(),
-        &["changed in the store"],
-    );
+    until("it is refused", || {
+        server.job(&id)["error"]["message"].as_str()?.find("changed in the store")
+    });
+    assert_eq!(rig.bodies(), [&*id]);
+    rig.open(1);
+    rig.folder.write(format!("home/proofmill/bodies-1/{id}"), tag(1));
+    server.ended(&id, "succeeded", 2);
+    assert_eq!(rig.started(2).0, [1, 1]);
     rig.until_no_bodies();
 }
 
@@ -210,4 +216,35 @@ fn a_state_folder_has_one_server_and_a_sound_database() {
     rig.command(line).fails(3, &["jobs.sqlite", "not a database"]);
     assert_eq!(rig.folder.read("mine/jobs.sqlite"), witness());
     rig.command(&format!("{line}/jobs.sqlite")).fails(3, &["can't hold the jobs' state"]);
+}
+
+#[test]
+fn the_state_is_private_and_keeps_no_trace_of_a_deleted_job() {
+    let rig = Rig::alone();
+    fs::create_dir(rig.folder.path("open")).unwrap();
+    let mut server = rig.serve("--state open --keep-results 3 --claim-timeout 1");
+    let files =
+        || ["", "-wal", "-shm"].map(|ending| rig.folder.path(format!("open/jobs.sqlite{ending}")));
+    let modes = || files().map(|file| file.metadata().unwrap().permissions().mode() & 0o777);
+    let digest = format!("{:x}", Sha256::digest(witness()));
+    let has_trace = || {
+        files()
+            .iter()
+            .any(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).contains(&digest))
+    };
+    let prove =
+        || server.ended(&server.submit("tiny", "", WTNS, witness()), "succeeded", 1)["id"].take();
+    let id = prove();
+    assert_eq!((modes(), has_trace()), ([0o600; 3], true));
+    server.ask(&format!("DELETE /v1/jobs/{}", id.as_str().unwrap())).json(200);
+    assert!(!has_trace());
+    prove();
+    until("an expired result leaves none either", || (!has_trace()).then_some(()));
+
+    server.kill();
+    files()
+        .iter()
+        .for_each(|file| fs::set_permissions(file, fs::Permissions::from_mode(0o644)).unwrap());
+    server.restart();
+    assert_eq!(modes(), [0o600; 3]);
 }

@@ -1,6 +1,9 @@
 //! The folder of keys, as it changes under a server.
 
-use std::fs;
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+};
 
 use serde_json::{Value, json};
 
@@ -95,4 +98,38 @@ fn the_key_used_longest_ago_makes_room(rig: Rig) {
         assert_proves(TINY, &sent.reply().json(200));
         assert!(server.metric("key_bytes", "") <= 10_000);
     }
+}
+
+/// The keys have no mark, as those of 0.1.0, so nothing in a mix of the two shows that it is one.
+#[test]
+fn no_witness_is_blamed_while_its_key_is_overwritten_in_place() {
+    let rig = Rig::alone();
+    let [old, new] = ["old", "new"].map(|name| {
+        rig.command(&format!("groth16 dev-setup circuit.r1cs {name}")).succeeds();
+        let key = rig.folder.read(name);
+        key[..key.len() - 64].to_vec()
+    });
+    rig.folder.write("keys/live.zkey", &old);
+    let server = rig.serve("--attempts 1");
+    let overwrite = |range: std::ops::Range<usize>| {
+        let file = File::options().write(true).open(rig.folder.path("keys/live.zkey")).unwrap();
+        file.write_all_at(&new[range.clone()], range.start as u64).map(|()| file).unwrap()
+    };
+    let (path, header) = ("/v1/circuits/live/prove", 700);
+
+    // One writer pauses with the file open, and another closes it between two parts.
+    let writer = overwrite(0..header);
+    let id = server.submit("live", "", WTNS, witness());
+    assert_says(
+        &server.post(path, WTNS, witness()).refused(503, "circuit_unavailable"),
+        &["being written"],
+    );
+    overwrite(0..header);
+    drop(writer);
+    let sent = server.send(path, WTNS, witness());
+    overwrite(header..new.len());
+    let status = sent.reply().status;
+    assert!([200, 503].contains(&status), "{status}");
+    server.ended(&id, "succeeded", 1);
+    server.post(path, WTNS, wrong_witness()).refused(422, "unsatisfied");
 }

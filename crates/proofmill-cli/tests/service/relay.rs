@@ -17,6 +17,7 @@ pub struct Relay {
     /// Connections that were made before it last changed pass nothing on.
     era: AtomicU32,
     is_down: AtomicBool,
+    is_lost: AtomicBool,
 }
 
 impl Relay {
@@ -38,8 +39,12 @@ impl Relay {
     fn carry(&self, [mut from, mut to]: [TcpStream; 2]) {
         let (era, mut bytes) = (self.era.load(SeqCst), [0; 8192]);
         while let Ok(len @ 1..) = from.read(&mut bytes) {
-            let is_lost = era != self.era.load(SeqCst);
-            if self.is_down.load(SeqCst) || (!is_lost && to.write_all(&bytes[..len]).is_err()) {
+            if self.is_lost.load(SeqCst) {
+                let _ = from.write_all(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n");
+                continue;
+            }
+            let is_silent = era != self.era.load(SeqCst);
+            if self.is_down.load(SeqCst) || (!is_silent && to.write_all(&bytes[..len]).is_err()) {
                 break;
             }
         }
@@ -49,6 +54,11 @@ impl Relay {
     /// Every open connection stays open, and says nothing more.
     pub fn silence(&self) {
         self.era.fetch_add(1, SeqCst);
+    }
+
+    /// While it has lost its server, it answers every request with 404.
+    pub fn set_lost(&self, is_lost: bool) {
+        self.is_lost.store(is_lost, SeqCst);
     }
 
     /// While it is down, it closes every connection that is used.

@@ -252,6 +252,12 @@ impl Node {
         signal(name, self.child.id());
     }
 
+    /// Sets the soft limit on the size of its files.
+    pub fn limit_file_size(&self, bytes: &str) {
+        let arguments = [format!("--pid={}", self.child.id()), format!("--fsize={bytes}:")];
+        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
+    }
+
     /// The id of its prover, which is the child with its own arguments.
     pub fn prover(&self) -> String {
         let arguments = |id: &str| fs::read(format!("/proc/{id}/cmdline")).ok();

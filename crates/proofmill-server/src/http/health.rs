@@ -28,6 +28,15 @@ async fn backlog(process: &Process) -> Option<[Load; 2]> {
     timeout(PATIENCE, process.state.queue.backlog()).await.ok()?.ok()
 }
 
+/// Whether the database takes writes, and whether the store does.
+async fn writable(process: &Process) -> [bool; 2] {
+    let [for_database, for_store] = [(); 2].map(|()| process.state.clone());
+    let database = process.database_probe.succeeds(async move { for_database.queue.probe().await });
+    let store = process.store_probe.succeeds(async move { for_store.store.probe().await });
+    let (database, store) = tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, store));
+    [database, store].map(|finding| finding.unwrap_or(false))
+}
+
 /// It needs no token, so it gives no details.
 pub(super) async fn ready(State(process): State<Arc<Process>>) -> Response {
     let check = async || -> Outcome<Response> {
@@ -39,9 +48,14 @@ pub(super) async fn ready(State(process): State<Arc<Process>>) -> Response {
                 Code::ProverFailed.because("the prover is being started again; see the log")
             );
         }
-        let down =
-            || Code::StateUnavailable.because("the database of jobs doesn't answer; see the log");
-        backlog(&process).await.ok_or_else(down)?;
+        let down = |what| {
+            Code::StateUnavailable.because(format_args!("{what} takes no writes; see the log"))
+        };
+        match writable(&process).await {
+            [false, _] => return Err(down("the database of jobs")),
+            [_, false] => return Err(down("the store of witnesses")),
+            _ => {}
+        }
         Ok(json_response(&json!({ "status": "ready" })))
     };
     check().await.unwrap_or_else(|failure| {
@@ -54,8 +68,9 @@ pub(super) async fn metrics(State(process): State<Arc<Process>>) -> Response {
     readings.gauge("queue_jobs", "Requests that are held in memory", held.jobs);
     readings.gauge("queue_bytes", "The bytes of their bodies and witnesses", held.bytes);
     readings.gauge("resident_bytes", "The service's own resident memory", system::resident_bytes());
-    let backlog = backlog(&process).await;
-    readings.gauge("database_up", "Whether the database of jobs answers", backlog.is_some().into());
+    let (backlog, [database, store]) = tokio::join!(backlog(&process), writable(&process));
+    readings.gauge("database_up", "Whether the database of jobs takes writes", database.into());
+    readings.gauge("store_up", "Whether the store of witnesses takes writes", store.into());
     if let Some([queued, running]) = backlog {
         readings.gauge("jobs_queued", "Durable jobs that wait, in the whole fleet", queued.jobs);
         readings.gauge(

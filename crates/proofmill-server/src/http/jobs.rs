@@ -80,7 +80,12 @@ pub(super) async fn follow(
         let _ =
             timeout(wait.min(LONGEST_WAIT), server.process.lifetime.reached(Phase::Stopping)).await;
     };
-    Ok(shown(&server.jobs.follow(&id, enough).await?))
+    let mut job = server.jobs.follow(&id, enough).await?;
+    // No worker claims it while its key is missing or bad, so none has stored that as its error.
+    if job.status == "queued" {
+        job.error = server.process.catalog.obstacle(&job.circuit, job.form).await.or(job.error);
+    }
+    Ok(shown(&job))
 }
 
 pub(super) async fn delete(

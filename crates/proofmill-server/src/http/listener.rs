@@ -31,7 +31,11 @@ const BUFFER_BYTES: usize = 512 << 10;
 /// How long connections have to send their last answers.
 const FAREWELL: Duration = Duration::from_secs(1);
 
-pub(crate) struct Listener(TcpListener);
+pub(crate) struct Listener {
+    socket: TcpListener,
+    /// Its address, as `--listen` has it.
+    pub(crate) given: String,
+}
 
 impl Listener {
     pub(crate) fn bind(text: &str, has_token: bool) -> Result<Self> {
@@ -58,11 +62,11 @@ impl Listener {
                 "{address} can't be listened on: {error}; give --listen another address"
             ))
         };
-        Ok(Self(listen().map_err(refused)?))
+        Ok(Self { socket: listen().map_err(refused)?, given: text.into() })
     }
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+        self.socket.local_addr()
     }
 
     /// It returns once the process is stopping, and the last answers have gone.
@@ -71,7 +75,7 @@ impl Listener {
         let room = Arc::new(Semaphore::new(most as usize));
         let accept = async {
             while let Ok(permit) = room.clone().acquire_owned().await {
-                let Ok((stream, _)) = self.0.accept().await else {
+                let Ok((stream, _)) = self.socket.accept().await else {
                     sleep(Duration::from_millis(50)).await;
                     continue;
                 };

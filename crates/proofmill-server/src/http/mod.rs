@@ -1,5 +1,6 @@
 //! The routes, and what is done for every request.
 
+mod access;
 mod circuits;
 mod health;
 mod intake;
@@ -19,7 +20,6 @@ use axum::{
 };
 pub(crate) use listener::Listener;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::{
     admission::{Load, Tally},
@@ -29,11 +29,9 @@ use crate::{
     metrics::Metrics,
     phase::Lifetime,
     pipeline::Pipeline,
+    probe::Probe,
     state,
 };
-
-/// Probes that carry no token.
-const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];
 
 /// What a server and a worker both have.
 pub(crate) struct Process {
@@ -48,6 +46,10 @@ pub(crate) struct Process {
     /// The durable jobs that are claimed.
     pub(crate) claims: Arc<Tally>,
     pub(crate) token: Option<String>,
+    /// The address that it was told to listen on.
+    pub(crate) listen: Option<String>,
+    pub(crate) database_probe: Probe,
+    pub(crate) store_probe: Probe,
     pub(crate) client_timeout: Duration,
 }
 
@@ -83,24 +85,13 @@ impl IntoResponse for Failure {
     }
 }
 
-/// Digests are compared, so the time that it takes says nothing of the token.
-fn is_authorized(request: &Request, token: &str) -> bool {
-    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    header.and_then(|value| value.split_once(' ')).is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer")
-            && Sha256::digest(given.trim()) == Sha256::digest(token)
-    })
-}
-
 async fn guard(State(process): State<Arc<Process>>, request: Request, next: Next) -> Response {
     let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     let has_body = !hyper::body::Body::is_end_stream(request.body());
-    let mut response = match &process.token {
-        Some(token) if !OPEN_ROUTES.contains(&route) && !is_authorized(&request, token) => Code::Unauthorized
-            .because("the token is missing or wrong; send the server's as `Authorization: Bearer TOKEN`")
-            .into_response(),
-        _ => next.run(request).await,
+    let mut response = match access::check(&process, route, &request) {
+        Ok(()) => next.run(request).await,
+        Err(failure) => failure.into_response(),
     };
     // The body may be unread, and then the connection can't carry another request.
     if has_body && !response.status().is_success() {

@@ -19,7 +19,7 @@ use tokio::{runtime::Runtime, time::sleep};
 
 use super::{Findings, latencies, wrong};
 use crate::{
-    Client, Token,
+    Client, Connection,
     client::Answer,
     failure::{Code, Outcome},
     payload::Form,
@@ -56,7 +56,7 @@ pub struct Settings {
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     seconds: Duration,
     #[command(flatten)]
-    token: Token,
+    connection: Connection,
 }
 
 /// The server's metrics, by their names and labels.
@@ -172,7 +172,7 @@ impl Settings {
     }
 
     pub(super) fn run(&self, engine: &Engine, runtime: &Runtime) -> Result<Findings> {
-        let client = Client::new(&self.server, &self.token)?;
+        let client = Client::new(&self.server, &self.connection)?;
         let key = VerifyingKey::from_zkey(Source::open(&self.key)?)?;
         let circuit = self.key.file_stem().unwrap_or_default().to_string_lossy();
         let unreadable =

@@ -18,7 +18,7 @@ use crate::{
     failure::{Code, Outcome},
     payload::Form,
     prover::Proven,
-    queue::{Database, NewJob, Queue, Wanted},
+    queue::{Address, Database, NewJob, Queue, Wanted},
     settings::Terms,
     system::{joined, random_id},
 };
@@ -58,8 +58,7 @@ async fn submit(queue: &Queue, number: u32) -> Outcome<()> {
 async fn complete(queue: &Queue, number: u32) -> Outcome<String> {
     let (circuits, warm) = (CIRCUITS.map(String::from), number as usize % CIRCUITS.len());
     let (form, least, warm) = (Form::Witness, Priority::Background, &circuits[warm..=warm]);
-    let wanted =
-        Wanted { form, least, circuits: Some(&circuits), except: &[], warm, timeout: HOUR };
+    let wanted = Wanted { form, least, circuits: &circuits, warm, timeout: HOUR };
     let claim = loop {
         if let Some(claim) = queue.claim(&wanted).await? {
             break claim;
@@ -78,7 +77,8 @@ async fn complete(queue: &Queue, number: u32) -> Outcome<String> {
 impl Settings {
     pub(super) async fn run(&self) -> Result<Findings> {
         let schema = format!("proofmill_loadtest_{}", random_id()?);
-        let address = Database::address(&self.database)?.options([("search_path", &schema)]);
+        let mut address = Address::parse(&self.database)?;
+        address.options = address.options.options([("search_path", &schema)]);
         let database = Database::postgres(address, u32::from(self.connections) + 2).await?;
         let execute = async |statement: &str| database.rows::<(String,)>(statement, &[]).await;
         execute(&format!("CREATE SCHEMA {schema}")).await?;

@@ -18,7 +18,7 @@ use proofmill::{
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::{
-    keys::Keys,
+    keys::{Keys, Resident},
     messages::{Order, Proven, Report, Setback, Status, Task},
 };
 use crate::{
@@ -27,6 +27,7 @@ use crate::{
     gate::{PRIORITIES, Running},
     payload::Payload,
     settings::Node,
+    stamp::{Stamp, unsettled},
     system::{self, OnDrop, lock},
 };
 
@@ -174,6 +175,8 @@ impl Child {
         job
     }
 
+    /// Neither the witness nor the key is blamed unless the key was read after its file had settled, and is
+    /// still there. Otherwise the proof is tried again once that can be so.
     fn prove(
         &self,
         task: &Task,
@@ -181,20 +184,39 @@ impl Child {
         cancellation: Cancellation,
     ) -> Result<Proven, Setback> {
         let (path, job) = (Path::new(&task.key), self.job(task, cancellation));
+        let verdict = |settled| {
+            let resident = self.keys.get(&task.circuit, path, &job, settled)?;
+            let outcome = self.prove_with(&resident, task, witness, job.clone());
+            let lays_blame = match &outcome {
+                Err(Setback::BadKey(_)) => true,
+                Err(Setback::Failed(failure)) => !failure.code.is_transient(),
+                _ => false,
+            };
+            (!lays_blame || resident.is_trusted()).then_some(outcome)
+        };
+        verdict(None)
+            .or_else(|| verdict(Some(Stamp::of(path).filter(|stamp| stamp.settles(path))?)))
+            .unwrap_or_else(|| Err(Setback::Failed(unsettled(path))))
+    }
+
+    fn prove_with(
+        &self,
+        resident: &Resident,
+        task: &Task,
+        witness: &Witness,
+        job: Job,
+    ) -> Result<Proven, Setback> {
+        let path = Path::new(&task.key);
         let failed = |error: Error| match error {
             Error::Poisoned(cause) => Setback::Spoilt(cause),
             error => {
-                let Failure { code, message } =
-                    Failure::of_input(&error, WITNESS, Code::ProverFailed);
+                // What is bad and isn't the witness is the key.
+                let is_bad = matches!(&error, Error::File(cause) if cause.is_bad_input());
+                let otherwise = if is_bad { Code::CircuitUnavailable } else { Code::ProverFailed };
+                let Failure { code, message, .. } = Failure::of_input(&error, WITNESS, otherwise);
                 Setback::Failed(code.because(without_folder(message, path)))
             }
         };
-        let resident = self.keys.get(&task.circuit, path, &job).ok_or_else(|| {
-            Setback::Failed(Code::CircuitUnavailable.because(format_args!(
-                "the key of {:?} was changed or removed meanwhile; send the request again",
-                task.circuit
-            )))
-        })?;
         let key = resident.key().map_err(|error| match error.kind() {
             ErrorKind::BadInput => {
                 Setback::BadKey(Code::CircuitUnavailable.because(without_folder(error, path)))

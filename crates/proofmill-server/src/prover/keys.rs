@@ -12,7 +12,7 @@ use std::{
 
 use proofmill::{Engine, Error, Job, PreparedKey, Priority, Result, Source, size};
 
-use crate::{catalog::Stamp, system::lock};
+use crate::{stamp::Stamp, system::lock};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
@@ -30,12 +30,19 @@ pub(super) struct Resident {
     circuit: String,
     path: PathBuf,
     stamp: Stamp,
+    /// Whether its file had settled when it was read.
+    was_settled: bool,
     loaded: OnceLock<Result<(PreparedKey, Charge)>>,
 }
 
 impl Resident {
     fn is_current(&self) -> bool {
         Stamp::of(&self.path) == Some(self.stamp)
+    }
+
+    /// Whether it is all of the key that is in the file now.
+    pub(super) fn is_trusted(&self) -> bool {
+        self.was_settled && self.is_current()
     }
 
     pub(super) fn key(&self) -> Result<&PreparedKey> {
@@ -58,15 +65,25 @@ impl Keys {
     }
 
     /// The key that is in this file now, which stays resident while the result is held. It is `None` if
-    /// there is no such file, or it changed while it was read.
-    pub(super) fn get(&self, circuit: &str, path: &Path, job: &Job) -> Option<Arc<Resident>> {
+    /// there is no such file, or it changed while it was read. If that is the version that the caller knows
+    /// to have `settled`, an earlier reading of it doesn't serve.
+    pub(super) fn get(
+        &self,
+        circuit: &str,
+        path: &Path,
+        job: &Job,
+        settled: Option<Stamp>,
+    ) -> Option<Arc<Resident>> {
         let stamp = Stamp::of(path)?;
+        let has_settled = settled == Some(stamp);
+        let serves = |old: &Arc<Resident>| old.stamp == stamp && (old.was_settled || !has_settled);
         let (resident, old) = {
             let mut list = lock(&self.list);
             let old = list.extract_if(.., |key| key.circuit == circuit).next();
-            let resident = old.clone().filter(|old| old.stamp == stamp).unwrap_or_else(|| {
+            let resident = old.clone().filter(serves).unwrap_or_else(|| {
+                let was_settled = has_settled || stamp.is_settled(path);
                 let (circuit, path) = (circuit.into(), path.into());
-                Arc::new(Resident { circuit, path, stamp, loaded: OnceLock::new() })
+                Arc::new(Resident { circuit, path, stamp, was_settled, loaded: OnceLock::new() })
             });
             list.push(resident.clone());
             (resident, old)

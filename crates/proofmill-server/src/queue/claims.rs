@@ -14,7 +14,7 @@ use super::{
     text_of,
 };
 use crate::{
-    failure::{Code, Failure, Outcome},
+    failure::{Code, Outcome},
     payload::Form,
     prover::Proven,
     system::random_id,
@@ -22,19 +22,31 @@ use crate::{
 
 /// A warm circuit's job goes ahead of those of its priority that are up to this much older.
 const WARM_LEAD: Duration = Duration::from_secs(30);
-/// The wait after a first failure. It doubles with each, up to 64 times this.
-const FIRST_DELAY: Duration = Duration::from_secs(1);
+/// The bounds on a job's wait after a failure.
+const MIN_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(64);
 
 /// What a worker asks for.
 pub(crate) struct Wanted<'a> {
     pub(crate) form: Form,
     pub(crate) least: Priority,
-    /// The circuits that it can prove, or `None` for any.
-    pub(crate) circuits: Option<&'a [String]>,
-    pub(crate) except: &'a [String],
+    /// The circuits that it can prove.
+    pub(crate) circuits: &'a [String],
     pub(crate) warm: &'a [String],
     /// How long the claim lasts without a heartbeat.
     pub(crate) timeout: Duration,
+}
+
+/// Which claims are taken back.
+#[derive(Clone, Copy)]
+pub(crate) enum Lost {
+    /// It is known that no worker lives.
+    All,
+    /// Those that have had no heartbeat in time.
+    Lapsed,
+    /// Likewise, when the only worker is this process. It lives, so the database was at fault, and the
+    /// attempts aren't counted.
+    LapsedOwn,
 }
 
 pub(crate) struct Claim {
@@ -48,33 +60,48 @@ const AGAIN: &str = "claim = NULL, error = $1, \
     status = CASE WHEN attempts < most_attempts THEN 'queued' ELSE 'failed' END, \
     due = NOW + CASE WHEN attempts < most_attempts THEN $2 ELSE retention END";
 
+/// Queues a job again in the same way, with its attempt uncounted.
+const UNCOUNTED: &str = "claim = NULL, error = coalesce($1, error), status = 'queued', \
+    attempts = attempts - 1, due = NOW + $2";
+
+/// Names as `CIRCUIT_HEX` has them, in a JSON array.
+fn hex_list(names: &[String]) -> String {
+    let hex = |name: &String| String::from_iter(name.bytes().map(|byte| format!("{byte:02x}")));
+    json!(Vec::from_iter(names.iter().map(hex))).to_string()
+}
+
+impl Claim {
+    /// How old the job was when it was claimed.
+    fn age(&self) -> Duration {
+        Duration::from_millis((self.job.due - self.job.created).max(0) as u64)
+            .saturating_sub(self.timeout)
+    }
+}
+
 impl Queue {
     /// The oldest job of the highest priority, unless a warm circuit has one that is nearly as old.
     pub(crate) async fn claim(&self, wanted: &Wanted<'_>) -> Outcome<Option<Claim>> {
         let ready = "FROM proofmill_jobs WHERE status = 'queued' AND form = $1 AND priority >= $2 \
-             AND due <= NOW AND ($3 IS NULL OR circuit AMONG[$3]) AND NOT (circuit AMONG[$8])";
+             AND due <= NOW AND CIRCUIT_HEX AMONG[$3]";
         let first = "ORDER BY priority DESC, created LIMIT 1";
         let statement = format!(
             "WITH head AS (SELECT priority, created {ready} {first}) \
              UPDATE proofmill_jobs SET status = 'running', attempts = attempts + 1, claim = $6, due = NOW + $7 \
              WHERE id = coalesce(\
                  (SELECT id {ready} AND priority = (SELECT priority FROM head) \
-                  AND created <= (SELECT created FROM head) + $5 AND circuit AMONG[$4] {first} UNLESS_TAKEN), \
+                  AND created <= (SELECT created FROM head) + $5 AND CIRCUIT_HEX AMONG[$4] {first} UNLESS_TAKEN), \
                  (SELECT id {ready} {first} UNLESS_TAKEN))"
         );
-        let (circuits, warm) =
-            (wanted.circuits.map(|names| json!(names).to_string()), json!(wanted.warm).to_string());
-        let (fence, timeout, except) =
-            (random_id()?, wanted.timeout, json!(wanted.except).to_string());
+        let [circuits, warm] = [wanted.circuits, wanted.warm].map(hex_list);
+        let (fence, timeout) = (random_id()?, wanted.timeout);
         let parameters = [
             wanted.form.media_type().into(),
             Integer(wanted.least as i64),
-            Text(circuits.as_deref()),
+            circuits.as_str().into(),
             warm.as_str().into(),
             WARM_LEAD.into(),
             fence.as_str().into(),
             timeout.into(),
-            except.as_str().into(),
         ];
         let job = self.change(&statement, &parameters).await?.pop();
         Ok(job.map(|job| Claim { job, fence, timeout }))
@@ -106,11 +133,17 @@ impl Queue {
         claim: &Claim,
         outcome: &Outcome<Proven>,
     ) -> Outcome<Option<Job>> {
-        let result = outcome.as_ref().ok().map(|proven| json!(proven).to_string());
-        let error = outcome.as_ref().err().map(text_of);
-        if outcome.as_ref().is_err_and(|failure| failure.code.is_transient()) {
-            let delay = FIRST_DELAY * (1 << (claim.job.attempts - 1).clamp(0, 6));
-            return self.fenced(claim, AGAIN, &[Text(error.as_deref()), delay.into()]).await;
+        let (result, error) =
+            (outcome.as_ref().ok().map(text_of), outcome.as_ref().err().map(text_of));
+        if let Some(failure) = outcome.as_ref().err().filter(|failure| failure.code.is_transient())
+        {
+            // The backoff is exponential in both cases. With no count of failures, it follows the job's age.
+            let (changes, delay) = match failure.uses_attempt {
+                true => (AGAIN, MIN_DELAY * (1 << (claim.job.attempts - 1).clamp(0, 16))),
+                false => (UNCOUNTED, claim.age() / 2),
+            };
+            let delay = delay.clamp(MIN_DELAY, MAX_DELAY);
+            return self.fenced(claim, changes, &[Text(error.as_deref()), delay.into()]).await;
         }
         let status = if outcome.is_ok() { "succeeded" } else { "failed" };
         let changes = "status = $1, result = $2, error = $3, claim = NULL, due = NOW + retention";
@@ -122,42 +155,24 @@ impl Queue {
         .await
     }
 
-    /// Gives a job back, with the attempt uncounted.
-    pub(crate) async fn release(
-        &self,
-        claim: &Claim,
-        cause: Option<&Failure>,
-    ) -> Outcome<Option<Job>> {
-        let changes = "status = 'queued', attempts = attempts - 1, claim = NULL, due = 0, \
-             error = coalesce($1, error)";
-        self.fenced(claim, changes, &[Text(cause.map(text_of).as_deref())]).await
+    /// Gives a job back for any worker to take at once, with the attempt uncounted.
+    pub(crate) async fn release(&self, claim: &Claim) -> Outcome<Option<Job>> {
+        self.fenced(claim, UNCOUNTED, &[Text(None), Integer(0)]).await
     }
 
-    /// Counts an attempt for a circuit's jobs that have waited this long, if no worker is proving any.
-    pub(crate) async fn decline(
-        &self,
-        circuit: &str,
-        cause: &Failure,
-        waited: Duration,
-    ) -> Outcome<Vec<Job>> {
-        let statement = "UPDATE proofmill_jobs SET attempts = attempts + 1, error = $1, \
-             status = CASE WHEN attempts + 1 < most_attempts THEN 'queued' ELSE 'failed' END, \
-             due = NOW + CASE WHEN attempts + 1 < most_attempts THEN 0 ELSE retention END \
-             WHERE id IN (SELECT id FROM proofmill_jobs WHERE status = 'queued' AND circuit = $2 \
-                 AND created < NOW - $3 AND due < NOW - $3 LIMIT 10000 UNLESS_TAKEN) \
-             AND NOT EXISTS (SELECT 1 FROM proofmill_jobs WHERE status = 'running' AND circuit = $2)";
-        self.change(statement, &[text_of(cause).as_str().into(), circuit.into(), waited.into()])
-            .await
-    }
-
-    /// Takes back the claims that have lapsed, or all of them if it is known that no worker lives.
-    pub(crate) async fn reclaim(&self, all: bool) -> Outcome<Vec<Job>> {
+    /// Takes back the claims of workers that have died. That counts as an attempt, since a job may be
+    /// what kills them.
+    pub(crate) async fn reclaim(&self, which: Lost) -> Outcome<Vec<Job>> {
         let failure = Code::WorkerLost
             .because("the worker died or fell silent during the job; check its log and its memory");
-        let lapsed = if all { "" } else { "AND due < NOW" };
+        let (changes, condition) = match which {
+            Lost::All => (AGAIN, ""),
+            Lost::Lapsed => (AGAIN, "AND due < NOW"),
+            Lost::LapsedOwn => (UNCOUNTED, "AND due < NOW"),
+        };
         let statement = format!(
-            "UPDATE proofmill_jobs SET {AGAIN} WHERE id IN \
-             (SELECT id FROM proofmill_jobs WHERE status = 'running' {lapsed} UNLESS_TAKEN)"
+            "UPDATE proofmill_jobs SET {changes} WHERE id IN \
+             (SELECT id FROM proofmill_jobs WHERE status = 'running' {condition} UNLESS_TAKEN)"
         );
         self.change(&statement, &[text_of(&failure).as_str().into(), Integer(0)]).await
     }

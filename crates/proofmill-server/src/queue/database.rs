@@ -2,23 +2,29 @@
 
 use std::{fmt::Display, path::Path, sync::Arc, time::Duration};
 
-use proofmill::Error;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, FromRow, SqlitePool,
-    postgres::{PgConnectOptions, PgRow},
+    postgres::PgRow,
     sqlite::{
         SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
     },
 };
 use tokio::time::timeout;
 
-use super::pool::Pool;
+use super::{Address, pool::Pool};
 use crate::{
     failure::{Code, Failure, Outcome},
     system::random_id,
+    throttle::Throttle,
 };
 
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+/// PostgreSQL can't update a published table that has no primary key, and 0.1.0 made this one without. It is
+/// added by the first start that has the right to.
+const ADD_PRIMARY_KEY: &str = "DO $$ BEGIN \
+    IF EXISTS (SELECT 1 FROM pg_class WHERE oid = 'proofmill_schema'::regclass AND pg_has_role(relowner, 'USAGE')) \
+        AND NOT EXISTS (SELECT 1 FROM pg_index WHERE indrelid = 'proofmill_schema'::regclass AND indisprimary) \
+    THEN ALTER TABLE proofmill_schema ADD PRIMARY KEY (name); END IF; END $$";
 /// A statement that takes longer is given up, and may or may not have taken effect.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -73,9 +79,13 @@ pub(crate) trait Row:
 
 impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
 
+/// Logs the cause, which is no business of a client's.
 fn unavailable(cause: impl Display) -> Failure {
-    Code::StateUnavailable
-        .because(format_args!("the database of jobs failed: {cause}; check it, and try again"))
+    static FAILURES: Throttle = Throttle::new();
+    FAILURES.warn(format_args!("the database of jobs failed: {cause}"));
+    Code::StateUnavailable.because(
+        "the database of jobs is unavailable, as the log explains; mend that, or try again later",
+    )
 }
 
 impl From<sqlx::Error> for Failure {
@@ -92,47 +102,45 @@ impl Database {
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
+            .pragma("secure_delete", "on")
             .disable_statement_logging();
         let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
         Ok(Self::Sqlite(pool.connect_with(options).await?))
     }
 
-    /// The error doesn't show the URL, which may hold a password.
-    pub(crate) fn address(url: &str) -> proofmill::Result<PgConnectOptions> {
-        let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-        url.parse().ok().filter(|_| is_postgres).ok_or_else(|| {
-            Error::Usage(
-                "--database is no PostgreSQL URL; give postgres://USER@HOST:PORT/NAME".into(),
-            )
-        })
-    }
-
-    pub(crate) async fn postgres(address: PgConnectOptions, connections: u32) -> Outcome<Self> {
-        // PgBouncer refuses a start-up parameter that it doesn't know.
-        let address = address.application_name("proofmill").extra_float_digits(None);
-        let pool = Pool::new(address.disable_statement_logging(), connections as usize);
+    pub(crate) async fn postgres(address: Address, connections: u32) -> Outcome<Self> {
+        let pool = Pool::new(address, connections as usize);
         timeout(PATIENCE, pool.take()).await.map_err(unavailable)??.give_back();
         Ok(Self::Postgres(pool.into()))
     }
 
-    /// Spells out the three things that the two write differently: the time, the lock on a row that is
-    /// being claimed, and `AMONG[list]`, which tests for membership of a JSON array of strings.
+    /// Spells out what the two write differently: the time; the lock on a row that is being claimed;
+    /// `AMONG[list]`, which tests for membership of a JSON array of strings; and `CIRCUIT_HEX`, a circuit's
+    /// name as UTF-8 in hexadecimal, in which form a database of any encoding can compare it with any name.
     fn translate(&self, statement: &str) -> AssertSqlSafe<String> {
-        let [now, lock, among, close] = match self {
+        let [now, lock, among, close, hex] = match self {
             Self::Sqlite(_) => [
                 "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
                 "",
                 "IN (SELECT value FROM json_each(",
                 "))",
+                "lower(hex(circuit))",
             ],
             Self::Postgres(_) => [
                 "CAST(date_part('epoch', now()) * 1000 AS BIGINT)",
                 "FOR UPDATE SKIP LOCKED",
                 "= ANY (ARRAY(SELECT json_array_elements_text(CAST(",
                 " AS json))))",
+                "encode(convert_to(circuit, 'UTF8'), 'hex')",
             ],
         };
-        let words = [("NOW", now), ("UNLESS_TAKEN", lock), ("AMONG[", among), ("]", close)];
+        let words = [
+            ("NOW", now),
+            ("UNLESS_TAKEN", lock),
+            ("AMONG[", among),
+            ("]", close),
+            ("CIRCUIT_HEX", hex),
+        ];
         AssertSqlSafe(
             words.iter().fold(statement.into(), |text, (word, by)| text.replace(word, by)),
         )
@@ -156,27 +164,38 @@ impl Database {
         }))
     }
 
+    /// Empties SQLite's write-ahead log, where deleted rows last until they are overwritten. It says
+    /// whether it could, which another program's reading prevents. PostgreSQL's log is its operator's.
+    pub(super) async fn empty_log(&self) -> bool {
+        let Self::Sqlite(_) = self else { return true };
+        let rows = self.rows::<(i64, i64, i64)>("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await;
+        matches!(rows.as_deref(), Ok([(0, _, _)]))
+    }
+
     /// Brings the tables up to this version, all or nothing, and returns the queue's own random name.
     pub(super) async fn migrate(&self) -> Outcome<String> {
         let (fresh, newest) = (random_id()?, MIGRATIONS.len() as i64);
         // `CREATE TABLE IF NOT EXISTS` would need the right to create, even if the table is there.
-        let (alone, is_made) = match self {
+        let (alone, is_made, add_key) = match self {
             Self::Sqlite(_) => (
                 "SELECT 1",
                 "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'proofmill_schema'",
+                "SELECT 1",
             ),
             Self::Postgres(_) => (
                 "SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('proofmill_schema'))",
                 "SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'proofmill_schema' AND schemaname = current_schema",
+                ADD_PRIMARY_KEY,
             ),
         };
         with_connection!(self, connection => {
             let mut change = connection.begin().await?;
             sqlx::raw_sql(alone).execute(&mut *change).await?;
             if !sqlx::query_scalar::<_, bool>(is_made).fetch_one(&mut *change).await? {
-                sqlx::raw_sql("CREATE TABLE proofmill_schema (version BIGINT NOT NULL, name TEXT NOT NULL)")
+                sqlx::raw_sql("CREATE TABLE proofmill_schema (version BIGINT NOT NULL, name TEXT PRIMARY KEY)")
                     .execute(&mut *change).await?;
             }
+            sqlx::raw_sql(add_key).execute(&mut *change).await?;
             sqlx::query("INSERT INTO proofmill_schema SELECT 0, $1 WHERE NOT EXISTS (SELECT 1 FROM proofmill_schema)")
                 .bind(&fresh).execute(&mut *change).await?;
             let (version, name): (i64, String) =
@@ -189,7 +208,9 @@ impl Database {
             for &migration in missing {
                 sqlx::raw_sql(migration).execute(&mut *change).await?;
             }
-            sqlx::query("UPDATE proofmill_schema SET version = $1").bind(newest).execute(&mut *change).await?;
+            if !missing.is_empty() {
+                sqlx::query("UPDATE proofmill_schema SET version = $1").bind(newest).execute(&mut *change).await?;
+            }
             change.commit().await?;
             Ok(name)
         })

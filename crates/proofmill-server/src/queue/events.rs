@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{Database, database::PATIENCE};
-use crate::{payload::Form, system::lock};
+use crate::{payload::Form, system::lock, throttle::Throttle};
 
 const CHANNEL: &str = "proofmill_jobs_1";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -56,7 +56,7 @@ impl Events {
         let Database::Postgres(pool) = database else { return Self { topics, outbox: None } };
         let (outbox, unsent) = mpsc::channel(16 * MOST_IN_ONE);
         tokio::spawn(send(database.clone(), unsent));
-        tokio::spawn(listen(pool.address.clone(), topics.clone()));
+        tokio::spawn(listen(pool.address.options.clone(), topics.clone()));
         Self { topics, outbox: Some(outbox) }
     }
 
@@ -120,8 +120,11 @@ async fn hear(address: PgConnectOptions, topics: &Topics) -> Option<()> {
 }
 
 async fn listen(address: PgConnectOptions, topics: Arc<Topics>) {
-    // The statements that fail meanwhile tell of a database that is down.
+    static FAILURES: Throttle = Throttle::new();
     while hear(address.clone(), &topics).await.is_none() {
+        FAILURES.warn(
+            "the database's notifications can't be heard, so jobs are looked for once a second",
+        );
         sleep(LOOK_EVERY).await;
     }
 }

@@ -45,7 +45,7 @@ impl Job {
         let damaged = Code::StateUnavailable
             .because(format_args!("the row of the job {id} is damaged; send the job again"));
         let job = || {
-            let form = Form::ALL.into_iter().find(|known| known.media_type() == form)?;
+            let form = Form::named(&form)?;
             let (priority, result, error) =
                 (*PRIORITIES.get(priority as usize)?, parsed(result)?, parsed(error)?);
             Some(Self {

@@ -1,12 +1,16 @@
 //! The durable queue. Every change to a job is one statement, which is the same in both databases.
 
+mod address;
 mod claims;
 mod database;
 mod events;
 mod job;
 mod pool;
 
-pub(crate) use claims::{Claim, Wanted};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+pub(crate) use address::Address;
+pub(crate) use claims::{Claim, Lost, Wanted};
 pub(crate) use database::Database;
 pub(crate) use job::Job;
 use proofmill::Priority;
@@ -18,15 +22,18 @@ use self::{
 };
 use crate::{
     admission::Load,
-    failure::{Code, Failure, Outcome},
+    failure::{Code, Outcome},
     payload::Form,
     settings::Terms,
+    system::random_id,
 };
 
 /// The index on ended jobs has this very condition.
 const ENDED: &str = "status NOT IN ('queued', 'running')";
 /// The most results that one statement deletes.
 const MOST_PURGED: usize = 1000;
+/// A probe's row is larger than a usual result, so that it doesn't fit where that wouldn't.
+const PROBE_BYTES: usize = 16 << 10;
 
 pub(crate) struct NewJob<'a> {
     pub(crate) id: &'a str,
@@ -43,15 +50,44 @@ pub(crate) struct Queue {
     /// It tells this queue's witnesses from another's in the same store.
     pub(crate) name: String,
     pub(crate) events: Events,
+    /// Whether deleted jobs may still be in the database's log.
+    has_remains: AtomicBool,
 }
 
-fn text_of(failure: &Failure) -> String {
-    serde_json::json!(failure).to_string()
+/// JSON in ASCII, which a database of any encoding can hold. A message may quote a client's input.
+fn text_of(value: &impl serde::Serialize) -> String {
+    let escaped = |unit: u16| match u8::try_from(unit) {
+        Ok(byte @ ..0x80) => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    let text = serde_json::json!(value).to_string();
+    if text.is_ascii() { text } else { text.encode_utf16().map(escaped).collect() }
 }
 
 impl Queue {
     pub(crate) async fn open(database: Database) -> Outcome<Self> {
-        Ok(Self { name: database.migrate().await?, events: Events::start(&database), database })
+        let (name, events) = (database.migrate().await?, Events::start(&database));
+        Ok(Self { database, name, events, has_remains: true.into() })
+    }
+
+    /// Writes a row and deletes it. It is one of a job that ended long ago, so it is purged if it is left.
+    pub(crate) async fn probe(&self) -> Outcome<()> {
+        let (id, filling) = (random_id()?, " ".repeat(PROBE_BYTES));
+        let insert = "INSERT INTO proofmill_jobs (id, circuit, form, bytes, digest, priority, most_attempts, \
+             deadline, retention, created, due, status) VALUES ($1, '', '', 0, $2, 0, 0, 0, 0, 0, 0, 'cancelled')";
+        self.database
+            .rows::<(String,)>(insert, &[id.as_str().into(), filling.as_str().into()])
+            .await?;
+        let delete = "DELETE FROM proofmill_jobs WHERE id = $1";
+        self.database.rows::<(String,)>(delete, &[id.as_str().into()]).await.map(drop)
+    }
+
+    /// Leaves no trace of deleted jobs. What can't be done now is done by the next call.
+    async fn scrub(&self, has_deleted: bool) {
+        if (self.has_remains.swap(false, SeqCst) || has_deleted) && !self.database.empty_log().await
+        {
+            self.has_remains.store(true, SeqCst);
+        }
     }
 
     async fn select(&self, condition: &str, parameters: &[Value<'_>]) -> Outcome<Option<Job>> {
@@ -130,13 +166,15 @@ impl Queue {
     pub(crate) async fn erase(&self, id: &str) -> Outcome<Option<Job>> {
         let statement =
             "DELETE FROM proofmill_jobs WHERE id = $1 AND claim IS NULL AND status <> 'queued'";
-        Ok(self.change(statement, &[id.into()]).await?.pop())
+        let job = self.change(statement, &[id.into()]).await?.pop();
+        self.scrub(job.is_some()).await;
+        Ok(job)
     }
 
     /// Fails the queued jobs that have waited too long.
     pub(crate) async fn expire(&self) -> Outcome<Vec<Job>> {
         let failure = Code::Expired.because(
-            "no worker took the job in time; check that one is running and has this circuit, and send it again",
+            "the job wasn't proved in time; check that a worker has its circuit, and the log, and send it again",
         );
         let statement = "UPDATE proofmill_jobs SET status = 'failed', error = $1, due = NOW + retention \
              WHERE id IN (SELECT id FROM proofmill_jobs WHERE status = 'queued' AND deadline < NOW LIMIT 1000 UNLESS_TAKEN)";
@@ -149,8 +187,19 @@ impl Queue {
             "DELETE FROM proofmill_jobs WHERE id IN (SELECT id FROM proofmill_jobs \
              WHERE {ENDED} AND due < NOW LIMIT {MOST_PURGED} UNLESS_TAKEN) RETURNING id"
         );
-        while self.database.rows::<(String,)>(&statement, &[]).await?.len() == MOST_PURGED {}
-        Ok(())
+        loop {
+            let purged = self.database.rows::<(String,)>(&statement, &[]).await?.len();
+            self.scrub(purged > 0).await;
+            if purged < MOST_PURGED {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Each circuit and form that has queued jobs, and how many.
+    pub(crate) async fn waiting(&self) -> Outcome<Vec<(String, String, i64)>> {
+        let statement = "SELECT circuit, form, count(*) FROM proofmill_jobs WHERE status = 'queued' GROUP BY circuit, form";
+        self.database.rows(statement, &[]).await
     }
 
     /// Those of these jobs that exist, and whether each has ended.

@@ -8,12 +8,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sqlx::{ConnectOptions, Connection, Executor, PgConnection, postgres::PgConnectOptions};
+use sqlx::{ConnectOptions, Connection, Executor, PgConnection};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
 };
 
+use super::Address;
 use crate::system::lock;
 
 /// A connection that has been idle for longer must first answer, within [`PING_TIME`].
@@ -29,7 +30,7 @@ const SETTINGS: &str = "SET enable_seqscan = off; SET enable_sort = off; SET jit
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Pool {
-    pub(super) address: PgConnectOptions,
+    pub(super) address: Address,
     turns: Semaphore,
     /// The last one used comes last.
     idle: Mutex<Vec<(PgConnection, Instant)>>,
@@ -42,7 +43,7 @@ pub(super) struct Taken<'a> {
 }
 
 impl Pool {
-    pub(super) fn new(address: PgConnectOptions, connections: usize) -> Self {
+    pub(super) fn new(address: Address, connections: usize) -> Self {
         Self { address, turns: Semaphore::new(connections), idle: Mutex::default() }
     }
 
@@ -59,8 +60,16 @@ impl Pool {
             // The others are older still.
             lock(&self.idle).clear();
         }
-        let mut connection = self.address.connect().await?;
+        let mut connection = self.address.options.connect().await?;
         connection.execute(SETTINGS).await?;
+        let is_read_only = "SELECT current_setting('transaction_read_only') = 'on'";
+        if self.address.must_be_writable
+            && sqlx::query_scalar(is_read_only).fetch_one(&mut connection).await?
+        {
+            let cause =
+                "the server is read-only, and target_session_attrs asks for one that takes writes";
+            return Err(sqlx::Error::Configuration(cause.into()));
+        }
         Ok(Taken { connection, pool: self, _turn })
     }
 }

@@ -1,0 +1,57 @@
+//! Who is let in.
+
+use std::net::IpAddr;
+
+use axum::{
+    extract::Request,
+    http::{HeaderValue, Uri, header, uri::Authority},
+};
+use sha2::{Digest, Sha256};
+
+use super::Process;
+use crate::failure::{Code, Outcome};
+
+/// Probes that carry no token.
+const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];
+
+/// Digests are compared, so the time that it takes says nothing of the token.
+fn has_token(request: &Request, token: &str) -> bool {
+    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    header.and_then(|value| value.split_once(' ')).is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer")
+            && Sha256::digest(given.trim()) == Sha256::digest(token)
+    })
+}
+
+/// Whether a request is addressed to this machine, and comes from no other's web page. A browser reaches
+/// loopback for any page: it then sends that page's `Origin`, or after DNS rebinding its name as `Host`.
+fn is_local(request: &Request, listen: Option<&str>) -> bool {
+    let own = listen.and_then(|address| address.parse::<Authority>().ok());
+    let is_ours = |authority: &Authority| {
+        let host = authority.host();
+        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+        address.is_ok_and(|address| address.to_canonical().is_loopback())
+            || host.eq_ignore_ascii_case("localhost")
+            || own.as_ref().is_some_and(|own| own.host().eq_ignore_ascii_case(host))
+    };
+    // `Host` is an authority alone, and `Origin` has a scheme too.
+    let names_us = |value: &HeaderValue| {
+        Uri::try_from(value.as_bytes()).is_ok_and(|uri| uri.authority().is_some_and(is_ours))
+    };
+    let headers = [header::HOST, header::ORIGIN].map(|name| request.headers().get_all(name));
+    headers.iter().flatten().all(names_us) && request.uri().authority().is_none_or(is_ours)
+}
+
+pub(super) fn check(process: &Process, route: &str, request: &Request) -> Outcome<()> {
+    match &process.token {
+        Some(token) if !OPEN_ROUTES.contains(&route) && !has_token(request, token) => {
+            Err(Code::Unauthorized.because(
+                "the token is missing or wrong; send the server's as `Authorization: Bearer TOKEN`",
+            ))
+        }
+        None if !is_local(request, process.listen.as_deref()) => Err(Code::Forbidden.because(
+            "the Host or Origin is another machine's, and the server has no token; use localhost, or give the server a token",
+        )),
+        _ => Ok(()),
+    }
+}
