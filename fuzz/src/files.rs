@@ -53,8 +53,9 @@ on_both_curves!(
     file.plonk_verifying_key::<E>(),
     file.public_signals::<E::ScalarField>(),
     file.circuit_input().map(|signals| {
-        for signal in signals {
-            assert!(signal.beyond::<E::ScalarField>() <= signal.values::<E::ScalarField>().len());
+        for signal in signals.iter() {
+            assert_eq!(signal.values::<E::ScalarField>().count(), signal.count());
+            assert!(signal.count() > 0 || !signal.is_beyond::<E::ScalarField>());
         }
     })
 );
@@ -78,7 +79,7 @@ pub fn fixtures(names: &[&str]) -> Vec<Vec<u8>> {
 }
 
 fn in_two_encodings(text: &str) -> Vec<Vec<u8>> {
-    vec![text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+    vec![text.into(), format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()]
 }
 
 pub fn json_samples() -> Vec<Vec<u8>> {

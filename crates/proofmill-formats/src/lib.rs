@@ -28,7 +28,6 @@ pub mod r1cs;
 mod section;
 mod source;
 pub mod sym;
-mod text;
 pub mod wtns;
 mod zcash;
 pub mod zkey;

@@ -22,3 +22,10 @@ pub(crate) fn reserved<T>(file: &str, len: usize) -> Result<Vec<T>> {
 pub(crate) fn filled<T: Copy + Default + Send>(file: &str, len: usize) -> Result<Vec<T>> {
     proofmill_host::filled(len, T::default()).map_err(|refused| too_large(file, refused))
 }
+
+/// Appends to a text that grows with `file`.
+pub(crate) fn append(file: &str, text: &mut String, more: &str) -> Result<()> {
+    text.try_reserve(more.len()).map_err(|_| too_large(file, Refused(text.len() + more.len())))?;
+    text.push_str(more);
+    Ok(())
+}

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Kind, Result, memory};
 const PIPE_BLOCK_BYTES: usize = 1 << 20;
 
 /// The limit on JSON and WebAssembly, which are parsed whole.
-pub(crate) const MOST_WHOLE_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_WHOLE_BYTES: u64 = 1 << 30;
 
 /// Bytes that are cleared when dropped, because they may be part of a witness.
 pub(crate) type Scratch = Zeroizing<Vec<u8>>;
@@ -118,7 +118,7 @@ impl<'a> Source<'a> {
     #[doc(hidden)]
     pub fn wasm(&self) -> Result<Vec<u8>> {
         self.require(WASM)?;
-        if self.len > MOST_WHOLE_BYTES {
+        if self.len > MAX_WHOLE_BYTES {
             let message = "the file is over WebAssembly's limit of 1 GiB; check the path";
             return Err(self.error(ErrorKind::Malformed, message));
         }
@@ -224,7 +224,7 @@ fn pipe_limit(name: &str, head: &[u8]) -> (u64, Error) {
         }
         _ => {
             let message = "the pipe holds over 1 GiB that is no key, witness or constraint system; check what writes to it";
-            (MOST_WHOLE_BYTES, ErrorKind::Malformed, message.into())
+            (MAX_WHOLE_BYTES, ErrorKind::Malformed, message.into())
         }
     };
     (most, Error::new(kind, name, message))

@@ -1,8 +1,8 @@
 //! The names of a circuit's signals (`.sym`), as `circom --sym` writes them.
 
-use crate::{
-    ErrorKind, Result, Source, file_kind, section::BLOCK_BYTES, source::Scratch, text::Encoding,
-};
+use encoding_rs::UTF_8;
+
+use crate::{ErrorKind, Result, Source, file_kind, section::BLOCK_BYTES, source::Scratch};
 
 /// Calls `visit` with each signal's wire, unless that was optimised away, and its full name.
 ///
@@ -15,21 +15,20 @@ pub fn read(source: &Source, mut visit: impl FnMut(Option<u32>, &str)) -> Result
             format_args!("{cause}; give the file that `circom --sym` wrote"),
         )
     };
-    let mut scratch = Scratch::default();
-    let encoding = Encoding::of(source.head(&mut scratch)?);
-    let (mut offset, mut number) = (0, 0u64);
-    while offset < source.len() {
-        let left = source.len() - offset;
-        let mut bytes = source.read(offset, left.min(BLOCK_BYTES as u64) as usize, &mut scratch)?;
-        if left > BLOCK_BYTES as u64 {
-            let too_long = || malformed(format!("line {} is over 256 KiB long", number + 1));
-            bytes = encoding.whole_lines(bytes).ok_or_else(too_long)?;
+    let (mut decoder, mut scratch) = (UTF_8.new_decoder(), Scratch::default());
+    let (mut text, mut number) = (String::new(), 0u64);
+    for offset in (0..source.len()).step_by(BLOCK_BYTES) {
+        let len = (source.len() - offset).min(BLOCK_BYTES as u64);
+        let (bytes, is_last) =
+            (source.read(offset, len as usize, &mut scratch)?, offset + len == source.len());
+        text.reserve(decoder.max_utf8_buffer_length(bytes.len()).expect("a block is small"));
+        if let (.., true) = decoder.decode_to_string(bytes, &mut text, is_last) {
+            return Err(malformed("the file isn't text in UTF-8 or UTF-16".into()));
         }
-        offset += bytes.len() as u64;
-        let text = encoding.decode(bytes);
-        let text =
-            text.ok_or_else(|| malformed("the file isn't text in UTF-8 or UTF-16".into()))?;
-        let lines = text.lines().map(|line| line.strip_suffix('\r').unwrap_or(line));
+        // A line's end may be CR, LF or both, and the unfinished line waits for the next block.
+        let last_end = || text.rfind('\n').or_else(|| text.trim_end_matches('\r').rfind('\r'));
+        let whole = if is_last { text.len() } else { last_end().map_or(0, |end| end + 1) };
+        let lines = text[..whole].lines().map(|line| line.strip_suffix('\r').unwrap_or(line));
         for line in lines.flat_map(|line| line.split('\r')).map(str::trim) {
             number += 1;
             match signal(line) {
@@ -40,6 +39,10 @@ pub fn read(source: &Source, mut visit: impl FnMut(Option<u32>, &str)) -> Result
                     return Err(malformed(cause));
                 }
             }
+        }
+        text.drain(..whole);
+        if text.len() > BLOCK_BYTES {
+            return Err(malformed(format!("line {} is over 256 KiB long", number + 1)));
         }
     }
     Ok(())

@@ -109,14 +109,7 @@ impl Pipeline {
                     ..failure
                 }
             };
-            // A value takes about 130 bytes to parse however short it is, so the body's limit isn't enough.
-            let (text, most) = (input.map()?, 4 * wires + (1 << 19));
-            if text.iter().filter(|byte| b",[{".contains(byte)).count() > most {
-                return Err(Code::BadInput.because(format_args!(
-                    "{INPUT}: it has over {most} values, and the circuit only {wires} wires; check the circuit's name"
-                )));
-            }
-            let input = Input::read(Source::from_bytes(INPUT, text)).map_err(failed)?;
+            let input = Input::read(Source::from_bytes(INPUT, input.map()?)).map_err(failed)?;
             let witness = generator
                 .run(&node, |calculator| calculator.calculate(&input, &job).map_err(failed))?;
             if witness.wires() != wires {

@@ -30,13 +30,13 @@ pub(crate) const BODIES: &str = "bodies-1";
 /// How long a bucket may be silent.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// An upload shows no progress, so it gets a second more for each so many bytes.
-const LEAST_BYTES_A_SECOND: u64 = 2_000_000;
+const MIN_BYTES_A_SECOND: u64 = 2_000_000;
 /// Clients and the sweeper wait for a deletion.
 const DELETE_TIME: Duration = Duration::from_secs(10);
 /// Twice the size at which SQLite starts its write-ahead log over.
 const DATABASE_RESERVE: u64 = 8 << 20;
 /// S3's limit on one PUT.
-const MOST_OBJECT_BYTES: u64 = 5_000_000_000;
+const MAX_OBJECT_BYTES: u64 = 5_000_000_000;
 
 pub(crate) enum Store {
     Folder(PathBuf),
@@ -65,7 +65,7 @@ fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
 }
 
 fn upload_time(bytes: u64) -> Duration {
-    PATIENCE + Duration::from_secs(bytes / LEAST_BYTES_A_SECOND)
+    PATIENCE + Duration::from_secs(bytes / MIN_BYTES_A_SECOND)
 }
 
 async fn in_time<T>(answer: impl Future<Output = T>) -> Outcome<T> {
@@ -110,7 +110,7 @@ impl Store {
             })
             .with_config(
                 setting(object_store::ClientConfigKey::Timeout),
-                format!("{}s", upload_time(MOST_OBJECT_BYTES).as_secs()),
+                format!("{}s", upload_time(MAX_OBJECT_BYTES).as_secs()),
             );
         // Signing a body would hash it on a thread that serves requests, and workers check its digest.
         if std::env::var_os("AWS_UNSIGNED_PAYLOAD").is_none() {
@@ -150,7 +150,7 @@ impl Store {
                 })
                 .await
             }
-            Self::Bucket(..) if body.len > MOST_OBJECT_BYTES => Err(Code::TooLarge.because(
+            Self::Bucket(..) if body.len > MAX_OBJECT_BYTES => Err(Code::TooLarge.because(
                 "a job's body in S3 may have 5 GB; send an input, or use a server's own /prove",
             )),
             Self::Bucket(client, prefix) => {

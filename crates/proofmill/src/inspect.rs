@@ -133,10 +133,10 @@ impl Facts {
         let contents = file.contents();
         if contents == Contents::PublicSignals {
             // Signals name no curve, and BLS12-381's field is the larger.
-            let signals = file.public_signals::<ark_bls12_381::Fr>();
-            self.add("kind", "public signals").add("public_signals", signals?.len());
+            let signals = file.count_public_signals::<ark_bls12_381::Fr>();
+            self.add("kind", "public signals").add("public_signals", signals?);
         } else if contents == Contents::Other {
-            self.add("kind", "circuit input").add("signals", file.circuit_input()?.len());
+            self.add("kind", "circuit input").add("signals", file.circuit_input()?.iter().count());
         } else {
             let (is_proof, curve) =
                 (contents == Contents::Proof, file.curve()?.unwrap_or(CurveId::Bn254));

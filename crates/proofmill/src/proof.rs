@@ -151,13 +151,14 @@ impl VerifyingKey {
     }
 
     fn read_claim<S: Scheme>(&self, signals: &Document, proof: &Document) -> Result<Proof> {
-        let (public, needed) =
-            (signals.public_signals()?, self.verifier.get::<S::Verifier>().public_signals());
-        if public.len() != needed {
+        let (count, needed) = (
+            signals.count_public_signals::<Scalar<S>>()?,
+            self.verifier.get::<S::Verifier>().public_signals(),
+        );
+        if count != needed {
             let message = format!(
-                "it has {} public signals, but the circuit of {} has {needed}; \
+                "it has {count} public signals, but the circuit of {} has {needed}; \
                  use the signals that were written with the proof",
-                public.len(),
                 self.name
             );
             return Err(proofmill_formats::Error::new(
@@ -167,7 +168,7 @@ impl VerifyingKey {
             )
             .into());
         }
-        Ok(Proof::new::<S>(S::Verifier::read_proof(proof)?, public))
+        Ok(Proof::new::<S>(S::Verifier::read_proof(proof)?, signals.public_signals()?))
     }
 
     /// Succeeds if the proof is valid, and is [`Error::InvalidProof`] otherwise.

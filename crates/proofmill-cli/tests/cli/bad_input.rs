@@ -141,3 +141,23 @@ fn an_unsatisfying_witness(device: &str) {
     }
 }
 on_every_device!(an_unsatisfying_witness);
+
+/// Each file has 12 MB. The limit leaves the program itself 80 MB.
+#[test]
+fn json_takes_at_most_ten_times_its_size() {
+    let folder = Folder::of(TINY);
+    let zeros = format!("[{}0]", "0,".repeat(6_000_000));
+    folder.write("signals.json", &zeros);
+    folder.write("array.json", format!("{{\"x\":{zeros}}}"));
+    folder.write("buses.json", format!("{{\"p\":[{}{{}}]}}", r#"{"x":[[0]]},"#.repeat(1_000_000)));
+    let limited = |line: &str| {
+        folder.script(&format!("ulimit -d 200000; proofmill {line}")).env("RAYON_NUM_THREADS", "1")
+    };
+    for file in ["signals.json", "array.json", "buses.json"] {
+        limited(&format!("inspect {file}")).succeeds();
+    }
+    limited("groth16 verify verification_key.json signals.json")
+        .fails(2, &["6000001 public signals"]);
+    limited("zkey export soliditycalldata signals.json")
+        .fails(3, &["signals.json", "enough memory"]);
+}

@@ -94,9 +94,10 @@ fn each_wrong_signal_is_named() {
     }
     let folder = with_input(&[POINTS]);
     folder.take("circuit.sym");
-    folder
-        .proofmill(CALCULATE)
-        .fails(2, &["a signal of size 4 is missing (`circom --sym`", "the signal k is missing"]);
+    folder.proofmill(CALCULATE).fails(
+        2,
+        &["a signal of size 4 is missing (`circom --sym`", "a signal of size 1 is missing"],
+    );
 }
 
 #[test]

@@ -2,19 +2,19 @@
 
 use ark_ff::{FftField, PrimeField};
 use rayon::prelude::*;
+use zeroize::Zeroizing;
 
 use super::field::{Field, Unchecked};
-use super::parse;
-use super::value::Value;
+use super::syntax;
+use super::value::{Type, Value};
 use crate::encoding::PointCheck::{Generator, InSubgroup};
 use crate::file_kind::{self, CHECK_ORDER};
 use crate::plonk::{COMMITMENTS, EVALUATIONS, FIXED, OPENINGS, each};
-use crate::source::{MOST_WHOLE_BYTES, Scratch};
-use crate::text::Encoding;
+use crate::source::{MAX_WHOLE_BYTES, Scratch};
 use crate::zkey::Protocol;
 use crate::{
     Curve, CurveId, Error, ErrorKind, Groth16Proof, Groth16VerifyingKey, PlonkProof,
-    PlonkVerifyingKey, Result, Source,
+    PlonkVerifyingKey, Result, Source, memory,
 };
 
 const PROOF_FIELDS: &[&str] = &["pi_a", "pi_b", "pi_c", "Wxi", "polynomials"];
@@ -44,38 +44,51 @@ impl std::fmt::Display for Contents {
     }
 }
 
-/// A parsed JSON file.
+/// A JSON file.
 ///
-/// It may be UTF-8 or UTF-16, with or without a byte-order mark, of up to 1 GiB, 2^24 values and
-/// 64 levels. Integers are decimal or `0x`, quoted or not, and are read exactly. Unknown fields
+/// It may be UTF-8, or UTF-16 with a byte-order mark, of up to 1 GiB, 2^24 values and 64 levels.
+/// Integers are decimal, or strings in decimal or after `0x`, and are read exactly. Unknown fields
 /// are ignored, and `protocol`, `curve` and `nPublic` are checked only where they are given.
 ///
 /// The readers give [`ErrorKind::InvalidValue`] only for a file that is otherwise well formed.
-#[derive(Debug)]
 pub struct Document {
     name: String,
-    pub(super) root: Value,
+    /// It may be a circuit's secret input.
+    text: Zeroizing<String>,
+}
+
+impl std::fmt::Debug for Document {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Document({:?})", self.name)
+    }
 }
 
 impl Document {
-    /// Reads and parses the whole file.
+    /// Reads the whole file, and checks its syntax.
     pub fn open(source: Source) -> Result<Self> {
         source.require(file_kind::JSON)?;
         let malformed = |message: &str| source.error(ErrorKind::Malformed, message);
-        if source.len() > MOST_WHOLE_BYTES {
+        if source.len() > MAX_WHOLE_BYTES {
             return Err(malformed("the file is over the limit of 1 GiB for JSON; check the path"));
         }
         let mut scratch = Scratch::default();
         let bytes = source.read(0, source.len() as usize, &mut scratch)?;
-        let text = Encoding::of(bytes).decode(bytes).ok_or_else(|| {
-            malformed("the file isn't text in UTF-8 or UTF-16; check the path, or save it as UTF-8")
-        })?;
+        let (decoded, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+        if has_errors {
+            return Err(malformed(
+                "the file isn't text in UTF-8 or UTF-16; check the path, or save it as UTF-8",
+            ));
+        }
         // rapidsnark up to 0.0.7 writes the whole of a buffer that its text doesn't fill.
-        let text = text.trim_end_matches(['\0', '\n', '\r']);
-        let root = parse::parse(text).map_err(|cause| {
-            malformed(&format!("invalid JSON at {cause}; correct the file or make it again"))
-        })?;
-        Ok(Self { name: source.name().to_owned(), root })
+        let trimmed = decoded.trim_end_matches(['\0', '\n', '\r']);
+        syntax::check(source.name(), trimmed)?;
+        let mut text = Zeroizing::new(String::new());
+        memory::append(source.name(), &mut text, trimmed.trim())?;
+        Ok(Self { name: source.name().to_owned(), text })
+    }
+
+    pub(super) fn root(&self) -> Value<'_> {
+        Value(&self.text)
     }
 
     /// The name that errors call the file by.
@@ -86,7 +99,7 @@ impl Document {
     /// The curve that the file names. Public signals and rapidsnark's proofs name none.
     pub fn curve(&self) -> Result<Option<CurveId>> {
         let Some(field) = self.optional("curve") else { return Ok(None) };
-        field.text()?.parse().map(Some).map_err(|unknown| self.mismatch(unknown))
+        field.text()?.trim().parse().map(Some).map_err(|unknown| self.mismatch(unknown))
     }
 
     /// The protocol whose fields a proof or a verification key has.
@@ -161,8 +174,7 @@ impl Document {
         let gamma_g2 = self.required("vk_gamma_2")?.point()?;
         let delta_g2 = self.required("vk_delta_2")?.point()?;
         let ic_field = self.required("IC")?;
-        let ic: Vec<_> = ic_field.items()?.map(Field::point).collect::<Result<_>>()?;
-        let Some(public) = ic.len().checked_sub(1) else {
+        let Some(public) = ic_field.len()?.checked_sub(1) else {
             return Err(ic_field.error(ErrorKind::Malformed, "must have at least one point"));
         };
         if let Some(field) = self.optional("nPublic")
@@ -171,44 +183,52 @@ impl Document {
             let predicate = format!("must be {public}, one less than the number of points in IC");
             return Err(field.error(ErrorKind::Malformed, predicate));
         }
-        // Collecting the results before looking at them makes the error the first in the file.
-        let ic: Vec<_> = ic.into_par_iter().map(|point| point.check(InSubgroup)).collect();
+        let ic = ic_field.items(|point| point.point()?.in_range())?;
+        let flaw =
+            |(index, &point)| Some(ic_field.invalid_item(index, InSubgroup.apply(point).err()?));
+        ic.par_iter().enumerate().find_map_first(flaw).map_or(Ok(()), Err)?;
         Ok(Groth16VerifyingKey {
             alpha_g1: alpha_g1.check(Generator)?,
             beta_g2: beta_g2.check(Generator)?,
             gamma_g2: gamma_g2.check(Generator)?,
             delta_g2: delta_g2.check(Generator)?,
-            ic: ic.into_iter().collect::<Result<_>>()?,
+            ic,
         })
     }
 
-    /// Reads public signals, which must be below the modulus. rapidsnark's `null` means none.
+    /// Reads public signals, which must be below the modulus.
     pub fn public_signals<F: PrimeField>(&self) -> Result<Vec<F>> {
+        self.signal_list()?.items(|signal| signal.scalar()?.in_range())
+    }
+
+    /// Checks them likewise, and only counts them, which takes no memory.
+    pub fn count_public_signals<F: PrimeField>(&self) -> Result<usize> {
+        Ok(self.signal_list()?.items(|signal| signal.scalar::<F>()?.in_range().map(drop))?.len())
+    }
+
+    /// rapidsnark's `null` means none.
+    fn signal_list(&self) -> Result<Field<'_>> {
         self.require(Contents::PublicSignals)?;
-        if let Value::Null = self.root {
-            return Ok(Vec::new());
-        }
-        let list = Field::new(&self.name, "public signal ", &self.root);
-        let signals: Vec<_> = list.items()?.map(Field::scalar).collect::<Result<_>>()?;
-        signals.into_iter().map(Unchecked::in_range).collect()
+        let list = if self.root().type_of() == Type::Null { Value("[]") } else { self.root() };
+        Ok(Field::new(&self.name, "public signal ", list))
     }
 
     /// A field of the root. One that is `null` counts as absent.
     fn optional(&self, key: &str) -> Option<Field<'_>> {
-        let value = self.root.get(key).filter(|value| !matches!(value, Value::Null))?;
+        let value = self.root().get(key).filter(|value| value.type_of() != Type::Null)?;
         Some(Field::new(&self.name, key, value))
     }
 
     fn required(&self, key: &str) -> Result<Field<'_>> {
         self.optional(key).ok_or_else(|| {
-            Field::new(&self.name, key, &Value::Null).error(ErrorKind::Malformed, "is missing")
+            Field::new(&self.name, key, Value::NULL).error(ErrorKind::Malformed, "is missing")
         })
     }
 
     /// What the file seems to be. One with the fields of a proof and of a key counts as a key.
     pub fn contents(&self) -> Contents {
-        match self.root {
-            Value::Array(_) | Value::Null => Contents::PublicSignals,
+        match self.root().type_of() {
+            Type::Array | Type::Null => Contents::PublicSignals,
             _ if self.has_any(&["vk_alpha_1", "vk_delta_2", "IC", "X_2"]) => Contents::VerifyingKey,
             _ if self.has_any(PROOF_FIELDS) => Contents::Proof,
             _ => Contents::Other,
@@ -216,7 +236,9 @@ impl Document {
     }
 
     fn has_any(&self, keys: &[&str]) -> bool {
-        keys.iter().any(|key| self.root.get(key).is_some())
+        self.root().fold(false, |has, name, _| {
+            has || name.is_some_and(|name| keys.contains(&&*name.text()))
+        })
     }
 
     /// Refuses a file that looks like something other than `needed`.
@@ -238,7 +260,7 @@ impl Document {
         self.require(needed)?;
         let wanted = protocol.snarkjs_name();
         let named = self.optional("protocol").map(|field| field.text()).transpose()?;
-        let found = named.unwrap_or(self.protocol().snarkjs_name());
+        let found = named.as_deref().map_or(self.protocol().snarkjs_name(), str::trim);
         // Early versions of snarkjs wrote "groth", and later ones accept it.
         let found = if found.eq_ignore_ascii_case("groth") { "groth16" } else { found };
         if !found.eq_ignore_ascii_case(wanted) {

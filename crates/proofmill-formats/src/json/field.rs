@@ -1,8 +1,9 @@
-//! Reading numbers and points out of a JSON tree, with errors that name their place in it.
+//! Reading numbers and points out of JSON, with errors that name their place in it.
 //!
 //! A value is read in two steps, its form and then its validity. A caller that takes the first
 //! step for a whole file before any second one never calls a malformed file well formed.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use ark_ec::CurveGroup;
@@ -10,9 +11,9 @@ use ark_ec::short_weierstrass::{Affine, Projective, SWCurveConfig};
 use ark_ff::{Field as _, PrimeField};
 use num_bigint::BigUint;
 
-use super::value::Value;
+use super::value::{Type, Value};
 use crate::encoding::{Flaw, PointCheck};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, memory};
 
 /// More significant digits than any modulus has. Longer numbers are out of range unconverted.
 const MAX_DIGITS: usize = 256;
@@ -22,11 +23,11 @@ pub(super) struct Field<'d> {
     file: &'d str,
     /// Such as `pi_b[0][1]`.
     path: String,
-    value: &'d Value,
+    value: Value<'d>,
 }
 
 impl<'d> Field<'d> {
-    pub(super) fn new(file: &'d str, path: &str, value: &'d Value) -> Self {
+    pub(super) fn new(file: &'d str, path: &str, value: Value<'d>) -> Self {
         Self { file, path: path.to_owned(), value }
     }
 
@@ -36,38 +37,58 @@ impl<'d> Field<'d> {
     }
 
     fn wrong_type(&self, needed: &str) -> Error {
-        let found = match self.value {
-            Value::Null => "null".to_owned(),
-            Value::Bool(value) => value.to_string(),
-            Value::Number(_) => "a number".to_owned(),
-            Value::String(_) => "a string".to_owned(),
-            Value::Array(items) => format!("an array of {}", items.len()),
-            Value::Object(_) => "an object".to_owned(),
+        let found = match self.value.type_of() {
+            Type::Null | Type::Bool => self.value.0,
+            Type::Number => "a number",
+            Type::String => "a string",
+            Type::Array => &format!("an array of {}", self.value.len()),
+            Type::Object => "an object",
         };
         self.error(ErrorKind::Malformed, format_args!("must be {needed}, but is {found}"))
     }
 
-    pub(super) fn text(&self) -> Result<&'d str> {
-        match self.value {
-            Value::String(text) => Ok(text.trim()),
+    pub(super) fn text(&self) -> Result<Cow<'d, str>> {
+        match self.value.type_of() {
+            Type::String => Ok(self.value.text()),
             _ => Err(self.wrong_type("a string")),
         }
     }
 
-    pub(super) fn items(&self) -> Result<impl ExactSizeIterator<Item = Self>> {
-        let Value::Array(items) = self.value else { return Err(self.wrong_type("an array")) };
-        Ok(items.iter().enumerate().map(|(index, value)| Self {
-            file: self.file,
-            path: format!("{}[{index}]", self.path),
-            value,
-        }))
+    /// An array's length.
+    pub(super) fn len(&self) -> Result<usize> {
+        match self.value.type_of() {
+            Type::Array => Ok(self.value.len()),
+            _ => Err(self.wrong_type("an array")),
+        }
+    }
+
+    fn item(&self, index: usize, value: Value<'d>) -> Self {
+        Self { file: self.file, path: format!("{}[{index}]", self.path), value }
+    }
+
+    /// Reads each item of an array. An item that is malformed is reported before any that is invalid.
+    pub(super) fn items<T>(&self, read: impl Fn(Self) -> Result<T>) -> Result<Vec<T>> {
+        let (mut items, mut invalid) = (memory::reserved(self.file, self.len()?)?, None);
+        let mut indices = 0..;
+        self.value.members(|_, value| {
+            match read(self.item(indices.next().expect("it is endless"), value)) {
+                Ok(item) => items.push(item),
+                Err(error) if error.kind() == ErrorKind::InvalidValue => {
+                    _ = invalid.get_or_insert(error)
+                }
+                Err(error) => return Err(error),
+            }
+            Ok(())
+        })?;
+        invalid.map_or(Ok(items), Err)
     }
 
     /// A decimal or `0x` integer, quoted or not. It is `None` if it doesn't fit in a `T`.
     pub(super) fn integer<T: TryFrom<BigUint>>(&self) -> Result<Option<T>> {
-        let (Value::Number(text) | Value::String(text)) = self.value else {
+        if !matches!(self.value.type_of(), Type::Number | Type::String) {
             return Err(self.wrong_type("an integer"));
-        };
+        }
+        let text = self.value.text();
         let text = text.trim();
         let (digits, radix) = match text.split_at_checked(2) {
             Some(("0x" | "0X", digits)) => (digits, 16),
@@ -94,12 +115,10 @@ impl<'d> Field<'d> {
 
     /// An element of Fq, or an array of Fq2's two components.
     fn coordinate<F: ark_ff::Field>(&self) -> Result<Option<F>> {
-        let components: Vec<_> = match (F::extension_degree() as usize, self.value) {
-            (1, _) => vec![self.element()?],
-            (degree, Value::Array(items)) if items.len() == degree => {
-                self.items()?.map(|item| item.element()).collect::<Result<_>>()?
-            }
-            (degree, _) => return Err(self.wrong_type(&format!("an array of {degree} integers"))),
+        let components = match F::extension_degree() as usize {
+            1 => vec![self.element()?],
+            degree if self.len() == Ok(degree) => self.items(|item| item.element())?,
+            degree => return Err(self.wrong_type(&format!("an array of {degree} integers"))),
         };
         let components: Option<Vec<_>> = components.into_iter().collect();
         Ok(components.and_then(F::from_base_prime_field_elems))
@@ -107,18 +126,22 @@ impl<'d> Field<'d> {
 
     /// Jacobian coordinates `[x, y, z]`, where z is usually 1 and may then be left out.
     pub(super) fn point<P: SWCurveConfig>(self) -> Result<Unchecked<'d, Affine<P>>> {
-        if !matches!(self.value, Value::Array(items) if (2..=3).contains(&items.len())) {
+        if !matches!(self.len(), Ok(2 | 3)) {
             return Err(self.wrong_type("a point [x, y, z]"));
         }
-        let mut coordinates = [Some(P::BaseField::ONE); 3];
-        for (coordinate, item) in coordinates.iter_mut().zip(self.items()?) {
-            *coordinate = item.coordinate()?;
-        }
-        let value = match coordinates {
+        let value = match self.items(|item| item.coordinate())?[..] {
+            [Some(x), Some(y)] => {
+                Ok(Projective::new_unchecked(x, y, P::BaseField::ONE).into_affine())
+            }
             [Some(x), Some(y), Some(z)] => Ok(Projective::new_unchecked(x, y, z).into_affine()),
             _ => Err(Flaw::UnreducedCoordinate),
         };
         Ok(Unchecked { field: self, value })
+    }
+
+    /// The error for an item of an array of points that fails its check.
+    pub(super) fn invalid_item(&self, index: usize, flaw: Flaw) -> Error {
+        self.item(index, Value::NULL).error(ErrorKind::InvalidValue, flaw)
     }
 }
 

@@ -2,34 +2,36 @@
 //!
 //! The values are secret, so no error or warning shows one.
 
-use std::collections::HashSet;
-
 use ark_ff::PrimeField;
 use num_bigint::BigUint;
 use zeroize::Zeroizing;
 
-use super::{Document, field::why_not_an_integer, value::Value};
-use crate::{Error, ErrorKind, Result};
+use super::{
+    Document,
+    field::why_not_an_integer,
+    value::{Type, Value},
+};
+use crate::{Error, ErrorKind, Result, memory};
 
 /// With more digits than this, even a binary number is beyond every modulus.
-const MOST_DIGITS_BELOW_A_MODULUS: usize = 512;
+const MAX_DIGITS_BELOW_A_MODULUS: usize = 512;
 
 /// Every signal's path is spelled out, so these bound the memory that a small file can take.
-const MOST_NAME_BYTES: usize = 512;
-const MOST_BYTES_OF_NAMES: usize = 64 << 20;
+const MAX_NAME_BYTES: usize = 512;
+const MAX_BYTES_OF_NAMES: usize = 64 << 20;
 
 /// An array of numbers is one signal, and each field of each bus another.
-const MOST_SIGNALS: usize = 1 << 20;
+const MAX_SIGNALS: usize = 1 << 20;
 
 /// An integer as it was written.
-struct Literal {
+struct Literal<'a> {
     is_negative: bool,
     radix: u32,
-    digits: Zeroizing<String>,
+    digits: &'a str,
 }
 
-impl Literal {
-    fn parse(text: &str) -> Option<Self> {
+impl<'a> Literal<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (radix, digits) = match unsigned.split_at_checked(2) {
             Some(("0x" | "0X", digits)) => (16, digits),
@@ -38,7 +40,7 @@ impl Literal {
             _ => (10, unsigned),
         };
         let is_whole = !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix));
-        let digits = Zeroizing::new(digits.trim_start_matches('0').to_owned());
+        let digits = digits.trim_start_matches('0');
         is_whole.then_some(Self { is_negative: text.starts_with('-'), radix, digits })
     }
 
@@ -54,46 +56,73 @@ impl Literal {
     }
 
     fn is_beyond<F: PrimeField>(&self) -> bool {
-        self.digits.len() > MOST_DIGITS_BELOW_A_MODULUS
+        self.digits.len() > MAX_DIGITS_BELOW_A_MODULUS
             || BigUint::parse_bytes(self.digits.as_bytes(), self.radix)
                 .is_some_and(|size| size >= F::MODULUS.into())
     }
 }
 
-/// One input signal, or one field of a bus, with its arrays flattened.
-pub struct Signal {
-    name: String,
-    values: Vec<Literal>,
+/// All of an input's signals. They are kept as text, which takes little more room than the file.
+pub struct Signals {
+    /// A line for each signal.
+    names: String,
+    /// A line for each signal, with a comma after each of its literals.
+    values: Zeroizing<String>,
 }
 
-impl Signal {
+impl Signals {
+    /// In the file's order.
+    pub fn iter(&self) -> impl Iterator<Item = Signal<'_>> {
+        let lines = self.names.split_terminator('\n').zip(self.values.split_terminator('\n'));
+        lines.map(|(name, values)| Signal { name, values })
+    }
+}
+
+/// One input signal, or one field of a bus, with its arrays flattened.
+#[derive(Clone, Copy)]
+pub struct Signal<'a> {
+    name: &'a str,
+    values: &'a str,
+}
+
+impl<'a> Signal<'a> {
     /// Such as `x`, or `points[1].x` in a bus.
-    pub fn name(&self) -> &str {
-        &self.name
+    pub fn name(self) -> &'a str {
+        self.name
+    }
+
+    fn literals(self) -> impl Iterator<Item = Literal<'a>> {
+        self.values
+            .split_terminator(',')
+            .map(|text| Literal::parse(text).expect("it has been parsed before"))
+    }
+
+    /// How many values it has.
+    pub fn count(self) -> usize {
+        self.values.matches(',').count()
     }
 
     /// Its values, modulo the field's order.
-    pub fn values<F: PrimeField>(&self) -> Zeroizing<Vec<F>> {
-        Zeroizing::new(self.values.iter().map(Literal::element).collect())
+    pub fn values<F: PrimeField>(self) -> impl Iterator<Item = F> {
+        self.literals().map(|literal| literal.element())
     }
 
-    /// How many of them are as large as the modulus, sign apart.
-    pub fn beyond<F: PrimeField>(&self) -> usize {
-        self.values.iter().filter(|value| value.is_beyond::<F>()).count()
+    /// Whether any of them is as large as the modulus, sign apart.
+    pub fn is_beyond<F: PrimeField>(self) -> bool {
+        self.literals().any(|literal| literal.is_beyond::<F>())
     }
 }
 
 struct Reader<'d> {
     file: &'d str,
-    signals: Vec<Signal>,
-    bytes_of_names: usize,
+    signals: Signals,
+    count: usize,
 }
 
-fn has_object(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_object),
-        other => matches!(other, Value::Object(_)),
-    }
+/// Whether a value is a bus, or an array with one somewhere in it.
+fn has_object(value: Value<'_>) -> bool {
+    value.type_of() == Type::Object
+        || (value.0.contains('{') && value.fold(false, |has, _, item| has || has_object(item)))
 }
 
 impl Reader<'_> {
@@ -105,86 +134,101 @@ impl Reader<'_> {
         )
     }
 
-    fn flatten(&self, path: &str, value: &Value, values: &mut Vec<Literal>) -> Result<()> {
-        let text = match value {
-            Value::Array(items) => {
-                let mut items = items.iter().enumerate();
-                return items.try_for_each(|(index, item)| {
-                    self.flatten(&format!("{path}[{index}]"), item, values)
-                });
-            }
-            Value::Number(text) | Value::String(text) => text.trim(),
-            Value::Bool(value) => ["0", "1"][usize::from(*value)],
-            Value::Null | Value::Object(_) => {
+    /// Visits each member of an array or a bus, with `path` extended to name it.
+    fn descend(
+        &mut self,
+        path: &mut String,
+        value: Value<'_>,
+        visit: fn(&mut Self, &mut String, Value<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (len, mut index) = (path.len(), 0);
+        value.members(|name, member| {
+            let dot = if len == 0 { "" } else { "." };
+            // Only so much of a name is needed to find it too long.
+            let step = name
+                .map_or_else(|| format!("[{index}]"), |name| format!("{dot}{:.1024}", name.text()));
+            path.push_str(&step);
+            visit(self, path, member)?;
+            path.truncate(len);
+            index += 1;
+            Ok(())
+        })
+    }
+
+    fn flatten(&mut self, path: &mut String, value: Value<'_>) -> Result<()> {
+        let text = value.text();
+        let literal = match (value.type_of(), text.trim()) {
+            (Type::Array, _) => return self.descend(path, value, Self::flatten),
+            (Type::Null | Type::Object, _) => {
                 return Err(self.error(path, "is null, but must be an integer"));
             }
+            (Type::Bool, "true") => "1",
+            // snarkjs takes an empty string for zero.
+            (Type::Bool, _) | (_, "") => "0",
+            (_, text) => text,
         };
-        // snarkjs takes an empty string for zero.
-        let literal = Literal::parse(if text.is_empty() { "0" } else { text });
-        values.push(
-            literal.ok_or_else(|| {
-                self.error(path, why_not_an_integer(text.trim_start_matches('-')))
-            })?,
-        );
+        if Literal::parse(literal).is_none() {
+            return Err(self.error(path, why_not_an_integer(literal.trim_start_matches('-'))));
+        }
+        self.signals.values.extend([literal, ","]);
         Ok(())
     }
 
-    fn collect(&mut self, path: String, value: &Value) -> Result<()> {
-        match value {
-            _ if path.len() > MOST_NAME_BYTES => {
-                Err(self.error(&path, "has a name of over 512 bytes"))
-            }
-            _ if self.signals.len() == MOST_SIGNALS
-                || self.bytes_of_names > MOST_BYTES_OF_NAMES =>
-            {
-                Err(self.error(
-                    &path,
-                    "is past the limit of 2^20 signals, or of 64 MiB for their names",
-                ))
-            }
-            Value::Object(members) => {
-                let dot = if path.is_empty() { "" } else { "." };
-                members.iter().try_for_each(|(name, member)| {
-                    self.collect(format!("{path}{dot}{name}"), member)
-                })
-            }
-            Value::Array(items) if has_object(value) && !items.iter().all(has_object) => {
-                Err(self.error(&path, "mixes buses with other values"))
-            }
-            Value::Array(items) if has_object(value) => items
-                .iter()
-                .enumerate()
-                .try_for_each(|(index, item)| self.collect(format!("{path}[{index}]"), item)),
-            _ => {
-                let mut values = Vec::new();
-                self.flatten(&path, value, &mut values)?;
-                self.bytes_of_names += path.len();
-                self.signals.push(Signal { name: path, values });
-                Ok(())
-            }
+    fn collect(&mut self, path: &mut String, value: Value<'_>) -> Result<()> {
+        if path.len() > MAX_NAME_BYTES {
+            return Err(self.error(path, "has a name of over 512 bytes"));
+        } else if path.contains('\n') {
+            return Err(self.error(path, "has a line break in its name"));
+        } else if self.count == MAX_SIGNALS || self.signals.names.len() > MAX_BYTES_OF_NAMES {
+            return Err(
+                self.error(path, "is past the limit of 2^20 signals, or of 64 MiB for their names")
+            );
+        }
+        if !has_object(value) {
+            self.flatten(path, value)?;
+            self.signals.values.push('\n');
+            self.count += 1;
+            return memory::append(self.file, &mut self.signals.names, &format!("{path}\n"));
+        }
+        if value.type_of() == Type::Array
+            && !value.fold(true, |all, _, item| all && has_object(item))
+        {
+            return Err(self.error(path, "mixes buses with other values"));
+        }
+        self.descend(path, value, Self::collect)
+    }
+
+    /// A whole bus and one of its fields overlap too, which circom's modules don't notice.
+    fn refuse_repeats(&self) -> Result<()> {
+        let mut names = memory::reserved(self.file, self.count)?;
+        names.extend(self.signals.iter().map(Signal::name));
+        names.sort_unstable();
+        let is_part = |name: &&str| {
+            name.match_indices(['.', '['])
+                .any(|(end, _)| names.binary_search(&&name[..end]).is_ok())
+        };
+        let repeated = names.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+        match repeated.or_else(|| names.iter().copied().find(is_part)) {
+            Some(name) => Err(self.error(name, "is given twice")),
+            None => Ok(()),
         }
     }
 }
 
 impl Document {
-    /// Reads a circuit's input. Values are integers of any length, quoted or not and with any sign,
-    /// in decimal or after `0x`, `0o` or `0b`, or booleans. Objects are buses.
-    pub fn circuit_input(&self) -> Result<Vec<Signal>> {
-        if !matches!(self.root, Value::Object(_)) {
+    /// Reads a circuit's input. Values are booleans, or integers of any length and sign: decimal, or strings
+    /// in decimal or after `0x`, `0o` or `0b`. Objects are buses.
+    pub fn circuit_input(&self) -> Result<Signals> {
+        let (file, root) = (self.name(), self.root());
+        if root.type_of() != Type::Object {
             let message = "an input must be an object with a field for each signal, such as {\"x\": 3}; check the path";
-            return Err(Error::new(ErrorKind::Mismatch, self.name(), message));
+            return Err(Error::new(ErrorKind::Mismatch, file, message));
         }
-        let (mut reader, mut names) =
-            (Reader { file: self.name(), signals: Vec::new(), bytes_of_names: 0 }, HashSet::new());
-        reader.collect(String::new(), &self.root)?;
-        // A whole bus and one of its fields overlap too, which circom's modules don't notice.
-        let repeated = reader.signals.iter().find(|signal| !names.insert(&*signal.name));
-        let is_part = |Signal { name, .. }: &&Signal| {
-            name.match_indices(['.', '[']).any(|(end, _)| names.contains(&name[..end]))
-        };
-        match repeated.or_else(|| reader.signals.iter().find(is_part)) {
-            Some(signal) => Err(reader.error(&signal.name, "is given twice")),
-            None => Ok(reader.signals),
-        }
+        // No value is longer here than in the file, so the secrets are never moved to more room.
+        let room = String::from_utf8(memory::reserved(file, root.0.len())?).expect("it is empty");
+        let signals = Signals { names: String::new(), values: room.into() };
+        let mut reader = Reader { file, signals, count: 0 };
+        reader.collect(&mut String::new(), root)?;
+        reader.refuse_repeats().map(|()| reader.signals)
     }
 }

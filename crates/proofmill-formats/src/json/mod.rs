@@ -6,12 +6,12 @@
 mod document;
 mod field;
 mod input;
-mod parse;
+mod syntax;
 mod value;
 mod write;
 
 pub use document::{Contents, Document};
-pub use input::Signal;
+pub use input::{Signal, Signals};
 pub use write::{
     groth16_proof, groth16_verifying_key, plonk_proof, plonk_verifying_key, public_signals,
 };

@@ -2,8 +2,9 @@
 
 use ark_ec::AffineRepr;
 use ark_ff::{AdditiveGroup, Field, PrimeField};
+use serde::Serialize;
+use serde_json::{Serializer, Value, ser::PrettyFormatter};
 
-use super::value::Value;
 use crate::plonk::{COMMITMENTS, EVALUATIONS, FIXED, OPENINGS};
 use crate::{Curve, Groth16Proof, Groth16VerifyingKey, PlonkProof, PlonkVerifyingKey};
 
@@ -16,7 +17,6 @@ pub fn groth16_proof<E: Curve>(proof: &Groth16Proof<E>) -> String {
         ("protocol", string("groth16")),
         ("curve", string(E::ID.snarkjs_name())),
     ])
-    .print()
 }
 
 /// The text of `verification_key.json`. It costs a pairing, for `vk_alphabeta_12`.
@@ -24,7 +24,7 @@ pub fn groth16_verifying_key<E: Curve>(key: &Groth16VerifyingKey<E>) -> String {
     object([
         ("protocol", string("groth16")),
         ("curve", string(E::ID.snarkjs_name())),
-        ("nPublic", Value::Number(key.ic.len().saturating_sub(1).to_string())),
+        ("nPublic", key.ic.len().saturating_sub(1).into()),
         ("vk_alpha_1", point(&key.alpha_g1)),
         ("vk_beta_2", point(&key.beta_g2)),
         ("vk_gamma_2", point(&key.gamma_g2)),
@@ -32,7 +32,6 @@ pub fn groth16_verifying_key<E: Curve>(key: &Groth16VerifyingKey<E>) -> String {
         ("vk_alphabeta_12", element(&E::pairing(key.alpha_g1, key.beta_g2).0)),
         ("IC", Value::Array(key.ic.iter().map(point).collect())),
     ])
-    .print()
 }
 
 /// The text of a PLONK `proof.json`.
@@ -41,7 +40,6 @@ pub fn plonk_proof<E: Curve>(proof: &PlonkProof<E>) -> String {
     let values = points.chain(proof.evaluations.iter().map(element));
     let members = COMMITMENTS.into_iter().chain(OPENINGS).chain(EVALUATIONS).zip(values);
     object(members.chain([("protocol", string("plonk")), ("curve", string(E::ID.snarkjs_name()))]))
-        .print()
 }
 
 /// The text of a PLONK `verification_key.json`.
@@ -49,27 +47,36 @@ pub fn plonk_verifying_key<E: Curve>(key: &PlonkVerifyingKey<E>) -> String {
     let first = [
         ("protocol", string("plonk")),
         ("curve", string(E::ID.snarkjs_name())),
-        ("nPublic", Value::Number(key.public.to_string())),
-        ("power", Value::Number(key.log_n.to_string())),
+        ("nPublic", key.public.into()),
+        ("power", key.log_n.into()),
         ("k1", element(&key.shifts[0])),
         ("k2", element(&key.shifts[1])),
     ];
     let fixed = FIXED.into_iter().zip(key.fixed.iter().map(point));
     let last = [("X_2", point(&key.tau_g2)), ("w", element(&key.root()))];
-    object(first.into_iter().chain(fixed).chain(last)).print()
+    object(first.into_iter().chain(fixed).chain(last))
 }
 
 /// The text of `public.json`.
 pub fn public_signals<F: PrimeField>(signals: &[F]) -> String {
-    Value::Array(signals.iter().map(element).collect()).print()
+    // Unlike serde_json, snarkjs breaks the line in an empty list too.
+    if signals.is_empty() { "[\n]".into() } else { print(&signals.iter().map(element).collect()) }
+}
+
+/// As snarkjs does: indented by one space, with no newline at the end.
+fn print(value: &Value) -> String {
+    let mut text = Vec::new();
+    let mut serializer = Serializer::with_formatter(&mut text, PrettyFormatter::with_indent(b" "));
+    value.serialize(&mut serializer).expect("a vector can be written");
+    String::from_utf8(text).expect("JSON is UTF-8")
 }
 
 fn string(text: impl ToString) -> Value {
     Value::String(text.to_string())
 }
 
-fn object(members: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
-    Value::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+fn object(members: impl IntoIterator<Item = (&'static str, Value)>) -> String {
+    print(&Value::from_iter(members))
 }
 
 fn point<A: AffineRepr>(point: &A) -> Value {

@@ -71,12 +71,12 @@ fn infinity_is_written_as_snarkjs_does_and_read_back() {
 #[test]
 fn files_are_read_however_they_were_saved() {
     let plain = text(TINY, "proof.json").replace('\n', "\r\n") + "\r\n";
-    for text in [plain.clone(), format!("\u{feff}{plain}")] {
-        assert_eq!(proof(&text), Ok(tiny_proof()));
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            let utf16: Vec<u8> = text.encode_utf16().flat_map(order).collect();
-            assert_eq!(proof(utf16), Ok(tiny_proof()));
-        }
+    let marked = format!("\u{feff}{plain}");
+    assert_eq!([proof(&plain), proof(&marked)], [Ok(tiny_proof()), Ok(tiny_proof())]);
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf16: Vec<u8> = marked.encode_utf16().flat_map(order).collect();
+        assert_eq!(proof(&utf16), Ok(tiny_proof()));
+        assert_refused(proof(&utf16[2..]), Malformed, "UTF-16 needs its byte-order mark");
     }
     let escaped = plain.replace("\"pi_a\"", r#""note": "\ud83d\ude00 \"é\"\n", "pi_\u0061""#);
     assert_eq!(proof(escaped), Ok(tiny_proof()));
@@ -200,17 +200,22 @@ fn swapped_files_and_other_protocols_and_curves_are_named() {
 #[test]
 fn syntax_errors_give_their_place() {
     for (text, words) in [
-        ("{\"a\": 1,\n \"\\u0061\": 2}", "line 2, column 10: the field \"a\" appears twice"),
-        ("[1,\n2,]", "line 2, column 3: JSON allows no comma before ]"),
-        ("[,1]", "column 2: expected a value"),
+        (
+            "{\"a\": 1,\n \"\\u0061\": 2}",
+            "the field \"a\" appears twice, the second time at line 2",
+        ),
+        ("[[{\"b\": {\"a\": 1, \"a\": 1}}]]", "the field \"a\" appears twice"),
+        ("[1,\n2,]", "line 2 column 3, and JSON allows no comma before"),
+        ("[,1]", "expected value at line 1 column 2"),
+        ("[0x1f]", "needs quotes"),
         ("```json\n[]\n```", "Markdown's backticks"),
         ("[NaN]", "no NaN or Infinity"),
-        ("[1 2]", "expected a comma or ]"),
+        ("[1 2]", "expected `,` or `]`"),
         ("[\"1", "truncated"),
-        ("[1] [2]", "more text after the end"),
+        ("[1] [2]", "trailing characters"),
         ("[1 // one\n]", "JSON has no comments"),
         ("{'a': 1}", "quotes are straight and double"),
-        ("[\"\\ud800\"]", "the escape isn't valid"),
+        ("[\"\\q\"]", "invalid escape"),
         (&"[".repeat(1 << 20), "deeper than 64 levels"),
     ] {
         assert_refused(document(text), Malformed, words);

@@ -94,7 +94,8 @@ fn names_are_read_across_blocks_in_any_encoding() {
 #[test]
 fn an_input_has_a_limit_on_its_signals() {
     let input = |buses: usize| format!("{{\"p\":[{}{{\"x\":1}}]}}", "{\"x\":1},".repeat(buses - 1));
-    let signals = |buses| document(input(buses))?.circuit_input().map(|signals| signals.len());
+    let signals =
+        |buses| document(input(buses))?.circuit_input().map(|signals| signals.iter().count());
     assert_eq!(signals(1 << 20), Ok(1 << 20));
     assert_refused(signals((1 << 20) + 1), Malformed, "past the limit of 2^20 signals");
     let long = input(1 << 18).replacen('p', &"p".repeat(400), 1);

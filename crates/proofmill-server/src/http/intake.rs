@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Beyond the client timeout, a body gets a second for each so many bytes that have come.
-const LEAST_BYTES_A_SECOND: f64 = 65536.0;
+const MIN_BYTES_A_SECOND: f64 = 65536.0;
 
 /// A route's one parameter, decoded.
 pub(super) struct Segment(pub(super) String);
@@ -75,7 +75,7 @@ fn too_large(circuit: &Circuit, most: u64) -> Failure {
 async fn receive(mut body: Body, most: u64, patience: Duration) -> Outcome<Option<Payload>> {
     let (mut draft, started) = (Draft::new()?, Instant::now());
     loop {
-        let earned = Duration::from_secs_f64(draft.len as f64 / LEAST_BYTES_A_SECOND);
+        let earned = Duration::from_secs_f64(draft.len as f64 / MIN_BYTES_A_SECOND);
         let left = (patience + earned).saturating_sub(started.elapsed());
         let slow =
             |_| Code::Timeout.because("the body came too slowly; send it again, without pauses");

@@ -26,7 +26,7 @@ use super::Process;
 use crate::{failure::Code, phase::Phase, system};
 
 /// Each may hold a buffer, a socket and two files in memory.
-const MOST_CONNECTIONS: u64 = 8192;
+const MAX_CONNECTIONS: u64 = 8192;
 const BUFFER_BYTES: usize = 512 << 10;
 /// How long connections have to send their last answers.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -71,7 +71,7 @@ impl Listener {
 
     /// It returns once the process is stopping, and the last answers have gone.
     pub(crate) async fn serve(self, router: Router, process: Arc<Process>) {
-        let most = MOST_CONNECTIONS.min(system::most_open_files() / 4) as u32;
+        let most = MAX_CONNECTIONS.min(system::most_open_files() / 4) as u32;
         let room = Arc::new(Semaphore::new(most as usize));
         let accept = async {
             while let Ok(permit) = room.clone().acquire_owned().await {

@@ -24,7 +24,7 @@ use serde_json::Value;
 use crate::{failure::Failure, payload::Payload};
 
 /// A path has at most 4096 bytes, and JSON takes up to four for each.
-const MOST_ORDER_BYTES: usize = 32 << 10;
+const MAX_ORDER_BYTES: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
@@ -89,7 +89,7 @@ impl Order {
 
     /// It is an error once the service has gone.
     pub(super) fn receive(socket: impl AsFd) -> io::Result<(Self, Option<OwnedFd>)> {
-        let mut text = vec![0; MOST_ORDER_BYTES];
+        let mut text = vec![0; MAX_ORDER_BYTES];
         let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let received = retry_on_intr(|| {

@@ -24,7 +24,7 @@ use crate::{payload::Form, system::lock, throttle::Throttle};
 const CHANNEL: &str = "proofmill_jobs_1";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A notification holds 8000 bytes.
-const MOST_IN_ONE: usize = 200;
+const MAX_IN_ONE: usize = 200;
 /// Events that come within this long of the last notification share the next.
 const GATHER: Duration = Duration::from_millis(5);
 
@@ -54,7 +54,7 @@ impl Events {
     pub(super) fn start(database: &Database) -> Self {
         let topics = Arc::<Topics>::default();
         let Database::Postgres(pool) = database else { return Self { topics, outbox: None } };
-        let (outbox, unsent) = mpsc::channel(16 * MOST_IN_ONE);
+        let (outbox, unsent) = mpsc::channel(16 * MAX_IN_ONE);
         tokio::spawn(send(database.clone(), unsent));
         tokio::spawn(listen(pool.address.options.clone(), topics.clone()));
         Self { topics, outbox: Some(outbox) }
@@ -95,7 +95,7 @@ impl Drop for Subscription {
 
 async fn send(database: Database, mut unsent: mpsc::Receiver<String>) {
     let mut topics = Vec::new();
-    while unsent.recv_many(&mut topics, MOST_IN_ONE).await > 0 {
+    while unsent.recv_many(&mut topics, MAX_IN_ONE).await > 0 {
         topics.sort();
         topics.dedup();
         let (statement, text) = ("SELECT 1 FROM pg_notify($1, $2)", topics.join(" "));

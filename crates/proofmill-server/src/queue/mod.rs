@@ -31,7 +31,7 @@ use crate::{
 /// The index on ended jobs has this very condition.
 const ENDED: &str = "status NOT IN ('queued', 'running')";
 /// The most results that one statement deletes.
-const MOST_PURGED: usize = 1000;
+const MAX_PURGED: usize = 1000;
 /// A probe's row is larger than a usual result, so that it doesn't fit where that wouldn't.
 const PROBE_BYTES: usize = 16 << 10;
 
@@ -185,12 +185,12 @@ impl Queue {
     pub(crate) async fn purge(&self) -> Outcome<()> {
         let statement = format!(
             "DELETE FROM proofmill_jobs WHERE id IN (SELECT id FROM proofmill_jobs \
-             WHERE {ENDED} AND due < NOW LIMIT {MOST_PURGED} UNLESS_TAKEN) RETURNING id"
+             WHERE {ENDED} AND due < NOW LIMIT {MAX_PURGED} UNLESS_TAKEN) RETURNING id"
         );
         loop {
             let purged = self.database.rows::<(String,)>(&statement, &[]).await?.len();
             self.scrub(purged > 0).await;
-            if purged < MOST_PURGED {
+            if purged < MAX_PURGED {
                 return Ok(());
             }
         }

@@ -21,7 +21,7 @@ use crate::{
 const TRIAL_TIME: Duration = Duration::from_millis(100);
 /// With less than this for each, a search would get no further than the defaults. So the first cases
 /// are searched and the last are left out.
-const LEAST_SHARE: Duration = Duration::from_secs(15);
+const MIN_SHARE: Duration = Duration::from_secs(15);
 
 type Timer = Box<dyn Fn(&Engine, usize) -> Result<Duration>>;
 
@@ -189,7 +189,7 @@ pub fn tune(
                     * if case.operation().name == "ntt" { 0.1 } else { 1.0 }
             };
             let share = left.mul_f64(weight(&case) / cases[done..].iter().map(weight).sum::<f64>());
-            let deadline = Instant::now() + share.max(LEAST_SHARE).min(left);
+            let deadline = Instant::now() + share.max(MIN_SHARE).min(left);
             let workload = given.take().map_or_else(|| Workload::new(engine, case), Ok);
             let Some(workload) = if_it_fits(workload)? else { continue };
             let mut runs = 3;

@@ -2,24 +2,17 @@
 
 use std::{fmt, iter::successors, sync::LazyLock};
 
+use cid::{Cid, multihash::Multihash};
 use proofmill_compute::tree::{NODE_BYTES, hash_row};
 
 /// A leaf, or the hash of two nodes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Node(pub [u8; NODE_BYTES]);
 
-/// `b`, then unpadded base32 in lower case.
-pub(super) fn cid(bytes: &[u8]) -> String {
-    let bit = |index: usize| bytes.get(index / 8).map_or(0, |byte| byte >> (7 - index % 8) & 1);
-    let digits = (0..8 * bytes.len())
-        .step_by(5)
-        .map(|first| (first..first + 5).fold(0, |digit, index| 2 * digit + bit(index)));
-    ['b']
-        .into_iter()
-        .chain(
-            digits.map(|digit| char::from(b"abcdefghijklmnopqrstuvwxyz234567"[usize::from(digit)])),
-        )
-        .collect()
+/// The text of a version 1 CID. The codes are those of the multicodec table.
+pub(super) fn cid(codec: u64, hash_code: u64, digest: &[u8]) -> String {
+    Cid::new_v1(codec, Multihash::wrap(hash_code, digest).expect("a digest is within 64 bytes"))
+        .to_string()
 }
 
 impl Node {
@@ -42,7 +35,9 @@ impl Node {
 
     /// The `baga…` form of a CommP or a CommD.
     pub fn cid_v1(&self) -> String {
-        cid(&[&[0x01, 0x81, 0xe2, 0x03, 0x92, 0x20, 0x20], &self.0[..]].concat())
+        const FIL_COMMITMENT_UNSEALED: u64 = 0xf101;
+        const SHA2_256_TRUNC254_PADDED: u64 = 0x1012;
+        cid(FIL_COMMITMENT_UNSEALED, SHA2_256_TRUNC254_PADDED, &self.0)
     }
 }
 

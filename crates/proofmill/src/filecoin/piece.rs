@@ -25,6 +25,9 @@ pub struct Piece {
 impl Piece {
     /// The `bafkzcib…` form of FRC-0069, which has the sizes too.
     pub fn cid_v2(&self) -> String {
+        const RAW: u64 = 0x55;
+        const FR32_SHA256_TRUNC254_PADBINTREE: u64 = 0x1011;
+        // The digest is the padding's length in LEB128, the tree's height and the root.
         let (mut digest, mut padding) =
             (Vec::new(), unpadded(self.padded_size).saturating_sub(self.payload_size));
         while padding >= 0x80 {
@@ -36,7 +39,7 @@ impl Piece {
                 .into_iter()
                 .chain(self.root.0),
         );
-        cid(&[&[0x01, 0x55, 0x91, 0x20, digest.len() as u8], &digest[..]].concat())
+        cid(RAW, FR32_SHA256_TRUNC254_PADBINTREE, &digest)
     }
 }
 

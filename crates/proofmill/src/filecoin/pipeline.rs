@@ -31,7 +31,7 @@ const CHUNK_HEIGHT: u32 = 17;
 const CHUNK_BYTES: usize = NODE_BYTES << CHUNK_HEIGHT;
 const PART_BYTES: usize = 256 << 10;
 /// Each has a chunk, its rows, and a window of the output.
-const MOST_LANES: usize = 32;
+const MAX_LANES: usize = 32;
 const BYTES_A_SECOND_ON_A_CORE: f64 = 6e8;
 
 /// The way out for data that is shorter than its sector.
@@ -205,7 +205,7 @@ impl Run<'_, '_> {
     /// Goes on from where the last device stopped. Every chunk that it finished has been checked.
     fn on(&self, place: &Place) -> Result<()> {
         let (hasher, stops) = (
-            with_backend!(place, backend => backend.tree_hasher(MOST_LANES))?,
+            with_backend!(place, backend => backend.tree_hasher(MAX_LANES))?,
             AtomicBool::new(false),
         );
         let stopping = |outcome: Result<()>| outcome.inspect_err(|_| stops.store(true, Relaxed));

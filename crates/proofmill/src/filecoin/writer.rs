@@ -12,7 +12,7 @@ use crate::Cancellation;
 
 const TMPFS: u64 = 0x0102_1994;
 /// Below this, mapping costs more than taking turns.
-const LEAST_MAPPED: usize = 256 << 10;
+const MIN_MAPPED: usize = 256 << 10;
 /// In tmpfs this much takes about 30 ms, between which a job can be cancelled.
 const RESERVED_AT_ONCE: u64 = 256 << 20;
 
@@ -46,7 +46,7 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        if self.maps && bytes.len() >= LEAST_MAPPED && self.write_mapped(offset, bytes).is_ok() {
+        if self.maps && bytes.len() >= MIN_MAPPED && self.write_mapped(offset, bytes).is_ok() {
             return Ok(());
         }
         self.file.write_all_at(bytes, offset)

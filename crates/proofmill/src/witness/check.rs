@@ -13,9 +13,9 @@ use crate::{
     curve::{Curve, with_curve},
 };
 
-const MOST_VIOLATIONS: usize = 10;
+const MAX_VIOLATIONS: usize = 10;
 /// A constraint may have thousands of wires.
-const MOST_WIRES: usize = 16;
+const MAX_WIRES: usize = 16;
 
 /// What [`Witness::check`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,9 +76,9 @@ impl Witness {
             );
             wires.sort();
             wires.dedup();
-            wires.into_iter().filter(|&wire| wire != 0).take(MOST_WIRES)
+            wires.into_iter().filter(|&wire| wire != 0).take(MAX_WIRES)
         };
-        let first = || failing.iter().copied().take(MOST_VIOLATIONS);
+        let first = || failing.iter().copied().take(MAX_VIOLATIONS);
         let mut names = BTreeMap::from_iter(first().flat_map(wires_of).map(|wire| (wire, None)));
         if let Some(symbols) = &symbols {
             sym::read(symbols, |wire, name| {

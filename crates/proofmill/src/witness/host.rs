@@ -11,8 +11,8 @@ use wasmtime::{Caller, Config, Engine, Linker, ResourceLimiter, Store, UpdateDea
 use super::{log::log, watch::Watch};
 
 /// A longer message or line is cut.
-const MOST_TEXT: usize = 1 << 16;
-const MOST_TABLE_ELEMENTS: usize = 1 << 20;
+const MAX_TEXT: usize = 1 << 16;
+const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 
 pub(super) struct Host {
     pub(super) watch: Watch,
@@ -41,7 +41,7 @@ impl ResourceLimiter for Host {
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        Ok(desired <= MOST_TABLE_ELEMENTS)
+        Ok(desired <= MAX_TABLE_ELEMENTS)
     }
 
     fn memories(&self) -> usize {
@@ -69,14 +69,14 @@ fn call<P: wasmtime::WasmParams>(
 
 fn message(caller: &mut Caller<'_, Host>) -> wasmtime::Result<String> {
     let mut bytes = Vec::new();
-    while let (byte @ 1.., ..MOST_TEXT) = (call(caller, "getMessageChar", ())?, bytes.len()) {
+    while let (byte @ 1.., ..MAX_TEXT) = (call(caller, "getMessageChar", ())?, bytes.len()) {
         bytes.push(byte as u8);
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn append(text: &mut String, separator: &str, item: &str) {
-    if text.len() < MOST_TEXT {
+    if text.len() < MAX_TEXT {
         text.extend([if text.is_empty() { "" } else { separator }, item]);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use ark_ff::PrimeField;
 use proofmill_formats::{
     ErrorKind,
-    json::{Document, Signal},
+    json::{Document, Signal, Signals},
 };
 
 use super::log::printable;
@@ -14,11 +14,11 @@ use crate::{Error, Result, Source};
 /// A circuit's `input.json`.
 pub struct Input {
     pub(super) name: String,
-    pub(super) signals: Vec<Signal>,
+    pub(super) signals: Signals,
 }
 
 impl Input {
-    /// Reads it. Integers of any length are exact, quoted or not, and may be negative or hexadecimal.
+    /// Reads it. Integers of any length are exact, quoted or not, and may be negative or, in quotes, hexadecimal.
     /// Booleans are 0 and 1, arrays may be nested, and objects are buses.
     pub fn read(source: Source<'_>) -> Result<Self> {
         let file = Document::open(source)?;
@@ -26,7 +26,7 @@ impl Input {
     }
 
     pub(super) fn warn_of_reductions<F: PrimeField>(&self) {
-        let reduced = self.signals.iter().filter(|signal| signal.beyond::<F>() > 0);
+        let reduced = self.signals.iter().filter(|signal| signal.is_beyond::<F>());
         let predicate = "has a value beyond the field's modulus, which is reduced";
         self.warn_of(reduced.map(Signal::name), predicate);
     }
@@ -59,6 +59,6 @@ impl Input {
 /// Shows no value.
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Input({:?}, {} signals)", self.name, self.signals.len())
+        write!(f, "Input({:?}, {} signals)", self.name, self.signals.iter().count())
     }
 }

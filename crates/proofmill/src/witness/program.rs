@@ -16,7 +16,7 @@ use rustix::{
     io::{FdFlags, fcntl_setfd},
     process::{self, Pid, Resource, Rlimit, Signal},
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 use zeroize::Zeroizing;
 
 use super::{Input, Witness, log::log, watch::Watch};
@@ -24,20 +24,28 @@ use crate::{CurveId, Error, Result, Source, curve::with_curve};
 
 /// Generators keep large arrays on the stack.
 const STACK_BYTES: u64 = 1 << 30;
-const MOST_LINE_BYTES: u64 = 1 << 16;
+const MAX_LINE_BYTES: u64 = 1 << 16;
 /// How many of its last lines explain a failure.
 const LAST_LINES: usize = 4;
 
 /// The input in the one form that every generator reads exactly.
 fn plain_json(input: &Input, curve: CurveId) -> Zeroizing<String> {
-    let members = input.signals.iter().map(|signal| {
-        let values: Value = with_curve!(curve, E => {
-            signal.values::<<E as Pairing>::ScalarField>().iter().map(ToString::to_string).collect()
+    let mut text = Zeroizing::new(String::from("{"));
+    for (index, signal) in input.signals.iter().enumerate() {
+        let (open, close) = if signal.count() == 1 { ("", "") } else { ("[", "]") };
+        text.extend([
+            if index == 0 { "" } else { "," },
+            &Value::from(signal.name()).to_string(),
+            ":",
+            open,
+        ]);
+        with_curve!(curve, E => for (index, value) in signal.values::<<E as Pairing>::ScalarField>().enumerate() {
+            text.extend([if index == 0 { "\"" } else { ",\"" }, &Zeroizing::new(value.to_string()), "\""]);
         });
-        let only = values.get(0).filter(|_| values.get(1).is_none()).cloned();
-        (signal.name().to_owned(), only.unwrap_or(values))
-    });
-    Zeroizing::new(Value::Object(Map::from_iter(members)).to_string())
+        text.push_str(close);
+    }
+    text.push('}');
+    text
 }
 
 /// A program's curve shows only in its witness. So an input that depends on the modulus is tried for
@@ -110,7 +118,7 @@ fn follow(
     let forward = move || loop {
         let mut line = Vec::new();
         let is_over =
-            !matches!(output.by_ref().take(MOST_LINE_BYTES).read_until(b'\n', &mut line), Ok(1..));
+            !matches!(output.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line), Ok(1..));
         if is_over || sender.send(String::from_utf8_lossy(&line).trim_end().to_owned()).is_err() {
             break;
         }

@@ -34,7 +34,7 @@ use crate::{
 
 const ELEMENT_BYTES: usize = 32;
 /// How many missing signals are named.
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
 fn not_a_calculator(name: &str, cause: impl std::fmt::Display) -> Error {
     let message = format!(
@@ -246,7 +246,7 @@ impl Running {
             let overlaps = |other: &Entry| {
                 other.signals.start < entry.signals.end && entry.signals.start < other.signals.end
             };
-            if missing.len() < MOST_NAMED && !present.iter().chain(&missing).any(overlaps) {
+            if missing.len() < MAX_NAMED && !present.iter().chain(&missing).any(overlaps) {
                 missing.push(entry);
             }
         }
@@ -269,37 +269,37 @@ impl Running {
         let (total, junk) = (self.count("getInputSize")?, self.size_of(names::hash(b"?"))?);
         let unknown = |name| input.misfit(format_args!("the circuit has no input signal {name}"));
         let (mut signals, mut ignored) = (Vec::new(), Vec::new());
-        for signal in &input.signals {
-            let (name, values) = (signal.name(), signal.values::<E::ScalarField>());
+        for signal in input.signals.iter() {
+            let (name, count) = (signal.name(), signal.count());
             let hash = names::hash(name.as_bytes());
             match self.size_of(hash)? {
                 size @ Some(_)
                     if size == junk
-                        && !values.is_empty()
+                        && count > 0
                         && self.table(total)?.iter().all(|entry| entry.hash != hash) =>
                 {
                     return Err(unknown(name));
                 }
-                size @ Some(_) if size == junk && values.is_empty() => ignored.push(name),
-                Some(size) if size != values.len() && Some(size) != junk => {
+                size @ Some(_) if size == junk && count == 0 => ignored.push(name),
+                Some(size) if size != count && Some(size) != junk => {
                     return Err(input.misfit(format_args!(
-                        "the signal {name} needs {size} values, but has {}",
-                        values.len()
+                        "the signal {name} needs {size} values, but has {count}"
                     )));
                 }
-                _ => signals.push((name, halves(hash), values)),
+                _ => signals.push((signal, halves(hash))),
             }
         }
         input.warn_of(ignored.into_iter(), "has no values, and is ignored");
-        let given = signals.iter().map(|(.., values)| values.len()).sum();
+        let given = signals.iter().map(|(signal, _)| signal.count()).sum();
         if given < total {
             return Err(self.missing(input, given, total, symbols)?);
         }
         input.warn_of_reductions::<E::ScalarField>();
 
         let set = self.function::<(u32, u32, u32), ()>("setInputSignal")?;
-        for (name, (high, low), values) in signals {
-            for (index, value) in (0..).zip(values.iter()) {
+        for (signal, (high, low)) in signals {
+            let name = signal.name();
+            for (index, value) in (0..).zip(signal.values::<E::ScalarField>()) {
                 value.into_bigint().pack(self.buffer()?);
                 let outcome = set.call(&mut self.store, (high, low, index));
                 let host = self.store.data();

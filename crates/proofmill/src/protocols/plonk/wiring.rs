@@ -18,7 +18,7 @@ use crate::Result;
 
 /// snarkjs sums each constraint's terms as a balanced tree, so its keys have a few dozen levels at
 /// most. With more than this, launches would cost more than one core's work, and the host adds.
-const MOST_LEVELS: usize = 256;
+const MAX_LEVELS: usize = 256;
 
 pub(super) struct Wiring<F> {
     pub(super) wires: usize,
@@ -44,7 +44,7 @@ fn by_level<F>(wires: usize, additions: &[Addition<F>]) -> Option<Vec<Vec<usize>
             .wires
             .map(|wire| (wire as usize).checked_sub(wires).map_or(0, |earlier| depths[earlier]));
         let level = usize::from(left.max(right));
-        if level == MOST_LEVELS {
+        if level == MAX_LEVELS {
             return None;
         }
         levels.resize_with(levels.len().max(level + 1), Vec::new);
