@@ -57,17 +57,17 @@ impl Load {
 
 /// A running total of jobs.
 #[derive(Default)]
-pub(crate) struct Tally(watch::Sender<Load>);
+pub(crate) struct LoadCounter(watch::Sender<Load>);
 
-/// One job's part in a [`Tally`], until it is dropped.
-pub(crate) struct Share(watch::Sender<Load>, Load);
+/// One job's part in a [`LoadCounter`], until it is dropped.
+pub(crate) struct Reservation(watch::Sender<Load>, Load);
 
-impl Tally {
+impl LoadCounter {
     /// Counts a job, and says what was counted before.
-    pub(crate) fn add(&self, bytes: u64) -> (Load, Share) {
+    pub(crate) fn add(&self, bytes: u64) -> (Load, Reservation) {
         let (own, mut before) = (Load { jobs: 1, bytes }, Load::default());
         self.0.send_modify(|total| (before, *total) = (*total, *total + own));
-        (before, Share(self.0.clone(), own))
+        (before, Reservation(self.0.clone(), own))
     }
 
     pub(crate) fn total(&self) -> Load {
@@ -80,7 +80,7 @@ impl Tally {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.send_modify(|total| *total = *total - self.1);
     }

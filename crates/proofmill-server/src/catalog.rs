@@ -8,9 +8,10 @@ use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, OnceLock},
 };
 
+use parking_lot::Mutex;
 use proofmill::{
     Error, ErrorKind, Source, VerifyingKey,
     inspect::{KeyHeader, Kind, key_header},
@@ -19,10 +20,10 @@ use proofmill::{
 
 use crate::{
     failure::{Code, Failure, Outcome},
-    payload::Form,
+    payload::BodyType,
     settings::Node,
     stamp::{Stamp, unsettled},
-    system::{blocking, lock},
+    system::blocking,
     throttle::Throttle,
 };
 
@@ -64,7 +65,7 @@ impl Generator {
 
     /// Blocks while a `.wasm` is compiled, the first time.
     fn open(&self, node: &Node, has_settled: bool) -> Outcome<Opened> {
-        let mut opened = lock(&self.opened);
+        let mut opened = self.opened.lock();
         if let Some(opened) = opened.as_ref().filter(|opened| opened.was_settled || !has_settled) {
             return Ok(opened.clone());
         }
@@ -160,11 +161,11 @@ impl Circuit {
 
     /// A `.wtns` has 32 bytes for each wire, and 76 of headers. An input has at most a value for each wire
     /// that wasn't optimised away, of 78 digits and their punctuation.
-    pub(crate) fn most_bytes(&self, form: Form) -> Outcome<u64> {
+    pub(crate) fn max_body_bytes(&self, form: BodyType) -> Outcome<u64> {
         let wires = self.header()?.wires as u64;
         match form {
-            Form::Witness => Ok(32 * wires + (4 << 10)),
-            Form::Input => self.generator().map(|_| (128 * wires + (1 << 20)).min(1 << 30)),
+            BodyType::Witness => Ok(32 * wires + (4 << 10)),
+            BodyType::Input => self.generator().map(|_| (128 * wires + (1 << 20)).min(1 << 30)),
         }
     }
 
@@ -210,7 +211,7 @@ impl Catalog {
     }
 
     fn examine(&self, name: String, path: PathBuf) -> Option<Circuit> {
-        let (stamp, old) = (Stamp::of(&path)?, lock(&self.known).get(&name).cloned());
+        let (stamp, old) = (Stamp::of(&path)?, self.known.lock().get(&name).cloned());
         let (old_key, old_generator) = old.map(|old| (old.key, old.generator)).unzip();
         let same = old_key.filter(|key| key.stamp == stamp);
         let key = same.clone().filter(|key| !key.is_provisional).unwrap_or_else(|| {
@@ -229,7 +230,7 @@ impl Catalog {
             old.unwrap_or_else(|| Arc::new(Generator::new(path, stamp)))
         });
         let circuit = Circuit { name: name.clone(), path, generator, key };
-        lock(&self.known).insert(name, circuit.clone());
+        self.known.lock().insert(name, circuit.clone());
         Some(circuit)
     }
 
@@ -242,7 +243,7 @@ impl Catalog {
                 UNLISTED.warn(&message);
                 Code::CircuitUnavailable.because(message)
             })?;
-            for (name, _) in lock(&catalog.known).extract_if(|name, _| !listing.contains_key(name))
+            for (name, _) in catalog.known.lock().extract_if(|name, _| !listing.contains_key(name))
             {
                 tracing::info!(
                     "the key of {name:?} is gone, and any jobs of that circuit wait for it"
@@ -261,8 +262,8 @@ impl Catalog {
     }
 
     /// Why a body of this form can't be proved now, if it can't.
-    pub(crate) async fn obstacle(&self, name: &str, form: Form) -> Option<Failure> {
-        self.find(name).await.and_then(|circuit| circuit.most_bytes(form)).err()
+    pub(crate) async fn obstacle(&self, name: &str, form: BodyType) -> Option<Failure> {
+        self.find(name).await.and_then(|circuit| circuit.max_body_bytes(form)).err()
     }
 
     pub(crate) async fn find(&self, name: &str) -> Outcome<Circuit> {

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use crate::{
     failure::{Code, Failure, Outcome, with_causes},
-    payload::Form,
+    payload::BodyType,
     settings::Connection,
     system,
 };
@@ -21,7 +21,7 @@ const PULSE: Duration = Duration::from_secs(5);
 /// The longest pause before a server with a full queue is asked again.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// How long a server with a full queue is asked again.
-const PERSISTENCE: Duration = Duration::from_secs(600);
+const FULL_QUEUE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A server, and the means to be let in.
 #[derive(Clone)]
@@ -166,7 +166,7 @@ impl Client {
         let mut client = self.clone();
         client.base.set_query(Some(&format!("priority={priority}")));
         let request = client.request(Method::POST, &["v1", "circuits", circuit, "prove"]);
-        self.send(request.header(header::CONTENT_TYPE, Form::of(&body).media_type()).body(body))
+        self.send(request.header(header::CONTENT_TYPE, BodyType::of(&body).media_type()).body(body))
             .await
     }
 
@@ -195,7 +195,8 @@ impl Client {
             loop {
                 match self.post(circuit, body.clone(), priority).await {
                     Err(failure)
-                        if failure.code == Code::QueueFull && started.elapsed() < PERSISTENCE =>
+                        if failure.code == Code::QueueFull
+                            && started.elapsed() < FULL_QUEUE_TIMEOUT =>
                     {
                         tracing::info!(
                             "the server's queue is full, so it is asked again in {pause:?}"

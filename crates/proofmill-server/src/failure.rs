@@ -118,7 +118,7 @@ impl From<Failure> for Error {
             _ => ErrorKind::Failure,
         };
         // The text may come from another machine, and goes to a terminal.
-        Self::Service { kind, message: message.replace(char::is_control, " ") }
+        Self::other(kind, message.replace(char::is_control, " "))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::{
-    admission::{Load, Share, Tally},
+    admission::{Load, LoadCounter, Reservation},
     failure::{Code, Failure, Outcome},
     pipeline::Request,
-    prover::Proven,
+    prover::VerifiedProof,
     queue::{Job, NewJob},
-    settings::Terms,
+    settings::JobPolicy,
     state::State,
     system::{is_id, joined, random_id},
 };
@@ -16,9 +16,9 @@ use crate::{
 pub(crate) struct Jobs {
     pub(crate) state: Arc<State>,
     bound: Load,
-    terms: Terms,
+    policy: JobPolicy,
     /// Those that are on their way into the queue, which must count against its bound already.
-    arriving: Tally,
+    arriving: LoadCounter,
 }
 
 fn unknown() -> Failure {
@@ -26,8 +26,8 @@ fn unknown() -> Failure {
 }
 
 impl Jobs {
-    pub(crate) fn new(state: Arc<State>, bound: Load, terms: Terms) -> Arc<Self> {
-        Arc::new(Self { state, bound, terms, arriving: Tally::default() })
+    pub(crate) fn new(state: Arc<State>, bound: Load, policy: JobPolicy) -> Arc<Self> {
+        Arc::new(Self { state, bound, policy, arriving: LoadCounter::default() })
     }
 
     /// Returns the job, and whether it is new. It runs to its end even if the client leaves, or the body
@@ -35,7 +35,7 @@ impl Jobs {
     pub(crate) async fn submit(
         self: Arc<Self>,
         request: Request,
-        room: Share,
+        room: Reservation,
         key: Option<String>,
     ) -> Outcome<(Job, bool)> {
         joined(tokio::spawn(async move {
@@ -62,7 +62,7 @@ impl Jobs {
         self.bound.admits(queued + running + others, body.len, priority)?;
         store.put(id, body).await?;
         // If this fails the job may exist all the same, so its body is left to the sweeper.
-        if let Some(inserted) = queue.insert(&job, self.terms).await? {
+        if let Some(inserted) = queue.insert(&job, self.policy).await? {
             return Ok((inserted, true));
         }
         store.discard(id).await;
@@ -120,7 +120,11 @@ impl Jobs {
     }
 
     /// Has a worker prove a request that isn't durable. Dropping the future cancels the job.
-    pub(crate) async fn prove(self: Arc<Self>, request: Request, room: Share) -> Outcome<Proven> {
+    pub(crate) async fn prove(
+        self: Arc<Self>,
+        request: Request,
+        room: Reservation,
+    ) -> Outcome<VerifiedProof> {
         let (_waiting, left) = tokio::sync::oneshot::channel::<()>();
         let task = async move {
             let _room = room;

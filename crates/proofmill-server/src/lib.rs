@@ -4,10 +4,10 @@
 //! line, and are not a stable API.
 
 mod admission;
+mod backoff;
 mod catalog;
 mod client;
 mod failure;
-mod gate;
 mod http;
 mod jobs;
 pub mod loadtest;
@@ -18,8 +18,8 @@ mod pipeline;
 mod probe;
 mod prover;
 mod queue;
-mod rest;
 mod run;
+mod semaphore;
 mod settings;
 mod stamp;
 mod state;

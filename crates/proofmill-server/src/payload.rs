@@ -15,12 +15,12 @@ use crate::system::blocking;
 
 /// What a client sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum BodyType {
     Witness,
     Input,
 }
 
-impl Form {
+impl BodyType {
     pub(crate) const ALL: [Self; 2] = [Self::Witness, Self::Input];
 
     pub(crate) fn media_type(self) -> &'static str {
@@ -42,12 +42,12 @@ impl Form {
 }
 
 /// A payload that is still being written.
-pub(crate) struct Draft {
+pub(crate) struct PayloadWriter {
     file: File,
     pub(crate) len: u64,
 }
 
-impl Draft {
+impl PayloadWriter {
     pub(crate) fn new() -> io::Result<Self> {
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
         Ok(Self { file: memfd_create("witness", flags)?.into(), len: 0 })
@@ -58,7 +58,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for PayloadWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes).inspect(|&written| self.len += written as u64)
     }

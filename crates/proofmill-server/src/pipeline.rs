@@ -1,4 +1,4 @@
-//! From a body in memory to a proof. Each stage has a gate of its own, so different requests overlap.
+//! From a body in memory to a proof. Each stage has a semaphore of its own, so different requests overlap.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -10,12 +10,12 @@ use proofmill::{DeviceChoice, Job, Priority, Source, witness::Input};
 use crate::{
     catalog::{Circuit, without_folder},
     failure::{Code, Failure, Outcome},
-    gate::Gate,
     metrics::Metrics,
-    payload::{Draft, Form, Payload},
-    prover::{Launcher, Proven, Prover},
+    payload::{BodyType, Payload, PayloadWriter},
+    prover::{Launcher, Prover, VerifiedProof},
+    semaphore::PrioritySemaphore,
     settings::Node,
-    system::{self, OnDrop, blocking},
+    system::{self, blocking},
 };
 
 /// What errors call an input.
@@ -24,7 +24,7 @@ const INPUT: &str = "input.json";
 /// What is to be proved.
 pub(crate) struct Request {
     pub(crate) circuit: Circuit,
-    pub(crate) form: Form,
+    pub(crate) form: BodyType,
     pub(crate) priority: Priority,
     pub(crate) body: Payload,
 }
@@ -33,8 +33,8 @@ pub(crate) struct Pipeline {
     pub(crate) prover: Arc<Prover>,
     node: Arc<Node>,
     metrics: Arc<Metrics>,
-    calculating: Gate,
-    proving: Gate,
+    calculating: PrioritySemaphore,
+    proving: PrioritySemaphore,
 }
 
 impl Pipeline {
@@ -45,23 +45,24 @@ impl Pipeline {
         metrics: Arc<Metrics>,
     ) -> Outcome<Self> {
         let prover = Prover::start(launcher, device).await?;
-        let calculating = Gate::new(node.witnesses.map_or(system::cores().min(128), usize::from));
-        let proving = Gate::new(node.proofs.map_or(prover.width(), usize::from));
+        let calculating =
+            PrioritySemaphore::new(node.witnesses.map_or(system::cores().min(128), usize::from));
+        let proving = PrioritySemaphore::new(node.proofs.map_or(prover.width(), usize::from));
         Ok(Self { prover, node: node.clone().into(), metrics, calculating, proving })
     }
 
     /// How many jobs of one form and priority keep it busy.
-    pub(crate) fn width(&self, form: Form) -> usize {
+    pub(crate) fn width(&self, form: BodyType) -> usize {
         match form {
-            Form::Witness => self.proving.width,
-            Form::Input => self.proving.width.max(self.calculating.width + 1),
+            BodyType::Witness => self.proving.width,
+            BodyType::Input => self.proving.width.max(self.calculating.width + 1),
         }
     }
 
     /// Dropping the future cancels the work.
-    pub(crate) async fn prove(&self, request: Request) -> Outcome<Proven> {
+    pub(crate) async fn prove(&self, request: Request) -> Outcome<VerifiedProof> {
         let (circuit, ending) = (request.circuit.name.clone(), OnceLock::new());
-        let _counted = OnDrop(|| {
+        let _counted = scopeguard::guard((), |()| {
             self.metrics.proof(&circuit, ending.get().cloned().unwrap_or(Err(Code::Cancelled)));
         });
         let outcome = self.run(request).await;
@@ -72,15 +73,18 @@ impl Pipeline {
         outcome
     }
 
-    async fn run(&self, Request { circuit, form, priority, mut body }: Request) -> Outcome<Proven> {
-        if form == Form::Input {
+    async fn run(
+        &self,
+        Request { circuit, form, priority, mut body }: Request,
+    ) -> Outcome<VerifiedProof> {
+        if form == BodyType::Input {
             body = self.calculate(&circuit, body, priority).await?;
         }
         let queued = Instant::now();
-        let pass = self.proving.enter(priority).await;
+        let permit = self.proving.enter(priority).await;
         let started = self.metrics.stage("queue", queued);
         circuit.header()?;
-        let proven = self.prover.prove(&circuit, &body, priority, pass).await?;
+        let proven = self.prover.prove(&circuit, &body, priority, permit).await?;
         self.metrics.stage("prove", started);
         Ok(proven)
     }
@@ -93,13 +97,13 @@ impl Pipeline {
     ) -> Outcome<Payload> {
         let (generator, wires) = (circuit.generator()?, circuit.header()?.wires);
         let queued = Instant::now();
-        let pass = self.calculating.enter(priority).await;
+        let permit = self.calculating.enter(priority).await;
         let started = self.metrics.stage("witness_queue", queued);
         let (job, node) = (Job::default(), self.node.clone());
         let cancellation = job.cancellation.clone();
-        let _cancel = OnDrop(|| cancellation.cancel());
+        let _cancel = scopeguard::guard((), |()| cancellation.cancel());
         let witness = blocking(move || {
-            let _pass = pass;
+            let _permit = permit;
             let failed = |error| {
                 let failure = Failure::of_input(&error, INPUT, Code::GeneratorFailed);
                 // An input can crash a generator, or keep it running for ever.
@@ -119,9 +123,9 @@ impl Pipeline {
                     witness.wires()
                 )));
             }
-            let mut draft = Draft::new()?;
-            witness.write(&mut draft)?;
-            Ok(draft.seal()?)
+            let mut writer = PayloadWriter::new()?;
+            witness.write(&mut writer)?;
+            Ok(writer.seal()?)
         });
         witness.await.inspect(|_| _ = self.metrics.stage("witness", started))
     }

@@ -138,7 +138,7 @@ impl Start {
                 lifetime,
                 claim_timeout: node.claim_timeout,
                 busy,
-                rests: Default::default(),
+                backoff: Default::default(),
             }
             .start();
         }
@@ -177,7 +177,8 @@ pub fn serve(
             .process(node, state, (!settings.workers_only).then_some((options, launcher)))
             .await?;
         sweeper::start(process.state.clone(), process.catalog.clone(), node.claim_timeout);
-        let jobs = Jobs::new(process.state.clone(), settings.backlog_bound(), settings.terms());
+        let jobs =
+            Jobs::new(process.state.clone(), settings.backlog_bound(), settings.job_policy());
         let routes = http::api(process.clone(), jobs, settings.queue_bound(), options.job.priority);
         let claims = process.state.is_alone();
         start.run(node, process, routes, claims, ready).await

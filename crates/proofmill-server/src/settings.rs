@@ -143,9 +143,9 @@ pub struct Serve {
 
 /// What a server promises of a job. They are stored with it, so workers needn't be told.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct JobPolicy {
     pub(crate) attempts: u16,
-    pub(crate) patience: Duration,
+    pub(crate) timeout: Duration,
     pub(crate) retention: Duration,
 }
 
@@ -158,8 +158,12 @@ impl Serve {
         Load { jobs: self.backlog_jobs.into(), bytes: self.backlog_bytes as u64 }
     }
 
-    pub(crate) fn terms(&self) -> Terms {
-        Terms { attempts: self.attempts, patience: self.job_timeout, retention: self.keep_results }
+    pub(crate) fn job_policy(&self) -> JobPolicy {
+        JobPolicy {
+            attempts: self.attempts,
+            timeout: self.job_timeout,
+            retention: self.keep_results,
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use crate::{
     failure::{Code, Failure, Outcome, with_causes},
-    payload::{Draft, Payload},
+    payload::{Payload, PayloadWriter},
     system::{blocking, is_id, prepare_tls, random_id},
     throttle::Throttle,
 };
@@ -28,7 +28,7 @@ use crate::{
 /// It names the layout's version.
 pub(crate) const BODIES: &str = "bodies-1";
 /// How long a bucket may be silent.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// An upload shows no progress, so it gets a second more for each so many bytes.
 const MIN_BYTES_A_SECOND: u64 = 2_000_000;
 /// Clients and the sweeper wait for a deletion.
@@ -65,11 +65,11 @@ fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
 }
 
 fn upload_time(bytes: u64) -> Duration {
-    PATIENCE + Duration::from_secs(bytes / MIN_BYTES_A_SECOND)
+    TIMEOUT + Duration::from_secs(bytes / MIN_BYTES_A_SECOND)
 }
 
 async fn in_time<T>(answer: impl Future<Output = T>) -> Outcome<T> {
-    timeout(PATIENCE, answer).await.map_err(unavailable)
+    timeout(TIMEOUT, answer).await.map_err(unavailable)
 }
 
 async fn on_disk<T: Send + 'static>(
@@ -167,7 +167,7 @@ impl Store {
 
     /// It is `None` if the store answers that it has no such body.
     async fn get(&self, id: &str) -> Outcome<Option<Payload>> {
-        let mut draft = Draft::new()?;
+        let mut writer = PayloadWriter::new()?;
         match self {
             Self::Folder(folder) => {
                 let path = folder.join(id);
@@ -176,8 +176,8 @@ impl Store {
                         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                         file => file?,
                     };
-                    io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut draft)?;
-                    draft.seal().map(Some)
+                    io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut writer)?;
+                    writer.seal().map(Some)
                 })
                 .await
             }
@@ -188,9 +188,9 @@ impl Store {
                 };
                 let mut chunks = object.into_stream();
                 while let Some(chunk) = in_time(chunks.next()).await? {
-                    draft.write_all(&chunk.map_err(unavailable)?)?;
+                    writer.write_all(&chunk.map_err(unavailable)?)?;
                 }
-                Ok(Some(draft.seal()?))
+                Ok(Some(writer.seal()?))
             }
         }
     }
@@ -229,7 +229,7 @@ impl Store {
     /// Uses every right that is needed, since a missing one is better found now than by a client.
     pub(crate) async fn check_rights(&self) -> Outcome<()> {
         let id = random_id()?;
-        self.put(&id, &Draft::new()?.seal()?).await?;
+        self.put(&id, &PayloadWriter::new()?.seal()?).await?;
         self.get(&id).await?;
         self.list().await?;
         self.delete(&id).await
@@ -238,7 +238,7 @@ impl Store {
     /// Writes an empty body and deletes it.
     pub(crate) async fn probe(&self) -> Outcome<()> {
         let id = random_id()?;
-        self.put(&id, &Draft::new()?.seal()?).await?;
+        self.put(&id, &PayloadWriter::new()?.seal()?).await?;
         self.delete(&id).await
     }
 

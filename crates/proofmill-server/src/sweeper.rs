@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::{
     catalog::Catalog,
     failure::Outcome,
-    payload::Form,
+    payload::BodyType,
     queue::{Job, Lost},
     state::State,
 };
@@ -68,7 +68,7 @@ async fn sweep_queue(state: &State, reclaims: bool) -> Outcome<()> {
 /// No worker claims a job whose key is missing or bad, so nothing else would tell of those.
 async fn report_waiting(state: &State, catalog: &Catalog) -> Outcome<()> {
     for (circuit, form, count) in state.queue.waiting().await? {
-        if let Some(form) = Form::named(&form)
+        if let Some(form) = BodyType::named(&form)
             && let Some(obstacle) = catalog.obstacle(&circuit, form).await
         {
             tracing::warn!("{count} jobs have to wait: {}", obstacle.message);

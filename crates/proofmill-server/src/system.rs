@@ -1,18 +1,11 @@
 //! What the service asks of the operating system and of tokio.
 
-use std::{
-    panic,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::panic;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{runtime::Runtime, task::JoinError};
 
 use crate::failure::{Code, Outcome};
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// An HTTP client takes the process's default provider of cryptography, so there must be one.
 #[expect(deprecated, reason = "the post-quantum provider takes minutes to build")]
@@ -38,15 +31,6 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
     joined(tokio::task::spawn_blocking(work)).await
 }
 
-/// Runs a closure when it is dropped.
-pub(crate) struct OnDrop<F: FnMut()>(pub(crate) F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
-}
-
 /// 128 random bits, in hexadecimal.
 pub(crate) fn random_id() -> Outcome<String> {
     let mut bytes = [0; 16];
@@ -68,7 +52,7 @@ pub(crate) fn set_limits() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-pub(crate) fn most_open_files() -> u64 {
+pub(crate) fn max_open_files() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 

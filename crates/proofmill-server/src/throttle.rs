@@ -2,11 +2,10 @@
 
 use std::{
     fmt::Display,
-    sync::Mutex,
     time::{Duration, Instant},
 };
 
-use crate::system::lock;
+use parking_lot::Mutex;
 
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
 
@@ -20,7 +19,7 @@ impl Throttle {
 
     /// Logs a warning, unless there was one a moment ago. The text may come from another machine.
     pub(crate) fn warn(&self, message: impl Display) {
-        let mut last = lock(&self.0);
+        let mut last = self.0.lock();
         if last.is_none_or(|last| last.elapsed() >= REPEAT_EVERY) {
             *last = Some(Instant::now());
             tracing::warn!("{}", message.to_string().replace(char::is_control, " "));

@@ -9,18 +9,17 @@ use proofmill::Priority;
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
-    admission::Tally,
+    admission::LoadCounter,
+    backoff::{Backoff, Subject},
     catalog::{Catalog, Circuit},
     failure::{Code, Outcome},
-    gate::{PRIORITIES, Running},
-    payload::{Form, Payload},
+    payload::{BodyType, Payload},
     phase::{Lifetime, Phase},
     pipeline::{Pipeline, Request},
-    prover::Proven,
-    queue::{Claim, Job, Wanted},
-    rest::{Rests, Subject},
+    prover::VerifiedProof,
+    queue::{Claim, ClaimFilter, Job},
+    semaphore::{PRIORITIES, Running},
     state::State,
-    system::OnDrop,
 };
 
 /// How long a worker leaves a new job to those that hold its circuit warm. It also bounds how often
@@ -41,20 +40,20 @@ pub(crate) struct Worker {
     pub(crate) lifetime: Lifetime,
     pub(crate) claim_timeout: Duration,
     /// What a drain waits for.
-    pub(crate) busy: Arc<Tally>,
-    pub(crate) rests: Rests,
+    pub(crate) busy: Arc<LoadCounter>,
+    pub(crate) backoff: Backoff,
 }
 
 impl Worker {
     /// Inputs and witnesses are claimed apart, since inputs spend most of their time on other cores.
     pub(crate) fn start(self) {
         let worker = Arc::new(self);
-        for form in Form::ALL {
+        for form in BodyType::ALL {
             tokio::spawn(worker.clone().claim_all(form));
         }
     }
 
-    async fn claim_all(self: Arc<Self>, form: Form) {
+    async fn claim_all(self: Arc<Self>, form: BodyType) {
         let (held, mut arrivals) =
             (watch::Sender::<Running>::default(), self.state.queue.events.on_arrival(form));
         let (mut freed, mut only_warm, mut is_down) = (held.subscribe(), false, false);
@@ -67,11 +66,11 @@ impl Worker {
             let (running, width) = (*freed.borrow_and_update(), self.pipeline.width(form));
             let (_, share) = self.busy.add(0);
             let claim = match PRIORITIES.into_iter().find(|&rank| running.has_room(rank, width)) {
-                Some(least) => self.claim(form, least, &circuits, only_warm).await,
+                Some(min_priority) => self.claim(form, min_priority, &circuits, only_warm).await,
                 None => Ok(None),
             };
             if let Some(failure) =
-                claim.as_ref().err().filter(|_| !is_down && form == Form::Witness)
+                claim.as_ref().err().filter(|_| !is_down && form == BodyType::Witness)
             {
                 tracing::warn!("no job can be claimed: {}", failure.message);
             }
@@ -82,7 +81,9 @@ impl Worker {
                 held.send_modify(|running| running.0[rank] += 1);
                 tokio::spawn(async move {
                     let _share = share;
-                    let slot = OnDrop(|| held.send_modify(|running| running.0[rank] -= 1));
+                    let slot = scopeguard::guard((), |()| {
+                        held.send_modify(|running| running.0[rank] -= 1)
+                    });
                     if worker.attempt(&claim, slot).await {
                         worker.state.store.discard(&claim.job.id).await;
                     }
@@ -105,25 +106,23 @@ impl Worker {
     /// A job that it can't prove is left, for another worker or until its key is there.
     async fn claim(
         &self,
-        form: Form,
-        least: Priority,
+        form: BodyType,
+        min_priority: Priority,
         listed: &[Circuit],
         only_warm: bool,
     ) -> Outcome<Option<Claim>> {
-        let is_fit = self.pipeline.prover.is_running();
-        let Some(paused) = self.rests.circuits().filter(|_| is_fit) else { return Ok(None) };
         let (warm, timeout) = (&self.pipeline.prover.status().warm, self.claim_timeout);
         let suits = |circuit: &&Circuit| {
-            circuit.most_bytes(form).is_ok()
-                && !paused.contains(&circuit.name)
+            circuit.max_body_bytes(form).is_ok()
+                && !self.backoff.is_paused(&circuit.name)
                 && (!only_warm || warm.contains(&circuit.name))
         };
         let circuits =
             &Vec::from_iter(listed.iter().filter(suits).map(|circuit| circuit.name.clone()));
-        if circuits.is_empty() {
+        if circuits.is_empty() || !self.pipeline.prover.is_running() {
             return Ok(None);
         }
-        self.state.queue.claim(&Wanted { form, least, circuits, warm, timeout }).await
+        self.state.queue.claim(&ClaimFilter { form, min_priority, circuits, warm, timeout }).await
     }
 
     /// Says whether it has ended the job. `slot` is its place among the jobs in progress.
@@ -135,8 +134,8 @@ impl Worker {
                 .store
                 .fetch(id)
                 .await
-                .inspect_err(|_| self.rests.failed(Subject::Store))?;
-            self.rests.succeeded(&Subject::Store);
+                .inspect_err(|_| self.backoff.failed(Subject::Store))?;
+            self.backoff.succeeded(&Subject::Store);
             self.prove(&claim.job, body).await
         };
         let outcome = tokio::select! {
@@ -153,7 +152,7 @@ impl Worker {
         };
         let circuit = Subject::Circuit(claim.job.circuit.clone());
         match &outcome {
-            Ok(_) => self.rests.succeeded(&circuit),
+            Ok(_) => self.backoff.succeeded(&circuit),
             Err(failure) if !failure.code.is_transient() => {}
             Err(failure) if failure.uses_attempt => {
                 tracing::warn!(
@@ -165,7 +164,7 @@ impl Worker {
             Err(failure) => {
                 tracing::warn!("the job {id} has to wait: {}", failure.message);
                 if failure.code == Code::ProverFailed {
-                    self.rests.failed(circuit);
+                    self.backoff.failed(circuit);
                 }
             }
         }
@@ -174,7 +173,12 @@ impl Worker {
 
     /// Records an outcome, and says whether that has ended the job. If the database fails, the slot goes to
     /// another job while this is tried again.
-    async fn deliver(&self, claim: &Claim, mut outcome: Outcome<Proven>, slot: impl Send) -> bool {
+    async fn deliver(
+        &self,
+        claim: &Claim,
+        mut outcome: Outcome<VerifiedProof>,
+        slot: impl Send,
+    ) -> bool {
         let (queue, id, started) = (&self.state.queue, &claim.job.id, Instant::now());
         let (mut slot, mut refusals) = (Some(slot), 0);
         while started.elapsed() < DELIVERY_TIME {
@@ -222,7 +226,7 @@ impl Worker {
         }
     }
 
-    async fn prove(&self, job: &Job, body: Outcome<Option<Payload>>) -> Outcome<Proven> {
+    async fn prove(&self, job: &Job, body: Outcome<Option<Payload>>) -> Outcome<VerifiedProof> {
         let circuit = self.catalog.find(&job.circuit).await?;
         // A changed input could give a valid proof of something else.
         let body = match body? {

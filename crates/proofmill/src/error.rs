@@ -33,19 +33,6 @@ pub enum Error {
         /// public signals' rows.
         row: Option<usize>,
     },
-    /// A [check](crate::Witness::check) found failing constraints.
-    #[error(
-        "{witness}: {failing} of the {constraints} constraints fail; compute the witness again from this circuit"
-    )]
-    #[doc(hidden)]
-    Violated {
-        /// The witness's name.
-        witness: String,
-        /// How many fail.
-        failing: usize,
-        /// How many there are.
-        constraints: usize,
-    },
     /// A tree file has a node that its leaves, or its sector, don't give.
     #[error(
         "{file}: node {index} of row {row}, at byte {offset}, is the first that is wrong; build the tree again"
@@ -103,10 +90,10 @@ pub enum Error {
     /// The operating system gave no random bytes.
     #[error("the system's random generator failed: {0}")]
     Randomness(String),
-    /// A proving service refused the work, failed at it, or couldn't be started or reached.
+    /// A failure of the calling program's own, such as one that a callback returns.
     #[error("{message}")]
-    #[doc(hidden)]
-    Service {
+    #[non_exhaustive]
+    Other {
         /// Whose fault it is.
         kind: ErrorKind,
         /// The cause, and the way out.
@@ -126,16 +113,20 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// Makes an [`Other`](Self::Other).
+    pub fn other(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::Other { kind, message: message.into() }
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Unsatisfied { .. }
             | Self::BadNode { .. }
-            | Self::Violated { .. }
             | Self::Assertion { .. }
             | Self::InvalidProof => ErrorKind::Invalid,
             Self::Usage(_) | Self::Synthesis(_) => ErrorKind::BadInput,
-            Self::Service { kind, .. } => *kind,
+            Self::Other { kind, .. } => *kind,
             Self::File(error) if error.is_bad_input() => ErrorKind::BadInput,
             _ => ErrorKind::Failure,
         }

@@ -7,12 +7,12 @@ use rayon::prelude::*;
 use crate::{
     CurveId, Result,
     curve::{Curve, with_curve},
-    protocols::{groth16, plonk},
+    groth16, plonk,
     scheme::ProvingKey,
 };
 
 fn programs<E: Curve>() -> Vec<Program> {
-    let for_setup = [groth16::trapdoor::programs::<E>(), crate::plonk::setup::programs::<E>()];
+    let for_setup = [groth16::trapdoor::programs::<E>(), plonk::setup::programs::<E>()];
     let tables = vec![Program::tables::<E::G1Config>(), Program::tables::<E::G2Config>()];
     [groth16::Key::<E>::programs(), plonk::Key::<E>::programs(), for_setup.concat(), tables]
         .concat()

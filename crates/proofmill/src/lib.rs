@@ -55,7 +55,6 @@ mod kernels;
 pub mod plonk;
 mod prepared;
 mod proof;
-mod protocols;
 mod random;
 mod residency;
 mod scheme;

@@ -10,10 +10,10 @@ use crate::{
     Cancellation, CurveId, Device, Engine, Error, FileError, FileErrorKind, Job, Proof, Protocol,
     Proved, Result, Source, VerifyingKey, Witness,
     engine::Place,
-    protocols::with_scheme,
     random::secret_scalar,
     residency::{Attempt, Residency},
     scheme::{Scalar, Scheme, Verify},
+    scheme::{SchemeId, with_scheme},
     witness::{Integer, public_signals},
 };
 
@@ -21,13 +21,13 @@ use crate::{
 /// the CPU proves before a GPU would have started is left to the CPU.
 pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
     engine: &Engine,
-    protocol: Protocol,
+    scheme: SchemeId,
     key: Source<'_>,
     known: Option<&Witness>,
     witness: impl FnOnce(&Job) -> Result<W> + Send,
 ) -> Result<Proved> {
     let file = Zkey::open(key)?;
-    let core_time = fits(protocol, &file, known)?;
+    let core_time = fits(scheme, &file, known)?;
     // The witness has a cancellation of its own, so that a bad key needn't wait for it.
     let mut job = engine.job().clone();
     job.cancellation = Cancellation::default();
@@ -35,7 +35,7 @@ pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
         let witness = thread::Builder::new().spawn_scoped(scope, || witness(&job));
         let witness =
             witness.map_err(|error| proofmill_runtime::Error::Thread(error.to_string()))?;
-        let key = read(engine, protocol, &file, core_time).and_then(|key| {
+        let key = read(engine, scheme, &file, core_time).and_then(|key| {
             while !witness.is_finished() {
                 engine.job().cancellation.check()?;
                 engine.job().report("waiting for the witness", 0.0);
@@ -50,8 +50,8 @@ pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
 }
 
 /// Checks a key's header, and any witness against that, and says how long one core would take to prove.
-fn fits(protocol: Protocol, file: &Zkey<'_>, witness: Option<&Witness>) -> Result<Duration> {
-    with_scheme!(protocol, file.curve(), S => {
+fn fits(scheme: SchemeId, file: &Zkey<'_>, witness: Option<&Witness>) -> Result<Duration> {
+    with_scheme!(scheme, file.curve(), S => {
         let shape = S::shape(file)?;
         witness.map(|witness| witness.values_for::<<S as Scheme>::Curve>(file.name(), shape.wires)).transpose()?;
         Ok(S::core_time(shape))
@@ -60,11 +60,11 @@ fn fits(protocol: Protocol, file: &Zkey<'_>, witness: Option<&Witness>) -> Resul
 
 fn read(
     engine: &Engine,
-    protocol: Protocol,
+    scheme: SchemeId,
     file: &Zkey<'_>,
     core_time: Duration,
 ) -> Result<Box<dyn AnyScheme>> {
-    with_scheme!(protocol, file.curve(), S => Ok(Box::new(Named::<S>::read(engine, file, core_time)?)))
+    with_scheme!(scheme, file.curve(), S => Ok(Box::new(Named::<S>::read(engine, file, core_time)?)))
 }
 
 /// A proving key that stays on its device between proofs, as far as there is room and until other
@@ -80,7 +80,7 @@ impl PreparedKey {
     /// Reads and checks a `.zkey` of either protocol, and makes it resident.
     pub fn load(engine: &Engine, key: Source<'_>) -> Result<Self> {
         let file = Zkey::open(key)?;
-        with_scheme!(file.protocol(), file.curve(), S => {
+        with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => {
             S::shape(&file)?;
             Self::resident(engine, Named::<S>::read(engine, &file, Duration::MAX)?)
         })
@@ -266,7 +266,7 @@ impl<S: Scheme> Attempt<S> for Proving<'_, S> {
             return damaged("it begins with one key and ends with another");
         }
         let row = match self.key.residency.key.failing_row(self.values) {
-            Ok(None) if S::PROTOCOL == Protocol::Plonk => {
+            Ok(None) if S::ID == SchemeId::Plonk => {
                 return damaged(
                     "the witness satisfies all of its gates, and yet the proof is invalid",
                 );

@@ -10,21 +10,21 @@ use proofmill_formats::{
 
 use crate::{
     CurveId, Error, Protocol, Result, Source,
-    protocols::with_scheme,
     scheme::{ProofOf, Scalar, Scheme, Verify},
+    scheme::{SchemeId, with_scheme},
 };
 
 /// A value whose type depends on the scheme, kept with the scheme's name.
 #[derive(Clone)]
 struct Erased {
-    protocol: Protocol,
+    scheme: SchemeId,
     curve: CurveId,
     value: Arc<dyn Any + Send + Sync>,
 }
 
 impl Erased {
     fn new<S: Scheme>(value: Arc<dyn Any + Send + Sync>) -> Self {
-        Self { protocol: S::PROTOCOL, curve: <S::Curve as proofmill_formats::Curve>::ID, value }
+        Self { scheme: S::ID, curve: <S::Curve as proofmill_formats::Curve>::ID, value }
     }
 
     fn get<T: Any>(&self) -> &T {
@@ -32,7 +32,7 @@ impl Erased {
     }
 }
 
-type Claim<S> = (ProofOf<S>, Vec<Scalar<S>>);
+type ProofWithSignals<S> = (ProofOf<S>, Vec<Scalar<S>>);
 type VerifierOf<S> = <S as Scheme>::Verifier;
 
 /// A proof, and the public signals that it is about.
@@ -47,14 +47,14 @@ impl Proof {
     /// Its points, if it is of this scheme.
     #[cfg(feature = "bellperson")]
     pub(crate) fn points<S: Scheme>(&self) -> &ProofOf<S> {
-        &self.0.get::<Claim<S>>().0
+        &self.0.get::<ProofWithSignals<S>>().0
     }
 
     /// Reads `public.json` and `proof.json` with no key at hand. A proof that names no curve is taken to
     /// be on BN254.
     pub fn from_json(public_signals: Source<'_>, proof: Source<'_>) -> Result<Self> {
         let (signals, proof) = (Document::open(public_signals)?, Document::open(proof)?);
-        with_scheme!(proof.protocol(), proof.curve()?.unwrap_or(CurveId::Bn254), S => {
+        with_scheme!(SchemeId::of_json(&proof)?, proof.curve()?.unwrap_or(CurveId::Bn254), S => {
             let public = signals.public_signals()?;
             Ok(Self::new::<S>(VerifierOf::<S>::read_proof(&proof)?, public))
         })
@@ -62,15 +62,15 @@ impl Proof {
 
     /// The arguments for snarkjs's Solidity verifier, as `zkey export soliditycalldata` prints them.
     pub fn to_calldata(&self) -> String {
-        with_scheme!(self.protocol(), self.curve(), S => {
-            let (proof, public) = self.0.get::<Claim<S>>();
+        with_scheme!(self.0.scheme, self.curve(), S => {
+            let (proof, public) = self.0.get::<ProofWithSignals<S>>();
             VerifierOf::<S>::calldata(proof, public)
         })
     }
 
     /// The proof's protocol.
     pub fn protocol(&self) -> Protocol {
-        self.0.protocol
+        self.0.scheme.protocol()
     }
 
     /// The proof's curve.
@@ -80,12 +80,12 @@ impl Proof {
 
     /// The text of snarkjs's `proof.json`.
     pub fn to_json(&self) -> String {
-        with_scheme!(self.protocol(), self.curve(), S => VerifierOf::<S>::proof_json(&self.0.get::<Claim<S>>().0))
+        with_scheme!(self.0.scheme, self.curve(), S => VerifierOf::<S>::proof_json(&self.0.get::<ProofWithSignals<S>>().0))
     }
 
     /// The text of snarkjs's `public.json`.
     pub fn public_signals_json(&self) -> String {
-        with_scheme!(self.protocol(), self.curve(), S => json::public_signals(&self.0.get::<Claim<S>>().1))
+        with_scheme!(self.0.scheme, self.curve(), S => json::public_signals(&self.0.get::<ProofWithSignals<S>>().1))
     }
 }
 
@@ -110,27 +110,27 @@ impl VerifyingKey {
     /// Reads snarkjs's `verification_key.json`, of either protocol. One that names no curve is taken
     /// to be for BN254.
     pub fn from_json(source: Source<'_>) -> Result<Self> {
-        Self::of_protocol(None, source)
+        Self::of_scheme(None, source)
     }
 
-    pub(crate) fn of_protocol(protocol: Option<Protocol>, source: Source<'_>) -> Result<Self> {
+    pub(crate) fn of_scheme(scheme: Option<SchemeId>, source: Source<'_>) -> Result<Self> {
         let file = Document::open(source)?;
-        let (protocol, curve) =
-            (protocol.unwrap_or(file.protocol()), file.curve()?.unwrap_or(CurveId::Bn254));
-        with_scheme!(protocol, curve, S => Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_json(&file)?.into())))
+        let scheme = scheme.map_or_else(|| SchemeId::of_json(&file), Ok)?;
+        let curve = file.curve()?.unwrap_or(CurveId::Bn254);
+        with_scheme!(scheme, curve, S => Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_json(&file)?.into())))
     }
 
     /// Takes the verifying key from a `.zkey`, without reading the rest.
     pub fn from_zkey(source: Source<'_>) -> Result<Self> {
         let file = Zkey::open(source)?;
-        with_scheme!(file.protocol(), file.curve(), S => {
+        with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => {
             Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_zkey(&file)?.into()))
         })
     }
 
     /// The key's protocol.
     pub fn protocol(&self) -> Protocol {
-        self.verifier.protocol
+        self.verifier.scheme.protocol()
     }
 
     /// The key's curve.
@@ -140,17 +140,17 @@ impl VerifyingKey {
 
     /// The text of snarkjs's `verification_key.json`.
     pub fn to_json(&self) -> String {
-        with_scheme!(self.protocol(), self.curve(), S => self.verifier.get::<VerifierOf<S>>().to_json())
+        with_scheme!(self.verifier.scheme, self.curve(), S => self.verifier.get::<VerifierOf<S>>().to_json())
     }
 
     /// Reads `public.json` and `proof.json` for this key. It checks ranges, subgroups and the
     /// number of signals, but not that the proof is valid.
     pub fn read_proof(&self, public_signals: Source<'_>, proof: Source<'_>) -> Result<Proof> {
         let (signals, proof) = (Document::open(public_signals)?, Document::open(proof)?);
-        with_scheme!(self.protocol(), self.curve(), S => self.read_claim::<S>(&signals, &proof))
+        with_scheme!(self.verifier.scheme, self.curve(), S => self.read_as::<S>(&signals, &proof))
     }
 
-    fn read_claim<S: Scheme>(&self, signals: &Document, proof: &Document) -> Result<Proof> {
+    fn read_as<S: Scheme>(&self, signals: &Document, proof: &Document) -> Result<Proof> {
         let (count, needed) = (
             signals.count_public_signals::<Scalar<S>>()?,
             self.verifier.get::<S::Verifier>().public_signals(),
@@ -174,8 +174,8 @@ impl VerifyingKey {
     /// Succeeds if the proof is valid, and is [`Error::InvalidProof`] otherwise.
     pub fn verify(&self, proof: &Proof) -> Result<()> {
         let valid = (proof.protocol(), proof.curve()) == (self.protocol(), self.curve())
-            && with_scheme!(self.protocol(), self.curve(), S => {
-                let (proof, public) = proof.0.get::<Claim<S>>();
+            && with_scheme!(self.verifier.scheme, self.curve(), S => {
+                let (proof, public) = proof.0.get::<ProofWithSignals<S>>();
                 self.verifier.get::<VerifierOf<S>>().accepts(proof, public)
             });
         if valid { Ok(()) } else { Err(Error::InvalidProof) }

@@ -1,10 +1,11 @@
 //! Keys that stay resident, and the checks that stand between a computed proof and the caller.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use proofmill_compute::{Backend, Cpu, Program};
 
 use crate::{
@@ -91,7 +92,7 @@ impl<K: ProvingKey> Residency<K> {
     }
 
     fn copies(&self) -> MutexGuard<'_, Vec<Copy<K>>> {
-        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
+        self.copies.lock()
     }
 
     fn run<T>(&self, engine: &Engine, job: impl FnMut(Place) -> Result<T>) -> Result<T> {

@@ -10,9 +10,61 @@ use proofmill_formats::{
     zkey::{Shape, Zkey},
 };
 
-use crate::{Protocol, Result, curve::Curve, witness::Integer};
+use crate::{FileError, FileErrorKind, Protocol, Result, curve::Curve, witness::Integer};
 
 pub(crate) type Scalar<S> = <<S as Scheme>::Curve as ark_ec::pairing::Pairing>::ScalarField;
+
+/// The protocols that have a [`Scheme`]. Files may name others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SchemeId {
+    Groth16,
+    Plonk,
+}
+
+impl SchemeId {
+    /// The scheme for the protocol that this file names.
+    pub(crate) fn of(protocol: Protocol, file: &str) -> Result<Self> {
+        let known = [Self::Groth16, Self::Plonk].into_iter().find(|id| id.protocol() == protocol);
+        known.ok_or_else(|| {
+            let message = format_args!(
+                "it is for {protocol}, which isn't supported; use a key for Groth16 or PLONK"
+            );
+            FileError::new(FileErrorKind::Mismatch, file, message).into()
+        })
+    }
+
+    pub(crate) fn of_key(file: &Zkey<'_>) -> Result<Self> {
+        Self::of(file.protocol(), file.name())
+    }
+
+    pub(crate) fn of_json(file: &Document) -> Result<Self> {
+        Self::of(file.protocol(), file.name())
+    }
+
+    pub(crate) fn protocol(self) -> Protocol {
+        match self {
+            Self::Groth16 => Protocol::Groth16,
+            Self::Plonk => Protocol::Plonk,
+        }
+    }
+}
+
+/// Evaluates an expression with `$S` standing for the [`Scheme`] that a [`SchemeId`] and a curve name.
+macro_rules! with_scheme {
+    ($scheme:expr, $curve:expr, $S:ident => $body:expr) => {
+        $crate::curve::with_curve!($curve, E => match $scheme {
+            $crate::scheme::SchemeId::Groth16 => {
+                type $S = $crate::groth16::Key<E>;
+                $body
+            }
+            $crate::scheme::SchemeId::Plonk => {
+                type $S = $crate::plonk::Key<E>;
+                $body
+            }
+        })
+    };
+}
+pub(crate) use with_scheme;
 
 /// A verifying key, ready for use.
 pub(crate) trait Verify<E: Curve>: Sized + Send + Sync + 'static {
@@ -53,7 +105,7 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
     /// What a back end computes. The same witness and blinding give the same.
     type Raw: PartialEq + Send;
 
-    const PROTOCOL: Protocol;
+    const ID: SchemeId;
     /// How many random scalars hide a witness.
     const BLINDING: usize;
 

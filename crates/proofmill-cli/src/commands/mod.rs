@@ -17,7 +17,7 @@ mod zkey;
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use proofmill::{Engine, Options, Protocol, Result};
+use proofmill::{Engine, Options, Result};
 use proofmill_formats::output::Output;
 use proofmill_server::{Serve, Work, loadtest::Loadtest};
 
@@ -95,8 +95,8 @@ pub enum Command {
 impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
-            Self::Groth16(command) => command.files(Protocol::Groth16),
-            Self::Plonk(command) => command.files(Protocol::Plonk),
+            Self::Groth16(command) => command.files(&proofs::GROTH16),
+            Self::Plonk(command) => command.files(&proofs::PLONK),
             Self::Wtns(command) => command.files(),
             Self::Commp(command) => command.files(),
             Self::Treed(command) => command.files(),
@@ -113,8 +113,8 @@ impl Command {
 
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
         match self {
-            Self::Groth16(command) => command.run(context, Protocol::Groth16),
-            Self::Plonk(command) => command.run(context, Protocol::Plonk),
+            Self::Groth16(command) => command.run(context, &proofs::GROTH16),
+            Self::Plonk(command) => command.run(context, &proofs::PLONK),
             Self::Zkey(command) => command.run(),
             Self::Lease(command) => command.run(context),
             Self::Wtns(command) => command.run(context),

@@ -6,7 +6,10 @@ use std::{
 };
 
 use clap::{Args, Subcommand};
-use proofmill::{Job, Protocol, Proved, Result, Source, Witness, groth16, plonk, witness::Input};
+use proofmill::{
+    DevKey, Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness, groth16, plonk,
+    witness::Input,
+};
 use proofmill_formats::output::{Output, Role};
 use serde_json::json;
 
@@ -83,9 +86,39 @@ pub enum Command {
     },
 }
 
-fn or_default(key: &Option<PathBuf>, protocol: Protocol) -> &Path {
-    let name = if protocol == Protocol::Plonk { "circuit.zkey" } else { "circuit_final.zkey" };
-    key.as_deref().unwrap_or(name.as_ref())
+/// Computes a witness for a job.
+type Calculation<'a> = Box<dyn FnOnce(&Job) -> Result<Witness> + Send + 'a>;
+
+/// What differs between the protocols' commands.
+pub struct System {
+    protocol: Protocol,
+    default_key: &'static str,
+    prove: fn(&Engine, Source<'_>, &Witness) -> Result<Proved>,
+    full_prove: fn(&Engine, Source<'_>, Calculation<'_>) -> Result<Proved>,
+    verifying_key: fn(Source<'_>) -> Result<VerifyingKey>,
+    dev_setup: fn(&Engine, Source<'_>) -> Result<DevKey>,
+}
+
+pub const GROTH16: System = System {
+    protocol: Protocol::Groth16,
+    default_key: "circuit_final.zkey",
+    prove: groth16::prove,
+    full_prove: |engine, key, witness| groth16::full_prove(engine, key, witness),
+    verifying_key: groth16::verifying_key,
+    dev_setup: groth16::dev_setup,
+};
+
+pub const PLONK: System = System {
+    protocol: Protocol::Plonk,
+    default_key: "circuit.zkey",
+    prove: plonk::prove,
+    full_prove: |engine, key, witness| plonk::full_prove(engine, key, witness),
+    verifying_key: plonk::verifying_key,
+    dev_setup: plonk::dev_setup,
+};
+
+fn or_default<'a>(key: &'a Option<PathBuf>, system: &System) -> &'a Path {
+    key.as_deref().unwrap_or(system.default_key.as_ref())
 }
 
 fn report(context: &Context<'_>, Proved { proof, device, retried, .. }: Proved) -> Report {
@@ -96,13 +129,13 @@ fn report(context: &Context<'_>, Proved { proof, device, retried, .. }: Proved) 
 }
 
 impl Command {
-    pub fn files(&self, protocol: Protocol) -> Files<'_> {
+    pub fn files(&self, system: &System) -> Files<'_> {
         match self {
             Self::Prove { key, witness, to, .. } => {
-                (vec![or_default(key, protocol), witness], to.outputs())
+                (vec![or_default(key, system), witness], to.outputs())
             }
             Self::Fullprove { input, circuit, key, to, .. } => {
-                (vec![input, circuit, or_default(key, protocol)], to.outputs())
+                (vec![input, circuit, or_default(key, system)], to.outputs())
             }
             Self::Verify { key, public, proof } => (vec![key, public, proof], vec![]),
             Self::DevSetup { circuit, key } => {
@@ -111,45 +144,42 @@ impl Command {
         }
     }
 
-    pub fn run(&self, context: &Context<'_>, protocol: Protocol) -> Result<Report> {
-        let (engine, is_plonk) = (&context.engine, protocol == Protocol::Plonk);
+    pub fn run(&self, context: &Context<'_>, system: &System) -> Result<Report> {
+        let engine = &context.engine;
         match self {
             Self::Prove {
                 key, witness, remote: remote @ Remote { server: Some(url), .. }, ..
-            } => remote.prove(context, url, protocol, or_default(key, protocol), witness),
+            } => remote.prove(context, url, system.protocol, or_default(key, system), witness),
             Self::Prove { key, witness, .. } => {
                 let (key, witness) = (
-                    Source::open(or_default(key, protocol))?,
+                    Source::open(or_default(key, system))?,
                     Witness::read(Source::open(witness)?)?,
                 );
-                let prove = if is_plonk { plonk::prove } else { groth16::prove };
-                Ok(report(context, prove(engine, key, &witness)?))
+                Ok(report(context, (system.prove)(engine, key, &witness)?))
             }
             Self::Fullprove { input, circuit, key, limits, .. } => {
                 let (input, key) =
-                    (Input::read(Source::open(input)?)?, Source::open(or_default(key, protocol))?);
+                    (Input::read(Source::open(input)?)?, Source::open(or_default(key, system))?);
                 let (started, mut time) = (Instant::now(), 0.0);
                 let witness = |job: &Job| {
                     limits
                         .calculate(circuit, &input, job)
                         .inspect(|_| time = milliseconds(started.elapsed()))
                 };
-                let prove = if is_plonk { plonk::full_prove } else { groth16::full_prove };
-                let mut report = report(context, prove(engine, key, witness)?);
+                let mut report =
+                    report(context, (system.full_prove)(engine, key, Box::new(witness))?);
                 report.json["witness_ms"] = time.into();
                 Ok(report)
             }
             Self::Verify { key, public, proof } => {
-                let read = if is_plonk { plonk::verifying_key } else { groth16::verifying_key };
-                let key = read(Source::open(key)?)?;
+                let key = (system.verifying_key)(Source::open(key)?)?;
                 let failure =
                     key.verify(&key.read_proof(Source::open(public)?, Source::open(proof)?)?).err();
                 let text = if failure.is_none() { "OK: the proof is valid\n" } else { "" };
                 Ok(Report::new(text, json!({ "valid": failure.is_none() })).failing(failure))
             }
             Self::DevSetup { circuit, key: path } => {
-                let set_up = if is_plonk { plonk::dev_setup } else { groth16::dev_setup };
-                let key = set_up(engine, Source::open(circuit)?)?;
+                let key = (system.dev_setup)(engine, Source::open(circuit)?)?;
                 tracing::warn!(
                     "{} is for development only: no ceremony made it, so nobody else can trust proofs under it",
                     path.display()

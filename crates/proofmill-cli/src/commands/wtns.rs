@@ -7,7 +7,7 @@ use std::{
 
 use clap::{Args, Subcommand, value_parser};
 use proofmill::{
-    Error, Job, Result, Source, Witness,
+    Error, ErrorKind, Job, Result, Source, Witness,
     witness::{Calculator, Check, Input, Violation},
 };
 use proofmill_formats::output::{Output, Role};
@@ -109,10 +109,12 @@ impl Command {
                 if failing == 0 {
                     text = format!("OK: the witness satisfies all {constraints} constraints\n");
                 }
-                let failure = (failing > 0).then(|| Error::Violated {
-                    witness: path.display().to_string(),
-                    failing,
-                    constraints,
+                let failure = (failing > 0).then(|| {
+                    let message = format!(
+                        "{}: {failing} of the {constraints} constraints fail; compute the witness again from this circuit",
+                        path.display()
+                    );
+                    Error::other(ErrorKind::Invalid, message)
                 });
                 let json = json!({ "valid": failing == 0, "constraints": constraints, "failing": failing, "first": first });
                 Ok(Report::new(text, json).failing(failure))

@@ -13,7 +13,7 @@ use super::{
     intake::{Segment, form},
     json_response, json_text,
 };
-use crate::{catalog::Circuit, failure::Outcome, payload::Form, prover::Proven};
+use crate::{catalog::Circuit, failure::Outcome, payload::BodyType, prover::VerifiedProof};
 
 fn warm(server: &Server) -> Vec<String> {
     server
@@ -38,8 +38,8 @@ fn description(circuit: &Circuit, warm: &[String]) -> Value {
         "curve": header.curve.snarkjs_name(),
         "wires": header.wires,
         "public_signals": header.public_signals,
-        "max_witness_bytes": circuit.most_bytes(Form::Witness).ok(),
-        "max_input_bytes": circuit.most_bytes(Form::Input).ok(),
+        "max_witness_bytes": circuit.max_body_bytes(BodyType::Witness).ok(),
+        "max_input_bytes": circuit.max_body_bytes(BodyType::Input).ok(),
     })
 }
 
@@ -69,7 +69,7 @@ pub(super) async fn prove(
     request: Request,
 ) -> Outcome<Response> {
     let (request, share) = server.take(&name, form(request.headers())?, request).await?;
-    let Proven { proof, public, device } = server.prove(request, share).await?;
+    let VerifiedProof { proof, public, device } = server.prove(request, share).await?;
     let body = json_response(&json!({ "proof": proof, "public": public }));
     Ok(([("proofmill-device", device)], body).into_response())
 }

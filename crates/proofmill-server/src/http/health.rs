@@ -22,10 +22,10 @@ use crate::{
 };
 
 /// Probes and scrapes have short timeouts of their own.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 async fn backlog(process: &Process) -> Option<[Load; 2]> {
-    timeout(PATIENCE, process.state.queue.backlog()).await.ok()?.ok()
+    timeout(TIMEOUT, process.state.queue.backlog()).await.ok()?.ok()
 }
 
 /// Whether the database takes writes, and whether the store does.
@@ -33,7 +33,7 @@ async fn writable(process: &Process) -> [bool; 2] {
     let [for_database, for_store] = [(); 2].map(|()| process.state.clone());
     let database = process.database_probe.succeeds(async move { for_database.queue.probe().await });
     let store = process.store_probe.succeeds(async move { for_store.store.probe().await });
-    let (database, store) = tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, store));
+    let (database, store) = tokio::join!(timeout(TIMEOUT, database), timeout(TIMEOUT, store));
     [database, store].map(|finding| finding.unwrap_or(false))
 }
 

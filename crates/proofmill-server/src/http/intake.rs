@@ -16,13 +16,13 @@ use tokio::time::timeout;
 
 use super::Server;
 use crate::{
-    admission::Share,
+    admission::Reservation,
     catalog::Circuit,
     failure::{Code, Failure, Outcome},
-    payload::{Draft, Form, Payload},
+    payload::{BodyType, Payload, PayloadWriter},
     phase::Phase,
     pipeline::Request,
-    prover::Proven,
+    prover::VerifiedProof,
 };
 
 /// Beyond the client timeout, a body gets a second for each so many bytes that have come.
@@ -51,11 +51,11 @@ pub(super) fn parameter(uri: &Uri, name: &str) -> Outcome<Option<String>> {
     }
 }
 
-pub(super) fn form(headers: &HeaderMap) -> Outcome<Form> {
+pub(super) fn form(headers: &HeaderMap) -> Outcome<BodyType> {
     let given = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let given = given.and_then(|value| value.split(';').next()).unwrap_or_default().trim();
     let is_plain = headers.get(header::CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
-    let form = Form::ALL.into_iter().find(|form| form.media_type().eq_ignore_ascii_case(given));
+    let form = BodyType::ALL.into_iter().find(|form| form.media_type().eq_ignore_ascii_case(given));
     form.filter(|_| is_plain).ok_or_else(|| {
         Code::UnsupportedMediaType.because(
             "the Content-Type or Content-Encoding isn't one that is read; send a .wtns as \
@@ -73,21 +73,21 @@ fn too_large(circuit: &Circuit, most: u64) -> Failure {
 
 /// Copies a body to shared memory as it arrives. It is `None` if there are too many bytes.
 async fn receive(mut body: Body, most: u64, patience: Duration) -> Outcome<Option<Payload>> {
-    let (mut draft, started) = (Draft::new()?, Instant::now());
+    let (mut writer, started) = (PayloadWriter::new()?, Instant::now());
     loop {
-        let earned = Duration::from_secs_f64(draft.len as f64 / MIN_BYTES_A_SECOND);
+        let earned = Duration::from_secs_f64(writer.len as f64 / MIN_BYTES_A_SECOND);
         let left = (patience + earned).saturating_sub(started.elapsed());
         let slow =
             |_| Code::Timeout.because("the body came too slowly; send it again, without pauses");
         let Some(frame) = timeout(left.min(patience), body.frame()).await.map_err(slow)? else {
-            return Ok(Some(draft.seal()?));
+            return Ok(Some(writer.seal()?));
         };
         let broken = |_| Code::BadRequest.because("the body broke off; send it again");
         let bytes = frame.map_err(broken)?.into_data().unwrap_or_default();
-        if draft.len + bytes.len() as u64 > most {
+        if writer.len + bytes.len() as u64 > most {
             return Ok(None);
         }
-        draft.write_all(&bytes)?;
+        writer.write_all(&bytes)?;
     }
 }
 
@@ -96,20 +96,21 @@ impl Server {
     pub(super) async fn take(
         &self,
         name: &str,
-        form: Form,
+        form: BodyType,
         request: extract::Request,
-    ) -> Outcome<(Request, Share)> {
+    ) -> Outcome<(Request, Reservation)> {
         let priority = parameter(request.uri(), "priority")?.map(|name| Priority::named(&name));
         let priority = priority.unwrap_or(Some(self.priority)).ok_or_else(|| {
             Code::BadRequest.because("there is no such priority; give background, normal or urgent")
         })?;
         let circuit = self.process.catalog.find(name).await?;
-        let (most, body) = (circuit.most_bytes(form)?, request.into_body());
+        let (most, body) = (circuit.max_body_bytes(form)?, request.into_body());
         let expected = hyper::body::Body::size_hint(&body).exact().unwrap_or(most);
         if expected > most {
             return Err(too_large(&circuit, most));
         }
-        let witness = if form == Form::Input { circuit.most_bytes(Form::Witness)? } else { 0 };
+        let witness =
+            if form == BodyType::Input { circuit.max_body_bytes(BodyType::Witness)? } else { 0 };
         // It is counted first, so that a drain either waits for it or refuses it.
         let (held, share) = self.process.requests.add(expected + witness);
         if !self.process.lifetime.is_serving() {
@@ -131,7 +132,11 @@ impl Server {
     }
 
     /// Dropping the future cancels the proof, and a client that leaves drops it.
-    pub(super) async fn prove(&self, request: Request, room: Share) -> Outcome<Proven> {
+    pub(super) async fn prove(
+        &self,
+        request: Request,
+        room: Reservation,
+    ) -> Outcome<VerifiedProof> {
         match &self.process.pipeline {
             Some(pipeline) => self.unless_stopped(pipeline.prove(request)).await,
             None => self.unless_stopped(self.jobs.clone().prove(request, room)).await,

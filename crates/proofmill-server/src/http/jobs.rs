@@ -18,7 +18,7 @@ use super::{
 use crate::{
     failure::{Code, Outcome},
     phase::Phase,
-    prover::Proven,
+    prover::VerifiedProof,
     queue::Job,
 };
 
@@ -36,7 +36,7 @@ fn shown(job: &Job) -> Response {
     if job.has_ended() {
         json["expires_ms"] = job.due.into();
     }
-    if let Some(Proven { proof, public, device }) = job.result.clone() {
+    if let Some(VerifiedProof { proof, public, device }) = job.result.clone() {
         (json["proof"], json["public"], json["device"]) = (proof, public, device.into());
     }
     if let Some(failure) = &job.error {

@@ -29,7 +29,7 @@ use crate::{failure::Code, phase::Phase, system};
 const MAX_CONNECTIONS: u64 = 8192;
 const BUFFER_BYTES: usize = 512 << 10;
 /// How long connections have to send their last answers.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Listener {
     socket: TcpListener,
@@ -71,7 +71,7 @@ impl Listener {
 
     /// It returns once the process is stopping, and the last answers have gone.
     pub(crate) async fn serve(self, router: Router, process: Arc<Process>) {
-        let most = MAX_CONNECTIONS.min(system::most_open_files() / 4) as u32;
+        let most = MAX_CONNECTIONS.min(system::max_open_files() / 4) as u32;
         let room = Arc::new(Semaphore::new(most as usize));
         let accept = async {
             while let Ok(permit) = room.clone().acquire_owned().await {
@@ -79,9 +79,9 @@ impl Listener {
                     sleep(Duration::from_millis(50)).await;
                     continue;
                 };
-                let conversation = converse(stream, router.clone(), process.clone());
+                let connection = serve_connection(stream, router.clone(), process.clone());
                 tokio::spawn(async move {
-                    conversation.await;
+                    connection.await;
                     drop(permit);
                 });
             }
@@ -91,7 +91,7 @@ impl Listener {
             () = process.lifetime.reached(Phase::Stopping) => {}
         }
         drop(self);
-        let _ = timeout(FAREWELL, room.acquire_many(most)).await;
+        let _ = timeout(CLOSE_TIMEOUT, room.acquire_many(most)).await;
     }
 }
 
@@ -106,7 +106,7 @@ fn watch(stream: &TcpStream, patience: Duration) -> io::Result<()> {
 }
 
 /// Whatever goes wrong here is the client's, and ends only its connection.
-async fn converse(mut stream: TcpStream, router: Router, process: Arc<Process>) {
+async fn serve_connection(mut stream: TcpStream, router: Router, process: Arc<Process>) {
     let _ = watch(&stream, process.client_timeout);
     {
         let mut http = http1::Builder::new();

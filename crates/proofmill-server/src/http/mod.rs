@@ -22,7 +22,7 @@ pub(crate) use listener::Listener;
 use serde_json::{Value, json};
 
 use crate::{
-    admission::{Load, Tally},
+    admission::{Load, LoadCounter},
     catalog::Catalog,
     failure::{Code, Failure},
     jobs::Jobs,
@@ -42,9 +42,9 @@ pub(crate) struct Process {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) lifetime: Lifetime,
     /// The requests that are held in memory.
-    pub(crate) requests: Tally,
+    pub(crate) requests: LoadCounter,
     /// The durable jobs that are claimed.
-    pub(crate) claims: Arc<Tally>,
+    pub(crate) claims: Arc<LoadCounter>,
     pub(crate) token: Option<String>,
     /// The address that it was told to listen on.
     pub(crate) listen: Option<String>,
@@ -60,7 +60,7 @@ struct Server {
     bound: Load,
     /// That of a request that names none.
     priority: proofmill::Priority,
-    slot: rapidsnark::Slot,
+    shared_job: rapidsnark::SharedJob,
 }
 
 fn json_text(text: impl Into<String>) -> Response {
@@ -141,5 +141,11 @@ pub(crate) fn api(
         .route("/cancel", post(rapidsnark::cancel))
         .route("/start", post(async || ()))
         .route("/stop", post(async || ()))
-        .with_state(Arc::new(Server { process, jobs, bound, priority, slot: Default::default() }))
+        .with_state(Arc::new(Server {
+            process,
+            jobs,
+            bound,
+            priority,
+            shared_job: Default::default(),
+        }))
 }

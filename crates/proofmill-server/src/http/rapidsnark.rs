@@ -1,20 +1,20 @@
 //! The routes of rapidsnark's `proverServer`: one job, which a new input displaces.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
     response::Response,
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{Server, intake::Segment, json_response};
 use crate::{
     failure::{Code, Outcome},
-    payload::Form,
-    prover::Proven,
-    system::lock,
+    payload::BodyType,
+    prover::VerifiedProof,
 };
 
 #[derive(Default)]
@@ -24,20 +24,20 @@ enum Stage {
     /// Dropping the sender cancels the job.
     Busy(#[expect(dead_code, reason = "it acts by being dropped")] oneshot::Sender<()>),
     Aborted,
-    Ended(Outcome<Proven>),
+    Ended(Outcome<VerifiedProof>),
 }
 
 #[derive(Default)]
-pub(super) struct Slot(Mutex<Stage>);
+pub(super) struct SharedJob(Mutex<Stage>);
 
-impl Slot {
+impl SharedJob {
     fn status(&self) -> Value {
-        match &*lock(&self.0) {
+        match &*self.0.lock() {
             Stage::Ready => json!({ "status": "ready" }),
             Stage::Busy(_) => json!({ "status": "busy" }),
             Stage::Aborted => json!({ "status": "aborted" }),
             Stage::Ended(Err(failure)) => json!({ "status": "failed", "error": failure.message }),
-            Stage::Ended(Ok(Proven { proof, public, .. })) => {
+            Stage::Ended(Ok(VerifiedProof { proof, public, .. })) => {
                 json!({ "status": "success", "proof": proof.to_string(), "pubData": public.to_string() })
             }
         }
@@ -51,10 +51,10 @@ pub(super) async fn input(
     Segment(name): Segment,
     request: Request,
 ) -> Outcome<()> {
-    let (request, share) = match server.take(&name, Form::Input, request).await {
+    let (request, share) = match server.take(&name, BodyType::Input, request).await {
         Ok(taken) => taken,
         Err(failure) => {
-            *lock(&server.slot.0) = Stage::Ended(Err(failure.clone()));
+            *server.shared_job.0.lock() = Stage::Ended(Err(failure.clone()));
             let is_circuits = matches!(
                 failure.code,
                 Code::UnknownCircuit | Code::NoGenerator | Code::CircuitUnavailable
@@ -63,13 +63,13 @@ pub(super) async fn input(
         }
     };
     let (current, mut displaced) = oneshot::channel();
-    *lock(&server.slot.0) = Stage::Busy(current);
+    *server.shared_job.0.lock() = Stage::Busy(current);
     tokio::spawn(async move {
         let outcome = tokio::select! {
             outcome = server.prove(request, share) => outcome,
             _ = &mut displaced => return,
         };
-        let mut stage = lock(&server.slot.0);
+        let mut stage = server.shared_job.0.lock();
         if displaced.try_recv() == Err(oneshot::error::TryRecvError::Empty) {
             *stage = Stage::Ended(outcome);
         }
@@ -78,11 +78,11 @@ pub(super) async fn input(
 }
 
 pub(super) async fn status(State(server): State<Arc<Server>>) -> Response {
-    json_response(&server.slot.status())
+    json_response(&server.shared_job.status())
 }
 
 pub(super) async fn cancel(State(server): State<Arc<Server>>) {
-    let mut stage = lock(&server.slot.0);
+    let mut stage = server.shared_job.0.lock();
     if let Stage::Busy(_) = *stage {
         *stage = Stage::Aborted;
     }

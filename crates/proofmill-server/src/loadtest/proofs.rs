@@ -22,7 +22,7 @@ use crate::{
     Client, Connection,
     client::Answer,
     failure::{Code, Outcome},
-    payload::Form,
+    payload::BodyType,
     settings::seconds,
     system::joined,
 };
@@ -181,7 +181,7 @@ impl Settings {
         let first = runtime.block_on(client.post(&circuit, body.clone(), Priority::Normal))?;
         let public = first.verified(&key)?.public_signals_json();
         let mut found = Findings { text: String::new(), json: json!({}), failure: None };
-        let library = (Form::of(&body) == Form::Witness)
+        let library = (BodyType::of(&body) == BodyType::Witness)
             .then(|| self.library(engine, &body, &mut found))
             .transpose()?;
         if library.as_ref().is_some_and(|(_, expected)| *expected != public) {

@@ -16,15 +16,15 @@ use serde_json::json;
 use super::{Findings, latencies, wrong};
 use crate::{
     failure::{Code, Outcome},
-    payload::Form,
-    prover::Proven,
-    queue::{Address, Database, NewJob, Queue, Wanted},
-    settings::Terms,
+    payload::BodyType,
+    prover::VerifiedProof,
+    queue::{Address, ClaimFilter, Database, NewJob, Queue},
+    settings::JobPolicy,
     system::{joined, random_id},
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
-const TERMS: Terms = Terms { attempts: 1, patience: HOUR, retention: HOUR };
+const TERMS: JobPolicy = JobPolicy { attempts: 1, timeout: HOUR, retention: HOUR };
 const CIRCUITS: [&str; 4] = ["a", "b", "c", "d"];
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ pub struct Settings {
 /// What a server does for a new job.
 async fn submit(queue: &Queue, number: u32) -> Outcome<()> {
     let (id, circuit) = (&random_id()?, CIRCUITS[number as usize % CIRCUITS.len()]);
-    let (form, priority, digest) = (Form::Witness, Priority::Normal, &id.repeat(2));
+    let (form, priority, digest) = (BodyType::Witness, Priority::Normal, &id.repeat(2));
     queue.keyed(circuit, id).await?;
     queue.backlog().await?;
     let job =
@@ -57,8 +57,9 @@ async fn submit(queue: &Queue, number: u32) -> Outcome<()> {
 /// What a worker does for a job, and a server to answer its client. It gives the job's id.
 async fn complete(queue: &Queue, number: u32) -> Outcome<String> {
     let (circuits, warm) = (CIRCUITS.map(String::from), number as usize % CIRCUITS.len());
-    let (form, least, warm) = (Form::Witness, Priority::Background, &circuits[warm..=warm]);
-    let wanted = Wanted { form, least, circuits: &circuits, warm, timeout: HOUR };
+    let (form, min_priority, warm) =
+        (BodyType::Witness, Priority::Background, &circuits[warm..=warm]);
+    let wanted = ClaimFilter { form, min_priority, circuits: &circuits, warm, timeout: HOUR };
     let claim = loop {
         if let Some(claim) = queue.claim(&wanted).await? {
             break claim;
@@ -66,7 +67,8 @@ async fn complete(queue: &Queue, number: u32) -> Outcome<String> {
     };
     let id = &claim.job.id;
     // It is as long as a Groth16 proof.
-    let proven = Proven { proof: id.repeat(22).into(), public: json!([id]), device: "none".into() };
+    let proven =
+        VerifiedProof { proof: id.repeat(22).into(), public: json!([id]), device: "none".into() };
     queue.settle(&claim, &Ok(proven)).await?;
     match queue.get(id).await?.and_then(|job| job.result) {
         Some(result) if result.public == json!([id]) => Ok(id.clone()),

@@ -7,34 +7,35 @@ use std::{
     os::fd::OwnedFd,
     panic,
     path::Path,
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use proofmill::{
     Cancellation, DeviceChoice, Engine, Error, ErrorKind, GpuCount, Job, Options, Source, Witness,
 };
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::{
-    keys::{Keys, Resident},
-    messages::{Order, Proven, Report, Setback, Status, Task},
+    keys::{CachedKey, Keys},
+    messages::{Order, ProofError, Report, Status, Task, VerifiedProof},
 };
 use crate::{
     catalog::without_folder,
     failure::{Code, Failure},
-    gate::{PRIORITIES, Running},
     payload::Payload,
+    semaphore::{PRIORITIES, Running},
     settings::Node,
     stamp::{Stamp, unsettled},
-    system::{self, OnDrop, lock},
+    system::{self},
 };
 
 /// What errors call a witness.
 const WITNESS: &str = "witness.wtns";
 const REPORT_EVERY: Duration = Duration::from_secs(1);
-const LOOK_EVERY: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// An orderly exit would wait for the driver, which may be hung.
 fn end() -> ! {
@@ -104,11 +105,11 @@ pub(crate) fn run(node: &Node, mut options: Options) -> ! {
         loop {
             match Order::receive(io::stdin()) {
                 Ok((Order::Cancel(id), _)) => {
-                    lock(&child.jobs).get(&id).into_iter().for_each(Cancellation::cancel);
+                    child.jobs.lock().get(&id).into_iter().for_each(Cancellation::cancel);
                 }
                 Ok((Order::Prove(task), Some(file))) => {
                     let cancellation = Cancellation::default();
-                    lock(&child.jobs).insert(task.id, cancellation.clone());
+                    child.jobs.lock().insert(task.id, cancellation.clone());
                     scope.spawn(move || child.answer(&task, file, cancellation));
                 }
                 _ => end(),
@@ -125,7 +126,7 @@ impl Child {
 
     fn report_status(&self) {
         static IN_ORDER: Mutex<()> = Mutex::new(());
-        let _in_order = lock(&IN_ORDER);
+        let _in_order = IN_ORDER.lock();
         let gpu_bytes =
             self.engine.memory_usage().iter().map(|gpu| gpu.device.reserved as u64).sum();
         let (key_bytes, resident_bytes) = (self.keys.bytes(), system::resident_bytes());
@@ -147,9 +148,9 @@ impl Child {
         let (witness, was_warm) = (read(), self.keys.warm().contains(&task.circuit));
         let outcome = match &witness {
             Ok(witness) => self.prove(task, witness, cancellation),
-            Err(failure) => Err(Setback::Failed(failure.clone())),
+            Err(failure) => Err(ProofError::Failed(failure.clone())),
         };
-        lock(&self.jobs).remove(&task.id);
+        self.jobs.lock().remove(&task.id);
         if !was_warm {
             self.report_status();
         }
@@ -164,10 +165,10 @@ impl Child {
         let mut job = Job::default().on_progress(move |progress| {
             while progress.stage == "proving"
                 && thread::current().id() == own
-                && lock(&proving).0[rank + 1..].iter().any(|&higher| higher > 0)
+                && proving.lock().0[rank + 1..].iter().any(|&higher| higher > 0)
                 && !handle.is_cancelled()
             {
-                thread::sleep(LOOK_EVERY);
+                thread::sleep(POLL_INTERVAL);
             }
         });
         job.name.clone_from(&self.job_name);
@@ -182,52 +183,52 @@ impl Child {
         task: &Task,
         witness: &Witness,
         cancellation: Cancellation,
-    ) -> Result<Proven, Setback> {
+    ) -> Result<VerifiedProof, ProofError> {
         let (path, job) = (Path::new(&task.key), self.job(task, cancellation));
         let verdict = |settled| {
             let resident = self.keys.get(&task.circuit, path, &job, settled)?;
             let outcome = self.prove_with(&resident, task, witness, job.clone());
             let lays_blame = match &outcome {
-                Err(Setback::BadKey(_)) => true,
-                Err(Setback::Failed(failure)) => !failure.code.is_transient(),
+                Err(ProofError::BadKey(_)) => true,
+                Err(ProofError::Failed(failure)) => !failure.code.is_transient(),
                 _ => false,
             };
             (!lays_blame || resident.is_trusted()).then_some(outcome)
         };
         verdict(None)
             .or_else(|| verdict(Some(Stamp::of(path).filter(|stamp| stamp.settles(path))?)))
-            .unwrap_or_else(|| Err(Setback::Failed(unsettled(path))))
+            .unwrap_or_else(|| Err(ProofError::Failed(unsettled(path))))
     }
 
     fn prove_with(
         &self,
-        resident: &Resident,
+        resident: &CachedKey,
         task: &Task,
         witness: &Witness,
         job: Job,
-    ) -> Result<Proven, Setback> {
+    ) -> Result<VerifiedProof, ProofError> {
         let path = Path::new(&task.key);
         let failed = |error: Error| match error {
-            Error::Poisoned(cause) => Setback::Spoilt(cause),
+            Error::Poisoned(cause) => ProofError::Poisoned(cause),
             error => {
                 // What is bad and isn't the witness is the key.
                 let is_bad = matches!(&error, Error::File(cause) if cause.is_bad_input());
                 let otherwise = if is_bad { Code::CircuitUnavailable } else { Code::ProverFailed };
                 let Failure { code, message, .. } = Failure::of_input(&error, WITNESS, otherwise);
-                Setback::Failed(code.because(without_folder(message, path)))
+                ProofError::Failed(code.because(without_folder(message, path)))
             }
         };
         let key = resident.key().map_err(|error| match error.kind() {
             ErrorKind::BadInput => {
-                Setback::BadKey(Code::CircuitUnavailable.because(without_folder(error, path)))
+                ProofError::BadKey(Code::CircuitUnavailable.because(without_folder(error, path)))
             }
             _ => failed(error),
         })?;
-        lock(&self.proving).0[task.priority] += 1;
-        let _counted = OnDrop(|| lock(&self.proving).0[task.priority] -= 1);
+        self.proving.lock().0[task.priority] += 1;
+        let _counted = scopeguard::guard((), |()| self.proving.lock().0[task.priority] -= 1);
         let proved = key.for_job(job).prove(witness).map_err(failed)?;
         let parsed = |text: String| serde_json::from_str(&text).expect("the library writes JSON");
-        Ok(Proven {
+        Ok(VerifiedProof {
             proof: parsed(proved.proof.to_json()),
             public: parsed(proved.proof.public_signals_json()),
             device: proved.device.id().into(),
@@ -253,12 +254,12 @@ mod tests {
             };
             child.prove(&task, &witness, Cancellation::default()).is_ok()
         };
-        lock(&child.proving).0[1] += 1;
+        child.proving.lock().0[1] += 1;
         thread::scope(|scope| {
             let background = scope.spawn(|| prove(0));
             let others = [1, 2].repeat(10).into_iter().all(prove);
             let has_waited = !background.is_finished();
-            lock(&child.proving).0[1] -= 1;
+            child.proving.lock().0[1] -= 1;
             assert_eq!([others, has_waited, background.join().unwrap()], [true; 3]);
         });
     }

@@ -3,18 +3,19 @@
 use std::{
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering::SeqCst},
     },
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use proofmill::{Engine, Error, Job, PreparedKey, Priority, Result, Source, size};
 
-use crate::{stamp::Stamp, system::lock};
+use crate::stamp::Stamp;
 
-const LOOK_EVERY: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Bytes of the budget, until it is dropped.
 struct Charge(Arc<AtomicU64>, u64);
@@ -26,7 +27,7 @@ impl Drop for Charge {
 }
 
 /// One version of a key. It is charged its file's size, which a key in memory doesn't exceed by much.
-pub(super) struct Resident {
+pub(super) struct CachedKey {
     circuit: String,
     path: PathBuf,
     stamp: Stamp,
@@ -35,7 +36,7 @@ pub(super) struct Resident {
     loaded: OnceLock<Result<(PreparedKey, Charge)>>,
 }
 
-impl Resident {
+impl CachedKey {
     fn is_current(&self) -> bool {
         Stamp::of(&self.path) == Some(self.stamp)
     }
@@ -56,7 +57,7 @@ pub(super) struct Keys {
     /// It includes keys that have left the list, until their last proofs end.
     charged: Arc<AtomicU64>,
     /// The one used longest ago comes first.
-    list: Mutex<Vec<Arc<Resident>>>,
+    list: Mutex<Vec<Arc<CachedKey>>>,
 }
 
 impl Keys {
@@ -73,17 +74,17 @@ impl Keys {
         path: &Path,
         job: &Job,
         settled: Option<Stamp>,
-    ) -> Option<Arc<Resident>> {
+    ) -> Option<Arc<CachedKey>> {
         let stamp = Stamp::of(path)?;
         let has_settled = settled == Some(stamp);
-        let serves = |old: &Arc<Resident>| old.stamp == stamp && (old.was_settled || !has_settled);
+        let serves = |old: &Arc<CachedKey>| old.stamp == stamp && (old.was_settled || !has_settled);
         let (resident, old) = {
-            let mut list = lock(&self.list);
+            let mut list = self.list.lock();
             let old = list.extract_if(.., |key| key.circuit == circuit).next();
             let resident = old.clone().filter(serves).unwrap_or_else(|| {
                 let was_settled = has_settled || stamp.is_settled(path);
                 let (circuit, path) = (circuit.into(), path.into());
-                Arc::new(Resident { circuit, path, stamp, was_settled, loaded: OnceLock::new() })
+                Arc::new(CachedKey { circuit, path, stamp, was_settled, loaded: OnceLock::new() })
             });
             list.push(resident.clone());
             (resident, old)
@@ -91,20 +92,20 @@ impl Keys {
         drop(old);
         let was_loaded = resident.loaded.get().is_some();
         if resident.loaded.get_or_init(|| self.load(&resident, job)).is_err() {
-            lock(&self.list).retain(|key| !Arc::ptr_eq(key, &resident));
+            self.list.lock().retain(|key| !Arc::ptr_eq(key, &resident));
         }
         (was_loaded || resident.is_current()).then_some(resident)
     }
 
     /// Other jobs will wait for this, so it isn't cancelled with the first, nor left in the background.
-    fn load(&self, resident: &Resident, first: &Job) -> Result<(PreparedKey, Charge)> {
+    fn load(&self, resident: &CachedKey, first: &Job) -> Result<(PreparedKey, Charge)> {
         let charge = self.make_room(resident)?;
         let mut job = Job::default();
         (job.name, job.priority) = (first.name.clone(), first.priority.max(Priority::Normal));
         Ok((PreparedKey::load(&self.engine.for_job(job), Source::open(&resident.path)?)?, charge))
     }
 
-    fn make_room(&self, Resident { path, stamp, .. }: &Resident) -> Result<Charge> {
+    fn make_room(&self, CachedKey { path, stamp, .. }: &CachedKey) -> Result<Charge> {
         let Some(room) = self.budget.checked_sub(stamp.bytes) else {
             return Err(Error::Usage(format!(
                 "{}: the key takes {}, and all keys together may take {}; raise --key-memory",
@@ -115,15 +116,15 @@ impl Keys {
         };
         let charge = |charged| (charged <= room).then_some(charged + stamp.bytes);
         while self.charged.fetch_update(SeqCst, SeqCst, charge).is_err() {
-            let mut list = lock(&self.list);
-            let is_loaded = |key: &Arc<Resident>| key.loaded.get().is_some();
+            let mut list = self.list.lock();
+            let is_loaded = |key: &Arc<CachedKey>| key.loaded.get().is_some();
             let staying: u64 =
                 list.iter().filter(|key| is_loaded(key)).map(|key| key.stamp.bytes).sum();
             let oldest = list.iter().position(is_loaded).filter(|_| staying > room);
             let evicted = oldest.map(|index| list.remove(index));
             drop(list);
             if evicted.is_none() {
-                thread::sleep(LOOK_EVERY);
+                thread::sleep(POLL_INTERVAL);
             }
         }
         Ok(Charge(self.charged.clone(), stamp.bytes))
@@ -131,13 +132,13 @@ impl Keys {
 
     /// Lets go of keys whose files have changed or gone.
     pub(super) fn prune(&self) {
-        let mut stale = lock(&self.list).clone();
+        let mut stale = self.list.lock().clone();
         stale.retain(|key| !key.is_current());
-        lock(&self.list).retain(|key| !stale.iter().any(|stale| Arc::ptr_eq(key, stale)));
+        self.list.lock().retain(|key| !stale.iter().any(|stale| Arc::ptr_eq(key, stale)));
     }
 
     pub(super) fn warm(&self) -> Vec<String> {
-        let list = lock(&self.list);
+        let list = self.list.lock();
         let loaded = list.iter().filter(|key| key.loaded.get().is_some_and(Result::is_ok));
         loaded.map(|key| key.circuit.clone()).collect()
     }

@@ -42,19 +42,19 @@ pub(super) struct Task {
 
 /// A verified proof. The queue stores this.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Proven {
+pub(crate) struct VerifiedProof {
     pub(crate) proof: Value,
     pub(crate) public: Value,
     pub(crate) device: String,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Setback {
+pub(super) enum ProofError {
     Failed(Failure),
     /// The key's file is of no use until it changes.
     BadKey(Failure),
     /// The process can prove no more, for this cause.
-    Spoilt(String),
+    Poisoned(String),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ pub(super) enum Report {
     /// How many jobs its GPUs can take apart from each other, which is 0 for the CPU.
     Started(Result<usize, Failure>),
     Status(Status),
-    Done(u64, Result<Proven, Setback>),
+    Done(u64, Result<VerifiedProof, ProofError>),
 }
 
 impl Order {

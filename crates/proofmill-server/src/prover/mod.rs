@@ -10,26 +10,26 @@ use std::{
     env,
     process::Command,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
 
-pub(crate) use messages::{Proven, Status};
+pub(crate) use messages::{Status, VerifiedProof};
+use parking_lot::Mutex;
 use proofmill::{DeviceChoice, Priority};
 use tokio::{sync::RwLock, time::sleep};
 
 use self::{
-    messages::{Setback, Task},
+    messages::{ProofError, Task},
     process::Process,
 };
 use crate::{
     catalog::Circuit,
     failure::{Code, Outcome},
-    gate::Pass,
     payload::Payload,
-    system::lock,
+    semaphore::Permit,
 };
 
 /// Makes the command that runs this program again, with the same arguments. It is told whether an
@@ -43,7 +43,7 @@ const ROLE: &str = "PROOFMILL_PROVER";
 const TRIES: u32 = 4;
 /// Under `auto`, this many deaths with no proof between them put the next child on the CPU, for a while.
 const DEATHS_BEFORE_CPU: u32 = TRIES - 1;
-const CPU_SPELL: Duration = Duration::from_secs(60);
+const CPU_FALLBACK_TIME: Duration = Duration::from_secs(60);
 /// Children that keep dying start no more often than this.
 const RESTART_EVERY: Duration = Duration::from_secs(1);
 
@@ -58,7 +58,7 @@ pub(crate) struct Prover {
     current: Mutex<Arc<Process>>,
     /// Held while a child starts. It says since when the current one stands in for a GPU, if it does.
     starting: tokio::sync::Mutex<Option<Instant>>,
-    company: RwLock<()>,
+    isolation: RwLock<()>,
     deaths_in_a_row: AtomicU32,
     orders: AtomicU64,
     pub(crate) restarts: AtomicU64,
@@ -70,14 +70,14 @@ impl Prover {
         command.env(ROLE, "device");
         let process = Process::start(command).await?;
         let may_fall_back = *device == DeviceChoice::Auto && process.lanes > 0;
-        let (starting, company, deaths_in_a_row, orders, restarts) = Default::default();
+        let (starting, isolation, deaths_in_a_row, orders, restarts) = Default::default();
         let current = Mutex::new(process.into());
         let prover = Arc::new(Self {
             launcher,
             may_fall_back,
             current,
             starting,
-            company,
+            isolation,
             deaths_in_a_row,
             orders,
             restarts,
@@ -87,7 +87,7 @@ impl Prover {
     }
 
     fn current(&self) -> Arc<Process> {
-        lock(&self.current).clone()
+        self.current.lock().clone()
     }
 
     /// A GPU takes four proofs at once. Two more can be read or verified meanwhile.
@@ -115,11 +115,11 @@ impl Prover {
 
     /// The child for new work. One that is replaced while it lives ends with its last proof.
     async fn living(&self) -> Outcome<Arc<Process>> {
-        let mut stand_in = self.starting.lock().await;
+        let mut on_cpu_since = self.starting.lock().await;
         let old = self.current();
         let deaths = match old.has_ended() {
             true => self.deaths_in_a_row.load(Relaxed) + 1,
-            false if stand_in.is_some_and(|since| since.elapsed() > CPU_SPELL) => 0,
+            false if on_cpu_since.is_some_and(|since| since.elapsed() > CPU_FALLBACK_TIME) => 0,
             false => return Ok(old),
         };
         if deaths > TRIES {
@@ -133,7 +133,7 @@ impl Prover {
         let new = match Process::start(command).await {
             Err(failure) if !old.has_ended() => {
                 tracing::warn!("the prover stays on the CPU: {}", failure.message);
-                *stand_in = Some(Instant::now());
+                *on_cpu_since = Some(Instant::now());
                 return Ok(old);
             }
             new => Arc::new(new?),
@@ -143,7 +143,7 @@ impl Prover {
             tracing::warn!("the prover was started again{place}, because {}", old.ended().await);
             self.restarts.fetch_add(1, Relaxed);
         }
-        (*stand_in, *lock(&self.current)) = (on_cpu.then(Instant::now), new.clone());
+        (*on_cpu_since, *self.current.lock()) = (on_cpu.then(Instant::now), new.clone());
         Ok(new)
     }
 
@@ -153,13 +153,13 @@ impl Prover {
         circuit: &Circuit,
         witness: &Payload,
         priority: Priority,
-        pass: Pass,
-    ) -> Outcome<Proven> {
-        let (pass, mut cause) = (Arc::new(pass), String::new());
+        permit: Permit,
+    ) -> Outcome<VerifiedProof> {
+        let (permit, mut cause) = (Arc::new(permit), String::new());
         for tried in 0..TRIES {
-            let _company = match tried {
-                0 | 1 => (Some(self.company.read().await), None),
-                _ => (None, Some(self.company.write().await)),
+            let _isolation = match tried {
+                0 | 1 => (Some(self.isolation.read().await), None),
+                _ => (None, Some(self.isolation.write().await)),
             };
             let task = Task {
                 id: self.orders.fetch_add(1, Relaxed),
@@ -167,17 +167,17 @@ impl Prover {
                 key: circuit.path.clone().into(),
                 priority: priority as usize,
             };
-            match self.living().await?.prove(task, witness, pass.clone()).await {
+            match self.living().await?.prove(task, witness, permit.clone()).await {
                 Ok(proven) => {
                     self.deaths_in_a_row.store(0, Relaxed);
                     return Ok(proven);
                 }
-                Err(Setback::Failed(failure)) => return Err(failure),
-                Err(Setback::BadKey(failure)) => {
+                Err(ProofError::Failed(failure)) => return Err(failure),
+                Err(ProofError::BadKey(failure)) => {
                     circuit.disable(&failure);
                     return Err(failure);
                 }
-                Err(Setback::Spoilt(why)) => cause = why,
+                Err(ProofError::Poisoned(why)) => cause = why,
             }
         }
         Err(Code::ProverFailed.because(format_args!(

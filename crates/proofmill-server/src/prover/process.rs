@@ -4,10 +4,11 @@ use std::{
     collections::HashMap,
     os::fd::OwnedFd,
     process::{Command, Stdio},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
@@ -16,12 +17,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::messages::{Order, Proven, Report, Setback, Status, Task};
+use super::messages::{Order, ProofError, Report, Status, Task, VerifiedProof};
 use crate::{
     failure::{Code, Failure, Outcome},
-    gate::Pass,
     payload::Payload,
-    system::{OnDrop, lock},
+    semaphore::Permit,
 };
 
 /// A prover reports every second. This is longer than the library waits for a hung GPU.
@@ -29,9 +29,9 @@ const SILENCE: Duration = Duration::from_secs(90);
 /// A process that is stuck in a driver may never end.
 const EXIT: Duration = Duration::from_secs(10);
 
-type Answer = Result<Proven, Setback>;
+type Answer = Result<VerifiedProof, ProofError>;
 /// A job's pass is kept until the prover has answered, even if the job was given up.
-type Pending = (oneshot::Sender<Answer>, Arc<Pass>);
+type Pending = (oneshot::Sender<Answer>, Arc<Permit>);
 
 #[derive(Default)]
 struct Shared {
@@ -77,21 +77,21 @@ impl Shared {
         let cause = loop {
             match reports.next().await {
                 Err(cause) => break cause,
-                Ok(Report::Done(_, Err(Setback::Spoilt(cause)))) => break Some(cause),
+                Ok(Report::Done(_, Err(ProofError::Poisoned(cause)))) => break Some(cause),
                 Ok(Report::Done(id, answer)) => {
-                    let pending = lock(&self.pending).remove(&id);
+                    let pending = self.pending.lock().remove(&id);
                     if let Some((waiter, _)) = pending {
                         // A job that was given up wants no answer.
                         let _ = waiter.send(answer);
                     }
                 }
-                Ok(Report::Status(status)) => *lock(&self.status) = status,
+                Ok(Report::Status(status)) => *self.status.lock() = status,
                 Ok(Report::Started(_)) => {}
             }
         };
         self.cause.send_replace(Some(kill(child, cause).await));
-        *lock(&self.status) = Status::default();
-        lock(&self.pending).clear();
+        *self.status.lock() = Status::default();
+        self.pending.lock().clear();
     }
 }
 
@@ -114,7 +114,7 @@ impl Process {
     }
 
     pub(super) fn status(&self) -> Status {
-        lock(&self.shared.status).clone()
+        self.shared.status.lock().clone()
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -129,23 +129,23 @@ impl Process {
     }
 
     /// Dropping the future cancels the proof.
-    pub(super) async fn prove(&self, task: Task, witness: &Payload, pass: Arc<Pass>) -> Answer {
+    pub(super) async fn prove(&self, task: Task, witness: &Payload, permit: Arc<Permit>) -> Answer {
         let ((waiter, answer), id) = (oneshot::channel(), task.id);
-        lock(&self.shared.pending).insert(id, (waiter, pass));
+        self.shared.pending.lock().insert(id, (waiter, permit));
         if self.has_ended() || Order::Prove(task).send(&self.socket, Some(witness)).is_err() {
-            lock(&self.shared.pending).remove(&id);
+            self.shared.pending.lock().remove(&id);
             // A prover that takes no orders is told to end, if it hasn't.
             let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
         }
-        let _cancel = OnDrop(|| {
-            if lock(&self.shared.pending).contains_key(&id) {
+        let _cancel = scopeguard::guard((), |()| {
+            if self.shared.pending.lock().contains_key(&id) {
                 // Without it, the proof merely runs to its end.
                 let _ = Order::Cancel(id).send(&self.socket, None);
             }
         });
         match answer.await {
             Ok(answer) => answer,
-            Err(_) => Err(Setback::Spoilt(self.ended().await)),
+            Err(_) => Err(ProofError::Poisoned(self.ended().await)),
         }
     }
 }

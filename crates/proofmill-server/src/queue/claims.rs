@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     failure::{Code, Outcome},
-    payload::Form,
-    prover::Proven,
+    payload::BodyType,
+    prover::VerifiedProof,
     system::random_id,
 };
 
@@ -27,9 +27,9 @@ const MIN_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(64);
 
 /// What a worker asks for.
-pub(crate) struct Wanted<'a> {
-    pub(crate) form: Form,
-    pub(crate) least: Priority,
+pub(crate) struct ClaimFilter<'a> {
+    pub(crate) form: BodyType,
+    pub(crate) min_priority: Priority,
     /// The circuits that it can prove.
     pub(crate) circuits: &'a [String],
     pub(crate) warm: &'a [String],
@@ -80,7 +80,7 @@ impl Claim {
 
 impl Queue {
     /// The oldest job of the highest priority, unless a warm circuit has one that is nearly as old.
-    pub(crate) async fn claim(&self, wanted: &Wanted<'_>) -> Outcome<Option<Claim>> {
+    pub(crate) async fn claim(&self, wanted: &ClaimFilter<'_>) -> Outcome<Option<Claim>> {
         let ready = "FROM proofmill_jobs WHERE status = 'queued' AND form = $1 AND priority >= $2 \
              AND due <= NOW AND CIRCUIT_HEX AMONG[$3]";
         let first = "ORDER BY priority DESC, created LIMIT 1";
@@ -96,7 +96,7 @@ impl Queue {
         let (fence, timeout) = (random_id()?, wanted.timeout);
         let parameters = [
             wanted.form.media_type().into(),
-            Integer(wanted.least as i64),
+            Integer(wanted.min_priority as i64),
             circuits.as_str().into(),
             warm.as_str().into(),
             WARM_LEAD.into(),
@@ -131,7 +131,7 @@ impl Queue {
     pub(crate) async fn settle(
         &self,
         claim: &Claim,
-        outcome: &Outcome<Proven>,
+        outcome: &Outcome<VerifiedProof>,
     ) -> Outcome<Option<Job>> {
         let (result, error) =
             (outcome.as_ref().ok().map(text_of), outcome.as_ref().err().map(text_of));

@@ -26,7 +26,7 @@ const ADD_PRIMARY_KEY: &str = "DO $$ BEGIN \
         AND NOT EXISTS (SELECT 1 FROM pg_index WHERE indrelid = 'proofmill_schema'::regclass AND indisprimary) \
     THEN ALTER TABLE proofmill_schema ADD PRIMARY KEY (name); END IF; END $$";
 /// A statement that takes longer is given up, and may or may not have taken effect.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) enum Database {
@@ -43,7 +43,7 @@ macro_rules! with_connection {
                 $body
             }
             Database::Postgres(pool) => {
-                let mut taken = timeout(PATIENCE, pool.take()).await.map_err(unavailable)??;
+                let mut taken = timeout(TIMEOUT, pool.take()).await.map_err(unavailable)??;
                 let $connection = &mut taken.connection;
                 let value = $body;
                 taken.give_back();
@@ -110,7 +110,7 @@ impl Database {
 
     pub(crate) async fn postgres(address: Address, connections: u32) -> Outcome<Self> {
         let pool = Pool::new(address, connections as usize);
-        timeout(PATIENCE, pool.take()).await.map_err(unavailable)??.give_back();
+        timeout(TIMEOUT, pool.take()).await.map_err(unavailable)??.give_back();
         Ok(Self::Postgres(pool.into()))
     }
 
@@ -160,7 +160,7 @@ impl Database {
                     Value::Text(text) => query.bind(text),
                 };
             }
-            timeout(PATIENCE, query.fetch_all(connection)).await.map_err(unavailable)??
+            timeout(TIMEOUT, query.fetch_all(connection)).await.map_err(unavailable)??
         }))
     }
 

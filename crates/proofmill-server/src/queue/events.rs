@@ -3,12 +3,9 @@
 //! An event is only a hint, and may be lost: whoever waits for one also looks every second. So it can be
 //! sent after its commit, with others. A `NOTIFY` within each commit would make them all take turns.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use sqlx::{
     AssertSqlSafe,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
@@ -18,11 +15,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Database, database::PATIENCE};
-use crate::{payload::Form, system::lock, throttle::Throttle};
+use super::{Database, database::TIMEOUT};
+use crate::{payload::BodyType, throttle::Throttle};
 
 const CHANNEL: &str = "proofmill_jobs_1";
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A notification holds 8000 bytes.
 const MAX_IN_ONE: usize = 200;
 /// Events that come within this long of the last notification share the next.
@@ -34,7 +31,7 @@ struct Topics(Mutex<HashMap<String, watch::Sender<()>>>);
 
 impl Topics {
     fn wake(&self, topic: &str) {
-        lock(&self.0).get(topic).inspect(|waiters| waiters.send_replace(()));
+        self.0.lock().get(topic).inspect(|waiters| waiters.send_replace(()));
     }
 }
 
@@ -66,11 +63,11 @@ impl Events {
     }
 
     pub(crate) fn on_end(&self, id: &str) -> Subscription {
-        let heard = lock(&self.topics.0).entry(id.into()).or_default().subscribe();
+        let heard = self.topics.0.lock().entry(id.into()).or_default().subscribe();
         Subscription { topics: self.topics.clone(), topic: id.into(), heard }
     }
 
-    pub(crate) fn on_arrival(&self, form: Form) -> Subscription {
+    pub(crate) fn on_arrival(&self, form: BodyType) -> Subscription {
         self.on_end(form.media_type())
     }
 }
@@ -78,13 +75,13 @@ impl Events {
 impl Subscription {
     /// Waits until it is time to look, and says whether an event is the cause.
     pub(crate) async fn next(&mut self) -> bool {
-        timeout(LOOK_EVERY, self.heard.changed()).await.is_ok()
+        timeout(POLL_INTERVAL, self.heard.changed()).await.is_ok()
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut topics = lock(&self.topics.0);
+        let mut topics = self.topics.0.lock();
         // Its own receiver goes under the lock, so that exactly one of two sees itself as the last.
         self.heard = watch::channel(()).1;
         if topics.get(&self.topic).is_some_and(watch::Sender::is_closed) {
@@ -107,13 +104,13 @@ async fn send(database: Database, mut unsent: mpsc::Receiver<String>) {
 
 /// Listens until the connection fails, or doesn't answer after a silence.
 async fn hear(address: PgConnectOptions, topics: &Topics) -> Option<()> {
-    let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(PATIENCE);
+    let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(TIMEOUT);
     let mut listener = PgListener::connect_with(&pool.connect_lazy_with(address)).await.ok()?;
     listener.eager_reconnect(false);
     loop {
         let listen = sqlx::query(AssertSqlSafe(format!("LISTEN {CHANNEL}")));
-        timeout(PATIENCE, listen.execute(&mut listener)).await.ok()?.ok()?;
-        while let Ok(heard) = timeout(PATIENCE, listener.try_recv()).await {
+        timeout(TIMEOUT, listen.execute(&mut listener)).await.ok()?.ok()?;
+        while let Ok(heard) = timeout(TIMEOUT, listener.try_recv()).await {
             heard.ok()??.payload().split(' ').for_each(|topic| topics.wake(topic));
         }
     }
@@ -125,6 +122,6 @@ async fn listen(address: PgConnectOptions, topics: Arc<Topics>) {
         FAILURES.warn(
             "the database's notifications can't be heard, so jobs are looked for once a second",
         );
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
     }
 }

@@ -5,9 +5,9 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     failure::{Code, Failure, Outcome},
-    gate::PRIORITIES,
-    payload::Form,
-    prover::Proven,
+    payload::BodyType,
+    prover::VerifiedProof,
+    semaphore::PRIORITIES,
 };
 
 /// The columns of a [`Fields`].
@@ -21,7 +21,7 @@ pub(super) type Fields =
 pub(crate) struct Job {
     pub(crate) id: String,
     pub(crate) circuit: String,
-    pub(crate) form: Form,
+    pub(crate) form: BodyType,
     pub(crate) digest: String,
     pub(crate) priority: Priority,
     /// `queued`, `running`, `succeeded`, `failed` or `cancelled`.
@@ -29,7 +29,7 @@ pub(crate) struct Job {
     pub(crate) attempts: i64,
     pub(crate) created: i64,
     pub(crate) due: i64,
-    pub(crate) result: Option<Proven>,
+    pub(crate) result: Option<VerifiedProof>,
     pub(crate) error: Option<Failure>,
 }
 
@@ -45,7 +45,7 @@ impl Job {
         let damaged = Code::StateUnavailable
             .because(format_args!("the row of the job {id} is damaged; send the job again"));
         let job = || {
-            let form = Form::named(&form)?;
+            let form = BodyType::named(&form)?;
             let (priority, result, error) =
                 (*PRIORITIES.get(priority as usize)?, parsed(result)?, parsed(error)?);
             Some(Self {

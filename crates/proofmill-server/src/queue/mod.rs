@@ -10,7 +10,7 @@ mod pool;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 pub(crate) use address::Address;
-pub(crate) use claims::{Claim, Lost, Wanted};
+pub(crate) use claims::{Claim, ClaimFilter, Lost};
 pub(crate) use database::Database;
 pub(crate) use job::Job;
 use proofmill::Priority;
@@ -23,8 +23,8 @@ use self::{
 use crate::{
     admission::Load,
     failure::{Code, Outcome},
-    payload::Form,
-    settings::Terms,
+    payload::BodyType,
+    settings::JobPolicy,
     system::random_id,
 };
 
@@ -38,7 +38,7 @@ const PROBE_BYTES: usize = 16 << 10;
 pub(crate) struct NewJob<'a> {
     pub(crate) id: &'a str,
     pub(crate) circuit: &'a str,
-    pub(crate) form: Form,
+    pub(crate) form: BodyType,
     pub(crate) bytes: u64,
     pub(crate) digest: &'a str,
     pub(crate) idempotency_key: Option<&'a str>,
@@ -126,7 +126,7 @@ impl Queue {
     }
 
     /// It is `None` if another job of the circuit has its idempotency key.
-    pub(crate) async fn insert(&self, job: &NewJob<'_>, terms: Terms) -> Outcome<Option<Job>> {
+    pub(crate) async fn insert(&self, job: &NewJob<'_>, policy: JobPolicy) -> Outcome<Option<Job>> {
         let statement = "INSERT INTO proofmill_jobs (id, circuit, form, bytes, digest, idempotency_key, \
              priority, most_attempts, deadline, retention, created, due, status) \
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NOW + $9, $10, NOW, 0, 'queued') ON CONFLICT DO NOTHING";
@@ -138,9 +138,9 @@ impl Queue {
             job.digest.into(),
             Text(job.idempotency_key),
             Integer(job.priority as i64),
-            Integer(terms.attempts.into()),
-            terms.patience.into(),
-            terms.retention.into(),
+            Integer(policy.attempts.into()),
+            policy.timeout.into(),
+            policy.retention.into(),
         ];
         Ok(self.change(statement, &parameters).await?.pop())
     }

@@ -3,11 +3,9 @@
 //! sqlx's pool waits without limit for a connection that has gone silent, as after a failover, and keeps
 //! its place meanwhile. Here one that isn't given back is simply closed.
 
-use std::{
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -15,7 +13,6 @@ use tokio::{
 };
 
 use super::Address;
-use crate::system::lock;
 
 /// A connection that has been idle for longer must first answer, within [`PING_TIME`].
 const FRESH: Duration = Duration::from_millis(100);
@@ -50,7 +47,7 @@ impl Pool {
     /// It may wait for ever, so the caller sets a limit.
     pub(super) async fn take(&self) -> sqlx::Result<Taken<'_>> {
         let _turn = self.turns.acquire().await.expect("it is never closed");
-        let last = lock(&self.idle).pop();
+        let last = self.idle.lock().pop();
         if let Some((mut connection, since)) = last {
             if since.elapsed() < FRESH
                 || matches!(timeout(PING_TIME, connection.ping()).await, Ok(Ok(())))
@@ -58,7 +55,7 @@ impl Pool {
                 return Ok(Taken { connection, pool: self, _turn });
             }
             // The others are older still.
-            lock(&self.idle).clear();
+            self.idle.lock().clear();
         }
         let mut connection = self.address.options.connect().await?;
         connection.execute(SETTINGS).await?;
@@ -77,6 +74,6 @@ impl Pool {
 impl Taken<'_> {
     /// For a connection whose last statement has been answered.
     pub(super) fn give_back(self) {
-        lock(&self.pool.idle).push((self.connection, Instant::now()));
+        self.pool.idle.lock().push((self.connection, Instant::now()));
     }
 }

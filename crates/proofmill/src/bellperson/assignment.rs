@@ -13,9 +13,10 @@ use super::{
 };
 use crate::{
     Engine, Error, Proved, Result,
-    protocols::groth16::{
+    groth16::{
         key::Resident,
-        prover::{self, Checked, Inputs},
+        prover::Inputs,
+        schedule::{self, Checked},
     },
     random::secret_scalar,
     residency::Attempt,
@@ -73,7 +74,7 @@ impl Attempt<Key> for Proving<'_> {
         let (witness, public) = (Scalars::Elements(witness), self.0.public());
         let inputs = Inputs { witness, sides: [a, b], public, blinding: &**self.1 };
         let progress = |done| engine.job().report("proving", done);
-        prover::prove(backend, &prepared.residency.key, key, inputs, progress)
+        schedule::prove(backend, &prepared.residency.key, key, inputs, progress)
     }
 
     fn finish(&self, raw: &Self::Raw) -> Option<crate::Proof> {

@@ -1,16 +1,14 @@
 //! Proving one circuit while others are synthesized.
 
 use std::{
-    sync::{
-        Mutex, PoisonError,
-        mpsc::{self, Receiver, RecvTimeoutError},
-    },
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
     time::Duration,
 };
 
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
+use parking_lot::Mutex;
 
 use super::{Assignment, Parameters, Proof, assignment::Blinding};
 use crate::Result;
@@ -42,7 +40,7 @@ pub(super) fn prove<C: Circuit<Scalar> + Send>(
     let threads = if count > 1 { room.min(count).min(rayon::current_num_threads()) } else { 0 };
 
     let waiting = Mutex::new(circuits.into_iter().enumerate());
-    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
+    let waiting = || waiting.lock();
     let synthesize_next = || {
         let (index, circuit) = waiting().next()?;
         let name = format!("circuit {index} of the batch");

@@ -3,7 +3,7 @@
 use std::{
     io::{self, Write},
     path::Path,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
@@ -11,6 +11,7 @@ use ark_bls12_381::{Bls12_381, Fr};
 use ark_ff::Zero;
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
+use parking_lot::{Mutex, MutexGuard};
 use proofmill_formats::{
     Groth16Key,
     dev_mark::write_marked,
@@ -30,7 +31,7 @@ use super::{
 use crate::{
     Device, Engine, Error, Job, Options, Result, Source, dev_key,
     engine::Work,
-    protocols::groth16::{domains::Domains, key::sparse, trapdoor::Trapdoor},
+    groth16::{domains::Domains, key::sparse, trapdoor::Trapdoor},
     scheme::ProvingKey,
 };
 
@@ -165,7 +166,7 @@ impl Parameters {
     }
 
     fn prepared(&self) -> MutexGuard<'_, Option<Arc<Prepared>>> {
-        self.prepared.lock().unwrap_or_else(PoisonError::into_inner)
+        self.prepared.lock()
     }
 
     fn recorded(&self) -> Option<Arc<Prepared>> {

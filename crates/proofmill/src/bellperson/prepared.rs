@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::{Key, rows::SIDE_FLAGS};
 use crate::{
     Engine, Error, Result,
-    protocols::groth16::{domains::Domains, verifier::Verifier},
+    groth16::{domains::Domains, verifier::Verifier},
     residency::Residency,
 };
 

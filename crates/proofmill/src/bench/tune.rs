@@ -13,8 +13,11 @@ use proofmill_runtime::tune::{Case, Choice, Row, Tunes};
 use super::{Circuit, MsmCase, NttCase, Shape, median_of, prove_cleanly};
 pub use crate::engine::catalogue::{CATALOGUE, case_of};
 use crate::{
-    CurveId, Engine, Error, PreparedKey, Protocol, Result, Source, Witness, curve::with_curve,
-    engine::tune_file::TuneFile, protocols::with_scheme, scheme::Scheme,
+    CurveId, Engine, Error, PreparedKey, Protocol, Result, Source, Witness,
+    curve::with_curve,
+    engine::tune_file::TuneFile,
+    scheme::Scheme,
+    scheme::{SchemeId, with_scheme},
 };
 
 /// A trial has about this long for its timed runs, so short work gets more of them.
@@ -102,7 +105,7 @@ impl Own<'_> {
     /// The cases that its proofs select: the proof's own, and then its transforms'.
     pub fn cases(&self) -> Result<Vec<Case<Tuning>>> {
         let file = Zkey::open(Source::open(self.key)?)?;
-        let shape = with_scheme!(file.protocol(), file.curve(), S => S::shape(&file))?;
+        let shape = with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => S::shape(&file))?;
         let wires = if file.protocol() == Protocol::Plonk { 0 } else { shape.wires };
         let work = [
             (file.protocol().snarkjs_name(), shape.domain_size.max(wires)),

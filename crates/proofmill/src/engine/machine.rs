@@ -3,12 +3,13 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Instant,
 };
 
+use parking_lot::Mutex;
 use proofmill_compute::{Gpu, Program, Tuning};
 use proofmill_driver::{DeviceInfo, Driver};
 use proofmill_runtime::{
@@ -72,10 +73,6 @@ pub(super) struct Machine {
     is_spoilt: AtomicBool,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(super) fn infos(gpu: &Gpu) -> impl Iterator<Item = &DeviceInfo> {
     gpu.memory().queues().iter().map(|queue| queue.device().info())
 }
@@ -89,7 +86,7 @@ impl Machine {
     }
 
     pub(super) fn opened(&self) -> Vec<Gpu> {
-        lock(&self.opened).clone()
+        self.opened.lock().clone()
     }
 
     fn among<'a>(&'a self, gpus: &'a [String]) -> impl Iterator<Item = &'a DeviceInfo> {
@@ -101,7 +98,7 @@ impl Machine {
     }
 
     pub(super) fn set_aside(&self, gpu: &str, cause: &Error) {
-        lock(&self.faults).insert(gpu.into(), (Instant::now(), cause.to_string()));
+        self.faults.lock().insert(gpu.into(), (Instant::now(), cause.to_string()));
         // Without the note, other processes find out for themselves.
         let _ =
             self.leases.as_ref().map(|leases| leases.folder().note_fault(gpu, &cause.to_string()));
@@ -113,7 +110,7 @@ impl Machine {
     }
 
     fn recent_fault(&self, gpu: &str) -> Option<String> {
-        let (own, within) = (lock(&self.faults).get(gpu).cloned(), self.options.set_aside_for);
+        let (own, within) = (self.faults.lock().get(gpu).cloned(), self.options.set_aside_for);
         let own = own.filter(|(time, _)| time.elapsed() < within).map(|(_, cause)| cause);
         own.or_else(|| self.leases.as_ref()?.folder().recent_fault(gpu, within))
     }
@@ -200,13 +197,13 @@ impl Machine {
     /// A set whose queue has broken is forgotten, so that it can be opened anew.
     fn find(&self, gpus: &[String]) -> Option<Gpu> {
         let is_broken = |gpu: &mut Gpu| gpu.memory().queues().iter().any(Queue::is_broken);
-        let broken: Vec<_> = lock(&self.opened).extract_if(.., is_broken).collect();
+        let broken: Vec<_> = self.opened.lock().extract_if(.., is_broken).collect();
         drop(broken);
         self.opened().into_iter().find(|gpu| infos(gpu).eq(self.among(gpus)))
     }
 
     fn open(&self, gpus: &[String]) -> Result<Gpu> {
-        let mut opening = lock(&self.opening);
+        let mut opening = self.opening.lock();
         if let Some(gpu) = self.find(gpus) {
             return Ok(gpu);
         }
@@ -235,7 +232,7 @@ impl Machine {
             let request = self.options.lease_request(&self.options.job, gpus.iter().cloned())?;
             gpu = gpu.kept_by(Keeper::start(leases.folder(), &request, gpu.memory())?);
         }
-        lock(&self.opened).push(gpu.clone());
+        self.opened.lock().push(gpu.clone());
         Ok(gpu)
     }
 }

@@ -10,11 +10,12 @@ mod recovery;
 mod settings;
 pub(crate) mod tune_file;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub(crate) use confirm::fingerprint;
 pub use job::{Job, Progress};
 pub use options::{DeviceChoice, GpuCount, Options};
+use parking_lot::{Mutex, MutexGuard};
 pub use place::Device;
 pub(crate) use place::{Place, with_backend};
 use proofmill_compute::{Cpu, Gpu, Tuning};
@@ -156,7 +157,7 @@ impl Engine {
     }
 
     fn known_machine(&self) -> MutexGuard<'_, Option<Arc<Machine>>> {
-        self.shared.machine.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.machine.lock()
     }
 
     fn opened(&self) -> Vec<Gpu> {

@@ -5,9 +5,9 @@ use std::{
     io::{self, Read, Seek},
     os::unix::fs::{FileExt, MetadataExt},
     path::Path,
-    sync::{Mutex, PoisonError},
 };
 
+use parking_lot::Mutex;
 use proofmill_formats::ErrorKind;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -133,9 +133,7 @@ impl<'a> Data<'a> {
                 file.read_exact_at(&mut buffer[..len], range.start + offset).map(|()| len)
             }
             Storage::Pipe(file) => fill(Polled(file, cancellation), buffer),
-            Storage::Reader(reader) => {
-                fill(&mut *reader.lock().unwrap_or_else(PoisonError::into_inner), buffer)
-            }
+            Storage::Reader(reader) => fill(&mut *reader.lock(), buffer),
         };
         cancellation.check()?;
         outcome.map_err(|cause| read_failure(&self.name, &cause))

@@ -4,14 +4,12 @@
 //! passes its rows on. So the stages overlap, and all that is kept of a chunk is its root.
 
 use std::{
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use proofmill_compute::{
     Cpu, Program,
     tree::{Hasher, NODE_BYTES, Rows, SUBTREE_BYTES, SUBTREE_HEIGHT, hash_row},
@@ -91,10 +89,6 @@ struct Run<'a, 'd> {
     results: Mutex<Results>,
     /// Whether a leaf has been seen that Fr32 padding can't have made.
     has_wide_leaf: AtomicBool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn first_node(row: &[u8], height: u32) -> Node {
@@ -180,7 +174,7 @@ impl Pipeline<'_, '_> {
         })?;
 
         let (len, Results { roots, spine }) =
-            (known.or(lock(&run.progress).end), std::mem::take(&mut *lock(&run.results)));
+            (known.or(run.progress.lock().end), std::mem::take(&mut *run.results.lock()));
         let len = len.expect("the data has ended");
         self.check_filled(len)?;
         if run.has_wide_leaf.into_inner() {
@@ -258,7 +252,7 @@ impl Run<'_, '_> {
     /// Takes the next chunk, and returns its number and how many bytes of leaves it has.
     fn read(&self, buffer: &mut [u8]) -> Result<Option<(u64, usize)>> {
         let (pipeline @ &Pipeline { data, height, sink, .. }, mut progress) =
-            (self.pipeline, lock(&self.progress));
+            (self.pipeline, self.progress.lock());
         let (chunk, each) = (progress.next_chunk, pipeline.payload(CHUNK_BYTES as u64));
         let end = data.known_len().or(progress.end);
         let wanted = sink.and(height).map_or(1, |height| 1 << height.saturating_sub(CHUNK_HEIGHT));
@@ -332,7 +326,7 @@ impl Run<'_, '_> {
             row = row_above(&row, height - 1);
             emit(height, &row)?;
         }
-        let Results { roots, spine: first_spine, .. } = &mut *lock(&self.results);
+        let Results { roots, spine: first_spine, .. } = &mut *self.results.lock();
         roots.resize(roots.len().max(chunk as usize + 1), Node::default());
         roots[chunk as usize] = spine[CHUNK_HEIGHT as usize];
         if chunk == 0 {

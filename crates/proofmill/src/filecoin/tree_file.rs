@@ -1,12 +1,8 @@
 //! Reading and checking a TreeD file.
 
-use std::{
-    fs::File,
-    os::unix::fs::FileExt,
-    path::Path,
-    sync::{Mutex, PoisonError},
-};
+use std::{fs::File, os::unix::fs::FileExt, path::Path};
 
+use parking_lot::Mutex;
 use proofmill_formats::Kind;
 
 use super::{
@@ -137,7 +133,7 @@ impl TreeFile {
             let differing = (stored != nodes)
                 .then(|| stored.iter().zip(nodes).position(|(a, b)| a != b))
                 .flatten();
-            let mut first_bad = first_bad.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut first_bad = first_bad.lock();
             *first_bad = differing
                 .map(|byte| (height, first + byte as u64 / 32))
                 .into_iter()
@@ -146,8 +142,7 @@ impl TreeFile {
             Ok(())
         };
         let hashed = Pipeline { sink: Some(&compare), ..pipeline }.run(engine)?;
-        let Some((row, index)) = first_bad.into_inner().unwrap_or_else(PoisonError::into_inner)
-        else {
+        let Some((row, index)) = first_bad.into_inner() else {
             return Ok(Tree {
                 root: hashed.root,
                 sector_size: self.sector_size(),

@@ -16,7 +16,7 @@ use crate::{
     DevKey, Engine, PreparedKey, Result, Source, VerifyingKey,
     curve::{Curve, with_curve},
     dev_key::{Contents, NAME},
-    protocols::groth16::{Key, domains::Domains, trapdoor::Trapdoor, verifier::Verifier},
+    groth16::{Key, domains::Domains, trapdoor::Trapdoor, verifier::Verifier},
 };
 
 /// Makes a development key for the circuit in an `.r1cs` file.

@@ -3,17 +3,26 @@
 //! [`prove`] makes one proof. For more, load a [`PreparedKey`](crate::PreparedKey) once and share it
 //! among threads.
 
+pub(crate) mod gates;
+mod key;
+mod prover;
+mod scheme;
 pub(crate) mod setup;
+mod transcript;
+mod verifier;
+mod wiring;
 
+pub(crate) use key::Key;
 pub use setup::dev_setup;
 
 use crate::{
-    Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
+    Engine, Job, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
+    scheme::SchemeId,
 };
 
 /// Makes one proof from a `.zkey`. Under `auto`, a small circuit is left to the CPU.
 pub fn prove(engine: &Engine, key: Source<'_>, witness: &Witness) -> Result<Proved> {
-    prove_once(engine, Protocol::Plonk, key, Some(witness), |_| Ok(witness))
+    prove_once(engine, SchemeId::Plonk, key, Some(witness), |_| Ok(witness))
 }
 
 /// Like [`prove`], with a witness that is computed on another thread while the key loads. The job
@@ -23,10 +32,16 @@ pub fn full_prove(
     key: Source<'_>,
     witness: impl FnOnce(&Job) -> Result<Witness> + Send,
 ) -> Result<Proved> {
-    prove_once(engine, Protocol::Plonk, key, None, witness)
+    prove_once(engine, SchemeId::Plonk, key, None, witness)
 }
 
 /// Like [`VerifyingKey::from_json`], but refuses another protocol's key.
 pub fn verifying_key(source: Source<'_>) -> Result<VerifyingKey> {
-    VerifyingKey::of_protocol(Some(Protocol::Plonk), source)
+    VerifyingKey::of_scheme(Some(SchemeId::Plonk), source)
+}
+
+/// `try_map` for arrays.
+fn each<T, U, const N: usize>(items: [T; N], change: impl FnMut(T) -> Result<U>) -> Result<[U; N]> {
+    let changed = items.into_iter().map(change).collect::<Result<Vec<_>>>()?;
+    Ok(changed.try_into().unwrap_or_else(|_| unreachable!("there are N")))
 }

@@ -19,7 +19,7 @@ use crate::{
     curve::{Curve, with_curve},
     dev_key::{Contents, NAME},
     engine::{Work, fingerprint, with_backend},
-    protocols::plonk::{
+    plonk::{
         each,
         gates::Gates,
         key::{Key, subgroup},

@@ -1,4 +1,5 @@
-//! The prover of Gabizon, Williamson and Ciobotaru's "PlonK", as snarkjs has it, for any back end.
+//! The prover of Gabizon, Williamson and Ciobotaru's "PlonK" (IACR ePrint 2019/953), as snarkjs has it, for
+//! any back end.
 
 use std::sync::LazyLock;
 
@@ -14,7 +15,7 @@ use proofmill_formats::PlonkProof;
 
 use super::{
     each,
-    key::{Key, Resident},
+    key::{Fixed, Key, Resident},
     transcript::{Challenges, Combination},
 };
 use crate::{
@@ -75,6 +76,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         let (shared, public) =
             (&key.verifier.key, public_signals::<E>(witness, key.verifier.key.public));
 
+        // Round 1: commit to the wire polynomials a, b and c.
         progress(0.0);
         let columns = key.wiring.columns(backend, wired, witness)?;
         let [a, b, c] = each([0, 1, 2], |j| {
@@ -83,27 +85,31 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         let wires @ [of_a, of_b, of_c] = backend.commit(powers, [&a, &b, &c])?;
         let mut challenges = Challenges::after_wires(shared, &public, &wires);
 
+        // Round 2: commit to the permutation's grand product z.
         progress(0.3);
         let z = self.blinded("z", &self.grand_product(columns, &challenges)?, &blinding[6..9])?;
         let [of_z] = backend.commit(powers, [&z])?;
         challenges.after_product(of_z);
 
+        // Round 3: commit to the quotient t, in three parts.
         progress(0.4);
         let t =
             self.split(self.quotient([&a, &b, &c, &z], &public, &challenges)?, &blinding[9..])?;
         let parts @ [of_t1, of_t2, of_t3] = backend.commit(powers, t.each_ref())?;
         challenges.after_quotient(&parts);
 
+        // Round 4: evaluate at ξ, and z at ξω.
         progress(0.8);
         let (xi, next_xi) = (challenges.xi, challenges.xi * key.rows.root());
         let opened = [
-            backend.evaluate(&[&a, &b, &c, &fixed[5], &fixed[6]], xi)?,
+            backend.evaluate(&[&a, &b, &c, &fixed[Fixed::S1], &fixed[Fixed::S2]], xi)?,
             backend.evaluate(&[&z], next_xi)?,
         ];
         let evaluations = opened.concat().try_into().expect("there are six");
         challenges.after_evaluations(&opened.concat());
 
-        // Constant terms change only the remainders, which are dropped.
+        // Round 5: commit to the opening proofs W_ξ and W_ξω. The linearisation's constant terms change
+        // only the remainders of the divisions, which are dropped, so they are left out.
         let Combination { fixed: of_fixed, committed, .. } =
             challenges.combination(shared, &public, evaluations);
         let polynomials = fixed.iter().chain([&a, &b, &c, &z]).chain(&t);
@@ -204,7 +210,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         backend.write(&constant.part(0..public.len())?, Scalars::Elements(public))?;
         backend.bit_reverse(&constant)?;
         backend.ntt(&resident.interpolate, &constant)?;
-        backend.add_multiples(&constant, &[(-one, &resident.fixed[4])])?;
+        backend.add_multiples(&constant, &[(-one, &resident.fixed[Fixed::Qc])])?;
         let factor = one / (one - key.wide.shift_power());
         quarters.iter().try_for_each(|out| backend.add_multiples(out, &[(factor, &constant)]))?;
 

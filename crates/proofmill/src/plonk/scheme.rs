@@ -12,13 +12,17 @@ use proofmill_formats::{
 
 use super::{
     each,
-    key::{Key, Quarter, Resident},
+    key::{
+        Fixed::{self, *},
+        Key, Quarter, Resident,
+    },
     prover::{FACTORS, QUOTIENT, Rounds},
     verifier::Verifier,
 };
 use crate::{
-    Protocol, Result,
+    Result,
     curve::Curve,
+    scheme::SchemeId,
     scheme::{ProvingKey, Scheme, Verify},
     witness::Integer,
 };
@@ -53,16 +57,16 @@ impl<E: Curve> ProvingKey for Key<E> {
         let fixed = each(self.fixed.each_ref(), |coefficients| {
             Ok(backend.vector_of("fixed polynomial", Scalars::Elements(coefficients), Public)?)
         })?;
-        let values = |on: &Transform<_>, number: usize| {
-            Ok(backend.values_on("fixed values", on, &fixed[number])?)
+        let values = |on: &Transform<_>, which: Fixed| {
+            Ok(backend.values_on("fixed values", on, &fixed[which])?)
         };
         let on_rows = backend.transform(self.rows, Direction::Forward)?;
-        let permutation = each([5, 6, 7], |number| values(&on_rows, number))?;
+        let permutation = each([S1, S2, S3], |which| values(&on_rows, which))?;
         drop(on_rows);
         let quarters = each(self.quarters, |coset| {
             let evaluate = backend.transform(coset, Direction::Forward)?;
             Ok(Quarter {
-                fixed: each([0, 1, 2, 3, 5, 6, 7], |number| values(&evaluate, number))?,
+                fixed: each([Qm, Ql, Qr, Qo, S1, S2, S3], |which| values(&evaluate, which))?,
                 evaluate,
             })
         })?;
@@ -84,7 +88,7 @@ impl<E: Curve> Scheme for Key<E> {
     type Verifier = Verifier<E>;
     type Raw = PlonkProof<E>;
 
-    const PROTOCOL: Protocol = Protocol::Plonk;
+    const ID: SchemeId = SchemeId::Plonk;
     const BLINDING: usize = 11;
 
     fn shape(file: &Zkey<'_>) -> FileResult<Shape> {

@@ -11,12 +11,14 @@ use proofmill_formats::{
 use super::{
     domains::Domains,
     key::{Key, Resident},
-    prover::{self, Checked, Inputs},
+    prover::Inputs,
+    schedule::{self, Checked},
     verifier::Verifier,
 };
 use crate::{
-    Protocol, Result,
+    Result,
     curve::Curve,
+    scheme::SchemeId,
     scheme::{ProvingKey, Scheme, Verify},
     witness::{Integer, public_signals},
 };
@@ -80,7 +82,7 @@ impl<E: Curve> Scheme for Key<E> {
     type Verifier = Verifier<E>;
     type Raw = Checked<E>;
 
-    const PROTOCOL: Protocol = Protocol::Groth16;
+    const ID: SchemeId = SchemeId::Groth16;
     const BLINDING: usize = 2;
 
     fn shape(file: &Zkey<'_>) -> FileResult<Shape> {
@@ -114,7 +116,7 @@ impl<E: Curve> Scheme for Key<E> {
         let public = &public_signals::<E>(witness, self.verifier.public_signals());
         let inputs =
             Inputs { witness: Scalars::Integers(witness), sides: [&[]; 2], public, blinding };
-        prover::prove(backend, self, resident, inputs, progress)
+        schedule::prove(backend, self, resident, inputs, progress)
     }
 
     fn verified(&self, raw: &Checked<E>, _: &[E::ScalarField]) -> Option<Groth16Proof<E>> {

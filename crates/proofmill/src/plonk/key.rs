@@ -1,6 +1,6 @@
 //! A proving key on the host, and its copy on a back end.
 
-use std::sync::Arc;
+use std::{ops::Index, sync::Arc};
 
 use ark_ff::{FftField, Field, PrimeField, Zero};
 use proofmill_compute::{
@@ -20,6 +20,28 @@ use crate::{
     curve::Curve,
     witness::{Integer, public_signals},
 };
+
+/// The polynomials that a circuit fixes, in a key's order: the gates' selectors, and the permutation's
+/// S_σ1, S_σ2 and S_σ3.
+#[derive(Clone, Copy)]
+pub(super) enum Fixed {
+    Qm,
+    Ql,
+    Qr,
+    Qo,
+    Qc,
+    S1,
+    S2,
+    S3,
+}
+
+impl<T> Index<Fixed> for [T; 8] {
+    type Output = T;
+
+    fn index(&self, which: Fixed) -> &T {
+        &self.as_slice()[which as usize]
+    }
+}
 
 /// snarkjs takes its roots from 5 on every curve.
 pub(crate) fn subgroup<F: PrimeField>(log_n: u32) -> Result<Domain<F>> {
@@ -80,19 +102,19 @@ impl<E: Curve> Key<E> {
         let cpu = Cpu::new();
         let [a, b, c] = self.wiring.columns(&cpu, &self.wiring.upload(&cpu)?, witness)?;
         let evaluate = cpu.transform(self.rows, Direction::Forward)?;
-        let selector = |number: usize| -> Result<_> {
+        let selector = |which: Fixed| -> Result<_> {
             let values =
-                cpu.vector_of("selector", Scalars::Elements(&self.fixed[number]), Public)?;
+                cpu.vector_of("selector", Scalars::Elements(&self.fixed[which]), Public)?;
             Ok(cpu.ntt(&evaluate, &values).map(|()| values)?)
         };
         let gate = cpu.resized("gates", &a, a.len())?;
         cpu.pointwise(&gate, Pointwise::Product(&a, &b))?;
-        cpu.pointwise(&gate, Pointwise::Product(&gate, &selector(0)?))?;
-        for (number, column) in (1..).zip([&a, &b, &c]) {
-            cpu.pointwise(column, Pointwise::Product(column, &selector(number)?))?;
+        cpu.pointwise(&gate, Pointwise::Product(&gate, &selector(Fixed::Qm)?))?;
+        for (which, column) in [(Fixed::Ql, &a), (Fixed::Qr, &b), (Fixed::Qo, &c)] {
+            cpu.pointwise(column, Pointwise::Product(column, &selector(which)?))?;
             cpu.pointwise(&gate, Pointwise::Sum(&gate, column))?;
         }
-        cpu.pointwise(&gate, Pointwise::Sum(&gate, &selector(4)?))?;
+        cpu.pointwise(&gate, Pointwise::Sum(&gate, &selector(Fixed::Qc)?))?;
         cpu.bit_reverse(&gate)?;
         let mut values = Zeroizing::new(cpu.read(&gate)?);
         values

@@ -1,15 +1,10 @@
-//! Letting a few jobs through at a time, by priority.
+//! A semaphore whose waiters are served by priority.
 
-use std::{
-    cmp::Reverse,
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use proofmill::Priority;
 use tokio::sync::oneshot;
-
-use crate::system::lock;
 
 pub(crate) const PRIORITIES: [Priority; 3] =
     [Priority::Background, Priority::Normal, Priority::Urgent];
@@ -28,60 +23,60 @@ impl Running {
 type Rank = (Reverse<Priority>, u64);
 
 #[derive(Default)]
-struct Line {
+struct Waiters {
     running: Running,
     arrived: u64,
     waiting: BTreeMap<Rank, oneshot::Sender<()>>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Gate {
+pub(crate) struct PrioritySemaphore {
     pub(crate) width: usize,
-    line: Arc<Mutex<Line>>,
+    waiters: Arc<Mutex<Waiters>>,
 }
 
-/// A place in the line, and then beyond the gate, until it is dropped.
-pub(crate) struct Pass(Gate, Rank);
+/// A job's place among the waiters, and then among those that run, until it is dropped.
+pub(crate) struct Permit(PrioritySemaphore, Rank);
 
-impl Gate {
+impl PrioritySemaphore {
     pub(crate) fn new(width: usize) -> Self {
-        Self { width, line: Arc::default() }
+        Self { width, waiters: Arc::default() }
     }
 
     /// Waits behind higher priorities, and behind earlier arrivals of the same.
-    pub(crate) async fn enter(&self, priority: Priority) -> Pass {
+    pub(crate) async fn enter(&self, priority: Priority) -> Permit {
         let (sender, opened) = oneshot::channel();
-        let pass = {
-            let mut line = lock(&self.line);
-            line.arrived += 1;
-            let rank = (Reverse(priority), line.arrived);
-            line.waiting.insert(rank, sender);
-            self.advance(&mut line);
-            Pass(self.clone(), rank)
+        let permit = {
+            let mut waiters = self.waiters.lock();
+            waiters.arrived += 1;
+            let rank = (Reverse(priority), waiters.arrived);
+            waiters.waiting.insert(rank, sender);
+            self.advance(&mut waiters);
+            Permit(self.clone(), rank)
         };
-        opened.await.expect("a waiter is removed only by its own pass, or to be let in");
-        pass
+        opened.await.expect("a waiter is removed only by its own permit, or to be let in");
+        permit
     }
 
-    fn advance(&self, line: &mut Line) {
-        while let Some(first) = line.waiting.first_entry()
+    fn advance(&self, waiters: &mut Waiters) {
+        while let Some(first) = waiters.waiting.first_entry()
             && let (Reverse(priority), _) = *first.key()
-            && line.running.has_room(priority, self.width)
+            && waiters.running.has_room(priority, self.width)
         {
-            line.running.0[priority as usize] += 1;
-            // A waiter that has gone gives its place back as its pass drops.
+            waiters.running.0[priority as usize] += 1;
+            // A waiter that has gone gives its place back as its permit drops.
             let _ = first.remove().send(());
         }
     }
 }
 
-impl Drop for Pass {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let (Self(gate, rank), mut line) = (&*self, lock(&self.0.line));
-        if line.waiting.remove(rank).is_none() {
-            line.running.0[rank.0.0 as usize] -= 1;
+        let (Self(semaphore, rank), mut waiters) = (&*self, self.0.waiters.lock());
+        if waiters.waiting.remove(rank).is_none() {
+            waiters.running.0[rank.0.0 as usize] -= 1;
         }
-        gate.advance(&mut line);
+        semaphore.advance(&mut waiters);
     }
 }
 
@@ -89,12 +84,12 @@ impl Drop for Pass {
 mod tests {
     use futures_util::FutureExt;
 
-    use super::{Gate, Priority::*};
+    use super::{Priority::*, PrioritySemaphore};
 
     #[test]
     fn jobs_go_by_priority_then_arrival_and_never_wait_for_lower_ones() {
-        let gate = Gate::new(1);
-        let enter = |priority| Box::pin(gate.enter(priority));
+        let semaphore = PrioritySemaphore::new(1);
+        let enter = |priority| Box::pin(semaphore.enter(priority));
         let low = enter(Background).now_or_never().unwrap();
         let running = enter(Normal).now_or_never().unwrap();
         let [mut last, mut gone, mut first, mut second] =
