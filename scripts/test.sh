@@ -1,9 +1,14 @@
 #!/usr/bin/env bash
-# Runs every lint and test. It needs Rust, a C++ compiler, pip and npm, and installs the rest under
+# Runs the lints and tests. It needs Rust, a C++ compiler, pip and npm, and installs the rest under
 # .tools/. The tests that need a GPU run if there is one. Those of a fleet, and the check of
 # the dependencies, run if micromamba can install their programs, and must if CI is set.
+# usage: test.sh [--all], which adds every case of the fault sweeps, and clippy on benches/
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+if [[ $* != "" && $* != --all ]]; then
+    echo "usage: scripts/test.sh [--all]" >&2
+    exit 2
+fi
 source scripts/tools.sh
 
 step() {
@@ -29,15 +34,19 @@ step cargo fmt "${arkworks[@]}" --check
 step shellcheck --external-sources .ci/run scripts/*.sh benches/sharing/run.sh
 [[ -n $skipped ]] || step "$tools/cargo-deny/bin/cargo-deny" --locked check licenses bans sources
 step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
-step cargo clippy --locked --workspace --all-targets --no-default-features -- -D warnings
-step cargo clippy --locked "${peers[@]}" --all-targets -- -D warnings
-# treed_gpu asks for a language feature that has since become stable.
-step env RUSTC_BOOTSTRAP=treed_gpu cargo clippy --locked "${filecoin[@]}" --features lint -- -D warnings
-step cargo clippy --locked "${arkworks[@]}" -- -D warnings
+step cargo clippy --locked --workspace --no-default-features -- -D warnings
+if [[ $* == --all ]]; then
+    export WHOLE_SWEEPS=1
+    step cargo clippy --locked "${peers[@]}" --all-targets -- -D warnings
+    # treed_gpu asks for a language feature that has since become stable.
+    step env RUSTC_BOOTSTRAP=treed_gpu cargo clippy --locked "${filecoin[@]}" --features lint -- -D warnings
+    step cargo clippy --locked "${arkworks[@]}" -- -D warnings
+fi
 step env RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --all-features --no-deps
 step scripts/lint-cpp.sh
 
-test_options=()
+# Many tests wait for a server or a timeout, so more run at once than there are cores.
+test_options=(--test-threads $(($(nproc) + 2)))
 [[ -z $skipped ]] || test_options+=(--skip fleet)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
     test_options+=(--include-ignored --skip tmpfs)

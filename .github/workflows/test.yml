@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        script: [test.sh, check-install.sh]
+        script: [test.sh, test.sh --all, check-install.sh]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

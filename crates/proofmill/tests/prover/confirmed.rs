@@ -11,7 +11,7 @@ use proofmill_driver::{
     emulator::{Call, Effect, Fault, Recall},
 };
 
-use crate::support::Fixture;
+use crate::support::{Fixture, swept_calls};
 
 /// Corrupts each call of one kind in turn, on a GPU that has passed its self-tests.
 fn sweep(call: Call, is_right: impl Fn(&Engine) -> bool) {
@@ -21,10 +21,11 @@ fn sweep(call: Call, is_right: impl Fn(&Engine) -> bool) {
     });
     let engine = Engine::emulated(DeviceChoice::Gpu(vec![0]), emulator.clone());
     assert!(is_right(&engine));
-    for nth in 1.. {
+    for (nth, struck) in swept_calls(0).zip(1..) {
         emulator.inject(Fault::new(Effect::Corrupt, call, nth));
         assert!(is_right(&engine), "{call:?} {nth}");
-        if emulator.counters(0).faults < nth {
+        if emulator.counters(0).faults < struck {
+            emulator.clear_faults();
             return assert!(nth > 1);
         }
     }

@@ -1,6 +1,6 @@
 //! Fixtures and engines.
 
-use std::{env, fs, path::PathBuf, time::Duration};
+use std::{env, fs, iter::successors, path::PathBuf, time::Duration};
 
 use proofmill::{DeviceChoice, Engine, Options, PreparedKey, Source, VerifyingKey, Witness};
 use proofmill_driver::{Emulator, EmulatorOptions};
@@ -75,4 +75,18 @@ pub fn impatient(device: DeviceChoice) -> Options {
 
 pub fn any_gpu() -> DeviceChoice {
     DeviceChoice::Gpu(Vec::new())
+}
+
+/// The calls, counted from 1, that a sweep strikes. With `WHOLE_SWEEPS` set they are all. Otherwise they
+/// are a seeded sample, which has the first few and then thins out.
+pub fn swept_calls(seed: u64) -> impl Iterator<Item = u64> {
+    let is_whole = is_whole_sweep();
+    successors(Some(1), move |&nth| {
+        let random = (nth ^ seed << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        Some(nth + 1 + if is_whole { 0 } else { random % nth.div_ceil(2).min(32) })
+    })
+}
+
+pub fn is_whole_sweep() -> bool {
+    env::var_os("WHOLE_SWEEPS").is_some()
 }

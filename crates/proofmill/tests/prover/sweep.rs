@@ -9,7 +9,7 @@ use proofmill_driver::{
 };
 use proofmill_runtime::lease::{LockFolder, Role};
 
-use crate::support::Fixture;
+use crate::support::{Fixture, is_whole_sweep, swept_calls};
 
 fn options(effect: Effect, lock_folder: &Path) -> Options {
     let mut options = Options::from(DeviceChoice::Gpu(vec![0]));
@@ -41,7 +41,7 @@ fn sweep(protocol: &str, effect: Effect) {
     let proof = prove(&key).unwrap();
     verifier.verify(&proof).unwrap();
     let mut other_proofs = 0;
-    for nth in 1.. {
+    for nth in swept_calls(effect as u64) {
         let struck = emulator.counters(0).faults;
         emulator.inject(Fault::new(effect, Call::Any, nth));
         let outcome = prove(&key).map(|again| {
@@ -67,7 +67,8 @@ fn sweep(protocol: &str, effect: Effect) {
         }
     }
     // PLONK uploads blinding factors for a, b, c, z and t. A flipped bit in one only blinds otherwise.
-    assert_eq!(other_proofs, if (protocol, effect) == ("plonk", Effect::Corrupt) { 5 } else { 0 });
+    let expected = if (protocol, effect) == ("plonk", Effect::Corrupt) { 5 } else { 0 };
+    assert!(other_proofs == expected || (other_proofs < expected && !is_whole_sweep()));
     drop(key);
     let counters = emulator.counters(0);
     assert_eq!((counters.bytes_in_use, counters.pinned_bytes_in_use), (0, 0));
@@ -82,7 +83,7 @@ fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
     let folder = LockFolder::open(scratch.path()).unwrap();
     let spoils = matches!(effect, Effect::Poison | Effect::Hang);
     for &call in calls {
-        for nth in 1.. {
+        for nth in swept_calls(effect as u64) {
             let case = format!("{effect:?} {call:?} {nth}");
             let (faults, recall) = (vec![Fault::new(effect, call, nth)], Some(recall.clone()));
             let emulator =
