@@ -193,15 +193,18 @@ impl Command {
     ) -> Result<Timing> {
         let (curve, &Sizes { runs, .. }, _) = self.describe();
         let (runs, folder) = (runs as usize, self.folder());
+        // A refusal comes before the long setup, but no folder is made until there is something to save.
+        let existing = folder.filter(|folder| folder.exists());
         match self {
             &Self::Msm { group, shape, table, .. } => {
                 bench::msm(engine, curve, group == Group::G2, log_n, shape.into(), table, runs)
             }
             Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
             Self::Groth16(Proofs { shape, .. }) | Self::Plonk(Proofs { shape, .. }) => {
-                let outputs = outputs(context, folder, &CIRCUIT_FILES)?;
+                outputs(context, existing, &CIRCUIT_FILES)?;
                 let mut circuit =
                     Circuit::new(engine, self.protocol(), curve, log_n, (*shape).into())?;
+                let outputs = outputs(context, folder, &CIRCUIT_FILES)?;
                 interruption.writing(|| {
                     let saved = outputs.write_provisionally(|index, out| {
                         let mut out = interruption.guard(out);
@@ -224,9 +227,11 @@ impl Command {
                 let circuit = bench::Pairs::new(log_n, dense).ok_or_else(|| {
                     Error::Usage("the benchmark's circuit needs at least 2^2 rows".into())
                 })?;
-                let outputs = outputs(context, folder, &[("circuit.params", Role::DevParams)])?;
+                let files = &[("circuit.params", Role::DevParams)];
+                outputs(context, existing, files)?;
                 let made = proofmill::bellperson::Parameters::dev(engine, circuit)?;
                 let parameters = if record { made.record(circuit)? } else { made };
+                let outputs = outputs(context, folder, files)?;
                 interruption.writing(|| {
                     let saved = outputs
                         .write_provisionally(|_, out| parameters.write(interruption.guard(out)))?;

@@ -23,7 +23,6 @@ on_every_device!(snarkjs_proves_with_a_development_key);
 #[test]
 fn each_key_has_its_own_secrets() {
     let folder = Folder::of(TINY);
-    folder.take("circuit.zkey");
     let [first, second] = [(); 2].map(|()| {
         assert_says(&folder.proofmill(SETUP).succeeds().stderr, &["development only"]);
         folder.proofmill(EXPORT).succeeds();

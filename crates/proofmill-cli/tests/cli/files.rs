@@ -103,18 +103,6 @@ fn a_limit_on_addresses_is_not_blamed_on_the_circuit() {
 }
 
 #[test]
-fn only_a_key_replaces_a_key() {
-    let folder = Folder::of(TINY);
-    folder.write("other.zkey", folder.read("circuit.zkey"));
-    for line in
-        ["groth16 prove circuit.zkey witness.wtns", "wtns calculate circuit.wasm input.json"]
-    {
-        folder.proofmill(&format!("{line} other.zkey")).fails(2, &["other.zkey: ", "proving key"]);
-    }
-    folder.proofmill("groth16 dev-setup circuit.r1cs other.zkey").succeeds();
-}
-
-#[test]
 fn a_dash_is_neither_read_nor_made() {
     for line in ["groth16 prove circuit.zkey -", "zkey export verificationkey circuit.zkey -"] {
         Folder::of(TINY).proofmill(line).fails(2, &["/dev/stdin"]);

@@ -90,7 +90,7 @@ fn other_protocols_circuits_and_curves_are_bad_input() {
 
 fn snarkjs_proves_with_our_keys(device: &str) {
     let (folder, written) = (Folder::of(BITS), Folder::empty());
-    let printed = folder.on(device, "plonk dev-setup circuit.r1cs circuit.zkey").succeeds();
+    let printed = folder.on(device, "plonk dev-setup circuit.r1cs circuit.zkey --force").succeeds();
     assert_says(&printed.stderr, &["development only"]);
     folder.proofmill(EXPORT).succeeds();
     let printed = written

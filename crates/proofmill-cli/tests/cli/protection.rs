@@ -5,6 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use crate::support::*;
 
 const BENCH: &str = "bench groth16 --log-n 3 --runs 1 --write .";
+const UNFORCED: &str = "groth16 dev-setup circuit.r1cs circuit.zkey";
 const MARK_BYTES: usize = 64;
 
 #[test]
@@ -48,8 +49,8 @@ fn dev_setup_replaces_only_a_development_key() {
     folder
         .proofmill("groth16 dev-setup circuit.r1cs circuit.wasm")
         .fails(2, &["no development key"]);
-    folder.proofmill(&format!("{SETUP} --force")).succeeds();
-    for line in [&*SETUP.replace("groth16", "plonk"), SETUP] {
+    folder.proofmill(SETUP).succeeds();
+    for line in [&*UNFORCED.replace("groth16", "plonk"), UNFORCED] {
         let old = folder.read("circuit.zkey");
         folder.proofmill(line).succeeds();
         assert!(folder.read("circuit.zkey") != old);
@@ -64,9 +65,9 @@ fn dev_setup_replaces_only_a_development_key() {
     folder.edit("circuit.zkey", |key| {
         *key = [&ceremony[..], &key[key.len() - MARK_BYTES..]].concat()
     });
-    folder.proofmill(SETUP).fails(2, &["isn't marked"]);
+    folder.proofmill(UNFORCED).fails(2, &["isn't marked"]);
     folder.write("circuit.zkey", "");
-    folder.proofmill(SETUP).succeeds();
+    folder.proofmill(UNFORCED).succeeds();
 }
 
 #[test]

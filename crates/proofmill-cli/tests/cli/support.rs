@@ -18,7 +18,7 @@ pub const BITS: &str = "groth16-bn128-bits";
 
 pub const PROVE: &str = "groth16 prove circuit.zkey witness.wtns proof.json public.json";
 pub const VERIFY: &str = "groth16 verify verification_key.json public.json proof.json";
-pub const SETUP: &str = "groth16 dev-setup circuit.r1cs circuit.zkey";
+pub const SETUP: &str = "groth16 dev-setup circuit.r1cs circuit.zkey --force";
 pub const EXPORT: &str = "zkey export verificationkey circuit.zkey verification_key.json";
 
 /// Long enough to compile every kernel on a busy machine. It turns a hang into a failure.

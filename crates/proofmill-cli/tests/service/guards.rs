@@ -227,6 +227,7 @@ fn without_a_token_no_foreign_page_is_answered() {
     ] {
         assert_eq!(ask(&server, "GET /status", headers).json(200)["status"], "ready");
     }
+    drop(server);
     let server = rig.serve("--token secret");
     ask(&server, "GET /status", "Host: prover.example\r\nAuthorization: Bearer secret").json(200);
 }

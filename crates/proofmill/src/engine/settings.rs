@@ -22,7 +22,7 @@ const SETTINGS: [(&str, Apply); 8] = [
     ("gpu-memory", |options, text| {
         size::parse(text)
             .map(|bytes| options.gpu_memory = Some(bytes))
-            .map_err(|error| error.to_string())
+            .map_err(|way_out| format!("{text:?} is no size; {way_out}"))
     }),
     ("priority", |options, text| {
         let unknown = || format!("{text:?} is no priority; give background, normal or urgent");

@@ -95,7 +95,8 @@ fn has_snarkjs_s_circuit<E: Curve>(constraints: Fixture, name: &str) {
     let mut ours = Vec::new();
     plonk::dev_setup(&cpu(), constraints.source("circuit.r1cs")).unwrap().write(&mut ours).unwrap();
     let theirs = Fixture::of("plonk", name).bytes("circuit.zkey");
-    assert_eq!(ours.len(), theirs.len());
+    // Ours ends in the mark of a development key.
+    assert_eq!(ours.len(), theirs.len() + 64);
     let [ours, theirs] = [ours, theirs].map(parsed::<E>);
     assert_eq!((ours.wiring, ours.fixed), (theirs.wiring, theirs.fixed));
 }
