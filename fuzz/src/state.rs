@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use proofmill_driver::{Version, cache::Cache};
+use proofmill_host::cache::Cache;
 use proofmill_runtime::{
     lease::{LockFolder, Priority, Request},
     tune::{Key, Knob, Operation, Tunes},
@@ -62,7 +62,7 @@ pub fn cache(bytes: &[u8]) -> bool {
 pub fn cache_samples() -> Vec<Vec<u8>> {
     let folder = scratch();
     let cache = Cache::new(Some(folder.path().into()), "cubin");
-    cache.write("key", MODULE, Version { major: 13, minor: 0 });
+    cache.write("key", MODULE, [13, 0]);
     vec![fs::read(cache.path("key").unwrap()).unwrap()]
 }
 

@@ -118,7 +118,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// So many blocks, of so many threads each.
+    /// A grid of `blocks` blocks with `threads` threads each.
     pub const fn new(blocks: u32, threads: u32) -> Self {
         Self { blocks, threads }
     }
@@ -156,7 +156,7 @@ pub trait Driver: Send + Sync {
     /// The visible devices, by ordinal.
     fn devices(&self) -> Result<Vec<DeviceInfo>>;
 
-    /// Its own version and its compiler's, for people to read. This may load the compiler.
+    /// The driver's version and its compiler's, as text for display. This may load the compiler.
     fn versions(&self) -> [String; 2];
 
     /// Opens the device with this ordinal.
@@ -171,14 +171,14 @@ pub trait Driver: Send + Sync {
 /// allocated, nothing else writes what it reads, and nothing else touches what it writes.
 ///
 /// # Safety
-/// The queue's unsafe code relies on every method doing what it says: memory that is handed out is
-/// valid and unshared until it is freed, and work is reported done only when it is.
+/// The queue's unsafe code relies on every method doing what it says: allocated memory is valid and
+/// unshared until it is freed, and work is reported done only when it is.
 pub unsafe trait Device: Send + Sync {
     /// Describes the device.
     fn info(&self) -> &DeviceInfo;
 
-    /// Gives up on the driver, as after a hung kernel: every later call on any of its devices
-    /// returns [`Error::Poisoned`] with this cause, where it might have blocked for ever.
+    /// Marks the driver unusable, as after a hung kernel. Every later call on any of its devices
+    /// returns [`Error::Poisoned`] with this cause, instead of possibly blocking for ever.
     fn poison(&self, cause: &str);
 
     /// How much memory is free.
@@ -187,8 +187,9 @@ pub unsafe trait Device: Send + Sync {
     /// Allocates `bytes` (not zero) of uninitialised device memory, aligned to 256.
     fn allocate(&self, bytes: usize) -> Result<DevicePtr>;
 
-    /// Like [`allocate`](Self::allocate), for memory that the host can use too, at the same address.
-    /// The driver grants more than the device has, which can hang it, so the caller must not ask.
+    /// Like [`allocate`](Self::allocate), for memory that the host can use at the same address. The
+    /// driver allows oversubscription, which can hang it, so the caller must stay within the free
+    /// memory.
     fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr>;
 
     /// Frees device or managed memory.
@@ -200,14 +201,15 @@ pub unsafe trait Device: Send + Sync {
     /// Whether this allocation can be [detached](Self::detach). Small ones may not be.
     fn is_detachable(&self, ptr: DevicePtr) -> bool;
 
-    /// Gives an allocation's memory back and loses its contents, but keeps its addresses. It is
-    /// still to be freed.
+    /// Frees an allocation's physical memory and loses its contents, but keeps its virtual
+    /// addresses. The allocation must still be [freed](Self::free).
     ///
     /// # Safety
     /// `ptr` is a detachable allocation, which no command uses until it is attached again.
     unsafe fn detach(&self, ptr: DevicePtr) -> Result<()>;
 
-    /// Puts uninitialised memory behind an allocation that is detached, and leaves any other alone.
+    /// Maps uninitialised memory behind a detached allocation. It does nothing to any other
+    /// allocation.
     fn attach(&self, ptr: DevicePtr) -> Result<()>;
 
     /// Allocates `bytes` (not zero) of uninitialised, page-locked, cacheable host memory, aligned to 256.
@@ -244,13 +246,13 @@ pub unsafe trait Device: Send + Sync {
     /// Creates an event. Only `timed` ones, which cost more, can be given to [`elapsed`](Self::elapsed).
     fn create_event(&self, timed: bool) -> Result<Event>;
 
-    /// Makes `event` stand for everything submitted to `stream` so far.
+    /// Makes `event` mark the end of everything submitted to `stream` so far.
     fn record(&self, stream: Stream, event: Event) -> Result<()>;
 
-    /// Holds back later commands on `stream` until what `event` stands for now has finished.
+    /// Makes later commands on `stream` wait for the most recent recording of `event`.
     fn wait(&self, stream: Stream, event: Event) -> Result<()>;
 
-    /// Whether what `event` stands for has finished. It never blocks, so callers can set deadlines.
+    /// Whether the work before `event` has finished. It never blocks, so callers can set deadlines.
     fn is_done(&self, event: Event) -> Result<bool>;
 
     /// The device's time between two finished, timed events.
@@ -280,11 +282,11 @@ pub unsafe trait Device: Send + Sync {
         bytes: usize,
     ) -> Result<()>;
 
-    /// Lets [`copy`](Self::copy) read the memory of the device with this ordinal, and says whether
-    /// the two are connected so that it can. A device always reaches its own ordinal.
-    fn reach(&self, ordinal: usize) -> Result<bool>;
+    /// Lets [`copy`](Self::copy) read the memory of the device with this ordinal. Returns false if
+    /// the two aren't connected as peers. A device always has access to its own ordinal.
+    fn enable_peer_access(&self, ordinal: usize) -> Result<bool>;
 
-    /// Copies within the device, or to it from one that it [reaches](Self::reach).
+    /// Copies within the device, or to it from a [peer](Self::enable_peer_access).
     ///
     /// # Safety
     /// The ranges are disjoint and lie within allocations of those devices, and the access rule holds.

@@ -10,10 +10,10 @@ pub enum Error {
     /// The machine has no NVIDIA GPU. This is ordinary, and `auto` doesn't warn of it.
     #[error("no NVIDIA GPU was found: {0}")]
     NoGpu(String),
-    /// There is a GPU, but it or its driver can't be used. The text gives the way out.
+    /// There is a GPU, but it or its driver can't be used. The text says how to fix that.
     #[error("{0}")]
     Unusable(String),
-    /// A module isn't cached, and there is nothing to compile it with. The text gives the way out.
+    /// A module isn't cached, and no compiler was found. The text says how to fix that.
     #[error("{0}")]
     NoCompiler(String),
     /// The compiler rejected a module.

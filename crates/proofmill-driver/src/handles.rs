@@ -1,14 +1,13 @@
 //! The objects behind a device's streams, events, kernels and graphs.
 
-use std::{
-    collections::HashMap,
-    sync::{PoisonError, RwLock},
-};
+use std::collections::HashMap;
+
+use parking_lot::RwLock;
 
 use crate::{Error, Result};
 
-/// A list that only grows. Handles are positions in it, so a handle from another device can
-/// never dangle.
+/// An append-only list. Handles are indices into it, so even a handle from another device can't
+/// dangle.
 pub(crate) struct Handles<T>(RwLock<Vec<T>>);
 
 impl<T> Default for Handles<T> {
@@ -19,22 +18,22 @@ impl<T> Default for Handles<T> {
 
 impl<T: Clone> Handles<T> {
     pub fn add(&self, object: T) -> usize {
-        let mut objects = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut objects = self.0.write();
         objects.push(object);
         objects.len() - 1
     }
 
     pub fn get(&self, handle: usize) -> Result<T> {
-        let objects = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let objects = self.0.read();
         objects.get(handle).cloned().ok_or_else(foreign_handle)
     }
 
     pub fn all(&self) -> Vec<T> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.read().clone()
     }
 }
 
-/// Objects that come and go. No number is used twice, so these handles can't dangle either.
+/// Objects that can be removed. Handles are never reused, so these can't dangle either.
 pub(crate) struct Transient<T> {
     objects: HashMap<usize, T>,
     made: usize,

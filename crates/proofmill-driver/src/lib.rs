@@ -18,8 +18,6 @@
 
 #![allow(unsafe_code)]
 
-#[doc(hidden)]
-pub mod cache;
 mod compiler;
 mod cuda;
 mod device;
@@ -27,10 +25,9 @@ mod device;
 pub mod emulator;
 mod error;
 mod handles;
+mod loader;
 mod source;
-mod system;
 
-pub use cache::CacheStatus;
 pub use compiler::{Compiler, CompilerOptions, Cubin, NvrtcInfo};
 pub use cuda::Cuda;
 pub use device::{
@@ -40,4 +37,5 @@ pub use device::{
 #[cfg(feature = "emulator")]
 pub use emulator::{Emulator, EmulatorOptions};
 pub use error::{Error, Result};
+pub use proofmill_host::cache::CacheStatus;
 pub use source::ModuleSource;

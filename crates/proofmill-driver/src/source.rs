@@ -39,7 +39,7 @@ impl ModuleSource {
         format!("{}-{:.32x}", self.file_stem(), hash.finalize())
     }
 
-    /// A short text that changes with its own and with its headers'.
+    /// A short hash of the text and the headers.
     pub fn digest(&self) -> String {
         self.cache_key(&[]).split_off(self.file_stem().len() + 1)
     }

@@ -1,4 +1,4 @@
-//! How much memory the host has. Each is `None` where Linux doesn't say.
+//! How much memory the host has. Each function returns `None` if Linux doesn't report the figure.
 
 use std::{fs, path::Path};
 
@@ -27,8 +27,9 @@ const HIERARCHIES: [Hierarchy; 2] = [
     Hierarchy { controller: "", limit_file: "memory.max", used_field: "anon " },
 ];
 
-/// The limit and the use of this process's control groups and their ancestors, in versions 1 and 2. A
-/// container may see its own group at the top, and the folders of its path are then missing.
+/// The limit and usage of each of this process's control groups and their ancestors, in versions 1
+/// and 2. A container may see its own group as the root, in which case the path's folders are
+/// missing.
 fn group_limits(root: &Path) -> Vec<(usize, usize)> {
     let groups = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
     let mut limits = Vec::new();
@@ -46,23 +47,23 @@ fn group_limits(root: &Path) -> Vec<(usize, usize)> {
     limits
 }
 
-/// The least of a figure of the machine's, and of the same for each control group.
-fn least(name: &str, of_group: impl Fn((usize, usize)) -> usize) -> Option<usize> {
+/// The minimum of a field of `/proc/meminfo` and of the same figure for each control group.
+fn min_over_groups(name: &str, of_group: impl Fn((usize, usize)) -> usize) -> Option<usize> {
     let machine = field("/proc/meminfo", name).map(|kibibytes| kibibytes << 10);
     group_limits(Path::new("/")).into_iter().map(of_group).chain(machine).min()
 }
 
-/// All that this process may have.
+/// The most memory that this process may use.
 pub fn total_bytes() -> Option<usize> {
-    least("MemTotal:", |(limit, _)| limit)
+    min_over_groups("MemTotal:", |(limit, _)| limit)
 }
 
-/// What it could have now, without swapping.
+/// The memory that this process could allocate now, without swapping.
 pub fn available_bytes() -> Option<usize> {
-    least("MemAvailable:", |(limit, used)| limit.saturating_sub(used))
+    min_over_groups("MemAvailable:", |(limit, used)| limit.saturating_sub(used))
 }
 
-/// What it has now.
+/// This process's resident set size.
 pub fn resident_bytes() -> Option<usize> {
     Some(field("/proc/self/status", "VmRSS:")? << 10)
 }

@@ -1,118 +1,15 @@
-//! Host memory: how much there is, and large vectors. This serves proofmill's other crates, and is not a stable API.
-//!
-//! Too little memory is an error here, where `Vec` would abort. And since first touching a page costs
-//! more than filling it, vectors ask for huge pages and are filled by all cores.
+//! What proofmill needs from the operating system: memory limits, large vectors, user folders, the
+//! disk cache and Linux-only calls. It serves proofmill's other crates, and is not a stable API.
 
+pub mod cache;
 mod capacity;
+pub mod folders;
+pub mod os;
+mod uncached;
+mod vectors;
 mod writers;
 
-use std::mem::MaybeUninit;
-
 pub use capacity::{available_bytes, resident_bytes, total_bytes};
-use rayon::prelude::*;
+pub use uncached::{clear_uncached, write_uncached};
+pub use vectors::{Refused, collect, fill_in_blocks, filled, for_each_block, reserved};
 pub use writers::has_writer;
-
-const HUGE_PAGE: usize = 2 << 20;
-/// Below this many bytes, waking another thread costs more than it saves.
-const LEAST_SHARE: usize = 8 << 10;
-
-/// How many bytes the allocator refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refused(pub usize);
-
-/// An empty vector with room for `len` elements.
-pub fn reserved<T>(len: usize) -> Result<Vec<T>, Refused> {
-    let (mut vector, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
-    vector.try_reserve_exact(len).map_err(|_| Refused(bytes))?;
-    let start = vector.as_mut_ptr().cast::<u8>();
-    let skipped = start.align_offset(HUGE_PAGE);
-    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if whole > 0 {
-        // SAFETY: the range is within the vector's allocation, and this advice changes no contents. A
-        // kernel that refuses it uses small pages.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE)
-        };
-    }
-    Ok(vector)
-}
-
-/// Collects in parallel.
-pub fn collect<T: Send>(items: impl IndexedParallelIterator<Item = T>) -> Result<Vec<T>, Refused> {
-    let mut vector = reserved(items.len())?;
-    vector.par_extend(items.with_min_len(LEAST_SHARE / size_of::<T>().clamp(1, LEAST_SHARE)));
-    Ok(vector)
-}
-
-/// `len` copies of a value.
-pub fn filled<T: Clone + Send>(len: usize, value: T) -> Result<Vec<T>, Refused> {
-    collect(rayon::iter::repeat_n(value, len))
-}
-
-/// Runs `job` on every item in parallel, with a state that it shares with some other calls. The error
-/// is that of the first item to fail, whatever the threads' timing.
-pub fn for_each_block<T: Send, State: Default, E: Send>(
-    items: impl IndexedParallelIterator<Item = T>,
-    job: impl Fn(T, &mut State) -> Result<(), E> + Send + Sync,
-) -> Result<(), E> {
-    // A state may be dear to make, so each thread gets few.
-    let share = items.len() / (4 * rayon::current_num_threads());
-    let outcomes =
-        items.with_min_len(share).map_init(State::default, |state, item| job(item, state));
-    outcomes.find_map_first(Result::err).map_or(Ok(()), Err)
-}
-
-/// Gives an empty vector `len` elements, for which it has room, in one pass over their memory.
-///
-/// `fill` gets a state, a block's number, and the block, which is full of defaults and still in the
-/// cache. State and error are as in [`for_each_block`], and an error leaves the vector empty.
-pub fn fill_in_blocks<T: Copy + Default + Send, State: Default, E: Send>(
-    vector: &mut Vec<T>,
-    (len, per_block): (usize, usize),
-    fill: impl Fn(&mut State, usize, &mut [T]) -> Result<(), E> + Send + Sync,
-) -> Result<(), E> {
-    assert!(vector.is_empty());
-    let blocks = vector.spare_capacity_mut()[..len].par_chunks_mut(per_block).enumerate();
-    for_each_block(blocks, |(number, block), state| {
-        block.fill(MaybeUninit::new(T::default()));
-        // SAFETY: the block has just been initialised.
-        #[allow(unsafe_code)]
-        fill(state, number, unsafe { block.assume_init_mut() })
-    })?;
-    // SAFETY: no block failed, so every one was visited.
-    #[allow(unsafe_code)]
-    unsafe {
-        vector.set_len(len)
-    };
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn vectors_of_any_size_are_filled_or_refused() {
-        for len in [0, 1, HUGE_PAGE + 3] {
-            assert!(
-                collect((0..len as u32).into_par_iter()).unwrap().into_iter().eq(0..len as u32)
-            );
-        }
-        assert_eq!(filled(1 << 58, 0u64), Err(Refused(1 << 61)));
-    }
-
-    #[test]
-    fn blocks_are_all_filled_or_the_first_failure_is_named() {
-        for (len, first_bad) in [(0, 0), (1, 1), (7000, 1000), (7001, 1000), (7001, 333)] {
-            let mut vector = reserved::<usize>(len).unwrap();
-            let outcome = fill_in_blocks(&mut vector, (len, 7), |(): &mut (), number, block| {
-                block.iter_mut().zip(7 * number..).for_each(|(slot, index)| *slot += index);
-                if number < first_bad { Ok(()) } else { Err(number) }
-            });
-            let is_whole = len <= 7 * first_bad;
-            assert_eq!(outcome, if is_whole { Ok(()) } else { Err(first_bad) });
-            assert!(vector.into_iter().eq(0..if is_whole { len } else { 0 }));
-        }
-    }
-}

@@ -5,14 +5,16 @@ use std::{fs::File, io, os::fd::AsRawFd};
 /// From `asm-generic/fcntl.h`. The `libc` crate lacks it.
 const F_SETSIG: libc::c_int = 10;
 
-/// Whether some process is known to have this file open for writing, for which Linux refuses a read lease
-/// (fcntl(2)). Only the file's owner and root may ask, so for others it is false.
+/// Whether some process is known to have this file open for writing. Linux then refuses a read
+/// lease (fcntl(2)). Only the file's owner and root may take a lease, so for other users this is
+/// false.
 #[allow(unsafe_code)]
 pub fn has_writer(file: &File) -> bool {
     // SAFETY: the descriptor is open, and these commands take an integer.
     let control =
         |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
-    // A writer that arrives during the lease causes a signal, and the default one would end the process.
+    // A writer that opens the file during the lease raises a signal. The default, SIGIO, would end
+    // the process, and SIGURG is ignored.
     if control(F_SETSIG, libc::SIGURG) != 0 {
         return false;
     }
@@ -20,7 +22,7 @@ pub fn has_writer(file: &File) -> bool {
         control(libc::F_SETLEASE, libc::F_UNLCK);
         return false;
     }
-    // A network file system gives the same refusal whenever its server has delegated nothing.
+    // A network file system also refuses whenever its server has granted no delegation.
     io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock && is_local(file)
 }
 

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub struct Cancellation(Arc<AtomicBool>);
 
 impl Cancellation {
-    /// Cancels, for good.
+    /// Cancels. This can't be undone.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -22,7 +22,7 @@ impl Cancellation {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// [`Error::Cancelled`] if it has been.
+    /// Returns [`Error::Cancelled`] if it has been cancelled.
     pub fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }

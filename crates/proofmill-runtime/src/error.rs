@@ -85,19 +85,19 @@ pub enum Error {
         /// How many it names.
         among: usize,
     },
-    /// The wait for a lease ran out. The text says who is in the way.
+    /// The wait for a lease timed out. The text names the holders and earlier waiters.
     #[error("no GPU became free in {0:?}: {1}")]
     LeaseTimeout(Duration, String),
     /// The caller cancelled.
     #[error("the job was cancelled")]
     Cancelled,
-    /// A recorded closure failed: its label, and what it said.
+    /// A recorded closure failed: its label, and its error.
     #[error("the command \"{0}\" failed: {1}")]
     Closure(String, String),
     /// A closure waited for a command that can't start until the closure ends.
     #[error("a closure on the queue waited for a later command")]
     WaitInClosure,
-    /// A closure's turn came, and the context's thread never drove the queue.
+    /// A closure was next in the queue, and the context's thread never drove the queue.
     #[error(
         "nothing has driven the queue for {0:?}; call `Queue::drive` when told that work waits"
     )]

@@ -4,18 +4,32 @@
 //! [`Buffer`]s that it reads and writes. The commands behave as if they ran in the order recorded;
 //! the queue spreads those that are independent over several streams. Only reading a result waits.
 //!
-//! A [`Memory`] manages the memory of one or more queues. Its [`Slot`]s are cut into pages that are
-//! shared among the GPUs, and spilled to the host when room is short. [`Slots`] keeps them by name.
+//! A [`Memory`] manages the memory of one or more queues. Its [`Slot`]s are split into pages, which
+//! are spread over the GPUs and spilled to the host when memory is short. [`Slots`] keeps slots by
+//! name.
 //!
-//! A [`lease`] keeps other processes off a GPU, and [`tune`] finds and keeps the fastest of a program's
-//! approved settings.
+//! A [`lease`] keeps other processes off a GPU, and [`tune`] finds and stores the fastest of a
+//! program's approved settings.
 //!
-//! `examples/queue.rs` and `examples/memory.rs` are whole programs.
+//! `examples/queue.rs` and `examples/memory.rs` are complete programs.
+//!
+//! # Lock order
+//!
+//! A thread that holds one of these mutexes takes only those that come after it:
+//!
+//! 1. A shared lease's `lease`, then its `yielded`. No later lock is taken under either.
+//! 2. A [`Memory`]'s page table. It may be held while waiting for a queue.
+//! 3. One queue's state. Closures and the submitter's callback run without it.
+//! 4. An emulated device's `streams`. Under it comes either the emulated machine's `state`, or a
+//!    module's list of `copies` and then one copy.
+//!
+//! The emulator also adds to `SOURCES` while it holds the cell of the module that it is building.
+//! Every other lock is a leaf, under which nothing is locked: the admission gate, the list of shared
+//! leases, and the driver's tables of handles, mappings and compilers.
 
 mod cancellation;
 mod error;
 pub mod lease;
-mod manager;
 mod memory;
 mod priority;
 mod queue;
@@ -23,10 +37,10 @@ mod timeline;
 pub mod tune;
 
 pub use error::{Error, Result};
-pub use manager::{
-    Admission, Claim, Held, Memory, Placement, Replica, STREAM_BUFFERS, Slot, Slots, Usage, Writes,
+pub use memory::{
+    Admission, Held, Memory, MemoryUse, Placement, Replica, Reservation, STREAM_BUFFERS, Slot,
+    Slots, Space, Usage, Writes, footprint,
 };
-pub use memory::{MemoryUse, Space, footprint, write_uncached};
 pub use queue::{
     Buffer, Download, Launch, Lent, Outcome, Queue, QueueOptions, Receipt, Region, STAGING_BYTES,
     Secrecy, Statistics, Submitter, Subscription,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A job's rank. A higher one is served first, and a lower one yields to it.
+/// A job's priority. A higher one is served first, and a lower one yields to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
     /// It runs when nothing else wants to.
@@ -15,7 +15,7 @@ pub enum Priority {
 }
 
 impl Priority {
-    /// The one that is shown as this text.
+    /// Parses a priority's name, as `Display` writes it.
     pub fn named(name: &str) -> Option<Self> {
         [Self::Background, Self::Normal, Self::Urgent]
             .into_iter()

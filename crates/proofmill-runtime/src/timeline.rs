@@ -39,8 +39,8 @@ pub struct Span {
 pub struct Timeline {
     /// In no particular order.
     pub spans: Vec<Span>,
-    /// The bytes of device memory in use, after each change. Those are made as commands are
-    /// recorded, so they come earlier than the commands that need them.
+    /// The bytes of device memory in use, after each change. Memory is allocated when commands are
+    /// recorded, so a change appears before the commands that need it.
     pub memory: Vec<(Duration, usize)>,
 }
 

@@ -32,7 +32,7 @@ fn take(Context { engine, options, .. }: &Context<'_>, job: &str) -> Result<Vec<
     };
     let lease = LockFolder::open(folder)?.acquire(&request)?;
     let gpus = lease.gpus().into();
-    lease.bequeath()?;
+    lease.keep_across_exec()?;
     Ok(gpus)
 }
 

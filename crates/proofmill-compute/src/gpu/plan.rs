@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU32;
 
-use proofmill_runtime::{Claim, Memory, Placement};
+use proofmill_runtime::{Memory, Placement, Reservation};
 
 use super::{
     Tuning,
@@ -59,7 +59,7 @@ pub(super) struct Plan {
     /// The windows of every MSM, if bases have tables of multiples.
     pub(super) table: Option<Windows>,
     pub(super) stream_bytes: usize,
-    pub(super) claim: Claim,
+    pub(super) claim: Reservation,
     pub(super) premises: Option<Premises>,
 }
 
@@ -134,7 +134,7 @@ impl Plan {
             kept: Kept { twiddles: all(), matrices: all(), bases: all() },
             table: None,
             stream_bytes: division.stream_bytes(128),
-            claim: Claim::Share { share: 1.0 / MOST_JOBS, bytes: Vec::new() },
+            claim: Reservation::Share { share: 1.0 / MOST_JOBS, bytes: Vec::new() },
             premises: None,
         }
     }
@@ -223,12 +223,12 @@ impl Plan {
             }
         }
         plan.claim = match division.is_short {
-            true => Claim::Exclusive(taken.clone()),
+            true => Reservation::Exclusive(taken.clone()),
             false => {
                 let together = |(&taken, &room): (&usize, &usize)| {
                     room.min((taken as f64 / share_of_room) as usize)
                 };
-                Claim::Share {
+                Reservation::Share {
                     share: share_of_room,
                     bytes: taken.iter().zip(room).map(together).collect(),
                 }

@@ -2,7 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use proofmill_runtime::{Buffer, Region, STAGING_BYTES, write_uncached};
+use proofmill_host::write_uncached;
+use proofmill_runtime::{Buffer, Region, STAGING_BYTES};
 use rayon::prelude::*;
 
 use super::Card;

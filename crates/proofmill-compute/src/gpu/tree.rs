@@ -1,6 +1,7 @@
 //! The wrapper of `kernels/tree.cu`, and how its lanes share the GPUs' memory.
 
-use proofmill_runtime::{STAGING_BYTES, write_uncached};
+use proofmill_host::write_uncached;
+use proofmill_runtime::STAGING_BYTES;
 
 use super::{Card, Gpu, Program, division::power_of_two_within, launch::narrow};
 use crate::{

@@ -3,17 +3,13 @@
 mod nvrtc;
 mod search;
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{panic::RefUnwindSafe, path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use proofmill_host::{cache::Cache, folders};
 
 use self::nvrtc::Nvrtc;
-use crate::{
-    Arch, CacheStatus, ModuleSource, Result, Version,
-    cache::{self, Cache},
-    system::{env_path, lock},
-};
+use crate::{Arch, CacheStatus, ModuleSource, Result, Version};
 
 /// Where a [`Compiler`] finds NVRTC and keeps its output.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -60,6 +56,9 @@ pub struct Compiler {
     loaded: Mutex<Vec<Arc<Nvrtc>>>,
 }
 
+/// Its list of libraries only grows, so a panic can't leave it inconsistent.
+impl RefUnwindSafe for Compiler {}
+
 impl Compiler {
     /// Makes a compiler, without touching the file system.
     pub fn new(options: CompilerOptions) -> Self {
@@ -70,8 +69,8 @@ impl Compiler {
     /// Takes NVRTC from `PROOFMILL_NVRTC`, and caches in `PROOFMILL_CACHE_DIR`, else
     /// `$XDG_CACHE_HOME/proofmill`, else `~/.cache/proofmill`.
     pub fn from_env() -> Self {
-        let nvrtc = env_path("PROOFMILL_NVRTC");
-        Self::new(CompilerOptions { nvrtc, cache_dir: cache::folder_from_env() })
+        let nvrtc = folders::env_path("PROOFMILL_NVRTC");
+        Self::new(CompilerOptions { nvrtc, cache_dir: folders::cache() })
     }
 
     /// The module's code for `arch`, such that a driver of that version, if given, can load it.
@@ -85,29 +84,30 @@ impl Compiler {
         let options = ["-std=c++17", &target];
         let key = format!("{}-{arch}", source.cache_key(&options));
         let cached = || {
-            let (bytes, compiler) = self.cache.read(&key)?;
+            let (bytes, [major, minor]) = self.cache.read(&key)?;
+            let compiler = Version { major, minor };
             let cubin = Cubin { bytes, compiler, from_cache: true, stored: true };
             driver_accepts(driver, compiler.major).then_some(cubin)
         };
         if let Some(cubin) = cached() {
             return Ok(cubin);
         }
-        let _claim = self.cache.claim(&key);
+        let _lock = self.cache.lock(&key);
         if let Some(cubin) = cached() {
             return Ok(cubin);
         }
 
-        let nvrtc = self.library(search::Needs { driver, arch: Some(arch) })?;
+        let nvrtc = self.library(search::Requirements { driver, arch: Some(arch) })?;
         tracing::info!("compiling GPU kernels {} for {arch}; this happens once", source.name);
         let bytes = nvrtc.compile(source, &options)?;
         let compiler = nvrtc.info.version;
-        let stored = self.cache.write(&key, &bytes, compiler);
+        let stored = self.cache.write(&key, &bytes, [compiler.major, compiler.minor]);
         Ok(Cubin { bytes, compiler, from_cache: false, stored })
     }
 
     /// Loads the NVRTC that would compile for a driver of that version, and describes it.
     pub fn nvrtc(&self, driver: Option<Version>) -> Result<NvrtcInfo> {
-        Ok(self.library(search::Needs { driver, arch: None })?.info.clone())
+        Ok(self.library(search::Requirements { driver, arch: None })?.info.clone())
     }
 
     /// Describes the cache, creating its folder if that is missing.
@@ -115,18 +115,18 @@ impl Compiler {
         self.cache.status()
     }
 
-    fn library(&self, needs: search::Needs) -> Result<Arc<Nvrtc>> {
-        let mut loaded = lock(&self.loaded);
-        if let Some(nvrtc) = loaded.iter().find(|nvrtc| needs.check(nvrtc).is_ok()) {
+    fn library(&self, requirements: search::Requirements) -> Result<Arc<Nvrtc>> {
+        let mut loaded = self.loaded.lock();
+        if let Some(nvrtc) = loaded.iter().find(|nvrtc| requirements.check(nvrtc).is_ok()) {
             return Ok(nvrtc.clone());
         }
-        let nvrtc = Arc::new(search::find(self.preferred.as_deref(), needs)?);
+        let nvrtc = Arc::new(search::find(self.preferred.as_deref(), requirements)?);
         loaded.push(nvrtc.clone());
         Ok(nvrtc)
     }
 }
 
-/// A driver loads cubins from every compiler up to the end of its own major version.
+/// A driver can load cubins from any compiler whose major version is not above its own.
 fn driver_accepts(driver: Option<Version>, compiler_major: u32) -> bool {
     driver.is_none_or(|driver| compiler_major <= driver.major)
 }

@@ -1,17 +1,16 @@
 //! One loaded copy of NVRTC.
 
 use std::{
-    ffi::{CStr, CString, OsStr, c_char, c_int, c_void},
-    mem::MaybeUninit,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    ffi::{CStr, CString, c_char, c_int, c_void},
+    path::Path,
     ptr,
 };
 
 use libloading::Library;
+use proofmill_host::os::library_containing;
 
 use super::NvrtcInfo;
-use crate::{Arch, ModuleSource, Result, Version, system::loader_message};
+use crate::{Arch, ModuleSource, Result, Version, loader::loader_message};
 
 type Status = c_int;
 type Program = *mut c_void;
@@ -39,7 +38,7 @@ impl Nvrtc {
     /// Loads a library by path or, given a bare name, from the loader's path. The error says why
     /// that failed.
     pub fn load(name: &Path) -> std::result::Result<Self, String> {
-        let library = load_for_good(name)?;
+        let library = load_permanently(name)?;
         // SAFETY: every type is that of the symbol in nvrtc.h, the library is never unloaded, and
         // the list of architectures has the length that NVRTC asks for.
         let nvrtc = unsafe {
@@ -52,7 +51,7 @@ impl Nvrtc {
             let arch = |number| Arch { major: number as u32 / 10, minor: number as u32 % 10 };
             Self {
                 info: NvrtcInfo {
-                    path: file_holding(get_version as *const c_void).unwrap_or_else(|| name.into()),
+                    path: library_containing(get_version as usize).unwrap_or_else(|| name.into()),
                     version: Version { major: major as u32, minor: minor as u32 },
                 },
                 archs: archs.into_iter().map(arch).collect(),
@@ -67,12 +66,12 @@ impl Nvrtc {
                 cubin: (symbol(library, "nvrtcGetCUBINSize")?, symbol(library, "nvrtcGetCUBIN")?),
             }
         };
-        // NVRTC asks the loader for its builtins by bare name, which finds the copy beside it only
-        // if that is loaded already.
+        // NVRTC loads its builtins library by bare name. That finds the copy in NVRTC's folder only
+        // if the copy is already loaded.
         let builtins = format!("libnvrtc-builtins.so.{}", nvrtc.info.version);
         let real_path = nvrtc.info.path.canonicalize().unwrap_or_else(|_| nvrtc.info.path.clone());
-        load_for_good(&real_path.with_file_name(&builtins))
-            .or_else(|_| load_for_good(Path::new(&builtins)))?;
+        load_permanently(&real_path.with_file_name(&builtins))
+            .or_else(|_| load_permanently(Path::new(&builtins)))?;
         Ok(nvrtc)
     }
 
@@ -154,8 +153,8 @@ unsafe fn output(
     Ok(bytes)
 }
 
-/// Loads a library and never unloads it, since NVRTC leaves destructors behind in threads.
-fn load_for_good(name: &Path) -> std::result::Result<&'static Library, String> {
+/// Loads a library and never unloads it, since NVRTC registers thread-local destructors.
+fn load_permanently(name: &Path) -> std::result::Result<&'static Library, String> {
     // SAFETY: NVRTC's initialisers ask nothing of the process.
     let library = unsafe { Library::new(name) }.map_err(loader_message)?;
     Ok(Box::leak(Box::new(library)))
@@ -166,17 +165,4 @@ fn load_for_good(name: &Path) -> std::result::Result<&'static Library, String> {
 unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> std::result::Result<F, String> {
     // SAFETY: the caller vouches for the type.
     unsafe { library.get::<F>(name) }.map(|symbol| *symbol).map_err(loader_message)
-}
-
-/// The loaded file that contains an address.
-fn file_holding(address: *const c_void) -> Option<PathBuf> {
-    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` takes any address. On success it has filled `info`, whose name is terminated.
-    let name = unsafe {
-        if libc::dladdr(address, info.as_mut_ptr()) == 0 {
-            return None;
-        }
-        CStr::from_ptr(info.assume_init().dli_fname)
-    };
-    Some(OsStr::from_bytes(name.to_bytes()).into())
 }

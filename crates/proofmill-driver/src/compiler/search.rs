@@ -6,11 +6,10 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+use proofmill_host::folders::{env_folder, env_path};
+
 use super::{driver_accepts, nvrtc::Nvrtc};
-use crate::{
-    Arch, Error, Result, Version,
-    system::{env_folder, env_path},
-};
+use crate::{Arch, Error, Result, Version};
 
 /// The supported major versions, best first, and pip's name for each.
 const RELEASES: [(u32, &str); 2] =
@@ -22,15 +21,15 @@ const OWN_FOLDER: &str = ".local/share/proofmill/nvrtc";
 /// Where the library lies beneath a toolkit, a conda prefix, or a folder of Python packages.
 const LIBRARY_FOLDERS: [&str; 5] = ["", "lib64", "lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
 
-/// What a copy of NVRTC has to suit.
+/// What a copy of NVRTC must support.
 #[derive(Clone, Copy)]
-pub(super) struct Needs {
+pub(super) struct Requirements {
     pub driver: Option<Version>,
     pub arch: Option<Arch>,
 }
 
-impl Needs {
-    /// Says why `nvrtc` won't do, if it won't.
+impl Requirements {
+    /// Fails with the reason if `nvrtc` is unsuitable.
     pub fn check(&self, nvrtc: &Nvrtc) -> std::result::Result<(), String> {
         let version = nvrtc.info.version;
         if !RELEASES.iter().any(|&(major, _)| major == version.major) {
@@ -50,7 +49,7 @@ impl Needs {
 }
 
 /// Loads the first suitable NVRTC, trying `preferred` before the usual places.
-pub(super) fn find(preferred: Option<&Path>, needs: Needs) -> Result<Nvrtc> {
+pub(super) fn find(preferred: Option<&Path>, requirements: Requirements) -> Result<Nvrtc> {
     // Loading a bare file name would search the loader's path instead.
     let preferred = preferred.map(|path| path::absolute(path).unwrap_or_else(|_| path.into()));
     let places = [
@@ -80,7 +79,9 @@ pub(super) fn find(preferred: Option<&Path>, needs: Needs) -> Result<Nvrtc> {
     for (position, (place, candidates)) in places.into_iter().enumerate() {
         let _ = write!(report, "\n  {place}");
         for candidate in candidates {
-            match Nvrtc::load(&candidate).and_then(|nvrtc| needs.check(&nvrtc).map(|()| nvrtc)) {
+            match Nvrtc::load(&candidate)
+                .and_then(|nvrtc| requirements.check(&nvrtc).map(|()| nvrtc))
+            {
                 Ok(nvrtc) => {
                     if position > 0 && preferred.is_some() {
                         let path = nvrtc.info.path.display();
@@ -88,21 +89,22 @@ pub(super) fn find(preferred: Option<&Path>, needs: Needs) -> Result<Nvrtc> {
                     }
                     return Ok(nvrtc);
                 }
-                // A name that the loader doesn't know is no news.
+                // Don't report that a bare name isn't on the loader's path.
                 Err(why) if why.starts_with("libnvrtc.so") => {}
                 Err(why) => drop(write!(report, "\n    {}: {why}", candidate.display())),
             }
         }
     }
 
-    let remedy = match RELEASES.iter().find(|(major, _)| driver_accepts(needs.driver, *major)) {
-        Some((_, package)) => {
-            format!("Install it with: pip install --upgrade --target ~/{OWN_FOLDER} {package}")
-        }
-        None => "Update the NVIDIA driver to release 525 or later".into(),
-    };
-    let arch = needs.arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
-    let driver = needs.driver.map(|version| format!(" with a CUDA {version} driver"));
+    let remedy =
+        match RELEASES.iter().find(|(major, _)| driver_accepts(requirements.driver, *major)) {
+            Some((_, package)) => {
+                format!("Install it with: pip install --upgrade --target ~/{OWN_FOLDER} {package}")
+            }
+            None => "Update the NVIDIA driver to release 525 or later".into(),
+        };
+    let arch = requirements.arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
+    let driver = requirements.driver.map(|version| format!(" with a CUDA {version} driver"));
     Err(Error::NoCompiler(format!(
         "no NVRTC was found that can compile the GPU kernels{arch}{}. Looked in:{report}\n{remedy}",
         driver.unwrap_or_default()

@@ -3,7 +3,7 @@
 use std::{
     ffi::{CString, c_void},
     ptr::{self, NonNull},
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -12,6 +12,7 @@ use cudarc::driver::sys::{
     self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUgraph, CUgraphExec, CUmodule,
     CUstream, CUstream_flags,
 };
+use parking_lot::Mutex;
 
 use super::{
     current::Current,
@@ -23,11 +24,10 @@ use crate::{
     Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Graph, GraphStep, Kernel,
     MemoryInfo, ModuleSource, Result, Shape, Stream, Version,
     handles::{Handles, Transient},
-    system::lock,
 };
 
-/// How long closing a device waits for its streams before it takes them for hung.
-const CLOSING_TIME: Duration = Duration::from_secs(2);
+/// How long closing a device waits for its streams before it considers them hung.
+const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 
 /// A reference to a device's primary context, and what has been created through it.
 pub(super) struct Context {
@@ -126,10 +126,10 @@ impl Context {
         Ok(ready)
     }
 
-    /// Whether every stream runs dry within [`CLOSING_TIME`].
-    fn drains(&self) -> Result<bool> {
+    /// Whether every stream becomes idle within [`CLOSE_DEADLINE`].
+    fn becomes_idle(&self) -> Result<bool> {
         let _current = self.enter()?;
-        let deadline = Instant::now() + CLOSING_TIME;
+        let deadline = Instant::now() + CLOSE_DEADLINE;
         for stream in self.streams.all() {
             // SAFETY: the stream is alive.
             while !check_query("cuStreamQuery", unsafe { status_of!(cuStreamQuery(stream)) })? {
@@ -151,11 +151,11 @@ impl Drop for Context {
     fn drop(&mut self) {
         // Unloading a module and releasing a context wait for running kernels. A hung or poisoned
         // context is therefore left for the end of the process to clear.
-        let (Ok(true), Ok(current)) = (self.drains(), self.enter()) else { return };
+        let (Ok(true), Ok(current)) = (self.becomes_idle(), self.enter()) else { return };
         // SAFETY: nothing runs or can be submitted any more, and each handle is destroyed once,
         // before the context is released. Failures are ignored, as there is nothing left to try.
         unsafe {
-            for graph in lock(&self.graphs).drain() {
+            for graph in self.graphs.lock().drain() {
                 status_of!(cuGraphExecDestroy(graph));
             }
             for event in self.events.all() {
@@ -345,7 +345,7 @@ unsafe impl Device for Context {
         unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from.0, bytes, stream)) }
     }
 
-    fn reach(&self, ordinal: usize) -> Result<bool> {
+    fn enable_peer_access(&self, ordinal: usize) -> Result<bool> {
         let _current = self.enter()?;
         if ordinal == self.info.ordinal {
             return Ok(true);
@@ -367,7 +367,7 @@ unsafe impl Device for Context {
                 other => status::check("cuCtxEnablePeerAccess", other)?,
             }
         }
-        mapping::admit(peer, self.device).map(|()| true)
+        mapping::grant_peer_access(peer, self.device).map(|()| true)
     }
 
     unsafe fn copy(
@@ -453,11 +453,11 @@ unsafe impl Device for Context {
             status_of!(cuGraphDestroy(graph));
             ready?
         };
-        Ok(Graph(lock(&self.graphs).add(ready)))
+        Ok(Graph(self.graphs.lock().add(ready)))
     }
 
     unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
-        let ((_current, stream), graphs) = (self.enter_stream(stream)?, lock(&self.graphs));
+        let ((_current, stream), graphs) = (self.enter_stream(stream)?, self.graphs.lock());
         let graph = *graphs.get(graph.0)?;
         // SAFETY: the lock keeps the graph alive, and the caller vouches for its launches.
         unsafe { call!(cuGraphLaunch(graph, stream)) }
@@ -465,7 +465,7 @@ unsafe impl Device for Context {
 
     fn destroy_graph(&self, graph: Graph) -> Result<()> {
         let _current = self.enter()?;
-        let graph = lock(&self.graphs).remove(graph.0)?;
+        let graph = self.graphs.lock().remove(graph.0)?;
         // SAFETY: no handle reaches the graph now. The driver frees it once its launches end.
         unsafe { call!(cuGraphExecDestroy(graph)) }
     }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::Result;
 
-/// Our context is this thread's while it lives. Then the thread has its own again, since the program
-/// around us may use CUDA too.
+/// Makes our context current on this thread. Dropping it restores the previous context, since the
+/// calling program may use CUDA too.
 #[must_use]
 pub(super) struct Current(PhantomData<CUcontext>);
 

@@ -13,7 +13,7 @@ use libloading::Library;
 #[repr(transparent)]
 pub(super) struct Status(pub(super) u32);
 
-/// Names the statuses that get a treatment of their own.
+/// Defines constants for the statuses that this crate handles specially.
 macro_rules! statuses {
     ($($name:ident = $known:ident,)+) => {
         impl Status {

@@ -8,7 +8,7 @@ use super::{
     entry::{LIBRARY, Status, status_of},
     status::{self, call},
 };
-use crate::{Error, Result, Version, system::loader_message};
+use crate::{Error, Result, Version, loader::loader_message};
 
 /// Every function that this crate calls, all present since CUDA 12.0.
 const SYMBOLS: &[&str] = &[
@@ -76,7 +76,7 @@ pub(super) fn start() -> Result<Version> {
     status::healthy()?;
     // SAFETY: the driver's initialisers ask nothing of the process.
     let library = unsafe { Library::new("libcuda.so.1") }.map_err(|error| {
-        absent(
+        startup_error(
             &format!("the driver's library can't be loaded ({})", loader_message(error)),
             "install the NVIDIA driver, or start the container with `--gpus all`",
         )
@@ -84,7 +84,7 @@ pub(super) fn start() -> Result<Version> {
     for name in SYMBOLS {
         // SAFETY: the symbol is never used through this type.
         if unsafe { library.get::<*const ()>(*name) }.is_err() {
-            return Err(absent(&format!("the driver's library has no {name}"), UPDATE));
+            return Err(startup_error(&format!("the driver's library has no {name}"), UPDATE));
         }
     }
     LIBRARY.get_or_init(|| library);
@@ -94,7 +94,7 @@ pub(super) fn start() -> Result<Version> {
         Status::SUCCESS => {}
         Status::NO_DEVICE => return Err(no_device()),
         Status::STUB_LIBRARY => {
-            return Err(absent(
+            return Err(startup_error(
                 "the driver's library is the CUDA toolkit's stub",
                 "take the toolkit's `stubs` folder out of LD_LIBRARY_PATH",
             ));
@@ -107,7 +107,7 @@ pub(super) fn start() -> Result<Version> {
             ));
         }
         status => {
-            return Err(absent(
+            return Err(startup_error(
                 &format!("cuInit reported {}", status::describe(status)),
                 "check that `nvidia-smi` works, and that this user may open /dev/nvidia*",
             ));
@@ -128,7 +128,7 @@ pub(super) fn start() -> Result<Version> {
 pub(super) fn no_device() -> Error {
     match env::var_os("CUDA_VISIBLE_DEVICES") {
         Some(list) => Error::NoGpu(format!("CUDA_VISIBLE_DEVICES={} shows none", list.display())),
-        None => absent(
+        None => startup_error(
             "the driver lists no device",
             "check that `nvidia-smi` shows it, or start the container with `--gpus all`",
         ),
@@ -139,8 +139,9 @@ pub(super) fn unusable(cause: &str, remedy: &str) -> Error {
     Error::Unusable(format!("this machine's NVIDIA GPU can't be used: {cause}; {remedy}"))
 }
 
-/// The error for a symptom that is ordinary unless the machine evidently has a GPU.
-fn absent(cause: &str, remedy: &str) -> Error {
+/// The error for a driver that can't start: `Unusable` if the machine evidently has a GPU, and
+/// otherwise `NoGpu`.
+fn startup_error(cause: &str, remedy: &str) -> Error {
     let listed = fs::read_dir("/proc/driver/nvidia/gpus").is_ok_and(|mut all| all.next().is_some());
     if listed || Path::new("/dev/nvidia0").exists() {
         unusable(cause, remedy)

@@ -1,35 +1,36 @@
-//! Allocations whose memory can be taken away from behind their addresses.
+//! Detachable allocations, made with CUDA's virtual memory management calls.
 
-use std::{collections::BTreeMap, ptr, sync::Mutex};
+use std::{collections::BTreeMap, ptr};
 
 use cudarc::driver::sys::{
     CUdevice, CUmemAccess_flags, CUmemAccessDesc, CUmemAllocationHandleType, CUmemAllocationProp,
     CUmemAllocationProp_st__bindgen_ty_1, CUmemAllocationType, CUmemLocation, CUmemLocationType,
 };
+use parking_lot::Mutex;
 
 use super::{
     entry::status_of,
     status::{call, check_allocation},
 };
-use crate::{Error, Result, system::lock};
+use crate::{Error, Result};
 
 /// Mappings come in multiples of this. A device with another granularity refuses them, and gets
 /// ordinary allocations.
-const GRANULE: usize = 2 << 20;
+const GRANULARITY: usize = 2 << 20;
 
 struct Mapping {
     owner: CUdevice,
-    /// The size asked for, which errors name.
-    asked: usize,
+    /// The size that was requested, for error messages.
+    requested: usize,
     /// That size in whole granules.
     bytes: usize,
     is_attached: bool,
 }
 
-/// Addresses belong to the process, and so does this record of them.
+/// Virtual addresses are process-wide, so this table is too.
 struct Mappings {
     by_address: BTreeMap<u64, Mapping>,
-    /// Each is an owner, and a device that reads its memory.
+    /// The (owner, reader) pairs of devices that have peer access.
     readers: Vec<(CUdevice, CUdevice)>,
 }
 
@@ -46,7 +47,7 @@ impl Mapping {
         let access = CUmemAccessDesc { location: location(device), flags };
         // SAFETY: the pointer is to one local, and the driver checks the range.
         let status = unsafe { status_of!(cuMemSetAccess(address, self.bytes, &access, 1)) };
-        check_allocation("cuMemSetAccess", status, self.asked)
+        check_allocation("cuMemSetAccess", status, self.requested)
     }
 
     fn attach(&mut self, address: u64, readers: &[(CUdevice, CUdevice)]) -> Result<()> {
@@ -68,12 +69,12 @@ impl Mapping {
             // is mapped, the mapping alone keeps the memory.
             let mapped = unsafe {
                 let created = status_of!(cuMemCreate(&mut memory, self.bytes, &properties, 0));
-                check_allocation("cuMemCreate", created, self.asked)?;
+                check_allocation("cuMemCreate", created, self.requested)?;
                 let mapped = status_of!(cuMemMap(address, self.bytes, 0, memory, 0));
                 status_of!(cuMemRelease(memory));
                 mapped
             };
-            check_allocation("cuMemMap", mapped, self.asked)?;
+            check_allocation("cuMemMap", mapped, self.requested)?;
             self.is_attached = true;
         }
         let peers = readers.iter().filter(|(owner, _)| *owner == self.owner);
@@ -100,9 +101,12 @@ impl Mapping {
     }
 }
 
-/// A detachable allocation, unless it is too small for one or the device can't make one.
-pub(super) fn allocate(owner: CUdevice, asked: usize) -> Result<Option<u64>> {
-    let Some(bytes) = asked.checked_next_multiple_of(GRANULE).filter(|_| asked >= GRANULE) else {
+/// Makes a detachable allocation, or returns `None` if it is too small or the device can't make
+/// one.
+pub(super) fn allocate(owner: CUdevice, requested: usize) -> Result<Option<u64>> {
+    let Some(bytes) =
+        requested.checked_next_multiple_of(GRANULARITY).filter(|_| requested >= GRANULARITY)
+    else {
         return Ok(None);
     };
     let mut address = 0;
@@ -111,7 +115,7 @@ pub(super) fn allocate(owner: CUdevice, asked: usize) -> Result<Option<u64>> {
         return Ok(None);
     }
     let (mut mapping, mut all) =
-        (Mapping { owner, asked, bytes, is_attached: false }, lock(&MAPPINGS));
+        (Mapping { owner, requested, bytes, is_attached: false }, MAPPINGS.lock());
     if let Err(error) = mapping.attach(address, &all.readers) {
         // SAFETY: nobody has been given the address.
         unsafe { mapping.free(address) }?;
@@ -122,18 +126,18 @@ pub(super) fn allocate(owner: CUdevice, asked: usize) -> Result<Option<u64>> {
 }
 
 pub(super) fn contains(address: u64) -> bool {
-    lock(&MAPPINGS).by_address.contains_key(&address)
+    MAPPINGS.lock().by_address.contains_key(&address)
 }
 
 pub(super) fn attach(address: u64) -> Result<()> {
-    let Mappings { by_address, readers } = &mut *lock(&MAPPINGS);
+    let Mappings { by_address, readers } = &mut *MAPPINGS.lock();
     by_address.get_mut(&address).map_or(Ok(()), |mapping| mapping.attach(address, readers))
 }
 
 /// # Safety
 /// No command uses the allocation.
 pub(super) unsafe fn detach(address: u64) -> Result<()> {
-    let mut all = lock(&MAPPINGS);
+    let mut all = MAPPINGS.lock();
     // SAFETY: the caller's promise.
     all.by_address.get_mut(&address).map_or(Ok(()), |mapping| unsafe { mapping.detach(address) })
 }
@@ -143,14 +147,14 @@ pub(super) unsafe fn detach(address: u64) -> Result<()> {
 /// # Safety
 /// No command uses the allocation.
 pub(super) unsafe fn free(address: u64) -> Option<Result<()>> {
-    let mapping = lock(&MAPPINGS).by_address.remove(&address)?;
+    let mapping = MAPPINGS.lock().by_address.remove(&address)?;
     // SAFETY: the caller's promise.
     Some(unsafe { mapping.free(address) })
 }
 
 /// Lets a peer read a device's mappings, which enabling peer access doesn't cover.
-pub(super) fn admit(owner: CUdevice, reader: CUdevice) -> Result<()> {
-    let mut all = lock(&MAPPINGS);
+pub(super) fn grant_peer_access(owner: CUdevice, reader: CUdevice) -> Result<()> {
+    let mut all = MAPPINGS.lock();
     if !all.readers.contains(&(owner, reader)) {
         all.readers.push((owner, reader));
     }

@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUresult;
 use super::entry::{LIBRARY, Status};
 use crate::{Error, Result};
 
-/// The first sticky error. It spoils every context, so it belongs to the process.
+/// The first sticky error. It makes every context unusable, so it is process-wide.
 static POISON: OnceLock<String> = OnceLock::new();
 
 /// The errors after which CUDA's documentation says to end the process.

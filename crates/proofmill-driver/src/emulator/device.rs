@@ -2,9 +2,11 @@
 
 use std::{
     ptr::{self, NonNull},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::Arc,
     time::Duration,
 };
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     Call, MAX_THREADS, Shared,
@@ -19,7 +21,6 @@ use crate::{
     Argument, Device, DeviceInfo, DevicePtr, Event, Graph, GraphStep, Kernel, MemoryInfo,
     ModuleSource, Result, Shape, Stream,
     handles::{Handles, Transient},
-    system::lock,
 };
 
 /// CUDA's limits on a grid, and on a kernel's parameters.
@@ -41,21 +42,21 @@ struct Work {
 /// A graph's copy of a [`GraphStep`].
 type Step = (Kernel, Shape, Vec<Vec<u8>>);
 
-/// Lock order: `streams`, then the shared state. Kernels run under the first alone, so devices
-/// work in parallel.
+/// Kernels run under `streams` without the shared state's lock, so devices work in parallel. The
+/// documentation of `proofmill-runtime` gives the order of all locks.
 pub(super) struct EmulatedDevice {
     shared: Arc<Shared>,
     info: DeviceInfo,
     streams: Mutex<Streams<Work>>,
     kernels: Handles<HostKernel>,
     graphs: Mutex<Transient<Arc<[Step]>>>,
-    /// The other devices whose memory copies may read.
-    reached: Mutex<Vec<Space>>,
+    /// The devices whose memory this one's copies may read.
+    peers: Mutex<Vec<Space>>,
 }
 
 impl EmulatedDevice {
     pub fn open(shared: Arc<Shared>, info: DeviceInfo) -> Result<Self> {
-        let mut state = lock(&shared.state);
+        let mut state = shared.state.lock();
         state.enter(info.ordinal, Call::Open)?;
         let streams = Mutex::new(Streams::new(state.random.next()));
         drop(state);
@@ -65,12 +66,12 @@ impl EmulatedDevice {
             streams,
             kernels: Handles::default(),
             graphs: Mutex::default(),
-            reached: Mutex::default(),
+            peers: Mutex::default(),
         })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.shared.state)
+        self.shared.state.lock()
     }
 
     fn space(&self) -> Space {
@@ -84,7 +85,7 @@ impl EmulatedDevice {
     }
 
     fn enter_streams(&self, call: Call) -> Result<MutexGuard<'_, Streams<Work>>> {
-        let streams = lock(&self.streams);
+        let streams = self.streams.lock();
         drop(self.enter(call)?);
         Ok(streams)
     }
@@ -101,7 +102,7 @@ impl EmulatedDevice {
         (from_space, from): (Space, usize),
         bytes: usize,
     ) -> Result<()> {
-        let mut streams = lock(&self.streams);
+        let mut streams = self.streams.lock();
         let mut state = self.state();
         let corrupt = state.enter(self.info.ordinal, call)?;
         if bytes == 0 {
@@ -131,9 +132,9 @@ impl EmulatedDevice {
         Ok(())
     }
 
-    /// The allocations that a launch's pointer parameters reach. Like a real device, the emulator
-    /// is spoilt by a pointer into freed memory or into another device.
-    fn reached_blocks(
+    /// The allocations that a launch's pointer parameters point into. As on a real device, a
+    /// pointer into freed memory or into another device is a sticky error.
+    fn argument_blocks(
         &self,
         state: &mut State,
         kernel: &HostKernel,
@@ -183,10 +184,10 @@ impl EmulatedDevice {
                         .map_err(|failure| format!("failed {failure}"))?;
                     self.state().memory.check_guards(self.space())
                 };
-                let outcome = match &self.shared.recall {
-                    // SAFETY: this device runs one command at a time, and `Recall` states the rest.
-                    Some(recall) => unsafe {
-                        recall.launch((kernel, *shape, arguments), &work.blocks, run)
+                let outcome = match &self.shared.launch_cache {
+                    // SAFETY: this device runs one command at a time, and `LaunchCache` states the rest.
+                    Some(launch_cache) => unsafe {
+                        launch_cache.launch((kernel, *shape, arguments), &work.blocks, run)
                     },
                     None => run(),
                 };
@@ -205,9 +206,9 @@ impl EmulatedDevice {
 
 impl Drop for EmulatedDevice {
     fn drop(&mut self) {
-        // A real device finishes what it was given. A failure stays behind as the sticky error.
+        // A real device finishes its submitted work. A failure is kept as the sticky error.
         if !self.is_hung() {
-            let _ = lock(&self.streams).drain(|work| self.run(work));
+            let _ = self.streams.lock().drain(|work| self.run(work));
         }
     }
 }
@@ -283,7 +284,7 @@ unsafe impl Device for EmulatedDevice {
     }
 
     unsafe fn pin(&self, ptr: NonNull<u8>, bytes: usize) -> Result<()> {
-        let outcome = self.enter(Call::Query)?.memory.lend(ptr, bytes, self.info.ordinal);
+        let outcome = self.enter(Call::Query)?.memory.pin(ptr, bytes, self.info.ordinal);
         outcome.map_err(|cause| Call::Query.failed(cause))
     }
 
@@ -342,10 +343,10 @@ unsafe impl Device for EmulatedDevice {
         self.submit_copy(Call::Download, stream, to, from, bytes)
     }
 
-    fn reach(&self, ordinal: usize) -> Result<bool> {
+    fn enable_peer_access(&self, ordinal: usize) -> Result<bool> {
         drop(self.enter(Call::Query)?);
         let connected = ordinal == self.info.ordinal || self.shared.connected;
-        lock(&self.reached).extend(connected.then_some(Space::Device(ordinal)));
+        self.peers.lock().extend(connected.then_some(Space::Device(ordinal)));
         Ok(connected)
     }
 
@@ -358,7 +359,7 @@ unsafe impl Device for EmulatedDevice {
     ) -> Result<()> {
         let [to, from] = [to, from].map(|ptr| ptr.0 as usize);
         let source = self.state().memory.find(from, bytes).map(|block| block.space);
-        let source = source.filter(|space| lock(&self.reached).contains(space));
+        let source = source.filter(|space| self.peers.lock().contains(space));
         let from = (source.unwrap_or(self.space()), from);
         self.submit_copy(Call::Copy, stream, (self.space(), to), from, bytes)
     }
@@ -395,12 +396,12 @@ unsafe impl Device for EmulatedDevice {
         shape: Shape,
         arguments: &[Argument<'_>],
     ) -> Result<()> {
-        let mut streams = lock(&self.streams);
+        let mut streams = self.streams.lock();
         let mut state = self.state();
         let corrupts = state.enter(self.info.ordinal, Call::Launch)?;
         let kernel = self.kernels.get(kernel.0)?;
         check_launch(&kernel, shape, arguments)?;
-        let blocks = self.reached_blocks(&mut state, &kernel, arguments)?;
+        let blocks = self.argument_blocks(&mut state, &kernel, arguments)?;
         let arguments = arguments.iter().map(|argument| argument.to_vec()).collect();
         let action =
             Action::Launch { kernel, shape, arguments, seed: state.random.next(), corrupts };
@@ -416,12 +417,12 @@ unsafe impl Device for EmulatedDevice {
             Ok((*kernel, *shape, arguments.iter().map(|argument| argument.to_vec()).collect()))
         };
         let steps = steps.iter().map(copy).collect::<Result<_>>()?;
-        Ok(Graph(lock(&self.graphs).add(steps)))
+        Ok(Graph(self.graphs.lock().add(steps)))
     }
 
     /// Each step counts as a launch, so a fault may strike in the middle of a graph.
     unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
-        let steps = lock(&self.graphs).get(graph.0)?.clone();
+        let steps = self.graphs.lock().get(graph.0)?.clone();
         steps.iter().try_for_each(|(kernel, shape, arguments)| {
             let arguments: Vec<_> = arguments.iter().map(Vec::as_slice).collect();
             // SAFETY: the caller vouches for each step.
@@ -430,6 +431,6 @@ unsafe impl Device for EmulatedDevice {
     }
 
     fn destroy_graph(&self, graph: Graph) -> Result<()> {
-        lock(&self.graphs).remove(graph.0).map(drop)
+        self.graphs.lock().remove(graph.0).map(drop)
     }
 }

@@ -77,9 +77,10 @@ pub enum Effect {
     Poison,
     /// The call succeeds, but its device never finishes another command.
     Hang,
-    /// The call succeeds, with one bit of its data flipped; in a launch, within a byte that the kernel
-    /// changed. With [`Call::Any`] it strikes and counts only uploads, downloads and copies, since a
-    /// corrupted index can send the next kernel outside the emulator's memory.
+    /// The call succeeds, but one bit of its data is flipped. For a launch, the bit is in a byte
+    /// that the kernel changed. With [`Call::Any`], only uploads, downloads and copies are counted
+    /// and corrupted, since a corrupted index can send the next kernel outside the emulator's
+    /// memory.
     Corrupt,
 }
 

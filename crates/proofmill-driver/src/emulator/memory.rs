@@ -14,11 +14,11 @@ pub const POISON: u8 = 0xdb;
 
 const GUARD_BYTES: usize = 4096;
 
-/// What surrounds an allocation. It differs from [`POISON`] so that a stray copy of fresh memory
-/// is seen too.
+/// The bytes on each side of an allocation. They differ from [`POISON`], so that an out-of-bounds
+/// copy of fresh memory is detected too.
 static GUARD: [u8; GUARD_BYTES] = [0xe7; GUARD_BYTES];
 
-/// How much freed memory is held back, so that its addresses are known to be stale.
+/// How much freed memory is quarantined, so that a use after free is detected.
 const QUARANTINE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,16 +27,17 @@ pub(super) enum Space {
     Pinned,
 }
 
-/// An allocation between two guards, or pinned memory of the caller's own. A waiting command holds a reference to each that it uses.
+/// An allocation between two guards, or memory that the caller has pinned. A pending command holds
+/// a reference to each block that it uses.
 pub(super) struct Block {
     pub space: Space,
     pub bytes: usize,
     /// The ordinal of the device that made it.
     pub owner: usize,
     base: NonNull<u8>,
-    /// The caller's memory has none, and no guards.
+    /// `None` for memory that the caller has pinned, which has no guards either.
     layout: Option<Layout>,
-    /// What it is full of when fresh or freed.
+    /// The byte that fills it when it is fresh or freed.
     blank: u8,
 }
 
@@ -58,7 +59,7 @@ impl Block {
             }
             Self { space, bytes, owner, base, layout: Some(layout), blank }
         };
-        block.wipe();
+        block.fill_blank();
         Some(block)
     }
 
@@ -110,15 +111,16 @@ impl Block {
         !unsafe { libc::memmem(start, self.bytes, needle, pattern.len()) }.is_null()
     }
 
-    fn wipe(&self) {
+    fn fill_blank(&self) {
         if self.layout.is_none() {
             return;
         }
-        // SAFETY: the range is the block's own, and it is fresh or freed, so nothing uses it. Whole
-        // pages of the heap that are given back read as zeros, and cost nothing until they are used.
+        // SAFETY: the range is the block's own, and it is fresh or freed, so nothing uses it. After
+        // `MADV_DONTNEED`, whole pages of the heap read as zeros, and cost nothing until they are
+        // used.
         unsafe {
             let given_back = self.blank == 0
-                && self.bytes.is_multiple_of(libc::sysconf(libc::_SC_PAGESIZE) as usize)
+                && self.bytes.is_multiple_of(proofmill_host::os::page_size())
                 && libc::madvise(self.start().as_ptr().cast(), self.bytes, libc::MADV_DONTNEED)
                     == 0;
             if !given_back {
@@ -141,7 +143,7 @@ impl Drop for Block {
 #[derive(Default)]
 pub(super) struct Memory {
     live: BTreeMap<usize, Arc<Block>>,
-    /// Allocations that have addresses and no memory.
+    /// Allocations that keep their addresses but count as having no memory.
     pub detached: BTreeMap<usize, Block>,
     quarantine: VecDeque<Block>,
     quarantined_bytes: usize,
@@ -154,8 +156,8 @@ impl Memory {
         self.live.insert(block.address(), Arc::new(block));
     }
 
-    /// Takes the caller's memory for pinned, until it is [removed](Self::remove).
-    pub fn lend(&mut self, base: NonNull<u8>, bytes: usize, owner: usize) -> Result<(), String> {
+    /// Registers the caller's memory as pinned, until it is [removed](Self::remove).
+    pub fn pin(&mut self, base: NonNull<u8>, bytes: usize, owner: usize) -> Result<(), String> {
         let (start, end) = (base.addr().get(), base.addr().get() + bytes);
         if self
             .live
@@ -179,7 +181,7 @@ impl Memory {
         self.quarantine.iter().chain(self.detached.values()).any(|block| block.spans(address, 1))
     }
 
-    /// Takes away the live allocation that starts at `address`. The error tells how it was misused.
+    /// Removes the live allocation that starts at `address`. The error describes any misuse of it.
     pub fn remove(&mut self, address: usize) -> Result<Block, String> {
         let block = self.live.remove(&address).expect("the caller found this allocation");
         for (pattern, seen) in &mut self.watched {
@@ -189,12 +191,12 @@ impl Memory {
             format!("{} bytes were freed while an unfinished command uses them", block.bytes)
         })?;
         block.check_guards().map_err(|what| format!("something {what}"))?;
-        block.wipe();
+        block.fill_blank();
         Ok(block)
     }
 
-    /// Holds a freed block back for a while.
-    pub fn bury(&mut self, block: Block) {
+    /// Quarantines a freed block, releasing the oldest ones beyond the limit.
+    pub fn quarantine(&mut self, block: Block) {
         if block.size() <= QUARANTINE_BYTES {
             self.quarantined_bytes += block.size();
             self.quarantine.push_back(block);

@@ -19,20 +19,19 @@
 
 mod device;
 mod fault;
+mod launch_cache;
 mod memory;
 mod object;
 mod random;
-mod recall;
 mod recipe;
 mod snapshot;
 mod state;
 mod streams;
 
-use std::{
-    env, fmt,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{env, fmt, path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use proofmill_host::{cache::Cache, folders};
 
 use self::{device::EmulatedDevice, state::State};
 pub use self::{
@@ -40,12 +39,8 @@ pub use self::{
     memory::POISON,
     state::Counters,
 };
-use crate::{
-    Arch, Device, DeviceInfo, Driver, Error, Result,
-    cache::{self, Cache},
-    system::lock,
-};
-pub use recall::Recall;
+use crate::{Arch, Device, DeviceInfo, Driver, Error, Result};
+pub use launch_cache::LaunchCache;
 
 /// CUDA's limit on the threads of a block.
 const MAX_THREADS: u32 = 1024;
@@ -61,15 +56,15 @@ pub struct EmulatorOptions {
     pub multiprocessors: u32,
     /// What [`Device::resident_blocks`] answers. The default is 1.
     pub resident_blocks: u32,
-    /// Whether the devices can [reach](Device::reach) each other. By default they can.
+    /// Whether the devices support [peer access](Device::enable_peer_access). By default they do.
     pub connected: bool,
     /// Faults to inject from the start.
     pub faults: Vec<Fault>,
     /// Built modules are kept in its `emulator` folder. The default is that of
     /// [`Compiler::from_env`](crate::Compiler::from_env).
     pub cache_dir: Option<PathBuf>,
-    /// Skips launches that it has seen before. By default every launch is run.
-    pub recall: Option<Recall>,
+    /// Memoises launches. By default every launch is run.
+    pub launch_cache: Option<LaunchCache>,
 }
 
 impl Default for EmulatorOptions {
@@ -81,8 +76,8 @@ impl Default for EmulatorOptions {
             resident_blocks: 1,
             connected: true,
             faults: Vec::new(),
-            cache_dir: cache::folder_from_env(),
-            recall: None,
+            cache_dir: folders::cache(),
+            launch_cache: None,
         }
     }
 }
@@ -92,12 +87,12 @@ struct Shared {
     resident_blocks: u32,
     connected: bool,
     cache: Cache,
-    recall: Option<Recall>,
+    launch_cache: Option<LaunchCache>,
     state: Mutex<State>,
 }
 
-/// An emulated machine. Clones share it; separate emulators share no memory, counter or fault, so
-/// a sticky error spoils one emulator and not the process.
+/// An emulated machine. Clones share it. Separate emulators share no memory, counter or fault, so a
+/// sticky error affects one emulator and not the whole process.
 #[derive(Clone)]
 pub struct Emulator(Arc<Shared>);
 
@@ -116,7 +111,7 @@ impl Emulator {
             devices: options.devices.iter().enumerate().map(describe).collect(),
             resident_blocks: options.resident_blocks,
             connected: options.connected,
-            recall: options.recall,
+            launch_cache: options.launch_cache,
             cache: Cache::new(options.cache_dir.map(|folder| folder.join("emulator")), "so"),
             state: Mutex::new(State::new(&options.devices, options.faults, options.seed)),
         }))
@@ -141,12 +136,12 @@ impl Emulator {
 
     /// Arms a fault, which counts calls from now.
     pub fn inject(&self, fault: Fault) {
-        lock(&self.0.state).faults.push(fault);
+        self.0.state.lock().faults.push(fault);
     }
 
     /// Disarms every fault. What is hung or poisoned stays so.
     pub fn clear_faults(&self) {
-        lock(&self.0.state).faults.clear();
+        self.0.state.lock().faults.clear();
     }
 
     /// The counters of one device.
@@ -154,19 +149,19 @@ impl Emulator {
     /// # Panics
     /// If there is no such device.
     pub fn counters(&self, ordinal: usize) -> Counters {
-        lock(&self.0.state).devices[ordinal].counters
+        self.0.state.lock().devices[ordinal].counters
     }
 
     /// Looks for `pattern` in all memory that is freed from now on, for
     /// [`contains`](Self::contains) to report.
     pub fn watch(&self, pattern: &[u8]) {
-        lock(&self.0.state).memory.watch(pattern);
+        self.0.state.lock().memory.watch(pattern);
     }
 
     /// Whether any live device or pinned memory holds `pattern`, or memory was freed with it inside
     /// since it was [watched](Self::watch). Ask while nothing writes to that memory.
     pub fn contains(&self, pattern: &[u8]) -> bool {
-        lock(&self.0.state).memory.contains(pattern)
+        self.0.state.lock().memory.contains(pattern)
     }
 }
 

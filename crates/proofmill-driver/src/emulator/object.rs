@@ -4,29 +4,28 @@ use std::{
     collections::BTreeMap,
     ffi::{CStr, c_char, c_void},
     slice,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::Arc,
 };
 
 use libloading::Library;
+use parking_lot::{Mutex, MutexGuard};
+use proofmill_host::cache::Cache;
 
 use super::{
     MAX_THREADS,
     memory::POISON,
     recipe::{Recipe, load_copy},
 };
-use crate::{
-    ModuleSource, Result, Shape,
-    cache::Cache,
-    system::{loader_message, lock},
-};
+use crate::{ModuleSource, Result, Shape, loader::loader_message};
 
-type Slot = Arc<Mutex<Option<&'static Object>>>;
+type ObjectCell = Arc<Mutex<Option<&'static Object>>>;
 
-/// Every object of this process, by cache key. Two loads of a file share its statics, so they must
-/// share its lock too.
-static OBJECTS: Mutex<BTreeMap<String, Slot>> = Mutex::new(BTreeMap::new());
+/// Every shared object of this process, by cache key. Two loads of one file share its statics, so
+/// they must share its lock too.
+static OBJECTS: Mutex<BTreeMap<String, ObjectCell>> = Mutex::new(BTreeMap::new());
 
-/// The sources that have been loaded. Comparing one is far cheaper than finding its key again.
+/// The sources that have been loaded. Comparing a source is far cheaper than hashing it for its
+/// key.
 static SOURCES: Mutex<Vec<(ModuleSource, &'static Object)>> = Mutex::new(Vec::new());
 
 /// Sets of fiber stacks that no launch is using, as addresses that the scheduler fills in.
@@ -61,8 +60,8 @@ struct RawLaunch {
 
 type LaunchFunction = unsafe extern "C" fn(&RawLaunch) -> *const c_char;
 
-/// A shared object, loaded until the process ends. The scheduler and the kernels keep their state in
-/// statics, so each launch at one time needs a copy of its own.
+/// A shared object, loaded until the process ends. The scheduler and the kernels keep their state
+/// in statics, so concurrent launches each need their own copy.
 struct Object {
     library: &'static Library,
     image: Vec<u8>,
@@ -76,14 +75,14 @@ impl Object {
         leak(Self { library, image, copies: Mutex::new(vec![leak(Mutex::new(library))]) })
     }
 
-    /// A copy that nothing else uses. It waits for one only if no more can be loaded.
-    fn claim(&self) -> MutexGuard<'static, &'static Library> {
-        let mut copies = lock(&self.copies);
-        if let Some(idle) = copies.iter().find_map(|&copy| copy.try_lock().ok()) {
+    /// Locks an idle copy, loading a new one if all are busy. It waits only if that load fails.
+    fn lock_copy(&self) -> MutexGuard<'static, &'static Library> {
+        let mut copies = self.copies.lock();
+        if let Some(idle) = copies.iter().find_map(|&copy| copy.try_lock()) {
             return idle;
         }
         copies.extend(load_copy(&self.image).map(|copy| leak(Mutex::new(leak(copy)))));
-        lock(copies[copies.len() - 1])
+        copies[copies.len() - 1].lock()
     }
 }
 
@@ -110,17 +109,17 @@ pub(super) struct HostKernel {
 }
 
 fn object(source: &ModuleSource, cache: &Cache) -> Result<&'static Object> {
-    if let Some(&(_, object)) = lock(&SOURCES).iter().find(|(known, _)| known == source) {
+    if let Some(&(_, object)) = SOURCES.lock().iter().find(|(known, _)| known == source) {
         return Ok(object);
     }
     let recipe = Recipe::new(source);
-    let slot = lock(&OBJECTS).entry(recipe.key.clone()).or_default().clone();
-    let mut slot = lock(&slot);
-    let object = match *slot {
+    let cell = OBJECTS.lock().entry(recipe.key.clone()).or_default().clone();
+    let mut cell = cell.lock();
+    let object = match *cell {
         Some(object) => object,
-        None => *slot.insert(Object::new(recipe.load(cache)?)),
+        None => *cell.insert(Object::new(recipe.load(cache)?)),
     };
-    lock(&SOURCES).push((source.clone(), object));
+    SOURCES.lock().push((source.clone(), object));
     Ok(object)
 }
 
@@ -143,7 +142,7 @@ impl HostKernel {
         std::ptr::from_ref(self.raw).addr()
     }
 
-    /// Runs a whole grid. The error tells of a trap or a deadlock.
+    /// Runs a whole grid. The error describes a trap or a deadlock.
     ///
     /// # Safety
     /// The shape is valid, the arguments have the parameters' sizes, and with them the kernel
@@ -155,11 +154,11 @@ impl HostKernel {
         seed: u64,
     ) -> std::result::Result<(), String> {
         let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
-        let copy = self.object.claim();
+        let copy = self.object.lock_copy();
         // SAFETY: this is the function's type in scheduler.cpp.
         let launch =
             unsafe { copy.get::<LaunchFunction>("proofmill_launch") }.map_err(loader_message)?;
-        let mut stacks = lock(&SPARE_STACKS).pop().unwrap_or_else(|| vec![0; MAX_THREADS as usize]);
+        let mut stacks = SPARE_STACKS.lock().pop().unwrap_or_else(|| vec![0; MAX_THREADS as usize]);
         let request = RawLaunch {
             kernel: entry(*copy, self.name)?,
             arguments: pointers.as_ptr(),
@@ -175,7 +174,7 @@ impl HostKernel {
             let failure = launch(&request);
             (!failure.is_null()).then(|| CStr::from_ptr(failure).to_string_lossy().into_owned())
         };
-        lock(&SPARE_STACKS).push(stacks);
+        SPARE_STACKS.lock().push(stacks);
         failure.map_or(Ok(()), Err)
     }
 }

@@ -3,8 +3,9 @@
 use std::{env, fs, io, path::Path, process::Command};
 
 use libloading::Library;
+use proofmill_host::cache::Cache;
 
-use crate::{Error, ModuleSource, Result, Version, cache::Cache, system::loader_message};
+use crate::{Error, ModuleSource, Result, loader::loader_message};
 
 /// The emulator's own C++, which is built into every module.
 const SUPPORT: [(&str, &str); 5] = [
@@ -55,7 +56,7 @@ impl<'a> Recipe<'a> {
         if let Some(loaded) = cached() {
             return Ok(loaded);
         }
-        let _claim = cache.claim(&self.key);
+        let _lock = cache.lock(&self.key);
         if let Some(loaded) = cached() {
             return Ok(loaded);
         }
@@ -72,8 +73,8 @@ impl<'a> Recipe<'a> {
         self.compile(folder.path())?;
         let built = folder.path().join(OUTPUT);
         let image = fs::read(&built).map_err(failed)?;
-        // No driver has to accept this compiler, so its version is of no use.
-        cache.write(&self.key, &image, Version { major: 0, minor: 0 });
+        // The compiler's version matters only for cubins, which a driver must accept.
+        cache.write(&self.key, &image, [0, 0]);
         let uncached = || Ok((open(&built).map_err(|why| self.source.rejected(why))?, image));
         cached().map_or_else(uncached, Ok)
     }
@@ -107,7 +108,7 @@ impl<'a> Recipe<'a> {
     }
 }
 
-/// Loads a shared object again, with statics of its own, which takes another file.
+/// Loads another copy of a shared object, with its own statics. That needs a separate file.
 pub(super) fn load_copy(image: &[u8]) -> Option<Library> {
     let file = tempfile::NamedTempFile::new().ok()?;
     fs::write(&file, image).ok()?;

@@ -1,4 +1,4 @@
-//! Corrupting a kernel's output. Which bytes it writes is known only by comparing before and after.
+//! Corrupting a kernel's output, which is found by comparing memory before and after the launch.
 
 use std::sync::Arc;
 

@@ -74,7 +74,7 @@ impl State {
         Error::Poisoned(self.poison.get_or_insert(cause).clone())
     }
 
-    /// Counts a call and applies the faults that strike it. Tells whether to corrupt its data.
+    /// Counts a call, and applies any fault that it triggers. Returns whether to corrupt its data.
     pub fn enter(&mut self, ordinal: usize, call: Call) -> Result<bool> {
         self.devices[ordinal].counters.calls += 1;
         self.healthy()?;
@@ -97,7 +97,7 @@ impl State {
     }
 
     /// Counts an allocation's call, and fails unless there is room for it.
-    fn admit(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<()> {
+    fn check_allocation(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<()> {
         let (call, available) = match space {
             Space::Device(_) => (Call::Allocate, self.memory_info(ordinal).free_bytes),
             Space::Pinned => (Call::AllocatePinned, usize::MAX),
@@ -133,7 +133,7 @@ impl State {
         bytes: usize,
         blank: u8,
     ) -> Result<NonNull<u8>> {
-        self.admit(ordinal, space, bytes)?;
+        self.check_allocation(ordinal, space, bytes)?;
         let block = Block::new(space, ordinal, bytes, blank).ok_or(Error::OutOfMemory { bytes })?;
         let start = block.start();
         self.add(block);
@@ -142,14 +142,14 @@ impl State {
 
     pub fn attach(&mut self, ordinal: usize, address: usize) -> Result<()> {
         let Some(block) = self.memory.detached.get(&address) else { return Ok(()) };
-        self.admit(ordinal, block.space, block.bytes)?;
+        self.check_allocation(ordinal, block.space, block.bytes)?;
         let block = self.memory.detached.remove(&address).expect("it was just found");
         self.add(block);
         Ok(())
     }
 
-    /// Releases the memory whatever a fault makes of the call, so that what the counters show as
-    /// leaked is only what a caller never tried to free.
+    /// Releases the memory even if a fault fails the call, so that the counters show a leak only
+    /// for memory that a caller never tried to free.
     pub fn detach(&mut self, ordinal: usize, space: Space, address: usize) -> Result<()> {
         let entered = self.enter(ordinal, Call::Free).map(drop);
         if self.memory.detached.contains_key(&address) {
@@ -173,7 +173,7 @@ impl State {
     pub fn free(&mut self, ordinal: usize, space: Space, address: usize) -> Result<()> {
         let outcome = self.detach(ordinal, space, address);
         if let Some(block) = self.memory.detached.remove(&address) {
-            self.memory.bury(block);
+            self.memory.quarantine(block);
         }
         outcome
     }

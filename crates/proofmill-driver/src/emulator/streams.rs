@@ -17,7 +17,7 @@ struct Mark {
 
 enum Command<W> {
     Work(W),
-    Reach(Arc<Mark>),
+    Signal(Arc<Mark>),
     Await(Arc<Mark>),
 }
 
@@ -26,8 +26,8 @@ struct EventState {
     latest: Option<Arc<Mark>>,
 }
 
-/// How one poll picks among the streams that can run. The two extremes expose a missing
-/// dependency however long the streams are, where a fair draw seldom would.
+/// How one poll picks among the streams that can run. The first two expose a missing dependency
+/// however long the streams are, which a fair draw seldom would.
 #[derive(Clone, Copy)]
 enum Policy {
     OnlyNeeded,
@@ -64,7 +64,7 @@ impl<W> Streams<W> {
     pub fn record(&mut self, stream: Stream, event: Event) -> Result<()> {
         self.event(event)?;
         let mark = Arc::new(Mark { stream: stream.0, reached: OnceLock::new() });
-        self.push(stream, Command::Reach(mark.clone()))?;
+        self.push(stream, Command::Signal(mark.clone()))?;
         self.events[event.0].latest = Some(mark);
         Ok(())
     }
@@ -91,8 +91,8 @@ impl<W> Streams<W> {
         Ok(time(end)?.saturating_duration_since(time(start)?))
     }
 
-    /// Runs commands until `event` finishes. Now and then it stops after one, so that callers meet
-    /// unfinished events too.
+    /// Runs commands until `event` finishes. Sometimes it stops after one command, so that callers
+    /// also see unfinished events.
     pub fn advance(&mut self, event: Event, mut run: impl FnMut(W) -> Result<()>) -> Result<()> {
         let Some(mark) = self.event(event)?.latest.clone() else { return Ok(()) };
         if mark.reached.get().is_some() {
@@ -137,7 +137,7 @@ impl<W> Streams<W> {
         if ready.is_empty() { needed } else { ready[self.random.below(ready.len())] }
     }
 
-    /// The stream that `stream` is held back by.
+    /// The stream that `stream` is waiting for.
     fn blocker(&self, stream: usize) -> Option<usize> {
         match self.queues[stream].front()? {
             Command::Await(mark) if mark.reached.get().is_none() => Some(mark.stream),
@@ -148,7 +148,7 @@ impl<W> Streams<W> {
     fn step(&mut self, stream: usize, run: &mut impl FnMut(W) -> Result<()>) -> Result<()> {
         match self.queues[stream].pop_front().expect("the chosen stream has a command") {
             Command::Work(work) => run(work)?,
-            Command::Reach(mark) => _ = mark.reached.set(Instant::now()),
+            Command::Signal(mark) => _ = mark.reached.set(Instant::now()),
             Command::Await(_) => {}
         }
         Ok(())

@@ -1,58 +1,47 @@
 //! The files of a lock folder.
 //!
-//! Anyone may write there, so no link is followed, nothing is opened in a way that could block, and
-//! only files that this process has just created are written.
+//! Any user may write to the folder. So this code follows no link, opens nothing in a way that
+//! could block, and writes only to files that it has just created.
 
 use std::{
-    env,
-    fs::{self, File, OpenOptions, Permissions, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
     io::{self, ErrorKind, Read, Write},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::{Path, PathBuf},
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
     process,
     sync::atomic::{AtomicU64, Ordering},
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
-use rustix::fs::OFlags;
+use proofmill_host::{folders::env_path, os::open_regular};
 
 use super::{Role, Ticket, lock_file::LockFile};
 use crate::{Error, Result};
 
-const MOST_TICKET_BYTES: u64 = 1 << 16;
-/// How often a ticket's owner shows that it is alive.
-const HEARTBEAT: Duration = Duration::from_millis(50);
-/// A draft that is unlocked at this age was left by a process that died making it.
+const MAX_TICKET_BYTES: u64 = 1 << 16;
+/// How often a ticket's owner touches the file to show that it is alive.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(50);
+/// A draft that is this old and unlocked was left by a process that died while writing it.
 const DRAFT_LIFETIME: Duration = Duration::from_secs(60);
 
 /// Where processes that share GPUs keep their locks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LockFolder(PathBuf);
 
-/// What came of trying one lock file.
-pub(super) enum Attempt {
-    Taken(LockFile),
+/// The result of trying one lock file.
+pub(super) enum LockAttempt {
+    Locked(LockFile),
     Busy,
-    /// Something else has that name.
-    Garbage,
-}
-
-/// An existing regular file, or `None` for anything else under that name.
-pub(super) fn open_regular(path: &Path) -> io::Result<Option<File>> {
-    if !path.symlink_metadata()?.is_file() {
-        return Ok(None);
-    }
-    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
-    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    Ok(file.metadata()?.is_file().then_some(file))
+    /// The path is not a regular file.
+    NotAFile,
 }
 
 fn age(file: &File) -> io::Result<Duration> {
     Ok(file.metadata()?.modified()?.elapsed().unwrap_or_default())
 }
 
-/// Text as a part of a file's name.
-pub(super) fn safe(text: &str) -> String {
+/// Makes text safe to use in a file name.
+pub(super) fn file_name_part(text: &str) -> String {
     text.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect()
 }
 
@@ -64,14 +53,13 @@ fn unique_name() -> String {
 }
 
 impl LockFolder {
-    /// `PROOFMILL_LOCK_DIR`, or else `/tmp/proofmill-locks`. `TMPDIR` plays no part, since programs
-    /// that set it for each job would then exclude nobody.
+    /// `PROOFMILL_LOCK_DIR`, or else `/tmp/proofmill-locks`. `TMPDIR` is ignored, since some
+    /// programs set it for each job, and their jobs would then not exclude each other.
     pub fn default_path() -> PathBuf {
-        let chosen = env::var_os("PROOFMILL_LOCK_DIR").filter(|path| !path.is_empty());
-        chosen.map_or_else(|| "/tmp/proofmill-locks".into(), PathBuf::from)
+        env_path("PROOFMILL_LOCK_DIR").unwrap_or_else(|| "/tmp/proofmill-locks".into())
     }
 
-    /// Uses this folder. If it isn't there, it is made so that every user can write it.
+    /// Opens the folder, creating it writable by all users if it doesn't exist.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let folder = Self(path.into());
         folder.make().map_err(|error| folder.unusable(error)).map(|()| folder)
@@ -88,7 +76,8 @@ impl LockFolder {
         }
     }
 
-    /// Does something in the folder, which a cleaner of `/tmp` may have removed since it was opened.
+    /// Runs `act`, and retries it after recreating the folder if a cleaner of `/tmp` has removed
+    /// that.
     fn within<T>(&self, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
         match act() {
             Err(error) if error.kind() == ErrorKind::NotFound => self.make().and_then(|()| act()),
@@ -100,8 +89,8 @@ impl LockFolder {
         Error::LockFolder { folder: self.0.clone(), cause: cause.to_string() }
     }
 
-    /// The live processes' tickets: holders first, then waiters in the order that they will be
-    /// served, then the rest. Those of dead processes are removed.
+    /// The tickets of live processes: holders first, then waiters in the order that they will be
+    /// served, then the rest. The tickets of dead processes are deleted.
     pub fn tickets(&self) -> Result<Vec<Ticket>> {
         self.tickets_of(&Role::ALL)
     }
@@ -110,7 +99,7 @@ impl LockFolder {
         let mut tickets = Vec::new();
         for entry in self.within(|| fs::read_dir(&self.0)).map_err(|error| self.unusable(error))? {
             let name = entry.map_err(|error| self.unusable(error))?.file_name();
-            // One that can't be read has just gone, or isn't ours.
+            // A file that can't be read has just been removed, or isn't a ticket.
             tickets.extend(name.to_str().and_then(|name| self.read_ticket(name, roles).ok()?));
         }
         tickets.sort_by_cached_key(|ticket| (ticket.role, ticket.rank()));
@@ -131,7 +120,7 @@ impl LockFolder {
             let is_left = silence > DRAFT_LIFETIME && file.try_lock_shared().is_ok();
             return if is_left { fs::remove_file(path) } else { Ok(()) }.map(|()| None);
         };
-        (&file).take(MOST_TICKET_BYTES).read_to_end(&mut text)?;
+        (&file).take(MAX_TICKET_BYTES).read_to_end(&mut text)?;
         let Some(ticket) = Ticket::from_json(name, role, &text, silence) else { return Ok(None) };
         match file.try_lock_shared() {
             Ok(()) => fs::remove_file(path).map(|()| None),
@@ -140,42 +129,46 @@ impl LockFolder {
         }
     }
 
-    /// A new file that every user can read, under a name that nobody looks at.
-    pub(super) fn draft(&self) -> io::Result<Posted> {
+    /// Creates a file that all users can read, under a name that no reader takes for a ticket.
+    pub(super) fn draft(&self) -> io::Result<TicketFile> {
         let path = self.0.join(unique_name() + ".ticket-draft");
-        let draft =
-            Posted { file: self.within(|| File::create_new(&path))?, path, beaten: Instant::now() };
+        let draft = TicketFile {
+            file: self.within(|| File::create_new(&path))?,
+            path,
+            last_heartbeat: Instant::now(),
+        };
         draft.file.set_permissions(Permissions::from_mode(0o644))?;
         Ok(draft)
     }
 
-    /// Gives a ticket a new name, and shows it to the others, whole and already locked.
-    pub(super) fn post(&self, ticket: &mut Ticket) -> Result<Posted> {
+    /// Publishes a ticket under a new name. Other processes see it only once it is complete and
+    /// locked.
+    pub(super) fn post(&self, ticket: &mut Ticket) -> Result<TicketFile> {
         let mut post = || {
-            let mut posted = self.draft()?;
-            posted.file.try_lock()?;
-            posted.file.write_all(ticket.to_json().as_bytes())?;
+            let mut ticket_file = self.draft()?;
+            ticket_file.file.try_lock()?;
+            ticket_file.file.write_all(ticket.to_json().as_bytes())?;
             ticket.name = unique_name() + ticket.role.suffix();
             let path = self.0.join(&ticket.name);
-            fs::rename(&posted.path, &path)?;
-            posted.path = path;
-            io::Result::Ok(posted)
+            fs::rename(&ticket_file.path, &path)?;
+            ticket_file.path = path;
+            io::Result::Ok(ticket_file)
         };
         post().map_err(|error| self.unusable(error))
     }
 
-    /// The file of a GPU that ends like this.
+    /// The path of the GPU's file with this ending.
     pub(super) fn path_of(&self, gpu: &str, ending: &str) -> PathBuf {
-        self.0.join(format!("{}.{ending}", safe(gpu)))
+        self.0.join(format!("{}.{ending}", file_name_part(gpu)))
     }
 
-    /// Tries one of a GPU's lock files. Those are never removed, since a process might then lock
+    /// Tries one of a GPU's lock files. These files are never removed, or one process might lock
     /// the old file while another locks a new one.
-    pub(super) fn try_lock(&self, gpu: &str, level: usize) -> Result<Attempt> {
+    pub(super) fn try_lock(&self, gpu: &str, level: usize) -> Result<LockAttempt> {
         let path = self.path_of(gpu, &format!("{level}.lock"));
         let attempt = || {
             let opened = match open_regular(&path) {
-                // Linked into place, it never exists with a mode that keeps other users out.
+                // Linking a draft into place means that the file is readable by all from the start.
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     match fs::hard_link(&self.draft()?.path, &path) {
                         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -184,10 +177,10 @@ impl LockFolder {
                 }
                 opened => opened,
             };
-            let Some(file) = opened? else { return Ok(Attempt::Garbage) };
+            let Some(file) = opened? else { return Ok(LockAttempt::NotAFile) };
             match file.try_lock() {
-                Ok(()) => Ok(Attempt::Taken(LockFile(file))),
-                Err(TryLockError::WouldBlock) => Ok(Attempt::Busy),
+                Ok(()) => Ok(LockAttempt::Locked(LockFile(file))),
+                Err(TryLockError::WouldBlock) => Ok(LockAttempt::Busy),
                 Err(TryLockError::Error(error)) => Err(error),
             }
         };
@@ -196,26 +189,26 @@ impl LockFolder {
 }
 
 /// A ticket's file, which is locked until this is dropped.
-pub(super) struct Posted {
+pub(super) struct TicketFile {
     pub(super) file: File,
     pub(super) path: PathBuf,
-    beaten: Instant,
+    last_heartbeat: Instant,
 }
 
-impl Posted {
-    /// Shows that its owner is alive, and says whether the file is still there to be seen.
-    pub(super) fn beat(&mut self) -> bool {
-        if self.beaten.elapsed() < HEARTBEAT {
+impl TicketFile {
+    /// Touches the file if a heartbeat is due. Returns false if the file has been removed.
+    pub(super) fn heartbeat(&mut self) -> bool {
+        if self.last_heartbeat.elapsed() < HEARTBEAT_INTERVAL {
             return true;
         }
-        self.beaten = Instant::now();
+        self.last_heartbeat = Instant::now();
         self.file.set_modified(SystemTime::now()).is_ok() && self.path.exists()
     }
 }
 
-impl Drop for Posted {
+impl Drop for TicketFile {
     fn drop(&mut self) {
-        // One that stays is unlocked, and so is ignored.
+        // If this fails, the file is left unlocked, and readers ignore it.
         let _ = fs::remove_file(&self.path);
     }
 }

@@ -1,31 +1,32 @@
-//! Holding GPUs, and giving way.
+//! Holding GPUs, and yielding them.
 
 use std::{
     mem,
     time::{Duration, Instant, SystemTime},
 };
 
-use rustix::io::{FdFlags, fcntl_setfd};
+use proofmill_host::os::inherit_across_exec;
 
 use super::{
     LockFolder, Request, Ticket,
-    bellperson::Held,
-    line::{Grant, Line, Waiter},
+    bellperson::BellpersonFile,
+    waiting::{Contenders, Grant, Waiter},
 };
 use crate::{Error, Result};
 
-/// Asked more often than this, a holder doesn't read the folder again.
-const LOOK_EVERY: Duration = Duration::from_millis(1);
+/// `must_yield` reads the folder at most this often.
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// GPUs that no other process uses. Dropping it frees them.
+/// Exclusive use of some GPUs. Dropping it releases them.
 pub struct Lease {
     pub(super) folder: LockFolder,
-    /// What to ask for after yielding: the same GPUs, since the job's memory is there.
-    pub(super) again: Request,
+    /// The request to repeat after yielding. It names only the granted GPUs, where the job's memory
+    /// is.
+    pub(super) request: Request,
     arrived: SystemTime,
-    /// It has none after a failed wait.
+    /// `None` after a failed `wait_again`.
     grant: Option<Grant>,
-    looked: Instant,
+    last_poll: Instant,
 }
 
 impl LockFolder {
@@ -37,69 +38,75 @@ impl LockFolder {
 
 impl Lease {
     pub(super) fn new(folder: &LockFolder, request: &Request, grant: Grant) -> Self {
-        let again = Request { gpus: grant.ticket.gpus.clone(), timeout: None, ..request.clone() };
+        let request = Request { gpus: grant.ticket.gpus.clone(), timeout: None, ..request.clone() };
         let (folder, arrived) = (folder.clone(), grant.ticket.arrived);
-        Self { folder, again, arrived, grant: Some(grant), looked: Instant::now() }
+        Self { folder, request, arrived, grant: Some(grant), last_poll: Instant::now() }
     }
 
     /// The UUIDs of its GPUs.
     pub fn gpus(&self) -> &[String] {
-        &self.again.gpus
+        &self.request.gpus
     }
 
-    /// Whether to stop using the GPUs and [`wait_again`](Self::wait_again): a higher priority or
-    /// bellperson needs one, or another process took this one for hung and went ahead. Asking is what
-    /// shows that the holder is alive, and is cheap enough to do before every batch.
+    /// Whether to stop using the GPUs and call [`wait_again`](Self::wait_again). That is so if a
+    /// higher priority or bellperson needs one of them, or if another process considered this one
+    /// hung and took over. This call is also the holder's heartbeat, and is cheap enough to make
+    /// before every batch.
     pub fn must_yield(&mut self) -> Result<bool> {
-        self.again.cancellation.check()?;
-        if self.grant.is_some() && self.looked.elapsed() < LOOK_EVERY {
+        self.request.cancellation.check()?;
+        if self.grant.is_some() && self.last_poll.elapsed() < MIN_POLL_INTERVAL {
             return Ok(false);
         }
-        let ours = self.again.priority;
+        let ours = self.request.priority;
         self.is_wanted(|waiter| waiter.priority > ours)
     }
 
-    /// Whether the GPUs are lost, or needed by a waiter that `counts`.
+    /// Whether the GPUs have been lost, or are needed by a waiter for which `counts` is true.
     pub(super) fn is_wanted(&mut self, counts: impl Fn(&Ticket) -> bool) -> Result<bool> {
-        let Some(Grant { ticket, posted, bellperson, .. }) = &mut self.grant else {
+        let Some(Grant { ticket, ticket_file, bellperson, .. }) = &mut self.grant else {
             return Ok(true);
         };
-        let is_seen = posted.beat();
-        let line = Line::read(&self.folder, &self.again, ticket)?;
-        let is_wanted = line.waiters.iter().filter(|waiter| counts(waiter)).any(|waiter| {
-            let free = waiter.gpus.iter().filter(|gpu| !ticket.names(gpu) && !line.is_held(gpu));
-            free.count() < waiter.count && ticket.gpus.iter().any(|gpu| waiter.names(gpu))
+        let is_seen = ticket_file.heartbeat();
+        let contenders = Contenders::read(&self.folder, &self.request, ticket)?;
+        let is_wanted = contenders.waiters.iter().filter(|waiter| counts(waiter)).any(|waiter| {
+            let free = waiter
+                .gpus
+                .iter()
+                .filter(|gpu| !ticket.includes_gpu(gpu) && !contenders.is_held(gpu));
+            free.count() < waiter.count && ticket.gpus.iter().any(|gpu| waiter.includes_gpu(gpu))
         });
         let must_go = !is_seen
             || is_wanted
-            || line.is_bellpersons_turn
-            || bellperson.iter().any(Held::is_superseded)
-            || ticket.gpus.iter().any(|gpu| line.is_held(gpu));
+            || contenders.is_bellpersons_turn
+            || bellperson.iter().any(BellpersonFile::is_superseded)
+            || ticket.gpus.iter().any(|gpu| contenders.is_held(gpu));
         if !must_go {
-            self.looked = Instant::now();
+            self.last_poll = Instant::now();
         }
         Ok(must_go)
     }
 
-    /// Frees the GPUs, and waits for the same ones, in its old place in the line and with no timeout.
+    /// Releases the GPUs and waits for the same ones, with no timeout. The job keeps its time of
+    /// arrival, and so its place among the waiters.
     pub fn wait_again(&mut self) -> Result<()> {
-        let waiter = Waiter::new(&self.folder, &self.again, self.arrived)?;
-        // Only now, so that no later arrival slips in.
+        let waiter = Waiter::new(&self.folder, &self.request, self.arrived)?;
+        // Release only after the waiter's ticket is posted, so that no later arrival gets in first.
         self.grant = None;
         self.grant = Some(waiter.wait()?);
         Ok(())
     }
 
-    /// Leaves the GPUs to the programs that this process becomes or starts, until the last of them
-    /// ends. Those can't ask for memory, so all that others keep is asked for first. The request should
-    /// not have been preemptible.
-    pub fn bequeath(mut self) -> Result<()> {
+    /// Passes the lease to the programs that this process executes or spawns, until the last of
+    /// them exits. Those programs can't request memory, so all that other processes keep is
+    /// requested first. The lease should not be preemptible.
+    pub fn keep_across_exec(mut self) -> Result<()> {
         self.ask_for_all_memory()?;
         let grant = self.grant.take().ok_or(Error::Cancelled)?;
         let theirs = grant.bellperson.iter().flat_map(|held| &held.file);
-        for file in grant.locks.iter().chain(theirs).map(|lock| &lock.0).chain([&grant.posted.file])
+        for file in
+            grant.locks.iter().chain(theirs).map(|lock| &lock.0).chain([&grant.ticket_file.file])
         {
-            fcntl_setfd(file, FdFlags::empty()).map_err(|error| self.folder.unusable(error))?;
+            inherit_across_exec(file).map_err(|error| self.folder.unusable(error))?;
         }
         mem::forget(grant);
         Ok(())

@@ -2,7 +2,8 @@
 
 use std::{fs::File, ops::Deref};
 
-/// Closing a file isn't enough: its lock lasts while any child that was forked meanwhile has it open.
+/// Unlocks explicitly. Closing the file isn't enough, since a forked child's copy of the descriptor
+/// would keep the lock.
 pub(super) struct LockFile(pub(super) File);
 
 impl Deref for LockFile {

@@ -1,11 +1,11 @@
 //! Sharing GPUs between processes, with no daemon.
 //!
-//! A GPU is held by a kernel lock on a file named after its UUID, so a holder that dies frees it at
-//! once. Such locks have no order, so every waiter and holder also keeps a [`Ticket`] file locked,
-//! and a waiter tries for a GPU only when no ticket is ahead of its own.
+//! A process holds a GPU by locking a file named after its UUID, so a holder that dies releases the
+//! GPU at once. File locks aren't fair, so every waiter and holder also keeps a [`Ticket`] file
+//! locked, and a waiter tries to lock a GPU only when no ticket is ahead of its own.
 //!
-//! Threads share leases through [`SharedLeases`]. Memory outlasts a lease, and a [`Keeper`] gives
-//! it up when a holder asks.
+//! Threads share leases through [`SharedLeases`]. Memory can stay on a GPU after a lease ends, and
+//! a [`Keeper`] gives it up when the next holder asks.
 //!
 //! ```
 //! use proofmill_runtime::lease::{LockFolder, Request};
@@ -24,15 +24,15 @@
 //! ```
 
 mod bellperson;
+mod faults;
 mod folder;
 mod holding;
 mod keeper;
-mod line;
 mod lock_file;
 mod request;
-mod set_aside;
 mod shared;
 mod ticket;
+mod waiting;
 
 pub use bellperson::Bellperson;
 pub use folder::LockFolder;

@@ -11,24 +11,25 @@ type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Request {
-    /// What others are told that the job is.
+    /// The job's description, which other processes see.
     pub job: String,
-    /// The UUIDs of the GPUs that would do, in order of preference.
+    /// The UUIDs of the acceptable GPUs, in order of preference.
     pub gpus: Vec<String>,
     /// How many of them it needs. The default is all.
     pub count: usize,
-    /// The job's rank.
+    /// The job's priority.
     pub priority: Priority,
-    /// Whether the holder will ask [`must_yield`](super::Lease::must_yield) often. One that won't
-    /// is never taken for hung.
+    /// Whether the holder will call [`must_yield`](super::Lease::must_yield) often. A holder that
+    /// won't is never considered hung.
     pub preemptible: bool,
-    /// How long to wait for the GPUs at first. The default is for ever.
+    /// How long to wait for the first grant. The default is for ever.
     pub timeout: Option<Duration>,
-    /// How long a holder may be silent before this request goes ahead beside it.
+    /// How long a holder may go without a heartbeat before this request takes its GPUs anyway.
     pub holder_deadline: Duration,
-    /// Ends any wait.
+    /// Cancels any wait.
     pub cancellation: Cancellation,
-    /// Told who is in the way, once a wait has lasted a second.
+    /// Called once a wait has lasted a second, with a description of the holders and earlier
+    /// waiters.
     pub on_wait: Option<Listener>,
     /// bellperson's locks, to be held as well. The default is to ignore them.
     pub bellperson: Option<Bellperson>,

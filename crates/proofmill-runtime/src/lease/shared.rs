@@ -1,62 +1,60 @@
-//! One lease for a process's jobs of one priority.
+//! Sharing one lease among a process's jobs of equal priority.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Weak},
     thread,
     time::{Duration, Instant, SystemTime},
 };
 
+use parking_lot::Mutex;
+
 use super::{
     Bellperson, Lease, LockFolder, Request, Role, Ticket,
-    line::{POLL, Waiter},
+    waiting::{POLL_INTERVAL, Waiter},
 };
 use crate::{Error, Result};
 
-/// After this long, a lease takes no more jobs if an equal is waiting.
-const TIME_LIMIT: Duration = Duration::from_millis(250);
+/// A lease older than this accepts no new job while another of equal or higher priority is waiting.
+const MAX_JOIN_AGE: Duration = Duration::from_millis(250);
 
-/// Lets threads pipeline their jobs under shared leases, each of which is held only while it has a
-/// job. Jobs of different priorities share none, and so preempt each other as processes do.
+/// Lets threads pipeline their jobs under shared leases. A lease is held only while it has a job.
+/// Jobs of different priorities never share one, and so preempt each other as processes do.
 pub struct SharedLeases {
     folder: LockFolder,
     held: Mutex<Vec<Weak<Shared>>>,
 }
 
 struct Shared {
-    /// It is away while one of its jobs waits with it.
+    /// `None` while one of the jobs has taken the lease out to yield and wait.
     lease: Mutex<Option<Lease>>,
     taken: Instant,
-    /// When it was last given up.
+    /// When the lease last yielded.
     yielded: Mutex<Instant>,
 }
 
-/// One job's part in a lease, until it and its clones are dropped.
+/// One job's share of a lease, which lasts until this and its clones are dropped.
 #[derive(Clone)]
 #[must_use]
 pub struct Turn {
     shared: Arc<Shared>,
     pub(super) folder: LockFolder,
-    /// It names the GPUs that were granted.
+    /// The job's request, narrowed to the GPUs that were granted.
     request: Arc<Request>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl SharedLeases {
-    /// It holds nothing yet.
+    /// Starts with no lease.
     pub fn new(folder: LockFolder) -> Self {
         Self { folder, held: Mutex::default() }
     }
 
-    /// Where its locks are.
+    /// The lock folder.
     pub fn folder(&self) -> &LockFolder {
         &self.folder
     }
 
-    /// Waits until a job may use GPUs. Given a choice, it takes free ones before it shares a lease.
-    /// A thread must not ask while it has a turn already.
+    /// Waits until a job may use GPUs. If it has a choice of GPUs, it prefers free ones to sharing
+    /// a lease. A thread that already has a turn must not ask for another.
     pub fn join(&self, request: &Request) -> Result<Turn> {
         if request.count == request.gpus.len()
             && let Some(turn) = self.share(request, "")?
@@ -70,7 +68,7 @@ impl SharedLeases {
                 let gpus = lease.gpus().into();
                 let (lease, taken) = (Mutex::new(Some(lease)), Instant::now());
                 let shared = Arc::new(Shared { lease, taken, yielded: Mutex::new(taken) });
-                lock(&self.held).push(Arc::downgrade(&shared));
+                self.held.lock().push(Arc::downgrade(&shared));
                 return Ok(self.turn(shared, request, gpus));
             }
             match self.share(request, &waiter.own.name)? {
@@ -80,15 +78,17 @@ impl SharedLeases {
         }
     }
 
-    /// The GPUs that a request would probably get, for opening them ahead of time. It is `None` if
-    /// that would disturb bellperson, or a program that was promised them to itself.
+    /// The GPUs that a request would probably get, so that they can be opened in advance. Returns
+    /// `None` if opening them would disturb bellperson or a holder that can't be preempted.
     pub fn likely(&self, request: &Request) -> Result<Option<Vec<String>>> {
         let holders = self.folder.tickets_of(&[Role::Holds])?;
         let mut gpus = request.gpus.clone();
-        gpus.retain(|gpu| holders.iter().all(|holder| holder.preemptible || !holder.names(gpu)));
-        gpus.sort_by_key(|gpu| holders.iter().any(|holder| holder.names(gpu)));
-        let is_open = !request.bellperson.as_ref().map_or(Ok(false), Bellperson::is_at_work)?;
-        Ok(gpus.get(..request.count).filter(|_| is_open).map(Vec::from))
+        gpus.retain(|gpu| {
+            holders.iter().all(|holder| holder.preemptible || !holder.includes_gpu(gpu))
+        });
+        gpus.sort_by_key(|gpu| holders.iter().any(|holder| holder.includes_gpu(gpu)));
+        let is_allowed = !request.bellperson.as_ref().map_or(Ok(false), Bellperson::is_running)?;
+        Ok(gpus.get(..request.count).filter(|_| is_allowed).map(Vec::from))
     }
 
     fn turn(&self, shared: Arc<Shared>, request: &Request, gpus: Vec<String>) -> Turn {
@@ -96,24 +96,24 @@ impl SharedLeases {
         Turn { shared, folder: self.folder.clone(), request }
     }
 
-    /// A turn in the least busy lease that suits, for a job whose own ticket has this name.
+    /// Joins the suitable lease that has the fewest jobs. `own` names the job's own waiting ticket.
     fn share(&self, request: &Request, own: &str) -> Result<Option<Turn>> {
-        let mut held = lock(&self.held);
+        let mut held = self.held.lock();
         held.retain(|shared| shared.strong_count() > 0);
         let mut all: Vec<_> = held.iter().filter_map(Weak::upgrade).collect();
         drop(held);
         all.sort_by_cached_key(Arc::strong_count);
         for shared in all {
-            let mut slot = lock(&shared.lease);
-            let Some(lease) = slot.as_mut().filter(|lease| {
-                (lease.again.priority, lease.again.count) == (request.priority, request.count)
+            let mut guard = shared.lease.lock();
+            let Some(lease) = guard.as_mut().filter(|lease| {
+                (lease.request.priority, lease.request.count) == (request.priority, request.count)
                     && lease.gpus().iter().all(|gpu| request.gpus.contains(gpu))
             }) else {
                 continue;
             };
             let is_rival =
                 |waiter: &Ticket| waiter.priority >= request.priority && waiter.name != own;
-            if shared.taken.elapsed() < TIME_LIMIT || !lease.is_wanted(is_rival)? {
+            if shared.taken.elapsed() < MAX_JOIN_AGE || !lease.is_wanted(is_rival)? {
                 return Ok(Some(self.turn(shared.clone(), request, lease.gpus().into())));
             }
         }
@@ -127,56 +127,50 @@ impl Turn {
         &self.request
     }
 
-    /// For a job to call between batches. If the GPUs must be given up, it calls `finish` to wait
-    /// for the work that they have, and returns once they are held again. If it waited, it
-    /// says when they were given up.
+    /// Yields the GPUs if they are needed elsewhere. A job calls this between batches.
+    ///
+    /// To yield, it calls `finish` to wait for the work already on the GPUs, releases them, and
+    /// waits until they are held again. If the job had to wait, it returns the time of the yield.
     pub fn checkpoint<E: From<Error>>(
         &self,
         finish: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<Instant>, E> {
         let mut has_waited = false;
-        let mut slot = loop {
+        let mut guard = loop {
             self.request.cancellation.check()?;
-            match lock(&self.shared.lease) {
-                slot if slot.is_some() => break slot,
-                away => drop(away),
+            match self.shared.lease.lock() {
+                guard if guard.is_some() => break guard,
+                empty => drop(empty),
             }
             has_waited = true;
-            thread::sleep(POLL);
+            thread::sleep(POLL_INTERVAL);
         };
-        let lease = slot.as_mut().expect("it was just seen");
-        lease.again.cancellation.clone_from(&self.request.cancellation);
+        let lease = guard.as_mut().expect("it was just seen");
+        lease.request.cancellation.clone_from(&self.request.cancellation);
         if !lease.must_yield()? {
-            return Ok(has_waited.then(|| *lock(&self.shared.yielded)));
+            return Ok(has_waited.then(|| *self.shared.yielded.lock()));
         }
-        let mut away = Away(&self.shared, slot.take());
+        // Put the lease back however the wait ends, so that another job can wait with it.
+        let mut lease = scopeguard::guard(guard.take(), |lease| *self.shared.lease.lock() = lease);
         let yielded = Instant::now();
-        *lock(&self.shared.yielded) = yielded;
-        drop(slot);
+        *self.shared.yielded.lock() = yielded;
+        drop(guard);
         finish()?;
-        away.1.as_mut().expect("it was just taken").wait_again()?;
+        lease.as_mut().expect("it was just taken").wait_again()?;
         Ok(Some(yielded))
     }
 
-    /// Runs long work on the host, such as compiling, and meanwhile gives way as often as asked.
+    /// Runs long host work, such as compiling, on another thread. Meanwhile this thread keeps the
+    /// lease alive, and yields it when required.
     pub fn during<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
         thread::scope(|scope| {
             let worker = thread::Builder::new().spawn_scoped(scope, work);
             let worker = worker.map_err(|error| Error::Thread(error.to_string()))?;
             while !worker.is_finished() {
                 self.checkpoint(|| Result::Ok(()))?;
-                thread::sleep(POLL);
+                thread::sleep(POLL_INTERVAL);
             }
             Ok(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })
-    }
-}
-
-/// Puts a lease back however its wait ends, for the next job to wait with.
-struct Away<'a>(&'a Shared, Option<Lease>);
-
-impl Drop for Away<'_> {
-    fn drop(&mut self) {
-        *lock(&self.0.lease) = self.1.take();
     }
 }

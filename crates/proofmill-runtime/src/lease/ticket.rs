@@ -1,4 +1,4 @@
-//! What a process tells the others that share its GPUs.
+//! Tickets: what a process tells the others that share its GPUs.
 
 use std::{
     cmp::Reverse,
@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::{Priority, Request};
 
 const VERSION: u64 = 1;
-/// A longer description is cut, so that every ticket is read whole.
-const MOST_JOB_CHARS: usize = 200;
+/// A longer description is truncated, so that the ticket stays within the size that readers accept.
+const MAX_JOB_CHARS: usize = 200;
 
-/// What a process has to do with some GPUs.
+/// A process's relation to some GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Role {
@@ -31,7 +31,7 @@ pub enum Role {
 impl Role {
     pub(super) const ALL: [Self; 4] = [Self::Holds, Self::Waits, Self::Keeps, Self::Asks];
 
-    /// How the names of its files end, so that a reader opens only those that concern it.
+    /// The suffix of this role's ticket files, which lets a reader open only those that it needs.
     pub(super) fn suffix(self) -> &'static str {
         match self {
             Self::Holds => ".holds",
@@ -46,33 +46,34 @@ impl Role {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Ticket {
-    /// Its process, as numbered in that process's own container.
+    /// The process's ID, in its own PID namespace.
     pub pid: u32,
-    /// What it says that it is doing.
+    /// The job's description.
     pub job: String,
-    /// Its rank.
+    /// The job's priority.
     pub priority: Priority,
-    /// The UUIDs of the GPUs that it holds, or that would do.
+    /// The UUIDs of the GPUs that it holds, or would accept.
     pub gpus: Vec<String>,
     /// How many of them it needs.
     pub count: usize,
-    /// What it has to do with them.
+    /// Its relation to those GPUs.
     pub role: Role,
-    /// For each, the bytes that it keeps or asks to have free.
+    /// For each GPU, the bytes that it keeps or asks to have free.
     pub bytes: Vec<usize>,
     /// Whether it yields.
     pub preemptible: bool,
-    /// When it first asked. A job that yields keeps this, and so its place.
+    /// When it first asked for the GPUs. A job that yields keeps this time, and so its place.
     pub arrived: SystemTime,
-    /// When it began to hold, wait or ask. A keeper has answered all that was asked until then.
+    /// When it began to hold, wait or ask. For a keeper, the time of the last request that it
+    /// answered.
     pub since: SystemTime,
-    /// How long it has given no sign of life.
+    /// The time since its last heartbeat.
     pub silence: Duration,
-    /// For a holder, which of each GPU's lock files it has.
+    /// For a holder, the number of the lock file that it has for each GPU.
     pub(super) levels: Vec<usize>,
     /// Whether a raised bellperson flag may be its own.
     pub(super) raises_flag: bool,
-    /// The name of its file, which no other has.
+    /// The unique name of its file.
     pub(super) name: String,
 }
 
@@ -107,17 +108,17 @@ impl Ticket {
         own.fold(0, |total, (_, &bytes)| bytes.saturating_add(total))
     }
 
-    /// The least is served first.
+    /// The sort key of waiters. The smallest is served first.
     pub(super) fn rank(&self) -> impl Ord + use<> {
         (Reverse(self.priority), self.arrived, self.name.clone())
     }
 
-    pub(super) fn names(&self, gpu: &str) -> bool {
+    pub(super) fn includes_gpu(&self, gpu: &str) -> bool {
         self.gpus.iter().any(|own| own == gpu)
     }
 
     pub(super) fn to_json(&self) -> String {
-        let job: String = self.job.chars().take(MOST_JOB_CHARS).collect();
+        let job: String = self.job.chars().take(MAX_JOB_CHARS).collect();
         let fields = json!({
             "version": VERSION,
             "pid": self.pid,
@@ -166,7 +167,7 @@ impl Ticket {
     }
 }
 
-/// The job's text is another process's, so it is quoted and escaped.
+/// Another process wrote the job's description, so it is quoted and escaped.
 impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.since.elapsed().unwrap_or_default().as_secs();

@@ -1,10 +1,148 @@
-//! Device and pinned memory.
+//! The memory manager, over one queue for each GPU.
+//!
+//! - `pool` caches a queue's allocations from the driver.
+//! - `paging` evicts the pages of slots and replicas, least recently used (LRU) first. Evicting a
+//!   slot's page *spills* it to pinned host memory. A replica is simply dropped.
+//! - `swap` copies whole blocks of a pool to the host, even those of buffers, and keeps their
+//!   addresses.
+//! - `reclaim` decides which of the three gives up memory when another job or process needs it.
+//! - `admission` limits how many jobs run at once.
 
-mod arena;
+mod admission;
+mod named;
+mod paging;
 mod pool;
-mod uncached;
+mod reclaim;
+mod swap;
 
-pub(crate) use pool::{BlockId, Contents, Pool, Site, headroom};
+use std::sync::Arc;
+
+pub use admission::{Admission, Reservation};
+pub use named::Slots;
+pub use paging::{Held, Placement, Replica, STREAM_BUFFERS, Slot, Writes};
+use parking_lot::{Mutex, MutexGuard};
+pub(crate) use pool::{BlockId, Location, Pool, headroom};
 pub use pool::{MemoryUse, Space, footprint};
-pub(crate) use uncached::clear_uncached;
-pub use uncached::write_uncached;
+
+use self::{admission::Gate, paging::PageTable};
+use crate::{Buffer, Queue, Result, Secrecy};
+
+/// The memory of one or more GPUs. Clones share it. A GPU is identified by its queue's index, and
+/// methods panic if an index is out of range.
+///
+/// It hands out three kinds of memory. A [`Buffer`] stays on its GPU. When room is needed, a
+/// [`Slot`] is spilled to the host and a [`Replica`] is dropped. The least recently used
+/// [`Placement`] is evicted first, its replicas before its slots.
+///
+/// A [closure on a queue](Queue::call) must not use or own any of these, since a thread that is
+/// evicting may be waiting for that closure.
+#[derive(Clone)]
+pub struct Memory(Arc<Shared>);
+
+struct Shared {
+    queues: Vec<Queue>,
+    /// `[to][from]` is whether GPU `to` can copy directly from GPU `from`.
+    peers: Vec<Vec<bool>>,
+    pages: Mutex<PageTable>,
+    gate: Gate,
+}
+
+/// A manager equals only its clones.
+impl PartialEq for Memory {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// What a [`Memory`] holds for one GPU. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// On the GPU.
+    pub device: MemoryUse,
+    /// In the host's pinned pool.
+    pub pinned: MemoryUse,
+    /// The pages that belong on the GPU, but have been spilled to the host.
+    pub spilled: usize,
+    /// How many times a page or a replica has been evicted from the GPU.
+    pub evictions: u64,
+}
+
+impl Memory {
+    /// Manages these queues' memory, each within its own budget. Two queues may share a card.
+    ///
+    /// # Panics
+    /// If there are none.
+    pub fn new(queues: Vec<Queue>) -> Result<Self> {
+        assert!(!queues.is_empty(), "a memory manager needs a queue");
+        queues.iter().try_for_each(Queue::preallocate_staging)?;
+        let peers = paging::find_peers(&queues)?;
+        let pages = Mutex::new(PageTable::new(&queues));
+        Ok(Self(Arc::new(Shared { queues, peers, pages, gate: Gate::default() })))
+    }
+
+    /// The queue of each GPU.
+    pub fn queues(&self) -> &[Queue] {
+        &self.0.queues
+    }
+
+    /// Allocates a buffer on a GPU, evicting pages if necessary.
+    pub fn allocate(
+        &self,
+        gpu: usize,
+        name: &str,
+        bytes: usize,
+        secrecy: Secrecy,
+    ) -> Result<Buffer> {
+        self.pages().allocate(gpu, &name.into(), bytes, secrecy)
+    }
+
+    /// The memory held for each GPU.
+    pub fn usage(&self) -> Vec<Usage> {
+        let pages = self.pages();
+        let usage = |(gpu, queue): (usize, &Queue)| Usage {
+            device: queue.memory_use(),
+            pinned: queue.pinned_use(),
+            spilled: pages.spilled(gpu),
+            evictions: pages.evictions[gpu],
+        };
+        self.queues().iter().enumerate().map(usage).collect()
+    }
+
+    /// The bytes that could be used on each GPU now, including those already held. That is the
+    /// budget, or less if other processes leave less. Queues on one card share it evenly.
+    pub fn available(&self) -> Result<Vec<usize>> {
+        let available = |queue: &Queue| {
+            let (memory, sharing) = (queue.device().memory()?, || self.sharing(queue));
+            let held: usize = sharing().map(|other| other.memory_use().reserved).sum();
+            let card = (held + memory.free_bytes).saturating_sub(headroom(memory.total_bytes));
+            Ok(queue.memory_use().budget.min(card / sharing().count()))
+        };
+        self.queues().iter().map(available).collect()
+    }
+
+    /// What [`available`](Self::available) would return if the cards held nothing of other
+    /// processes or of the driver.
+    pub fn capacity(&self) -> Vec<usize> {
+        let capacity = |queue: &Queue| {
+            let total = queue.device().info().total_bytes;
+            queue.memory_use().budget.min((total - headroom(total)) / self.sharing(queue).count())
+        };
+        self.queues().iter().map(capacity).collect()
+    }
+
+    /// Waits for every command recorded so far, on every GPU.
+    pub fn synchronize(&self) -> Result<()> {
+        let flushed = self.queues().iter().try_for_each(Queue::flush);
+        self.queues().iter().map(Queue::synchronize).fold(flushed, Result::and)
+    }
+
+    /// The queues on the same card as this one, itself included.
+    pub(crate) fn sharing(&self, queue: &Queue) -> impl Iterator<Item = &Queue> {
+        self.queues().iter().filter(|other| other.device().info() == queue.device().info())
+    }
+
+    fn pages(&self) -> MutexGuard<'_, PageTable> {
+        self.0.pages.lock()
+    }
+}

@@ -1,13 +1,15 @@
-//! Making and releasing buffers, and reaching the host's share of them.
+//! Allocating and releasing buffers.
 
-use std::{ptr, slice, sync::Arc};
+use std::sync::Arc;
 
 use proofmill_driver::{DevicePtr, Error as DriverError, MemoryInfo};
 
-use super::{Fate, Queue, Shared, buffer::BufferId, command::Command, state::State, wait::Guard};
+use super::{
+    CommandStatus, Queue, Shared, buffer::BufferId, command::Command, state::State, wait::Guard,
+};
 use crate::{
     Buffer, Error, MemoryUse, Result, STAGING_BYTES, Secrecy, Space, footprint,
-    memory::{Site, headroom},
+    memory::{Location, headroom},
 };
 
 impl Queue {
@@ -18,27 +20,21 @@ impl Queue {
         bytes: usize,
         secrecy: Secrecy,
     ) -> Result<Buffer> {
-        self.allocate_in(Space::Device, name, bytes, secrecy)
+        self.allocate_uninitialised(Space::Device, name.into(), bytes, secrecy)
     }
 
-    /// Allocates any kind of memory. The kinds that the host can reach start as zeros.
-    pub fn allocate_in(
+    pub(super) fn allocate_uninitialised(
         &self,
         space: Space,
-        name: impl Into<Arc<str>>,
+        name: Arc<str>,
         bytes: usize,
         secrecy: Secrecy,
     ) -> Result<Buffer> {
-        let name = name.into();
         let buffer = self.try_allocate(space, &name, bytes, secrecy)?;
-        let buffer = buffer.ok_or_else(|| self.exhausted(space, &name, footprint(bytes)))?;
-        if space != Space::Device {
-            self.fill(buffer.all(), 0)?;
-        }
-        Ok(buffer)
+        buffer.ok_or_else(|| self.exhausted(space, &name, footprint(bytes)))
     }
 
-    /// Memory that isn't initialised, if there is room for it.
+    /// Allocates uninitialised memory, or returns `None` if there is no room.
     pub(crate) fn try_allocate(
         &self,
         space: Space,
@@ -48,25 +44,25 @@ impl Queue {
     ) -> Result<Option<Buffer>> {
         let size = footprint(bytes);
         let mut state = self.0.lock();
-        let mut found = find_site(&mut state, space, size)?;
+        let mut found = find_location(&mut state, space, size)?;
         let MemoryUse { in_use, budget, .. } = state.pool.usage(space);
         if found.is_none() && size <= budget - in_use {
             drop(state);
-            state = self.0.trim_beside(space)?;
-            found = find_site(&mut state, space, size)?;
+            state = self.0.free_idle_blocks(space)?;
+            found = find_location(&mut state, space, size)?;
         }
-        Ok(found.map(|site| Buffer {
+        Ok(found.map(|location| Buffer {
             queue: self.clone(),
             id: BufferId::next(),
-            site,
-            ptr: state.pool.address(site),
+            location,
+            ptr: state.pool.address(location),
             bytes,
             name: name.clone(),
             secrecy,
         }))
     }
 
-    /// The error for a buffer that there is no room for.
+    /// The out-of-memory error for a buffer that doesn't fit.
     pub(crate) fn exhausted(&self, space: Space, name: &str, bytes: usize) -> Error {
         let MemoryUse { in_use, reserved, budget, .. } = self.0.lock().pool.usage(space);
         let name = name.into();
@@ -79,10 +75,10 @@ impl Queue {
         })
     }
 
-    /// Takes this much device memory in one piece, unless the queue has such a piece already. Until
-    /// it is trimmed, buffers are cut from that and from nothing else.
+    /// Allocates an arena of this size, unless the queue already has one. Until the arena is
+    /// trimmed, all device buffers are suballocated from it.
     pub(crate) fn reserve_arena(&self, bytes: usize) -> Result<()> {
-        let mut state = self.0.trim_beside(Space::Device)?;
+        let mut state = self.0.free_idle_blocks(Space::Device)?;
         if state.pool.arena_size().is_some() {
             return Ok(());
         }
@@ -115,12 +111,12 @@ impl Queue {
         Ok(buffer)
     }
 
-    /// What the queue holds of the device's memory.
+    /// The queue's use of device memory.
     pub fn memory_use(&self) -> MemoryUse {
         self.0.lock().pool.usage(Space::Device)
     }
 
-    /// What the queue's buffers hold of pinned host memory. Its staging blocks aren't counted.
+    /// The queue's use of pinned host memory, not counting its staging blocks.
     pub fn pinned_use(&self) -> MemoryUse {
         self.0.lock().pool.usage(Space::Pinned)
     }
@@ -130,52 +126,38 @@ impl Queue {
         self.0.trim()
     }
 
-    /// Readies a buffer to be overwritten: a failure of its commands so far passes to no later one.
-    pub(crate) fn renew(&self, buffer: &Buffer) {
-        self.0.lock().push(Command::release(buffer, Secrecy::Public), Fate::default());
+    /// Prepares a buffer to be overwritten: later commands won't inherit an earlier one's failure.
+    pub(crate) fn clear_failure(&self, buffer: &Buffer) {
+        self.0.lock().push(Command::release(buffer, Secrecy::Public), CommandStatus::default());
     }
 
-    /// The memory can be handed out again at once: its next owner's commands come after this one.
+    /// Returns a buffer's memory to the pool. It can be reused at once, since the next owner's
+    /// commands are ordered after this release.
     pub(crate) fn release(&self, buffer: &Buffer) {
         if buffer.secrecy == Secrecy::Secret {
-            self.0.scrub_staging_of(buffer.id);
+            self.0.clear_staging_of(buffer.id);
         }
         let mut state = self.0.lock();
-        // The pool clears a stowed buffer's copy.
-        let on_device =
-            if state.pool.is_stowed(buffer.site.block) { Secrecy::Public } else { buffer.secrecy };
-        state.push(Command::release(buffer, on_device), Fate::default());
-        state.pool.release(buffer.site, footprint(buffer.bytes));
-        state.wipe_if_broken(buffer.site.block);
-        state.note_memory();
-        // A secret mustn't wait for the batch to fill. If this fails, the queue is broken already.
+        // If the buffer is swapped out, the pool clears its copy on the host instead.
+        let on_device = if state.pool.is_swapped_out(buffer.location.block) {
+            Secrecy::Public
+        } else {
+            buffer.secrecy
+        };
+        state.push(Command::release(buffer, on_device), CommandStatus::default());
+        state.pool.release(buffer.location, footprint(buffer.bytes));
+        state.clear_if_broken(buffer.location.block);
+        state.sample_memory();
+        // Flush so that a secret is cleared promptly. A failure means that the queue is already
+        // broken.
         if buffer.secrecy == Secrecy::Secret || state.open >= state.options.batch_commands {
-            let _ = self.0.hand_over(state);
+            let _ = self.0.flush_batch(state);
         }
     }
 }
 
-impl Buffer {
-    /// Waits for every command that uses the buffer, and lends its bytes to the host.
-    ///
-    /// # Panics
-    /// If the buffer is in [`Space::Device`].
-    pub fn on_host(&mut self) -> Result<&mut [u8]> {
-        assert!(self.site.block.space != Space::Device, "the host can't reach {self:?}");
-        self.queue.settle(&[(self.all(), true)])?;
-        // SAFETY: the host can reach the block, and its bytes were filled when it was allocated.
-        // Every command on it has finished, and no other can be recorded during this borrow.
-        Ok(unsafe {
-            slice::from_raw_parts_mut(
-                ptr::with_exposed_provenance_mut(self.ptr.0 as usize),
-                self.bytes,
-            )
-        })
-    }
-}
-
-/// Idle memory or a new block of this size, if the budget and the device allow.
-fn find_site(state: &mut State, space: Space, size: usize) -> Result<Option<Site>> {
+/// Finds `size` bytes in the pool, or else in a new block if the budget and the device allow one.
+fn find_location(state: &mut State, space: Space, size: usize) -> Result<Option<Location>> {
     state.check()?;
     let mut found = state.pool.reuse(space, size);
     if found.is_none()
@@ -184,14 +166,14 @@ fn find_site(state: &mut State, space: Space, size: usize) -> Result<Option<Site
         state.pool.adopt(space, ptr, size);
         found = state.pool.reuse(space, size);
     }
-    state.note_memory();
+    state.sample_memory();
     Ok(found)
 }
 
 fn new_block(state: &State, space: Space, bytes: usize) -> Result<Option<DevicePtr>> {
     let device = &state.device;
-    // Managed pages count against the card only once touched, so all of ours are taken off what it
-    // says is free.
+    // The driver counts managed pages as used only once they are touched, so subtract all of ours
+    // from what it reports as free.
     let is_free = || {
         let MemoryInfo { free_bytes, total_bytes, .. } = device.memory()?;
         Result::Ok(
@@ -218,17 +200,17 @@ impl Shared {
     pub(super) fn trim(&self) -> Result<()> {
         [Space::Device, Space::Pinned]
             .into_iter()
-            .try_for_each(|space| self.trim_beside(space).map(drop))
+            .try_for_each(|space| self.free_idle_blocks(space).map(drop))
     }
 
-    /// Frees the idle blocks that share this space's budget.
-    fn trim_beside(&self, space: Space) -> Result<Guard<'_>> {
+    /// Frees the idle blocks that count against this space's budget.
+    fn free_idle_blocks(&self, space: Space) -> Result<Guard<'_>> {
         let state = self.lock();
-        if state.pool.idle_beside(space).is_empty() {
+        if state.pool.idle_blocks(space).is_empty() {
             return state.check().map(|()| state);
         }
         drop(state);
-        // The driver's free waits for the whole device with no deadline, so wait here first.
+        // The driver's free blocks on the whole device with no deadline, so drain the queue first.
         let mut state = self.drain()?;
         // SAFETY: no command is pending or unfinished.
         unsafe { state.free_idle(space) }.map(|()| state)

@@ -13,19 +13,19 @@ use proofmill_driver::DevicePtr;
 
 use crate::{
     Queue,
-    memory::{Site, Space},
+    memory::{Location, Space},
 };
 
 /// Whether memory must be cleared when it is released.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Secrecy {
-    /// It needn't be.
+    /// The memory is released as it is.
     Public,
-    /// It is cleared, and so is the pinned memory that its contents pass through.
+    /// The memory is cleared, and so is any pinned memory that its contents passed through.
     Secret,
 }
 
-/// Tells a buffer from the others that have had its memory.
+/// Identifies a buffer. Unlike an address, it is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BufferId(u64);
 
@@ -36,11 +36,11 @@ impl BufferId {
     }
 }
 
-/// Named memory. Dropping it is ordered after every command recorded so far.
+/// A named allocation. Dropping it releases the memory after every command recorded so far.
 pub struct Buffer {
     pub(crate) queue: Queue,
     pub(crate) id: BufferId,
-    pub(crate) site: Site,
+    pub(crate) location: Location,
     pub(crate) ptr: DevicePtr,
     pub(crate) bytes: usize,
     pub(crate) name: Arc<str>,
@@ -59,7 +59,7 @@ impl Buffer {
     }
 
     pub(crate) fn is_pinned(&self) -> bool {
-        self.site.block.space == Space::Pinned
+        self.location.block.space == Space::Pinned
     }
 }
 

@@ -7,7 +7,7 @@ use std::{ops::Range, ptr, sync::Arc};
 use proofmill_driver::{Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
 
 use super::hazards::Access;
-use crate::{Buffer, Error, Region, Result, Secrecy, memory::Site};
+use crate::{Buffer, Error, Region, Result, Secrecy, memory::Location};
 
 /// A kernel launch, built up one argument at a time in the order of the kernel's parameters.
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub struct Launch<'a> {
     regions: Vec<(Region<'a>, bool)>,
 }
 
-/// All that the driver is told of a launch.
+/// The kernel, grid and arguments of a launch.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Invocation {
     kernel: Kernel,
@@ -121,10 +121,10 @@ pub(crate) enum Action {
         from: DevicePtr,
         bytes: usize,
     },
-    /// The queue does these two itself. The closure is there until it is run.
+    /// This and `Release` are run by the queue, not the driver. The closure is taken when it runs.
     Call(Option<Closure>),
     Release {
-        site: Site,
+        location: Location,
         clear: Option<Box<Command>>,
     },
 }
@@ -180,7 +180,7 @@ impl Command {
             [false, false] => Action::Copy { to: to.ptr(), from: from.ptr(), bytes },
             [false, true] => Action::Upload { to: to.ptr(), from: source, bytes },
             [true, false] => Action::Download { to: target, from: from.ptr(), bytes },
-            // The driver would make this copy at once, out of order.
+            // The driver copies between host buffers synchronously, ignoring the streams' order.
             [true, true] => Action::Call(Some(Box::new(move |_| {
                 // SAFETY: the ranges are disjoint and within their blocks. While a closure runs no
                 // block is freed and no other command is in flight.
@@ -195,7 +195,7 @@ impl Command {
         command
     }
 
-    /// The same command, without its access to a region that another queue orders.
+    /// Removes the command's access to a region of another queue, which this queue can't track.
     pub(crate) fn ignoring(mut self, region: Region<'_>, writes: bool) -> Self {
         self.accesses.retain(|access| *access != Access::new(region, writes));
         self
@@ -211,7 +211,7 @@ impl Command {
     pub(crate) fn release(buffer: &Buffer, secrecy: Secrecy) -> Self {
         let clear =
             (secrecy == Secrecy::Secret).then(|| Box::new(Self::fill("clear", buffer.all(), 0)));
-        let action = Action::Release { site: buffer.site, clear };
+        let action = Action::Release { location: buffer.location, clear };
         Self { label: "free", subject: buffer.name.clone(), accesses: Vec::new(), action }
     }
 
@@ -242,7 +242,7 @@ impl Command {
             .any(|ours| earlier.accesses.iter().any(|theirs| ours.conflicts_with(theirs)))
     }
 
-    /// How many places it takes in the driver's own queue.
+    /// How many entries the command takes in the driver's own queue.
     pub(crate) fn weight(&self) -> usize {
         if let Action::Graph { launches, .. } = self.action { launches } else { 1 }
     }

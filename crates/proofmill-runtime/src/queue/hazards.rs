@@ -1,17 +1,17 @@
-//! Which earlier commands a new one must follow.
+//! Hazard tracking: which earlier commands a new one must wait for.
 
 use std::{collections::HashMap, ops::Range};
 
-use super::Ticket;
+use super::Fence;
 use crate::{
     Error, Region,
-    memory::{BlockId, Site},
+    memory::{BlockId, Location},
 };
 
 /// A command's use of a range of device memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Access {
-    site: Site,
+    location: Location,
     /// Within the block.
     range: Range<usize>,
     writes: bool,
@@ -19,17 +19,17 @@ pub(crate) struct Access {
 
 impl Access {
     pub(crate) fn new(region: Region<'_>, writes: bool) -> Self {
-        let (site, bytes) = (region.buffer.site, region.bytes);
-        let start = site.start + region.offset;
-        Self { site, range: start..start + bytes, writes }
+        let (location, bytes) = (region.buffer.location, region.bytes);
+        let start = location.start + region.offset;
+        Self { location, range: start..start + bytes, writes }
     }
 
     pub(crate) fn block(&self) -> BlockId {
-        self.site.block
+        self.location.block
     }
 
     pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
-        self.site.block == other.site.block
+        self.location.block == other.location.block
             && (self.writes || other.writes)
             && self.range.start < other.range.end
             && other.range.start < self.range.end
@@ -42,60 +42,60 @@ impl Access {
 
 #[derive(Default)]
 pub(crate) struct Hazards {
-    /// The unfinished accesses to each block. They outlive the buffer that made them, which is
-    /// what lets released memory be reused without waiting.
-    histories: HashMap<BlockId, Vec<(Access, Ticket)>>,
-    /// Why a buffer's contents can't be trusted.
-    failures: HashMap<Site, Error>,
+    /// The unfinished accesses to each block. They outlive the buffer that made them, so released
+    /// memory can be reused without waiting.
+    histories: HashMap<BlockId, Vec<(Access, Fence)>>,
+    /// The buffers whose contents are invalid, each with the failure that caused it.
+    failures: HashMap<Location, Error>,
 }
 
 impl Hazards {
     /// The commands that conflict with these accesses.
-    pub(crate) fn conflicts(&self, accesses: &[Access]) -> Vec<Ticket> {
-        let mut tickets = Vec::new();
+    pub(crate) fn conflicts(&self, accesses: &[Access]) -> Vec<Fence> {
+        let mut fences = Vec::new();
         for access in accesses {
-            let earlier = self.histories.get(&access.site.block).map_or(&[][..], Vec::as_slice);
-            tickets.extend(
+            let earlier = self.histories.get(&access.location.block).map_or(&[][..], Vec::as_slice);
+            fences.extend(
                 earlier
                     .iter()
                     .filter(|(old, _)| old.conflicts_with(access))
-                    .map(|&(_, ticket)| ticket),
+                    .map(|&(_, fence)| fence),
             );
         }
-        tickets
+        fences
     }
 
-    /// Notes a command's accesses. An old access is dropped once waiting for the new one implies
-    /// waiting for it, whatever would have conflicted with it.
-    pub(crate) fn note(
+    /// Adds a command's accesses. An older access is forgotten if it has finished, or if everything
+    /// that conflicts with it also conflicts with the new access, which runs after it.
+    pub(crate) fn add(
         &mut self,
         accesses: &[Access],
-        ticket: Ticket,
-        finished: impl Fn(Ticket) -> bool,
+        fence: Fence,
+        finished: impl Fn(Fence) -> bool,
     ) {
         for access in accesses {
-            let history = self.histories.entry(access.site.block).or_default();
-            history.retain(|(old, old_ticket)| {
-                let implied = access.writes || (!old.writes && old_ticket.stream == ticket.stream);
-                !(finished(*old_ticket) || (implied && access.covers(old)))
+            let history = self.histories.entry(access.location.block).or_default();
+            history.retain(|(old, old_fence)| {
+                let implied = access.writes || (!old.writes && old_fence.stream == fence.stream);
+                !(finished(*old_fence) || (implied && access.covers(old)))
             });
-            history.push((access.clone(), ticket));
+            history.push((access.clone(), fence));
         }
     }
 
     pub(crate) fn failure(&self, accesses: &[Access]) -> Option<Error> {
-        accesses.iter().find_map(|access| self.failures.get(&access.site).cloned())
+        accesses.iter().find_map(|access| self.failures.get(&access.location).cloned())
     }
 
     /// Marks what a failed or skipped command would have written.
     pub(crate) fn fail(&mut self, accesses: &[Access], error: &Error) {
         for access in accesses.iter().filter(|access| access.writes) {
-            self.failures.entry(access.site).or_insert_with(|| error.clone());
+            self.failures.entry(access.location).or_insert_with(|| error.clone());
         }
     }
 
-    pub(crate) fn forgive(&mut self, site: Site) {
-        self.failures.remove(&site);
+    pub(crate) fn clear_failure(&mut self, location: Location) {
+        self.failures.remove(&location);
     }
 
     pub(crate) fn forget(&mut self, block: BlockId) {

@@ -1,4 +1,4 @@
-//! Looking into a queue: its errors, what waits in it, and its counters.
+//! A queue's errors, pending commands and counters.
 
 use std::{
     collections::BTreeMap,
@@ -12,8 +12,8 @@ use std::{
 use super::Queue;
 use crate::Error;
 
-/// A program that never collects errors must not grow without bound.
-const MOST_KEPT_ERRORS: usize = 1024;
+/// Bounds the memory of a program that never collects its errors.
+const MAX_KEPT_ERRORS: usize = 1024;
 
 /// What a queue has done since it was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,9 +21,9 @@ const MOST_KEPT_ERRORS: usize = 1024;
 pub struct Statistics {
     /// How many batches there have been of each size.
     pub batch_sizes: BTreeMap<usize, u64>,
-    /// How many calls have had to wait, for a result or for room.
+    /// How many calls have blocked, waiting for a result or for room in the queue.
     pub blocked_calls: u64,
-    /// How many are waiting now.
+    /// How many calls are blocked now.
     pub blocked_now: usize,
     /// How many graphs have been built.
     pub graphs: u64,
@@ -35,7 +35,8 @@ pub struct Statistics {
 #[derive(Debug)]
 pub struct Subscription {
     receiver: Receiver<Error>,
-    /// A sender learns that its receiver has gone only by sending, and errors may never come.
+    /// Lets the queue forget dropped subscriptions. A sender notices those only when it sends, and
+    /// there may never be an error to send.
     _alive: Arc<()>,
 }
 
@@ -57,7 +58,7 @@ pub(crate) struct Errors {
 impl Errors {
     pub(crate) fn report(&mut self, error: &Error) {
         self.subscribers.retain(|(subscriber, _)| subscriber.send(error.clone()).is_ok());
-        if self.kept.len() < MOST_KEPT_ERRORS {
+        if self.kept.len() < MAX_KEPT_ERRORS {
             self.kept.push(error.clone());
         }
     }

@@ -7,13 +7,14 @@ use std::{mem::ManuallyDrop, ops::Range, ptr::NonNull, sync::Arc};
 use super::{Queue, command::Command};
 use crate::{Region, Result};
 
-/// Bytes that a GPU reads in place. Dropping it waits for the queue. Where it can't, on a broken queue
-/// or within a closure, the bytes stay pinned and their owner is never released.
+/// Host bytes that a GPU reads in place. Dropping this waits for the queue, and then unpins them.
+/// If it can't wait, on a broken queue or in a closure, the bytes stay pinned and their owner is
+/// leaked.
 pub struct Lent {
     queue: Queue,
-    /// It is never released while the device might still read it.
+    /// Dropped only once the device can no longer read the bytes.
     owner: ManuallyDrop<Arc<dyn AsRef<[u8]> + Send + Sync>>,
-    /// The whole pages among the bytes, and the address of the first.
+    /// The part of the bytes that is whole pages, and so is pinned. It starts at `address`.
     pages: Range<usize>,
     address: usize,
 }
@@ -23,12 +24,13 @@ fn pointer(address: usize) -> NonNull<u8> {
 }
 
 impl Queue {
-    /// Pins bytes that will be uploaded many times. It is `None` if they fill no page, the driver
-    /// refuses or the queue has a [`pinned_budget`](crate::QueueOptions::pinned_budget), and they are
-    /// then to be [uploaded](Self::upload) like any others.
+    /// Pins bytes that will be uploaded many times. Returns `None` if they contain no whole page,
+    /// if the driver refuses, or if the queue has a
+    /// [`pinned_budget`](crate::QueueOptions::pinned_budget). Use [`upload`](Self::upload) in those
+    /// cases.
     pub fn lend(&self, owner: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Option<Lent> {
         let bytes = self.0.may_lend.then(|| (*owner).as_ref())?;
-        let page = rustix::param::page_size();
+        let page = proofmill_host::os::page_size();
         let first = bytes.as_ptr().align_offset(page);
         let len = Some(bytes.len().checked_sub(first)? / page * page).filter(|&len| len > 0)?;
         let address = bytes[first..].as_ptr().expose_provenance();

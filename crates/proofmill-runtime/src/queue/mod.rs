@@ -1,89 +1,83 @@
 //! The command queue.
+//!
+//! A command is recorded here, waits in `state` until its batch is closed, is ordered against
+//! earlier commands by `hazards`, and goes to the driver in `streams`. `wait` drives those steps.
 
 #![allow(unsafe_code)]
 
 mod allocate;
 mod buffer;
-mod closing;
+mod closures;
 mod command;
-mod crossing;
-mod fate;
+mod cross_copy;
+mod graphs;
 mod hazards;
+mod host_visible;
 mod inspect;
 mod lent;
 mod options;
 mod receipt;
-mod replay;
+mod shutdown;
 mod staging;
 mod state;
-mod stow;
+mod status;
 mod streams;
+mod submitter;
 mod transfer;
 mod wait;
-mod watch;
+mod watchdog;
 
-use std::{
-    fmt::Display,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc},
-    thread,
-};
+use std::sync::Arc;
 
 pub use buffer::{Buffer, Region, Secrecy};
 pub use command::Launch;
-pub(crate) use crossing::copy_across;
-pub(crate) use fate::Fate;
+pub(crate) use cross_copy::copy_across;
 pub use inspect::{Statistics, Subscription};
 pub use lent::Lent;
-pub use options::{QueueOptions, Submitter};
+pub use options::QueueOptions;
+use parking_lot::{Mutex, MutexGuard};
 use proofmill_driver::Device;
 pub use receipt::{Outcome, Receipt};
 pub use staging::STAGING_BYTES;
-pub(crate) use streams::Ticket;
+pub(crate) use status::CommandStatus;
+pub(crate) use streams::Fence;
+pub use submitter::Submitter;
 pub use transfer::Download;
 
-use self::{command::Command, state::State};
-use crate::{Error, Profiling, Result, Timeline};
+pub(crate) use self::{
+    command::{Action, Command},
+    hazards::Access,
+    staging::StagingBlock,
+    state::State,
+};
+use crate::{Profiling, Result, Timeline};
 
-/// The one way to a device. Clones are the same queue.
+/// A device's command queue, which all work on the device goes through. Clones share the queue.
 ///
-/// Commands are submitted in batches: when one is full, on a [`flush`](Self::flush), or when a
-/// caller needs a result. Recording fails only if the queue is broken; a command's own failure is
-/// in its [`Receipt`], and in everything computed from its output. A full queue makes the recorder
-/// wait. Every method panics if it is given a region of another queue.
+/// Commands are submitted in batches: when a batch is full, on a [`flush`](Self::flush), or when a
+/// caller needs a result. Recording fails only if the queue is broken. A command's own failure is
+/// reported by its [`Receipt`], and by every command that uses its output. Recording blocks while
+/// the queue is full. Every method panics if it is given a region of another queue.
 #[derive(Clone)]
-pub struct Queue(Arc<Shared>);
+pub struct Queue(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     device: Arc<dyn Device>,
-    /// Tells the submitter that work waits, unless recorders submit for themselves.
-    notify: Option<Arc<dyn Fn() + Send + Sync>>,
+    /// Wakes the submitter. It is `None` if the recording threads do the submitting.
+    notify: Option<submitter::Notify>,
     state: Mutex<State>,
-    /// Lent bytes are in no pool, so no budget could bound them.
+    /// False if there is a pinned budget, which can't account for memory pinned by [`Queue::lend`].
     may_lend: bool,
 }
 
 impl Queue {
-    /// A queue on a device that the caller has opened. Its streams last as long as the device.
+    /// Creates a queue on an open device. Its streams last as long as the device.
     pub fn new(device: Arc<dyn Device>, options: &QueueOptions) -> Result<Self> {
         let state = Mutex::new(State::new(device.clone(), options)?);
-        let (wake, woken) = mpsc::sync_channel(1);
-        let notify = match &options.submitter {
-            Submitter::Recorder => None,
-            // A full channel means that the thread is about to look anyway.
-            Submitter::OwnThread => Some(Arc::new(move || _ = wake.try_send(())) as _),
-            Submitter::Caller(notify) => Some(notify.clone()),
-        };
-        let queue = Self(Arc::new(Shared {
-            may_lend: options.pinned_budget.is_none(),
-            device,
-            notify,
-            state,
-        }));
-        queue.0.lock().context_thread = match options.submitter {
-            Submitter::Recorder => None,
-            Submitter::OwnThread => Some(spawn_submitter(Arc::downgrade(&queue.0), woken)?),
-            Submitter::Caller(_) => Some(thread::current().id()),
-        };
+        let (notify, woken) = options.submitter.notifier();
+        let may_lend = options.pinned_budget.is_none();
+        let queue = Self(Arc::new(Shared { device, notify, state, may_lend }));
+        options.submitter.start(&queue, woken)?;
         Ok(queue)
     }
 
@@ -97,7 +91,7 @@ impl Queue {
         Arc::ptr_eq(&self.0, &buffer.queue.0)
     }
 
-    /// Whether it has lost track of its device, so that every command fails.
+    /// Whether the device's state is unknown after a fault or a hang, so that every command fails.
     pub fn is_broken(&self) -> bool {
         self.0.lock().broken.is_some()
     }
@@ -112,7 +106,7 @@ impl Queue {
         self.record(launch.into_command())
     }
 
-    /// Records the setting of every byte of a region.
+    /// Records a command that sets every byte of a region to `value`.
     pub fn fill(&self, to: Region<'_>, value: u8) -> Result<Receipt> {
         self.assert_owns(to.buffer);
         self.record(Command::fill("fill", to, value))
@@ -127,47 +121,9 @@ impl Queue {
         self.record(Command::copy(to, from))
     }
 
-    /// Records a closure. It runs on the context's thread, after every earlier command has finished
-    /// and before any later one starts.
-    ///
-    /// It is skipped if one of `regions` has failed, and they fail if it does or if it panics. It
-    /// may record commands, but nothing is submitted until it ends. So waiting for a command, or
-    /// for an allocation that needs idle blocks freed, is an error in the closure, and never ends
-    /// in a thread that the closure joins. One that owns a buffer keeps the queue alive until run.
-    pub fn call<E: Display>(
-        &self,
-        label: &'static str,
-        regions: &[Region<'_>],
-        closure: impl FnOnce(&dyn Device) -> std::result::Result<(), E> + Send + 'static,
-    ) -> Result<Receipt> {
-        regions.iter().for_each(|region| self.assert_owns(region.buffer));
-        let named = move |device: &dyn Device| {
-            closure(device).map_err(|error| Error::Closure(label.into(), error.to_string()))
-        };
-        self.record(Command::call(label, regions, Box::new(named)))
-    }
-
-    /// Records a wait: no later command starts until this one, of any queue, has finished. If it
-    /// fails, so do `regions`.
-    pub fn wait_for(&self, other: &Receipt, regions: &[Region<'_>]) -> Result<Receipt> {
-        let other = other.clone();
-        self.call("wait", regions, move |_| other.wait())
-    }
-
-    /// Ends the open batch, so that it is submitted.
+    /// Closes the open batch, so that it is submitted.
     pub fn flush(&self) -> Result<()> {
-        self.0.hand_over(self.0.lock())
-    }
-
-    /// Submits everything recorded so far, and runs its closures, on this thread. It is for
-    /// [`Submitter::Caller`], and makes this the context's thread.
-    pub fn drive(&self) -> Result<()> {
-        let mut state = self.0.lock();
-        if matches!(state.options.submitter, Submitter::Caller(_)) {
-            state.context_thread = Some(thread::current().id());
-        }
-        drop(state);
-        self.0.submit_all().map(drop)
+        self.0.flush_batch(self.0.lock())
     }
 
     /// Waits for every command recorded so far.
@@ -179,7 +135,7 @@ impl Queue {
     pub fn profile(&self, profiling: Profiling) -> Result<Timeline> {
         let mut state = self.0.drain()?;
         let timeline = state.streams.restart_timeline(profiling)?;
-        state.note_memory();
+        state.sample_memory();
         Ok(timeline)
     }
 
@@ -188,40 +144,31 @@ impl Queue {
     }
 
     fn record(&self, command: Command) -> Result<Receipt> {
-        self.record_noting(command, |_| ())
+        self.record_with(command, |_| ())
     }
 
-    /// `note` sees the command's fate before any of the caller's code can run, and so panic.
-    fn record_noting(&self, command: Command, note: impl FnOnce(&Fate)) -> Result<Receipt> {
-        let receipt = Receipt { fate: Fate::default(), queue: self.clone() };
-        let mut state = self.0.make_room()?;
-        state.fetch_stowed(&command.accesses)?;
-        state.push(command, receipt.fate.clone());
-        note(&receipt.fate);
+    /// Records a command, and passes its status to `on_recorded` before the flush, which may run
+    /// user code that panics.
+    fn record_with(
+        &self,
+        command: Command,
+        on_recorded: impl FnOnce(&CommandStatus),
+    ) -> Result<Receipt> {
+        let receipt = Receipt { status: CommandStatus::default(), queue: self.clone() };
+        let mut state = self.0.wait_for_capacity()?;
+        state.swap_in_for(&command.accesses)?;
+        state.push(command, receipt.status.clone());
+        on_recorded(&receipt.status);
         if state.open >= state.options.batch_commands {
-            // The command is recorded whatever comes of this, and its receipt will say.
-            let _ = self.0.hand_over(state);
+            // The command is recorded even if the flush fails, and its receipt reports the failure.
+            let _ = self.0.flush_batch(state);
         }
         Ok(receipt)
     }
 }
 
-/// The thread ends with the queue, which holds the other end of its channel.
-fn spawn_submitter(queue: Weak<Shared>, woken: mpsc::Receiver<()>) -> Result<thread::ThreadId> {
-    let submit = move || {
-        while let Some(queue) = woken.recv().ok().and_then(|()| queue.upgrade()) {
-            // An error breaks the queue, and so reaches those who use it.
-            drop(queue.wait_until(queue.lock(), |state| state.pending.len() == state.open));
-        }
-    };
-    let spawned = thread::Builder::new().name("proofmill queue".into()).spawn(submit);
-    Ok(spawned.map_err(|error| Error::Thread(error.to_string()))?.thread().id())
-}
-
 impl Shared {
-    /// Callers' closures run outside the lock, so only a bug of ours can poison it. Carrying on
-    /// then lets buffers be dropped while that panic unwinds.
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
     }
 }

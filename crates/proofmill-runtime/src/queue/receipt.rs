@@ -1,9 +1,9 @@
-//! What became of each command.
+//! The outcome of each command.
 
 use super::{
     Queue,
-    fate::{Exit, Fate},
     state::State,
+    status::{CommandStatus, SubmitResult},
 };
 use crate::{Error, Result};
 
@@ -11,9 +11,9 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// It waits in the queue.
+    /// It is waiting in the queue.
     Recorded,
-    /// The device has it.
+    /// It has been submitted to the device.
     Submitted,
     /// It has run.
     Finished,
@@ -23,11 +23,11 @@ pub enum Outcome {
     Skipped(Error),
 }
 
-impl Fate {
+impl CommandStatus {
     fn outcome(&self, state: &State) -> Outcome {
-        match (self.exit(), state.broken.clone()) {
-            (Some(Exit::Failed(error)), _) => Outcome::Failed(error.clone()),
-            (Some(Exit::Skipped(cause)), _) => Outcome::Skipped(cause.clone()),
+        match (self.get(), state.broken.clone()) {
+            (Some(SubmitResult::Failed(error)), _) => Outcome::Failed(error.clone()),
+            (Some(SubmitResult::Skipped(cause)), _) => Outcome::Skipped(cause.clone()),
             _ if state.is_over(self) => Outcome::Finished,
             (Some(_), Some(error)) => Outcome::Failed(error),
             (Some(_), None) => Outcome::Submitted,
@@ -37,11 +37,11 @@ impl Fate {
     }
 }
 
-/// Stands for one recorded command. Dropping it has no effect on the command.
+/// A handle to one recorded command. Dropping it has no effect on the command.
 #[derive(Clone)]
 pub struct Receipt {
     pub(super) queue: Queue,
-    pub(super) fate: Fate,
+    pub(super) status: CommandStatus,
 }
 
 impl Receipt {
@@ -50,13 +50,13 @@ impl Receipt {
         let mut state = self.queue.0.lock();
         // A failure to poll breaks the queue, which the outcome then shows.
         let _ = state.poll();
-        self.fate.outcome(&state)
+        self.status.outcome(&state)
     }
 
     /// Waits for the command. The error names the command that failed: this, or one before it.
     pub fn wait(&self) -> Result<()> {
-        let waited = self.queue.0.wait_for(&self.fate);
-        match self.fate.outcome(&self.queue.0.lock()) {
+        let waited = self.queue.0.wait_for(&self.status);
+        match self.status.outcome(&self.queue.0.lock()) {
             Outcome::Finished => Ok(()),
             Outcome::Failed(error) | Outcome::Skipped(error) => Err(error),
             Outcome::Recorded | Outcome::Submitted => waited,

@@ -1,37 +1,38 @@
 //! The pinned memory that copies pass through.
 //!
-//! Pinning is slow, and copies from ordinary memory are slower still, so large copies take turns
-//! on a small ring of pinned blocks.
+//! Pinning is slow, and copies from pageable memory are slower still, so all copies reuse a small
+//! ring of pinned blocks.
 
 #![allow(unsafe_code)]
 
 use std::{ptr::NonNull, slice};
 
 use proofmill_driver::Device;
+use proofmill_host::clear_uncached;
 
-use super::{Fate, buffer::BufferId};
-use crate::{Result, memory::clear_uncached};
+use super::{CommandStatus, buffer::BufferId};
+use crate::Result;
 
 /// The largest single copy. It takes 80 µs on the bus, well above the cost of its driver calls.
 pub const STAGING_BYTES: usize = 4 << 20;
 
-/// How many blocks there are once a copy would rather wait for one than make another. A few are
-/// being filled while the rest are in flight.
-const RING: usize = 9;
+/// Once there are this many blocks, a copy waits for one instead of allocating another. That is
+/// enough to fill a few while the rest are in flight.
+const RING_BLOCKS: usize = 9;
 
 /// A block of pinned memory. Whoever holds it is its only user on the host.
-pub(crate) struct Pinned {
+pub(crate) struct StagingBlock {
     ptr: NonNull<u8>,
-    /// Whose secret it may hold, and in how many leading bytes.
+    /// The buffer whose secret the block may hold, and how many leading bytes that takes.
     secret: Option<(BufferId, usize)>,
 }
 
 // SAFETY: the block is plain bytes that this value owns, and it is tied to no thread.
-unsafe impl Send for Pinned {}
+unsafe impl Send for StagingBlock {}
 
-impl Pinned {
+impl StagingBlock {
     pub(crate) fn allocate(device: &dyn Device) -> Result<Self> {
-        // Slices of it need initialised bytes.
+        // Zeroed, since a slice must not cover uninitialised bytes.
         Ok(Self { ptr: device.allocate_pinned_zeroed(STAGING_BYTES)?, secret: None })
     }
 
@@ -39,12 +40,13 @@ impl Pinned {
         self.ptr.as_ptr().expose_provenance()
     }
 
-    /// Readies the block for a copy to or from `owner`, which may see no secret but its own. The first
-    /// `overwritten` bytes aren't cleared, and count as its secret until [`mark_public`](Self::mark_public).
+    /// Prepares the block for a copy to or from `owner`, by clearing any other buffer's secret. The
+    /// caller will overwrite the first `overwritten` bytes, so they are skipped, and count as
+    /// `owner`'s secret until [`mark_public`](Self::mark_public).
     ///
     /// # Safety
     /// No unfinished copy uses the block.
-    pub(crate) unsafe fn hand_to(&mut self, owner: BufferId, overwritten: usize) {
+    pub(crate) unsafe fn prepare_for(&mut self, owner: BufferId, overwritten: usize) {
         if let Some((_, held)) = self.secret.filter(|&(block, _)| block != owner) {
             let kept = overwritten.min(held);
             // SAFETY: the caller's promise is the one that `bytes` needs.
@@ -53,7 +55,7 @@ impl Pinned {
         }
     }
 
-    /// Says that all that it held has been overwritten with what is public.
+    /// Records that public data has overwritten the block's secret.
     pub(crate) fn mark_public(&mut self) {
         self.secret = None;
     }
@@ -73,7 +75,7 @@ impl Pinned {
     ///
     /// # Safety
     /// No unfinished copy uses the block.
-    pub(crate) unsafe fn scrub(&mut self) {
+    pub(crate) unsafe fn clear_secret(&mut self) {
         let secret = self.secret.take().map_or(0, |(_, bytes)| bytes);
         // SAFETY: the caller's promise is the one that `bytes` needs.
         let bytes = unsafe { self.bytes() };
@@ -85,70 +87,74 @@ impl Pinned {
     pub(crate) unsafe fn free(mut self, device: &dyn Device) {
         // SAFETY: the caller's promise covers both calls, and `self` is consumed.
         unsafe {
-            self.scrub();
-            // A block that the driver won't take back is lost, and nothing can be done about it.
+            self.clear_secret();
+            // Nothing can be done if the driver refuses to free a block.
             let _ = device.free_pinned(self.ptr);
         }
     }
 }
 
-struct Parked {
-    pinned: Pinned,
-    last_copy: Option<Fate>,
+struct IdleBlock {
+    pinned: StagingBlock,
+    last_copy: Option<CommandStatus>,
 }
 
-/// How to come by a staging block.
-pub(crate) enum Turn {
-    /// Use this one, once the copy, if any, has finished.
-    Take(Pinned, Option<Fate>),
+/// Where the next staging block comes from.
+pub(crate) enum NextBlock {
+    /// Reuse this block, once its last copy has finished.
+    Take(StagingBlock, Option<CommandStatus>),
     Allocate,
 }
 
 /// The blocks that no thread holds, oldest first.
 #[derive(Default)]
 pub(crate) struct Staging {
-    parked: Vec<Parked>,
-    /// How many have been asked for, wherever they are now.
+    idle: Vec<IdleBlock>,
+    /// How many blocks have been allocated, including those that threads hold.
     made: usize,
 }
 
 impl Staging {
-    pub(crate) fn park(&mut self, pinned: Pinned, last_copy: Option<Fate>) {
-        self.parked.push(Parked { pinned, last_copy });
+    pub(crate) fn put_back(&mut self, pinned: StagingBlock, last_copy: Option<CommandStatus>) {
+        self.idle.push(IdleBlock { pinned, last_copy });
     }
 
-    pub(crate) fn next_turn(&mut self, can_wait: bool, finished: impl Fn(&Fate) -> bool) -> Turn {
-        let free =
-            self.parked.iter().position(|parked| parked.last_copy.as_ref().is_none_or(&finished));
-        let waits = can_wait && self.made >= RING && !self.parked.is_empty();
+    pub(crate) fn next_block(
+        &mut self,
+        can_wait: bool,
+        finished: impl Fn(&CommandStatus) -> bool,
+    ) -> NextBlock {
+        let free = self.idle.iter().position(|idle| idle.last_copy.as_ref().is_none_or(&finished));
+        let waits = can_wait && self.made >= RING_BLOCKS && !self.idle.is_empty();
         let Some(index) = free.or(waits.then_some(0)) else {
             self.made += 1;
-            return Turn::Allocate;
+            return NextBlock::Allocate;
         };
-        let Parked { pinned, last_copy } = self.parked.remove(index);
-        Turn::Take(pinned, last_copy)
+        let IdleBlock { pinned, last_copy } = self.idle.remove(index);
+        NextBlock::Take(pinned, last_copy)
     }
 
-    /// How many blocks the ring lacks. The caller is to make them.
-    pub(crate) fn claim_missing(&mut self) -> usize {
-        let missing = RING.saturating_sub(self.made);
+    /// How many blocks the ring lacks. They are counted as allocated, so the caller must allocate
+    /// them.
+    pub(crate) fn take_missing(&mut self) -> usize {
+        let missing = RING_BLOCKS.saturating_sub(self.made);
         self.made += missing;
         missing
     }
 
-    /// Takes a block to be scrubbed, chosen by its secret's owner and its last copy.
+    /// Takes a block that holds a secret, if `wanted` accepts the secret's owner and the last copy.
     pub(crate) fn take_secret(
         &mut self,
-        wanted: impl Fn(BufferId, Option<&Fate>) -> bool,
-    ) -> Option<(Pinned, Option<Fate>)> {
-        let chosen = |p: &Parked| {
+        wanted: impl Fn(BufferId, Option<&CommandStatus>) -> bool,
+    ) -> Option<(StagingBlock, Option<CommandStatus>)> {
+        let chosen = |p: &IdleBlock| {
             p.pinned.secret.is_some_and(|(owner, _)| wanted(owner, p.last_copy.as_ref()))
         };
-        let Parked { pinned, last_copy } = self.parked.remove(self.parked.iter().position(chosen)?);
+        let IdleBlock { pinned, last_copy } = self.idle.remove(self.idle.iter().position(chosen)?);
         Some((pinned, last_copy))
     }
 
-    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Pinned> {
-        self.parked.drain(..).map(|parked| parked.pinned)
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = StagingBlock> {
+        self.idle.drain(..).map(|idle| idle.pinned)
     }
 }

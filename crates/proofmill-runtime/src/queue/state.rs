@@ -1,4 +1,4 @@
-//! Everything that a queue's lock guards, and moving commands from the queue to the device.
+//! The state behind a queue's lock, and the submission of pending commands to the device.
 
 #![allow(unsafe_code)]
 
@@ -7,15 +7,15 @@ use std::{collections::VecDeque, sync::Arc, thread::ThreadId};
 use proofmill_driver::Device;
 
 use super::{
-    QueueOptions, Statistics, Ticket,
+    Fence, QueueOptions, Statistics,
     command::{Action, Command, host_pointer},
-    fate::{Exit, Fate},
+    graphs::{GraphCache, MIN_CHAIN},
     hazards::Hazards,
     inspect::Errors,
-    replay::{Replays, SHORTEST_CHAIN},
     staging::Staging,
+    status::{CommandStatus, SubmitResult},
     streams::{Streams, UPLOAD_STREAM},
-    watch::{Progress, Watch},
+    watchdog::{Progress, Watchdog},
 };
 use crate::{
     Error, Result, Space,
@@ -24,7 +24,7 @@ use crate::{
 
 /// Submitting pauses while this many commands are in flight. The driver's own queue holds about a
 /// thousand, and beyond that its calls block with no deadline.
-const MOST_IN_FLIGHT: usize = 448;
+const MAX_IN_FLIGHT: usize = 448;
 
 pub(crate) struct State {
     pub(crate) device: Arc<dyn Device>,
@@ -33,24 +33,24 @@ pub(crate) struct State {
     pub(crate) hazards: Hazards,
     pub(crate) pool: Pool,
     pub(crate) staging: Staging,
-    pub(crate) replays: Replays,
+    pub(crate) graphs: GraphCache,
     pub(crate) errors: Errors,
     pub(crate) statistics: Statistics,
     /// Commands not yet submitted, in order. The last `open` of them are the open batch.
-    pub(crate) pending: VecDeque<(Command, Fate)>,
+    pub(crate) pending: VecDeque<(Command, CommandStatus)>,
     pub(crate) open: usize,
     /// How many commands have been recorded.
     pub(crate) recorded: u64,
     /// How many threads are waiting for the queue to empty.
     pub(crate) draining: usize,
-    /// How many copies by other queues are using its buffers, which can't be stowed meanwhile.
-    pub(crate) lent: usize,
-    /// The thread that runs closures, unless any may.
+    /// How many copies between queues are in progress. No block may be swapped out during one.
+    pub(crate) cross_copies: usize,
+    /// The thread that runs closures, or `None` if any thread may.
     pub(crate) context_thread: Option<ThreadId>,
-    /// The thread that is in a closure. Nothing is submitted meanwhile.
+    /// The thread that is running a closure. Nothing is submitted meanwhile.
     pub(crate) calling: Option<ThreadId>,
-    /// Why the queue has lost track of its device. From then on nothing is submitted, and nothing
-    /// that the device might still touch is freed.
+    /// The error that left the device's state unknown. Once it is set, nothing is submitted, and no
+    /// memory that the device might still touch is freed.
     pub(crate) broken: Option<Error>,
 }
 
@@ -70,14 +70,14 @@ impl State {
                 options.pinned_budget.unwrap_or(usize::MAX),
             ),
             staging: Staging::default(),
-            replays: Replays::default(),
+            graphs: GraphCache::default(),
             errors: Errors::default(),
             statistics: Statistics::default(),
             pending: VecDeque::new(),
             open: 0,
             recorded: 0,
             draining: 0,
-            lent: 0,
+            cross_copies: 0,
             context_thread: None,
             calling: None,
             broken: None,
@@ -88,7 +88,8 @@ impl State {
         self.broken.clone().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn give_up(&mut self, error: impl Into<Error>) -> Error {
+    /// Breaks the queue, and returns the first error that broke it.
+    pub(crate) fn mark_broken(&mut self, error: impl Into<Error>) -> Error {
         if let Some(first) = &self.broken {
             return first.clone();
         }
@@ -96,14 +97,15 @@ impl State {
         self.errors.report(&error);
         self.broken = Some(error.clone());
         self.pool
-            .idle_beside(Space::Pinned)
+            .idle_blocks(Space::Pinned)
             .into_iter()
-            .for_each(|block| self.wipe_if_broken(block));
+            .for_each(|block| self.clear_if_broken(block));
         error
     }
 
-    /// Clears an idle pinned block from the host, as a broken queue's clearings may never run.
-    pub(crate) fn wipe_if_broken(&self, block: BlockId) {
+    /// Zeroes an idle pinned block from the host, since a broken queue may never run the command
+    /// that clears it.
+    pub(crate) fn clear_if_broken(&self, block: BlockId) {
         if block.space == Space::Pinned && self.broken.is_some() {
             let (ptr, size) = self.pool.extent(block);
             // SAFETY: the block is the host's, has no owner, and is never freed or lent again.
@@ -111,8 +113,8 @@ impl State {
         }
     }
 
-    pub(crate) fn is_over(&self, fate: &Fate) -> bool {
-        fate.is_over(|ticket| self.streams.is_finished(ticket))
+    pub(crate) fn is_over(&self, status: &CommandStatus) -> bool {
+        status.is_over(|fence| self.streams.is_finished(fence))
     }
 
     /// Whether the first `count` commands ever recorded have left the queue.
@@ -120,13 +122,13 @@ impl State {
         self.recorded - (self.pending.len() + usize::from(self.calling.is_some())) as u64 >= count
     }
 
-    pub(crate) fn push(&mut self, command: Command, fate: Fate) {
-        self.pending.push_back((command, fate));
+    pub(crate) fn push(&mut self, command: Command, status: CommandStatus) {
+        self.pending.push_back((command, status));
         self.open += 1;
         self.recorded += 1;
     }
 
-    /// Ends the open batch, and says whether there was one.
+    /// Closes the open batch, and returns whether it had any commands.
     pub(crate) fn close_batch(&mut self) -> bool {
         let size = std::mem::take(&mut self.open);
         if size > 0 {
@@ -145,14 +147,14 @@ impl State {
             && self.due().next().is_some_and(|command| matches!(command.action, Action::Call(_)))
     }
 
-    /// Submits closed batches, up to a closure or as far as the device has room.
+    /// Submits closed batches, stopping at a closure or at [`MAX_IN_FLIGHT`] commands.
     pub(crate) fn submit_due(&mut self) {
         let mut in_flight = self.streams.in_flight();
         let mut without_graph = 0;
         while self.due().next().is_some()
             && self.calling.is_none()
             && !self.call_is_next()
-            && (in_flight < MOST_IN_FLIGHT || self.broken.is_some())
+            && (in_flight < MAX_IN_FLIGHT || self.broken.is_some())
         {
             if without_graph == 0 {
                 let chain = self.chain();
@@ -162,19 +164,19 @@ impl State {
                 }
                 without_graph = chain.max(1);
             }
-            let (command, fate) = self.pending.pop_front().expect("a command is due");
-            fate.settle(self.dispatch(&command));
+            let (command, status) = self.pending.pop_front().expect("a command is due");
+            status.set(self.dispatch(&command));
             (in_flight, without_graph) = (in_flight + 1, without_graph - 1);
         }
         if self.broken.is_none()
-            && let Err(error) = self.streams.end_flight()
+            && let Err(error) = self.streams.close_group()
         {
-            self.give_up(error);
+            self.mark_broken(error);
         }
     }
 
-    /// How many of the next commands are launches that each depend on the one before. They would
-    /// run in turn anyway, so a graph of them loses no overlap.
+    /// How many of the next commands are launches that each depend on the one before. They can't
+    /// overlap anyway, so running them as a graph loses no concurrency.
     fn chain(&self) -> usize {
         let launches = || {
             self.due()
@@ -190,7 +192,7 @@ impl State {
     /// Submits the next `chain` commands as one graph, if they have one.
     fn replay(&mut self, chain: usize) -> bool {
         let plain = !self.options.graphs || self.options.debug || self.streams.is_profiling();
-        if chain < SHORTEST_CHAIN || plain || self.broken.is_some() {
+        if chain < MIN_CHAIN || plain || self.broken.is_some() {
             return false;
         }
         let commands: Vec<_> = self.pending.range(..chain).map(|(command, _)| command).collect();
@@ -199,86 +201,89 @@ impl State {
         }
         let invocations: Vec<_> =
             commands.iter().filter_map(|command| command.invocation()).collect();
-        let Some(graph) = self.replays.graph(&*self.device, &invocations) else { return false };
-        let exit = self.dispatch(&Command::graph(graph, &commands));
-        self.pending.drain(..chain).for_each(|(_, fate)| fate.settle(exit.clone()));
-        self.statistics.graphs = self.replays.built;
+        let Some(graph) = self.graphs.graph(&*self.device, &invocations) else { return false };
+        let result = self.dispatch(&Command::graph(graph, &commands));
+        self.pending.drain(..chain).for_each(|(_, status)| status.set(result.clone()));
+        self.statistics.graphs = self.graphs.built;
         self.statistics.replayed_launches += chain as u64;
         true
     }
 
-    fn dispatch(&mut self, command: &Command) -> Exit {
-        let Action::Release { site, clear } = &command.action else {
-            return self.attempt(command, |state| state.submit(command).map(Exit::Submitted));
+    fn dispatch(&mut self, command: &Command) -> SubmitResult {
+        let Action::Release { location, clear } = &command.action else {
+            return self
+                .attempt(command, |state| state.submit(command).map(SubmitResult::Submitted));
         };
         // The memory's next owner doesn't inherit its failure.
-        self.hazards.forgive(*site);
-        let Some(clear) = clear else { return Exit::Done };
+        self.hazards.clear_failure(*location);
+        let Some(clear) = clear else { return SubmitResult::Done };
         match self.check().and_then(|()| {
             self.submit(clear).or_else(|_| self.check().and_then(|()| self.submit(clear)))
         }) {
-            Ok(ticket) => Exit::Submitted(ticket),
+            Ok(fence) => SubmitResult::Submitted(fence),
             // The secret may still be there, so no other job may be given this memory.
-            Err(error) => Exit::Failed(self.give_up(error)),
+            Err(error) => SubmitResult::Failed(self.mark_broken(error)),
         }
     }
 
-    /// Why a command must be skipped, if it must.
-    pub(crate) fn obstacle(&self, command: &Command) -> Option<Error> {
+    /// The earlier failure that makes the queue skip this command, if there is one.
+    pub(crate) fn skip_reason(&self, command: &Command) -> Option<Error> {
         self.broken.clone().or_else(|| self.hazards.failure(&command.accesses))
     }
 
-    /// Runs a command unless it must be skipped. Either kind of failure stays with what it writes.
+    /// Runs a command unless it must be skipped. If it fails or is skipped, the buffers that it
+    /// writes are marked with the error.
     pub(crate) fn attempt(
         &mut self,
         command: &Command,
-        run: impl FnOnce(&mut Self) -> Result<Exit>,
-    ) -> Exit {
-        if let Some(cause) = self.obstacle(command) {
+        run: impl FnOnce(&mut Self) -> Result<SubmitResult>,
+    ) -> SubmitResult {
+        if let Some(cause) = self.skip_reason(command) {
             self.hazards.fail(&command.accesses, &cause);
-            return Exit::Skipped(cause);
+            return SubmitResult::Skipped(cause);
         }
         run(self).unwrap_or_else(|error| {
             self.hazards.fail(&command.accesses, &error);
             if self.broken.is_none() {
                 self.errors.report(&error);
             }
-            Exit::Failed(error)
+            SubmitResult::Failed(error)
         })
     }
 
-    fn submit(&mut self, command: &Command) -> Result<Ticket> {
+    fn submit(&mut self, command: &Command) -> Result<Fence> {
         let after = self.hazards.conflicts(&command.accesses);
-        // SAFETY: `after` is every conflict. A pool's block is freed only when nothing is pending or
-        // in flight, and a staging block is parked with its command's fate.
-        let (ticket, issued) = match unsafe { self.streams.submit(command, &after) } {
+        // SAFETY: `after` is every conflict. A pool's block is freed only when nothing is pending
+        // or in flight, and a staging block is reused only after its last copy.
+        let (fence, issued) = match unsafe { self.streams.submit(command, &after) } {
             Ok(submitted) => submitted,
-            Err(cause) => return Err(self.give_up(command.error(cause))),
+            Err(cause) => return Err(self.mark_broken(command.error(cause))),
         };
         // Even a graph that failed may have started.
-        self.hazards.note(&command.accesses, ticket, |old| self.streams.is_finished(old));
+        self.hazards.add(&command.accesses, fence, |old| self.streams.is_finished(old));
         if let Err(cause) = issued {
             let error = command.error(cause);
-            return Err(if error.is_poisoned() { self.give_up(error) } else { error });
+            return Err(if error.is_poisoned() { self.mark_broken(error) } else { error });
         }
         if self.options.debug {
             self.await_idle(Some(command))?;
         }
-        Ok(ticket)
+        Ok(fence)
     }
 
     pub(super) fn progress(&self) -> Progress {
         (self.streams.total_finished(), self.recorded - self.pending.len() as u64)
     }
 
-    /// Gives up on a device that has got nowhere by the deadline.
+    /// Fails if the queue has made no progress within the hang deadline. If commands are in flight,
+    /// the device is hung, and is poisoned.
     pub(super) fn check_progress(
         &mut self,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
         suspect: Option<&Command>,
     ) -> Result<()> {
         let deadline = self.options.hang_deadline;
-        if watch.stall(self.progress(), self.calling.is_some()) <= deadline {
+        if watchdog.stall(self.progress(), self.calling.is_some()) <= deadline {
             return Ok(());
         }
         if self.streams.in_flight() == 0 {
@@ -288,16 +293,16 @@ impl State {
         self.device.poison(&hung.to_string());
         let named = suspect
             .map(|command| command.error(proofmill_driver::Error::Poisoned(hung.to_string())));
-        Err(self.give_up(named.unwrap_or(hung)))
+        Err(self.mark_broken(named.unwrap_or(hung)))
     }
 
     /// Waits, with the lock held, until nothing is in flight. A fault is blamed on `suspect`.
     pub(crate) fn await_idle(&mut self, suspect: Option<&Command>) -> Result<()> {
         self.check()?;
-        let mut watch = Watch::new(self.progress());
+        let mut watchdog = Watchdog::new(self.progress());
         loop {
-            if let Err(cause) = self.streams.end_flight().and_then(|()| self.streams.poll()) {
-                return Err(self.give_up(suspect.map_or_else(
+            if let Err(cause) = self.streams.close_group().and_then(|()| self.streams.poll()) {
+                return Err(self.mark_broken(suspect.map_or_else(
                     || cause.clone().into(),
                     |command| command.error(cause.clone()),
                 )));
@@ -305,22 +310,22 @@ impl State {
             if self.streams.in_flight() == 0 {
                 return Ok(());
             }
-            self.check_progress(&mut watch, suspect)?;
-            watch.pause();
+            self.check_progress(&mut watchdog, suspect)?;
+            watchdog.pause();
         }
     }
 
     pub(crate) fn poll_uploads(&mut self) -> Result<()> {
         self.check()?;
-        self.streams.poll_stream(UPLOAD_STREAM).map_err(|error| self.give_up(error))
+        self.streams.poll_stream(UPLOAD_STREAM).map_err(|error| self.mark_broken(error))
     }
 
     pub(crate) fn poll(&mut self) -> Result<()> {
         self.check()?;
-        self.streams.poll().map_err(|error| self.give_up(error))
+        self.streams.poll().map_err(|error| self.mark_broken(error))
     }
 
-    pub(crate) fn note_memory(&mut self) {
-        self.streams.note_memory(self.pool.usage(Space::Device).in_use);
+    pub(crate) fn sample_memory(&mut self) {
+        self.streams.sample_memory(self.pool.usage(Space::Device).in_use);
     }
 }

@@ -19,46 +19,47 @@ pub(super) const UPLOAD_STREAM: usize = 0;
 /// With more than the driver's eight hardware queues, streams would wait for each other anyway.
 const STREAMS: usize = 7;
 
-/// Progress is seen a flight at a time, so a flight takes no more once it has this many commands.
-const FLIGHT_COMMANDS: usize = 32;
+/// Progress is seen one group at a time, so groups are kept this small.
+const MAX_GROUP_COMMANDS: usize = 32;
 
-/// Names the flight of a submitted command: the `number`th of its stream, from 1.
+/// The point at which a submitted command is known to have finished: the end of the `number`th
+/// [`Group`] of its stream, counting from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticket {
+pub(crate) struct Fence {
     pub(crate) stream: usize,
     number: u64,
 }
 
-/// Consecutive commands of one batch on one stream. They share an event, since recording one costs
-/// as much as a launch.
-struct Flight {
+/// Consecutive commands of one batch on one stream. They share one event, since recording an event
+/// costs as much as a launch.
+struct Group {
     done: Event,
     commands: usize,
     /// When profiling: the event before the command, its label and its subject.
     timing: Option<(Event, &'static str, Arc<str>)>,
 }
 
-struct Lane {
+struct StreamState {
     stream: Stream,
     finished: u64,
-    flights: VecDeque<Flight>,
-    /// The last flight of each other stream that this one has waited for.
-    follows: [u64; STREAMS],
+    groups: VecDeque<Group>,
+    /// For each other stream, the last of its groups that this stream has waited for.
+    waited_for: [u64; STREAMS],
     /// How many commands the queue had submitted when this stream last took one.
     last_used: u64,
 }
 
-impl Lane {
+impl StreamState {
     fn submitted(&self) -> u64 {
-        self.finished + self.flights.len() as u64
+        self.finished + self.groups.len() as u64
     }
 }
 
 pub(crate) struct Streams {
     device: Arc<dyn Device>,
-    lanes: Vec<Lane>,
-    /// The stream whose last flight may still take commands, and so has no event recorded yet.
-    boarding: Option<usize>,
+    lanes: Vec<StreamState>,
+    /// The stream whose last group can still take commands, and so has no event recorded yet.
+    open_group: Option<usize>,
     submitted: u64,
     /// Events that are free to record again: plain ones, then timed ones.
     spare_events: [Vec<Event>; 2],
@@ -72,17 +73,17 @@ impl Streams {
     pub(crate) fn new(device: Arc<dyn Device>) -> Result<Self> {
         let lane = |_| {
             let stream = device.create_stream()?;
-            Ok(Lane {
+            Ok(StreamState {
                 stream,
                 finished: 0,
-                flights: VecDeque::new(),
-                follows: [0; STREAMS],
+                groups: VecDeque::new(),
+                waited_for: [0; STREAMS],
                 last_used: 0,
             })
         };
         Ok(Self {
             lanes: (0..STREAMS).map(lane).collect::<Result<_>>()?,
-            boarding: None,
+            open_group: None,
             submitted: 0,
             spare_events: Default::default(),
             profiling: Profiling::Off,
@@ -93,32 +94,33 @@ impl Streams {
         })
     }
 
-    /// Whether the command was seen to finish. It asks nothing of the driver.
-    pub(crate) fn is_finished(&self, ticket: Ticket) -> bool {
-        ticket.number <= self.lanes[ticket.stream].finished
+    /// Whether the fence had been reached at the last poll. This makes no driver call.
+    pub(crate) fn is_finished(&self, fence: Fence) -> bool {
+        fence.number <= self.lanes[fence.stream].finished
     }
 
     /// The number of commands not yet seen to finish.
     pub(crate) fn in_flight(&self) -> usize {
-        self.lanes.iter().flat_map(|lane| &lane.flights).map(|flight| flight.commands).sum()
+        self.lanes.iter().flat_map(|lane| &lane.groups).map(|group| group.commands).sum()
     }
 
     pub(crate) fn total_finished(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.finished).sum()
     }
 
-    /// The last command of every stream.
-    pub(crate) fn tails(&self) -> Vec<Ticket> {
+    /// The fence after the last command of every stream.
+    pub(crate) fn tails(&self) -> Vec<Fence> {
         self.lanes
             .iter()
             .enumerate()
-            .map(|(stream, lane)| Ticket { stream, number: lane.submitted() })
+            .map(|(stream, lane)| Fence { stream, number: lane.submitted() })
             .collect()
     }
 
-    /// A command that continues a stream's last one stays there, which needs no event. Any other
-    /// starts on the stream that has been left alone longest, where it is least likely to wait.
-    fn choose(&self, command: &Command, after: &[Ticket]) -> usize {
+    /// Picks a command's stream. A command that depends on a stream's last group stays on that
+    /// stream, which needs no event. Any other goes to the least recently used (LRU) stream, where
+    /// it is least likely to wait.
+    fn choose(&self, command: &Command, after: &[Fence]) -> usize {
         if matches!(command.action, Action::Upload { .. }) {
             return UPLOAD_STREAM;
         }
@@ -142,89 +144,89 @@ impl Streams {
             .map_or_else(|| self.device.create_event(timed), Ok)
     }
 
-    /// Submits a command to run after these others. [`end_flight`](Self::end_flight) must follow
-    /// before anything is polled.
+    /// Submits a command to run after the fences in `after`. Call
+    /// [`close_group`](Self::close_group) before polling.
     ///
-    /// The inner error is the command's own. An outer one means that order has been lost, so that
-    /// nothing more can be submitted.
+    /// The inner error is the command's own. The outer error means that the order of commands is
+    /// lost, so nothing more may be submitted.
     ///
     /// # Safety
-    /// `after` has every unfinished command that conflicts with this one, and the command's blocks
-    /// are kept until its ticket has finished.
+    /// `after` covers every unfinished command that conflicts with this one, and the command's
+    /// blocks are kept until its fence is reached.
     pub(crate) unsafe fn submit(
         &mut self,
         command: &Command,
-        after: &[Ticket],
-    ) -> Result<(Ticket, Result<()>)> {
+        after: &[Fence],
+    ) -> Result<(Fence, Result<()>)> {
         let index = self.choose(command, after);
         let full = self.lanes[index]
-            .flights
+            .groups
             .back()
-            .is_some_and(|flight| flight.commands >= FLIGHT_COMMANDS);
-        if self.boarding != Some(index) || full || self.is_profiling() {
-            self.end_flight()?;
+            .is_some_and(|group| group.commands >= MAX_GROUP_COMMANDS);
+        if self.open_group != Some(index) || full || self.is_profiling() {
+            self.close_group()?;
         }
-        self.follow(index, after)?;
-        let ticket = self.board(index, command)?;
+        self.wait_for_fences(index, after)?;
+        let fence = self.add_to_group(index, command)?;
         // SAFETY: the stream now waits for `after`, and the caller promises the rest.
-        Ok((ticket, unsafe { command.issue(&*self.device, self.lanes[index].stream) }))
+        Ok((fence, unsafe { command.issue(&*self.device, self.lanes[index].stream) }))
     }
 
     pub(crate) fn is_profiling(&self) -> bool {
         self.profiling != Profiling::Off
     }
 
-    pub(crate) fn note_memory(&mut self, in_use: usize) {
+    pub(crate) fn sample_memory(&mut self, in_use: usize) {
         if self.is_profiling() {
             self.timeline.memory.push((self.started.elapsed(), in_use));
         }
     }
 
-    /// Makes a stream wait for those of these commands that are on others.
-    fn follow(&mut self, index: usize, after: &[Ticket]) -> Result<()> {
+    /// Makes stream `index` wait for the fences in `after` that are on other streams.
+    fn wait_for_fences(&mut self, index: usize, after: &[Fence]) -> Result<()> {
         for other in (0..STREAMS).filter(|&other| other != index) {
             let last =
                 after.iter().filter(|t| t.stream == other).map(|t| t.number).max().unwrap_or(0);
             let source = &self.lanes[other];
-            if last > source.finished.max(self.lanes[index].follows[other]) {
-                let flight = &source.flights[(last - source.finished - 1) as usize];
-                self.device.wait(self.lanes[index].stream, flight.done)?;
-                self.lanes[index].follows[other] = last;
+            if last > source.finished.max(self.lanes[index].waited_for[other]) {
+                let group = &source.groups[(last - source.finished - 1) as usize];
+                self.device.wait(self.lanes[index].stream, group.done)?;
+                self.lanes[index].waited_for[other] = last;
             }
         }
         Ok(())
     }
 
-    /// Gives a command its place in the stream's open flight, starting one if need be.
-    fn board(&mut self, index: usize, command: &Command) -> Result<Ticket> {
-        if self.boarding.is_none() {
+    /// Adds a command to the stream's open group, starting a group if there is none.
+    fn add_to_group(&mut self, index: usize, command: &Command) -> Result<Fence> {
+        if self.open_group.is_none() {
             let timed = self.is_profiling();
-            let mut flight = Flight { done: self.event(timed)?, commands: 0, timing: None };
+            let mut group = Group { done: self.event(timed)?, commands: 0, timing: None };
             if timed {
                 let start = self.event(true)?;
                 self.device.record(self.lanes[index].stream, start)?;
-                flight.timing = Some((start, command.label, command.subject.clone()));
+                group.timing = Some((start, command.label, command.subject.clone()));
             }
-            self.lanes[index].flights.push_back(flight);
-            self.boarding = Some(index);
+            self.lanes[index].groups.push_back(group);
+            self.open_group = Some(index);
         }
         self.submitted += 1;
         let lane = &mut self.lanes[index];
-        lane.flights.back_mut().expect("a flight is open").commands += command.weight();
+        lane.groups.back_mut().expect("a group is open").commands += command.weight();
         lane.last_used = self.submitted;
-        Ok(Ticket { stream: index, number: lane.submitted() })
+        Ok(Fence { stream: index, number: lane.submitted() })
     }
 
-    /// Records the event of the open flight, if there is one.
-    pub(crate) fn end_flight(&mut self) -> Result<()> {
-        let Some(index) = self.boarding.take() else { return Ok(()) };
+    /// Records the event of the open group, if there is one.
+    pub(crate) fn close_group(&mut self) -> Result<()> {
+        let Some(index) = self.open_group.take() else { return Ok(()) };
         let lane = &self.lanes[index];
-        self.device.record(lane.stream, lane.flights.back().expect("a flight is open").done)
+        self.device.record(lane.stream, lane.groups.back().expect("a group is open").done)
     }
 
-    /// Waits for every stream with a new event, trusting none of the flights, and says whether they
-    /// all finished in time.
-    pub(crate) fn run_dry(&mut self, limit: Duration) -> Result<bool> {
+    /// Waits for every stream, and returns whether all finished within `limit`. It records a new
+    /// event, since a broken queue's groups can't be trusted.
+    pub(crate) fn wait_idle(&mut self, limit: Duration) -> Result<bool> {
         let (event, started) = (self.event(false)?, Instant::now());
         for lane in &self.lanes {
             self.device.record(lane.stream, event)?;
@@ -242,18 +244,18 @@ impl Streams {
         self.lanes[UPLOAD_STREAM].stream
     }
 
-    /// Takes note of the commands that have finished.
+    /// Retires the groups that have finished.
     pub(crate) fn poll(&mut self) -> Result<()> {
         (0..STREAMS).try_for_each(|index| self.poll_stream(index))
     }
 
     pub(crate) fn poll_stream(&mut self, index: usize) -> Result<()> {
         let lane = &mut self.lanes[index];
-        while let Some(flight) = lane.flights.front() {
-            if !self.device.is_done(flight.done)? {
+        while let Some(group) = lane.groups.front() {
+            if !self.device.is_done(group.done)? {
                 break;
             }
-            let Flight { done, timing, .. } = lane.flights.pop_front().expect("it has a front");
+            let Group { done, timing, .. } = lane.groups.pop_front().expect("it has a front");
             lane.finished += 1;
             self.spare_events[usize::from(timing.is_some())].push(done);
             if let Some((started, label, subject)) = timing {

@@ -1,57 +1,57 @@
 //! Copies between ordinary host memory and the device, through the staging blocks.
 
 use super::{
-    Fate, Queue, Receipt, Shared,
+    CommandStatus, Queue, Receipt, Shared,
     buffer::BufferId,
     command::Command,
-    staging::{Pinned, STAGING_BYTES, Turn},
+    staging::{NextBlock, STAGING_BYTES, StagingBlock},
 };
 use crate::{Region, Result, Secrecy};
 
-/// A staging block on loan. It goes back, with its last copy, however the borrower ends.
-struct Loan {
+/// A borrowed staging block. Dropping this returns the block to the ring, with its last copy.
+struct StagingGuard {
     queue: Queue,
-    pinned: Option<Pinned>,
+    pinned: Option<StagingBlock>,
     /// A copy that may still be using the block.
-    copy: Option<Fate>,
+    copy: Option<CommandStatus>,
     bytes: usize,
 }
 
-impl Loan {
+impl StagingGuard {
     fn new(queue: &Queue, region: Region<'_>, overwritten: usize) -> Result<Self> {
         queue.assert_owns(region.buffer);
         assert!(region.bytes <= STAGING_BYTES, "{region:?} is larger than a staging block");
-        let turn = {
+        let next = {
             let mut state = queue.0.lock();
             state.poll_uploads()?;
             let state = &mut *state;
-            state.staging.next_turn(state.calling.is_none(), |copy| {
-                copy.is_over(|ticket| state.streams.is_finished(ticket))
+            state.staging.next_block(state.calling.is_none(), |copy| {
+                copy.is_over(|fence| state.streams.is_finished(fence))
             })
         };
-        let (pinned, copy) = match turn {
-            Turn::Allocate => (Pinned::allocate(queue.device())?, None),
-            Turn::Take(pinned, last_copy) => (pinned, last_copy),
+        let (pinned, copy) = match next {
+            NextBlock::Allocate => (StagingBlock::allocate(queue.device())?, None),
+            NextBlock::Take(pinned, last_copy) => (pinned, last_copy),
         };
-        let mut loan =
+        let mut staging =
             Self { queue: queue.clone(), pinned: Some(pinned), copy, bytes: region.bytes };
-        loan.bytes()?;
+        staging.bytes()?;
         // SAFETY: the block is new, or its last copy has finished.
-        unsafe { loan.pinned().hand_to(region.buffer.id, overwritten) };
+        unsafe { staging.pinned().prepare_for(region.buffer.id, overwritten) };
         if region.buffer.secrecy == Secrecy::Secret {
-            loan.pinned().mark_secret(region.buffer.id, region.bytes);
+            staging.pinned().mark_secret(region.buffer.id, region.bytes);
         }
-        Ok(loan)
+        Ok(staging)
     }
 
-    fn pinned(&mut self) -> &mut Pinned {
-        self.pinned.as_mut().expect("the block is held until the loan is dropped")
+    fn pinned(&mut self) -> &mut StagingBlock {
+        self.pinned.as_mut().expect("the block is held until the guard is dropped")
     }
 
-    /// Records a copy through the block, and ends the batch so that the block is soon free again.
+    /// Records a copy through the block, and flushes so that the block is soon free again.
     fn submit(&mut self, command: impl FnOnce(usize) -> Command) -> Result<Receipt> {
         let command = command(self.pinned().address());
-        let receipt = self.queue.record_noting(command, |fate| self.copy = Some(fate.clone()))?;
+        let receipt = self.queue.record_with(command, |status| self.copy = Some(status.clone()))?;
         self.queue.flush().map(|()| receipt)
     }
 
@@ -67,20 +67,20 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for StagingGuard {
     fn drop(&mut self) {
         let Some(mut pinned) = self.pinned.take() else { return };
         if self.copy.is_none() {
             // SAFETY: no copy was recorded, or it has finished.
-            unsafe { pinned.scrub() };
+            unsafe { pinned.clear_secret() };
         }
-        self.queue.0.lock().staging.park(pinned, self.copy.take());
+        self.queue.0.lock().staging.put_back(pinned, self.copy.take());
     }
 }
 
 /// A download that has been submitted. Other work can be recorded before waiting for it.
 #[must_use]
-pub struct Download(Loan, Receipt);
+pub struct Download(StagingGuard, Receipt);
 
 impl Download {
     /// Waits, and lends the bytes to `consume`.
@@ -92,7 +92,7 @@ impl Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
-        // A secret that is on its way can be cleared only after it has arrived.
+        // Wait for the copy, since a secret can be cleared only after it has arrived.
         let _ = self.0.bytes();
     }
 }
@@ -104,20 +104,20 @@ impl Queue {
     /// # Panics
     /// If the region is pinned, or larger than [`STAGING_BYTES`].
     pub fn upload(&self, to: Region<'_>, produce: impl FnOnce(&mut [u8])) -> Result<Receipt> {
-        let mut loan = Loan::new(self, to, 0)?;
-        produce(loan.bytes()?);
-        loan.submit(|from| Command::upload(to, from))
+        let mut staging = StagingGuard::new(self, to, 0)?;
+        produce(staging.bytes()?);
+        staging.submit(|from| Command::upload(to, from))
     }
 
-    /// Like [`upload`](Self::upload), but the bytes that `produce` is given may still be another
-    /// buffer's secret, so it must not read them or leave any. That saves clearing them first.
+    /// Like [`upload`](Self::upload), but skips clearing the staging block. The bytes given to
+    /// `produce` may hold another buffer's secret, so it must overwrite them all and read none.
     pub fn upload_over(&self, to: Region<'_>, produce: impl FnOnce(&mut [u8])) -> Result<Receipt> {
-        let mut loan = Loan::new(self, to, to.bytes)?;
-        produce(loan.bytes()?);
+        let mut staging = StagingGuard::new(self, to, to.bytes)?;
+        produce(staging.bytes()?);
         if to.buffer.secrecy == Secrecy::Public {
-            loan.pinned().mark_public();
+            staging.pinned().mark_public();
         }
-        loan.submit(|from| Command::upload(to, from))
+        staging.submit(|from| Command::upload(to, from))
     }
 
     /// Starts a download.
@@ -125,18 +125,18 @@ impl Queue {
     /// # Panics
     /// As [`upload`](Self::upload) does.
     pub fn download(&self, from: Region<'_>) -> Result<Download> {
-        let mut loan = Loan::new(self, from, 0)?;
-        let receipt = loan.submit(|to| Command::download(to, from))?;
-        Ok(Download(loan, receipt))
+        let mut staging = StagingGuard::new(self, from, 0)?;
+        let receipt = staging.submit(|to| Command::download(to, from))?;
+        Ok(Download(staging, receipt))
     }
 
-    /// Makes all the staging blocks now. Left alone, their number would depend on timing, and so
-    /// could grow during any job.
-    pub(crate) fn stock_staging(&self) -> Result<()> {
-        let missing = self.0.lock().staging.claim_missing();
+    /// Allocates all the staging blocks now. Otherwise their number would depend on timing, and any
+    /// job might have to allocate one.
+    pub(crate) fn preallocate_staging(&self) -> Result<()> {
+        let missing = self.0.lock().staging.take_missing();
         for _ in 0..missing {
-            let pinned = Pinned::allocate(self.device())?;
-            self.0.lock().staging.park(pinned, None);
+            let pinned = StagingBlock::allocate(self.device())?;
+            self.0.lock().staging.put_back(pinned, None);
         }
         Ok(())
     }
@@ -144,23 +144,23 @@ impl Queue {
 
 impl Shared {
     /// Clears the staging blocks that carried this buffer's secret.
-    pub(super) fn scrub_staging_of(&self, buffer: BufferId) {
+    pub(super) fn clear_staging_of(&self, buffer: BufferId) {
         loop {
             let Some((mut pinned, copy)) =
                 self.lock().staging.take_secret(|owner, _| owner == buffer)
             else {
                 return;
             };
-            // A broken queue's upload may never end. It only reads the block, and nothing will use
-            // what it copies, so the secret is cleared all the same. A sound queue that can't be
-            // waited for, as from a closure, leaves that to its next waiter.
+            // A broken queue's upload may never finish. It only reads the block, and nothing will
+            // use its result, so clear the secret anyway. If a healthy queue can't be waited for,
+            // as in a closure, the next thread that waits clears the block.
             let waited = copy.as_ref().map_or(Ok(()), |copy| self.wait_for(copy));
             if waited.is_err() && self.lock().broken.is_none() {
-                return self.lock().staging.park(pinned, copy);
+                return self.lock().staging.put_back(pinned, copy);
             }
-            // SAFETY: the last copy has finished, or is an abandoned one.
-            unsafe { pinned.scrub() };
-            self.lock().staging.park(pinned, None);
+            // SAFETY: the last copy has finished, or belongs to a broken queue.
+            unsafe { pinned.clear_secret() };
+            self.lock().staging.put_back(pinned, None);
         }
     }
 }

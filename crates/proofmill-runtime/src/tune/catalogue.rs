@@ -1,11 +1,11 @@
-//! What may be chosen, and for what.
+//! The catalogue of tunable operations, and the approved choices for each.
 
 use std::fmt;
 
 /// A choice's name, and what it does to the settings `S`.
 pub type Setter<S> = (&'static str, fn(&mut S));
 
-/// One thing that can be varied.
+/// One tunable setting.
 pub struct Knob<S: 'static> {
     /// Its name in files.
     pub name: &'static str,
@@ -45,7 +45,7 @@ impl<S> Operation<S> {
     }
 }
 
-/// An operation on one curve, in one size class and batch. Only a catalogue gives one.
+/// An operation on one curve, in one size class and batch. It comes from [`Operation::case`].
 pub struct Case<S: 'static> {
     pub(super) operation: &'static Operation<S>,
     pub(super) curve: &'static str,

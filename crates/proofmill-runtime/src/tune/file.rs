@@ -1,8 +1,7 @@
-//! The tune file: versioned JSON that is taken whole or not at all.
+//! The tune file: versioned JSON that is accepted or rejected as a whole.
 
 use std::{
     collections::BTreeMap,
-    env,
     fmt::Display,
     fs::{self, File},
     io::{self, Read, Write},
@@ -17,11 +16,11 @@ use super::{Case, Operation, Row};
 
 const FORMAT: &str = "proofmill-tune";
 const VERSION: u64 = 1;
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = 4 << 20;
 /// A reason may quote the file, so it is cut to this many characters.
-const MOST_REASON: usize = 300;
+const MAX_REASON_CHARS: usize = 300;
 
-/// All that a time depends on. A file is only used where every field is the same.
+/// Everything that the timings depend on. A file is used only if every field matches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -60,25 +59,25 @@ impl Key {
     }
 }
 
-/// What every version begins with.
+/// The fields that every version of the file has.
 #[derive(Deserialize)]
-struct Head {
+struct Header {
     format: String,
     version: u64,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Text {
+struct FileJson {
     format: String,
     version: u64,
     key: Key,
-    rows: Vec<RowText>,
+    rows: Vec<RowJson>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RowText {
+struct RowJson {
     operation: String,
     curve: String,
     log_size: u32,
@@ -100,7 +99,7 @@ impl Rejection {
     fn new(reason: impl Display) -> Self {
         let shown = |character: char| if character.is_control() { '\u{fffd}' } else { character };
         Self {
-            reason: reason.to_string().chars().take(MOST_REASON).map(shown).collect(),
+            reason: reason.to_string().chars().take(MAX_REASON_CHARS).map(shown).collect(),
             is_stale: false,
         }
     }
@@ -113,14 +112,13 @@ impl Rejection {
 
 /// A name under `$XDG_CONFIG_HOME`, or else `~/.config`, that depends only on the kind of device.
 pub fn default_path(program: &str, device: &DeviceInfo) -> Option<PathBuf> {
-    let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
+    let folder = proofmill_host::folders::config(program)?;
     let words = device.name.split(|character: char| !character.is_ascii_alphanumeric());
     let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-").to_lowercase();
-    Some(folder.join(program).join(format!("tune-{name}-{}.json", device.multiprocessors)))
+    Some(folder.join(format!("tune-{name}-{}.json", device.multiprocessors)))
 }
 
-/// The winners for one [`Key`]. Each has been looked up in a catalogue.
+/// The best choices for one [`Key`], each validated against a catalogue.
 pub struct Tunes<S: 'static> {
     key: Key,
     /// In the order of their cases.
@@ -133,11 +131,11 @@ fn contents(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is no regular file"));
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-impl RowText {
-    fn looked_up<S>(&self, catalogue: &'static [Operation<S>]) -> Result<Row<S>, String> {
+impl RowJson {
+    fn validate<S>(&self, catalogue: &'static [Operation<S>]) -> Result<Row<S>, String> {
         let Self { operation, curve, log_size, batch, .. } = self;
         let known = catalogue.iter().find(|known| known.name == operation);
         let case = known.and_then(|known| known.case(curve, *log_size, *batch)).ok_or_else(|| {
@@ -174,12 +172,13 @@ impl RowText {
 }
 
 impl<S> Tunes<S> {
-    /// With no rows.
+    /// An empty set.
     pub fn new(key: Key) -> Self {
         Self { key, rows: Vec::new() }
     }
 
-    /// Reads a file, unless there is none. `key` is called only if there is one to compare with.
+    /// Reads a file, or returns `None` if it doesn't exist. `key` is called only if the file
+    /// parses.
     pub fn read(
         path: &Path,
         key: impl FnOnce() -> Key,
@@ -199,21 +198,21 @@ impl<S> Tunes<S> {
         key: impl FnOnce() -> Key,
         catalogue: &'static [Operation<S>],
     ) -> Result<Self, Rejection> {
-        if bytes.len() as u64 > MOST_BYTES {
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(Rejection::new("it is over 4 MiB"));
         }
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let foreign = |cause: &dyn Display| {
             Rejection::new(format_args!("it is no tune file in UTF-8: {cause}"))
         };
-        let Head { format, version } =
+        let Header { format, version } =
             serde_json::from_slice(bytes).map_err(|cause| foreign(&cause))?;
         if format != FORMAT {
             return Err(foreign(&format_args!("its format is {format:?}")));
         } else if version != VERSION {
             return Err(Rejection::new(format_args!("it has the unknown version {version}")));
         }
-        let text: Text = serde_json::from_slice(bytes).map_err(Rejection::new)?;
+        let text: FileJson = serde_json::from_slice(bytes).map_err(Rejection::new)?;
         let mut fields = text.key.fields().into_iter().zip(key().fields());
         if let Some(((name, theirs), (_, ours))) = fields.find(|(theirs, ours)| theirs != ours) {
             let reason = format_args!("it was made with the {name} {theirs:?}, not {ours:?}");
@@ -221,7 +220,7 @@ impl<S> Tunes<S> {
         }
         let mut tunes = Self::new(text.key);
         for row in text.rows {
-            if let Some(earlier) = tunes.insert(row.looked_up(catalogue).map_err(Rejection::new)?) {
+            if let Some(earlier) = tunes.insert(row.validate(catalogue).map_err(Rejection::new)?) {
                 return Err(Rejection::new(format_args!("it has two rows for {}", earlier.case)));
             }
         }
@@ -252,13 +251,14 @@ impl<S> Tunes<S> {
         None
     }
 
-    /// Replaces a file, or what a link points to, making its folder if need be. The new one has mode
-    /// 0600, and is whole and on the disk before it takes the name.
+    /// Atomically replaces a file, or a link's target, creating its folder if necessary. The new
+    /// file has mode 0600, and is synced before it is renamed.
     pub fn save(&self, path: &Path) -> io::Result<()> {
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        let rows = self.rows.iter().map(RowText::of).collect();
-        let text = Text { format: FORMAT.into(), version: VERSION, key: self.key.clone(), rows };
+        let rows = self.rows.iter().map(RowJson::of).collect();
+        let text =
+            FileJson { format: FORMAT.into(), version: VERSION, key: self.key.clone(), rows };
         fs::create_dir_all(folder)?;
         let mut file =
             tempfile::Builder::new().prefix(".tune-").suffix(".tmp").tempfile_in(folder)?;

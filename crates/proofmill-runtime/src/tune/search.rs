@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::{Case, Choice};
 
-/// A choice must take at most this share of the time to count as faster. Less is noise.
-const CLEAR_GAIN: f64 = 0.98;
+/// A choice counts as faster only if it takes less than this fraction of the time. A smaller gain
+/// is noise.
+const MAX_TIME_RATIO: f64 = 0.98;
 
 /// A case, and what was found best for it.
 pub struct Row<S: 'static> {
@@ -38,11 +39,11 @@ impl<S> Row<S> {
 }
 
 impl<S> Case<S> {
-    /// Times the defaults, and then changes one knob at a time for as long as the deadline allows. A
-    /// winner is timed against the defaults once more, so that one lucky run doesn't make it.
+    /// Times the defaults, and then changes one knob at a time until the deadline. The winner and
+    /// the defaults are then timed again, so that one lucky run can't decide.
     ///
-    /// `time` must check its output, and an error from it ends the search. It gives `None` for a
-    /// choice that can't run here, and if that is the defaults there is no row.
+    /// `time` must check its output, and an error from it ends the search. It returns `None` for a
+    /// choice that can't run here. If the defaults can't, the search returns `None`.
     pub fn search<E>(
         self,
         deadline: Instant,
@@ -59,14 +60,15 @@ impl<S> Case<S> {
         for (knob, name) in
             knobs.flat_map(|knob| knob.choices[1..].iter().map(|choice| (knob.name, choice.0)))
         {
-            // The quickest trial is the best guess, since some compile a kernel. Two are kept for the end.
+            // Leave time for this trial and the final two. The shortest trial so far is the best
+            // estimate, since some trials compile a kernel.
             if Instant::now() + 3 * trial > deadline {
                 break;
             }
             let choice = best.0.with(knob, name).expect("both are in the catalogue");
             let (found, took) = time(&choice)?;
             trial = trial.min(found.map_or(trial, |_| took));
-            if let Some(found) = found.filter(|&found| found < best.1.mul_f64(CLEAR_GAIN)) {
+            if let Some(found) = found.filter(|&found| found < best.1.mul_f64(MAX_TIME_RATIO)) {
                 best = (choice, found);
             }
         }
@@ -75,7 +77,7 @@ impl<S> Case<S> {
         if best.0.changes().next().is_some() {
             let default_time = time(&row.choice)?.0.map_or(first, |again| again.min(first));
             let confirmed =
-                time(&best.0)?.0.filter(|&again| again < default_time.mul_f64(CLEAR_GAIN));
+                time(&best.0)?.0.filter(|&again| again < default_time.mul_f64(MAX_TIME_RATIO));
             (row.default_time, row.time) = (default_time, confirmed.unwrap_or(default_time));
             if confirmed.is_some() {
                 row.choice = best.0;

@@ -10,7 +10,7 @@ use proofmill_driver::{
     emulator::{Call, Effect, Fault},
 };
 use proofmill_runtime::{
-    Claim, Error, Placement, Region, Replica, STREAM_BUFFERS,
+    Error, Placement, Region, Replica, Reservation, STREAM_BUFFERS,
     Secrecy::{Public, Secret},
     Slot, Writes,
 };
@@ -112,7 +112,7 @@ fn a_spilled_secret_is_cleared_and_a_failed_spill_is_reported() {
 fn an_exclusive_job_calls_the_driver_once_whatever_its_sizes() {
     let rig = Rig::new(&[64 * KIB]);
     for _ in 0..2 {
-        let admission = rig.admit(&Placement::on(0), &Claim::Exclusive(vec![64 * KIB]));
+        let admission = rig.admit(&Placement::on(0), &Reservation::Exclusive(vec![64 * KIB]));
         for count in [1, 16, 2, 64, 4] {
             let buffers = (0..count).map(|_| rig.memory.allocate(0, "b", 64 * KIB / count, Secret));
             buffers.collect::<Result<Vec<_>, _>>().unwrap();
@@ -128,8 +128,8 @@ fn an_exclusive_job_calls_the_driver_once_whatever_its_sizes() {
 fn admitted_jobs_never_want_more_than_there_is() {
     let (rig, running) = (Rig::new(&[64 * KIB]), AtomicUsize::new(0));
     let job = |quarters: usize| {
-        let claim = Claim::Share { share: quarters as f64 / 4.0, bytes: vec![] };
-        let _admission = rig.admit(&Placement::on(0), &claim);
+        let reservation = Reservation::Share { share: quarters as f64 / 4.0, bytes: vec![] };
+        let _admission = rig.admit(&Placement::on(0), &reservation);
         assert!(running.fetch_add(quarters, Ordering::SeqCst) + quarters <= 4);
         let buffer = rig.memory.allocate(0, "b", quarters * 16 * KIB, Public).unwrap();
         buffer.queue().fill(buffer.all(), 1).unwrap().wait().unwrap();
@@ -198,14 +198,14 @@ fn threads_write_their_own_parts_of_a_page_that_comes_and_goes() {
 #[test]
 fn an_arena_neither_confines_later_jobs_nor_stays_for_a_crumb() {
     let (rig, placement) = (Rig::new(&[64 * KIB]), Placement::on(0));
-    let admit = |claim| rig.admit(&placement, &claim).finish().unwrap();
-    admit(Claim::Exclusive(vec![32 * KIB]));
+    let admit = |reservation| rig.admit(&placement, &reservation).finish().unwrap();
+    admit(Reservation::Exclusive(vec![32 * KIB]));
     let crumb = filled(&rig, &placement, 1);
     rig.memory.trim().unwrap();
     assert_eq!(rig.emulator.counters(0).bytes_in_use, 0);
 
-    admit(Claim::Exclusive(vec![32 * KIB]));
+    admit(Reservation::Exclusive(vec![32 * KIB]));
     crumb.read_on(0).unwrap();
-    admit(Claim::Share { share: 0.5, bytes: vec![48 * KIB] });
+    admit(Reservation::Share { share: 0.5, bytes: vec![48 * KIB] });
     rig.memory.allocate(0, "b", 48 * KIB, Public).unwrap();
 }

@@ -2,7 +2,7 @@
 
 use proofmill_driver::{Driver, Emulator, EmulatorOptions};
 use proofmill_runtime::{
-    Admission, Claim, Memory, Placement, Queue, QueueOptions, Slot, lease::Priority,
+    Admission, Memory, Placement, Queue, QueueOptions, Reservation, Slot, lease::Priority,
 };
 
 pub const KIB: usize = 1 << 10;
@@ -27,8 +27,8 @@ impl Rig {
         Self { emulator, memory }
     }
 
-    pub fn admit(&self, placement: &Placement, claim: &Claim) -> Admission {
-        self.memory.admit(placement, claim, Priority::Normal, &Default::default()).unwrap()
+    pub fn admit(&self, placement: &Placement, reservation: &Reservation) -> Admission {
+        self.memory.admit(placement, reservation, Priority::Normal, &Default::default()).unwrap()
     }
 
     /// The kibibytes in use on each GPU, and those spilled from it.

@@ -6,7 +6,7 @@ use proofmill_driver::{
     Emulator, EmulatorOptions,
     emulator::{Call, Effect, Fault},
 };
-use proofmill_runtime::{Claim, Placement, Secrecy::Secret, Slot, Writes};
+use proofmill_runtime::{Placement, Reservation, Secrecy::Secret, Slot, Writes};
 use proptest::{
     collection::vec,
     prelude::*,
@@ -66,7 +66,7 @@ proptest! {
         let budgets = [3 * KIB, 5 * KIB, 3 * KIB];
         let rig = Rig::on(Emulator::new(EmulatorOptions { seed, connected, ..machine(3) }), &budgets, None);
         let placement = Placement::sharded(page, &[3.0, 1.0, 2.0]);
-        let _admission = in_arena.then(|| rig.admit(&placement, &Claim::Exclusive(budgets.into())));
+        let _admission = in_arena.then(|| rig.admit(&placement, &Reservation::Exclusive(budgets.into())));
         let mut slots = vec![rig.memory.host_slot("h", BYTES, Secret).unwrap()];
         slots.resize_with(SLOTS, || rig.memory.slot(&placement, "s", BYTES, Secret).unwrap());
         let mut model = vec![vec![0; BYTES]; SLOTS];

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use proofmill_runtime::{
-    Buffer, Claim, Error, Placement, Secrecy,
+    Buffer, Error, Placement, Reservation, Secrecy,
     lease::{Cancellation, Priority},
 };
 
@@ -32,7 +32,7 @@ fn no_more_is_given_up_than_is_asked_for_and_nothing_is_lost() {
     drop(filled(&rig, 128, 8));
     rig.emulator.watch(&[7; 64]);
     for (allowed, left) in [(240, 240), (239, 112), (111, 48), (47, 0)] {
-        rig.memory.make_way(0, CARD - allowed * KIB).unwrap();
+        rig.memory.reclaim(0, CARD - allowed * KIB).unwrap();
         assert_eq!(on_card(), left);
     }
     drop(abandoned);
@@ -45,9 +45,9 @@ fn no_more_is_given_up_than_is_asked_for_and_nothing_is_lost() {
 
 #[test]
 fn a_higher_priority_takes_a_paused_jobs_arena_and_gives_it_back() {
-    let (rig, claim) = (Rig::new(&[64 * KIB]), Claim::Exclusive(vec![64 * KIB]));
+    let (rig, reservation) = (Rig::new(&[64 * KIB]), Reservation::Exclusive(vec![64 * KIB]));
     let admit = |priority, cancellation: &Cancellation| {
-        rig.memory.admit(&Placement::on(0), &claim, priority, cancellation)
+        rig.memory.admit(&Placement::on(0), &reservation, priority, cancellation)
     };
     let cancellation = Cancellation::default();
     let _paused = admit(Priority::Background, &cancellation).unwrap();

@@ -9,11 +9,8 @@ use std::{
 
 use ark_ff::{BigInteger, PrimeField};
 use proofmill_compute::Packed;
-use proofmill_driver::{
-    Version,
-    cache::{Cache, folder_from_env},
-};
 use proofmill_formats::ErrorKind;
+use proofmill_host::{cache::Cache, folders};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 use wasmtime::{
@@ -61,8 +58,8 @@ fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Module> {
     let mut compiler = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compiler);
     let key = format!("{:x}-{:x}", Sha256::digest(bytes), compiler.finish());
-    let cache = Cache::new(folder_from_env().map(|folder| folder.join("circuits")), "cwasm");
-    let _claim = cache.path(&key).filter(|path| !path.exists()).and_then(|_| cache.claim(&key));
+    let cache = Cache::new(folders::cache().map(|folder| folder.join("circuits")), "cwasm");
+    let _lock = cache.path(&key).filter(|path| !path.exists()).and_then(|_| cache.lock(&key));
     // SAFETY: the entry passed its checksum, so it is what `serialize` gave for these bytes. Whoever
     // can write to the cache can already replace the kernels.
     let load = |(entry, _)| unsafe { Module::deserialize(engine, entry) }.ok();
@@ -70,7 +67,7 @@ fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Module> {
         return Ok(module);
     }
     let module = Module::from_binary(engine, bytes)?;
-    cache.write(&key, &module.serialize()?, Version { major: 0, minor: 0 });
+    cache.write(&key, &module.serialize()?, [0, 0]);
     Ok(module)
 }
 

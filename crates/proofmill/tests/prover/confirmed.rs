@@ -8,7 +8,7 @@ use proofmill::{
 };
 use proofmill_driver::{
     Emulator, EmulatorOptions,
-    emulator::{Call, Effect, Fault, Recall},
+    emulator::{Call, Effect, Fault, LaunchCache},
 };
 
 use crate::support::Fixture;
@@ -16,7 +16,7 @@ use crate::support::Fixture;
 /// Corrupts each call of one kind in turn, on a GPU that has passed its self-tests.
 fn sweep(call: Call, is_right: impl Fn(&Engine) -> bool) {
     let emulator = Emulator::new(EmulatorOptions {
-        recall: Some(Recall::default()),
+        launch_cache: Some(LaunchCache::default()),
         ..EmulatorOptions::default()
     });
     let engine = Engine::emulated(DeviceChoice::Gpu(vec![0]), emulator.clone());

@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use proofmill::{DeviceChoice, Engine, Error, Options, PreparedKey};
 use proofmill_driver::{
     Emulator, EmulatorOptions,
-    emulator::{Call, Effect, Fault, Recall},
+    emulator::{Call, Effect, Fault, LaunchCache},
 };
 use proofmill_runtime::lease::{LockFolder, Role};
 
@@ -23,14 +23,14 @@ fn options(effect: Effect, lock_folder: &Path) -> Options {
 /// Strikes the first call of a warm proof, then the second, and so on until a proof has no more.
 fn sweep(protocol: &str, effect: Effect) {
     let fixture = Fixture::of(protocol, "bn128-tiny");
-    let (witness, verifier, recall) =
-        (fixture.witness(), fixture.verifying_key(), Recall::default());
+    let (witness, verifier, launch_cache) =
+        (fixture.witness(), fixture.verifying_key(), LaunchCache::default());
     let scratch = tempfile::tempdir().unwrap();
     let folder = LockFolder::open(scratch.path()).unwrap();
     let options = options(effect, scratch.path());
     let start = || {
         let emulator = Emulator::new(EmulatorOptions {
-            recall: Some(recall.clone()),
+            launch_cache: Some(launch_cache.clone()),
             ..EmulatorOptions::default()
         });
         (fixture.key(&Engine::emulated(options.clone(), emulator.clone())), emulator)
@@ -76,7 +76,7 @@ fn sweep(protocol: &str, effect: Effect) {
 
 /// Strikes each call of these kinds, from opening the GPU to dropping the key.
 fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
-    let (fixture, recall) = (Fixture::of(protocol, "bn128-tiny"), Recall::default());
+    let (fixture, launch_cache) = (Fixture::of(protocol, "bn128-tiny"), LaunchCache::default());
     let (witness, verifier) = (fixture.witness(), fixture.verifying_key());
     let scratch = tempfile::tempdir().unwrap();
     let folder = LockFolder::open(scratch.path()).unwrap();
@@ -84,9 +84,13 @@ fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
     for &call in calls {
         for nth in 1.. {
             let case = format!("{effect:?} {call:?} {nth}");
-            let (faults, recall) = (vec![Fault::new(effect, call, nth)], Some(recall.clone()));
-            let emulator =
-                Emulator::new(EmulatorOptions { faults, recall, ..EmulatorOptions::default() });
+            let (faults, launch_cache) =
+                (vec![Fault::new(effect, call, nth)], Some(launch_cache.clone()));
+            let emulator = Emulator::new(EmulatorOptions {
+                faults,
+                launch_cache,
+                ..EmulatorOptions::default()
+            });
             let key = PreparedKey::load(
                 &Engine::emulated(options(effect, scratch.path()), emulator.clone()),
                 fixture.source("circuit.zkey"),

@@ -1,10 +1,13 @@
-//! The bookkeeping of a queue's memory: which blocks the driver has given, and what is idle.
+//! A queue's memory pool: which blocks it has from the driver, and which of them are idle.
 //!
-//! Ordinarily a buffer has a block to itself, which is kept for the next request of its size class,
-//! so that a repeated job makes no driver allocation. That lets no memory pass from one size to
-//! another, so a job that is short of it reserves one block, the arena, and cuts buffers from that.
+//! Normally each buffer has its own block. A released block is kept for the next request of its
+//! size class, so a repeated job makes no driver allocation. But memory then never moves between
+//! size classes, so a job that is short of memory reserves one block, the arena, and suballocates
+//! its buffers from that.
 //!
-//! Released memory can be handed out at once, because the queue orders commands by address.
+//! Released memory can be reused at once, because the queue orders commands by address.
+
+mod arena;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -13,46 +16,43 @@ use std::{
 
 use proofmill_driver::DevicePtr;
 
-use super::arena::FreeRanges;
-
-mod stowed;
-
-pub(crate) use self::stowed::Contents;
-use self::stowed::Stowed;
+pub(super) use self::arena::FreeRanges;
+use super::swap::SwappedBlock;
 
 /// The kinds of memory. Kernels and copies can use all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Space {
-    /// The device's own.
+    /// The device's own memory.
     Device,
-    /// The host's, page-locked. It has a budget of its own.
+    /// Page-locked host memory. It has a separate budget.
     Pinned,
-    /// Moved by the driver to whichever side uses it. It never exceeds what the card has free.
+    /// Memory that the driver migrates between host and device. It is limited to what the card has
+    /// free.
     Managed,
 }
 
-/// Names a block from its allocation until it goes back to the driver.
+/// Identifies a block from its allocation until it is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BlockId {
     pub(crate) space: Space,
     number: u64,
 }
 
-/// Where a buffer lies: its block, and how far into that it starts.
+/// Where a buffer is: its block, and its offset in the block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Site {
+pub(crate) struct Location {
     pub(crate) block: BlockId,
     pub(crate) start: usize,
 }
 
-/// What a queue holds of one side's memory, in bytes.
+/// A queue's use of device memory or of pinned memory, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUse {
     /// Held by buffers.
     pub in_use: usize,
-    /// Taken from the driver, which includes what is idle. It never exceeds the budget.
+    /// Allocated from the driver, including idle blocks. It never exceeds the budget.
     pub reserved: usize,
     /// The most that was ever reserved.
     pub peak: usize,
@@ -60,29 +60,30 @@ pub struct MemoryUse {
     pub budget: usize,
 }
 
-/// What a buffer of this size takes of a budget. It is rounded up to 256 bytes, and beyond that by
-/// at most a sixteenth or 512 MiB, whichever is less, so that similar requests share blocks.
+/// The bytes that a buffer of this size counts against a budget: its size class. Sizes are rounded
+/// up to a multiple of 256, and large ones by at most a sixteenth or 512 MiB, whichever is less, so
+/// that similar requests share blocks.
 pub fn footprint(bytes: usize) -> usize {
     let step = 1 << bytes.max(1).ilog2().saturating_sub(4).clamp(8, 29);
     bytes.max(1).checked_next_multiple_of(step).unwrap_or(usize::MAX)
 }
 
-/// The driver needs memory for kernels, their stacks and graphs, so this much of a card is never
-/// planned for, and half of it never taken.
+/// The bytes of a card left to the driver, for kernels, their stacks and graphs. Plans leave all of
+/// this free, and allocations leave at least half.
 pub(crate) fn headroom(total_bytes: usize) -> usize {
     (total_bytes / 32).min(384 << 20)
 }
 
 pub(crate) struct Pool {
-    blocks: HashMap<BlockId, (DevicePtr, usize)>,
+    pub(super) blocks: HashMap<BlockId, (DevicePtr, usize)>,
     idle: HashMap<(Space, usize), BTreeSet<BlockId>>,
-    arena: Option<(BlockId, FreeRanges)>,
-    stowed: HashMap<BlockId, Stowed>,
-    /// The device's, then the host's.
-    usage: [MemoryUse; 2],
+    pub(super) arena: Option<(BlockId, FreeRanges)>,
+    pub(super) swapped: HashMap<BlockId, SwappedBlock>,
+    /// For device and managed memory, then for pinned memory.
+    pub(super) usage: [MemoryUse; 2],
 }
 
-fn side(space: Space) -> usize {
+pub(super) fn side(space: Space) -> usize {
     usize::from(space == Space::Pinned)
 }
 
@@ -94,7 +95,7 @@ impl Pool {
             blocks: HashMap::new(),
             idle: HashMap::new(),
             arena: None,
-            stowed: HashMap::new(),
+            swapped: HashMap::new(),
             usage,
         }
     }
@@ -107,26 +108,26 @@ impl Pool {
         self.blocks[&block]
     }
 
-    pub(crate) fn address(&self, site: Site) -> DevicePtr {
-        DevicePtr(self.blocks[&site.block].0.0 + site.start as u64)
+    pub(crate) fn address(&self, location: Location) -> DevicePtr {
+        DevicePtr(self.blocks[&location.block].0.0 + location.start as u64)
     }
 
-    /// Takes a part of the arena, or else the oldest idle block of this size. Either way a repeated
-    /// job gets the same addresses.
-    pub(crate) fn reuse(&mut self, space: Space, size: usize) -> Option<Site> {
+    /// Allocates from the arena, or else takes the oldest idle block of this size. Either way a
+    /// repeated job gets the same addresses.
+    pub(crate) fn reuse(&mut self, space: Space, size: usize) -> Option<Location> {
         let arena = self.arena.as_mut().filter(|_| space == Space::Device);
-        let cut =
-            arena.and_then(|(block, free)| Some(Site { block: *block, start: free.take(size)? }));
-        let site = match cut {
-            Some(site) => site,
-            None => Site { block: self.idle.get_mut(&(space, size))?.pop_first()?, start: 0 },
+        let cut = arena
+            .and_then(|(block, free)| Some(Location { block: *block, start: free.take(size)? }));
+        let location = match cut {
+            Some(location) => location,
+            None => Location { block: self.idle.get_mut(&(space, size))?.pop_first()?, start: 0 },
         };
         self.usage[side(space)].in_use += size;
-        Some(site)
+        Some(location)
     }
 
-    /// Whether a new block of this size is allowed. Nothing is added beside an arena, since that
-    /// was sized to leave the driver and other processes what they need.
+    /// Whether a new block of this size is allowed. No device block is while there is an arena,
+    /// which was sized to leave the driver and other processes only what they need.
     pub(crate) fn has_room(&self, space: Space, size: usize) -> bool {
         let MemoryUse { budget, reserved, .. } = self.usage(space);
         size <= budget - reserved && (space != Space::Device || self.arena.is_none())
@@ -137,7 +138,7 @@ impl Pool {
         managed.map(|(_, &(_, size))| size).sum()
     }
 
-    /// Takes charge of a new allocation, which is idle.
+    /// Adds a new allocation as an idle block.
     pub(crate) fn adopt(&mut self, space: Space, ptr: DevicePtr, size: usize) {
         let id = self.enter(space, ptr, size);
         self.idle.entry((space, size)).or_default().insert(id);
@@ -147,7 +148,7 @@ impl Pool {
         self.arena = Some((self.enter(Space::Device, ptr, size), FreeRanges::new(size)));
     }
 
-    /// Numbers are never shared, even between pools, as one copy may touch the blocks of two.
+    /// Block numbers are unique across pools, since one copy may touch the blocks of two.
     fn enter(&mut self, space: Space, ptr: DevicePtr, size: usize) -> BlockId {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let id = BlockId { space, number: MADE.fetch_add(1, Ordering::Relaxed) };
@@ -162,9 +163,9 @@ impl Pool {
         self.arena.as_ref().map(|(block, _)| self.blocks[block].1)
     }
 
-    pub(crate) fn release(&mut self, Site { block, start }: Site, size: usize) {
-        if let Some(stowed) = self.stowed.get_mut(&block) {
-            return stowed.release(start, size);
+    pub(crate) fn release(&mut self, Location { block, start }: Location, size: usize) {
+        if let Some(swapped) = self.swapped.get_mut(&block) {
+            return swapped.release(start, size);
         }
         self.usage[side(block.space)].in_use -= size;
         match &mut self.arena {
@@ -173,20 +174,20 @@ impl Pool {
         }
     }
 
-    /// The blocks on this space's side that no buffer uses.
-    pub(crate) fn idle_beside(&self, space: Space) -> Vec<BlockId> {
+    /// The blocks that hold no buffer, among those that count against this space's budget.
+    pub(crate) fn idle_blocks(&self, space: Space) -> Vec<BlockId> {
         let arena = self.arena.iter().filter(|(_, free)| Some(free.total()) == self.arena_size());
         let abandoned =
-            self.stowed.iter().filter(|(_, stowed)| stowed.used == 0).map(|(block, _)| block);
+            self.swapped.iter().filter(|(_, swapped)| swapped.used == 0).map(|(block, _)| block);
         let idle =
             self.idle.values().flatten().chain(arena.map(|(block, _)| block)).chain(abandoned);
         idle.copied().filter(|block| side(block.space) == side(space)).collect()
     }
 
-    /// Gives up an idle block, for the caller to free.
+    /// Removes an idle block, which the caller must free.
     pub(crate) fn remove(&mut self, block: BlockId) -> DevicePtr {
         let (ptr, size) = self.blocks.remove(&block).expect("an idle block exists");
-        if self.stowed.remove(&block).is_some() {
+        if self.swapped.remove(&block).is_some() {
             return ptr;
         }
         self.usage[side(block.space)].reserved -= size;

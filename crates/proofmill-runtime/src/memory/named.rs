@@ -8,8 +8,8 @@ use crate::{Error, Result, Secrecy, footprint};
 /// Slots by key. A key is whatever tells the caller's data apart, such as a polynomial's name and
 /// its form. Errors and timelines show it with `Debug`.
 ///
-/// A new slot is zeros, and gets its memory at once, so a lack of that shows at once. A call that
-/// fails changes no key.
+/// A new slot holds zeros. Its memory is allocated immediately, so a shortage is reported by the
+/// call that creates it. A call that fails changes no key.
 pub struct Slots<K> {
     memory: Memory,
     placement: Placement,
@@ -21,7 +21,7 @@ fn shown(key: &impl Debug) -> String {
 }
 
 impl<K: Eq + Hash + Debug> Slots<K> {
-    /// No slots yet. They will be placed in this way.
+    /// An empty set, whose slots will use this placement.
     pub fn new(memory: &Memory, placement: Placement) -> Self {
         Self { memory: memory.clone(), placement, slots: HashMap::new() }
     }
@@ -38,8 +38,8 @@ impl<K: Eq + Hash + Debug> Slots<K> {
         self.insert(key, slot)
     }
 
-    /// Makes a slot for each key, side by side on one GPU, and returns them all as one. The run is
-    /// spilled as a whole, and its memory is released when all of it is free.
+    /// Makes a slot for each key, contiguous on one GPU, and returns one slot that spans them all.
+    /// They are spilled together, and their memory is released when all have been freed.
     pub fn reserve_run(
         &mut self,
         gpu: usize,
@@ -75,7 +75,7 @@ impl<K: Eq + Hash + Debug> Slots<K> {
         Ok(())
     }
 
-    /// Makes a slot like another, with the same bytes.
+    /// Makes a new slot with the size, kind and contents of another.
     pub fn copy(&mut self, from: &K, to: K) -> Result<Slot> {
         let source = self.get(from)?;
         let slot = source.sibling(&self.vacant(&to)?)?;
@@ -100,7 +100,7 @@ impl<K: Eq + Hash + Debug> Slots<K> {
         self.slots.iter()
     }
 
-    /// How many more slots of this size fit on the GPUs before anything has to leave them.
+    /// How many more slots of this size fit on the GPUs without evicting anything.
     pub fn count_free(&self, bytes: usize) -> Result<usize> {
         let (available, page_bytes) = (self.memory.available()?, self.placement.page_bytes);
         let mut each = vec![0usize; available.len()];
@@ -117,7 +117,7 @@ impl<K: Eq + Hash + Debug> Slots<K> {
         Ok(self.memory.queues().iter().enumerate().filter_map(fit).min().unwrap_or(0))
     }
 
-    /// The key as text, if no slot has it.
+    /// The key as text, or an error if a slot already has it.
     fn vacant(&self, key: &K) -> Result<String> {
         if self.slots.contains_key(key) {
             Err(Error::DuplicateSlot(shown(key)))

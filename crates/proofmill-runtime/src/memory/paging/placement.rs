@@ -1,18 +1,18 @@
-//! How slots are cut into pages, and which GPU each page belongs on.
+//! How slots are split into pages, and which GPU each page belongs on.
 
 use std::sync::{
     Arc,
     atomic::{AtomicU64, Ordering},
 };
 
-/// The owners repeat after this many pages, which is how finely shares are met.
+/// The assignment of pages to GPUs repeats after this many pages, so shares are exact to 1/256.
 const PERIOD: usize = 256;
 
-/// When anything of one placement was last used.
+/// When a placement was last used, by the page table's LRU clock.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Recency(Arc<AtomicU64>);
+pub(super) struct LastUse(Arc<AtomicU64>);
 
-impl Recency {
+impl LastUse {
     pub(super) fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
@@ -22,21 +22,22 @@ impl Recency {
     }
 }
 
-/// Where slots go. A page is contiguous on its GPU, and is spilled as a whole.
+/// The page size of slots, and the GPU of each page. A page is contiguous, and is spilled as a
+/// whole.
 ///
-/// A page's GPU depends only on its number, so slots of one placement line up. Everything made with
-/// a placement or its clones counts as used when any of it is.
+/// A page's GPU depends only on its number, so the slots of one placement line up. Everything made
+/// with a placement or its clones shares one LRU time: using any of it counts as using all of it.
 #[derive(Clone, Debug)]
 pub struct Placement {
-    pub(super) page_bytes: usize,
+    pub(in crate::memory) page_bytes: usize,
     owners: Arc<[usize]>,
-    pub(super) recency: Recency,
+    pub(super) last_use: LastUse,
 }
 
 impl Placement {
     /// Each slot is one page, on this GPU.
     pub fn on(gpu: usize) -> Self {
-        Self { page_bytes: usize::MAX, owners: [gpu].into(), recency: Recency::default() }
+        Self { page_bytes: usize::MAX, owners: [gpu].into(), last_use: LastUse::default() }
     }
 
     /// Pages of this size are dealt to the GPUs, in proportion to their shares. They are
@@ -57,9 +58,9 @@ impl Placement {
         Self { page_bytes: page_bytes.max(1), ..self.clone() }
     }
 
-    /// Each slot is one page on this GPU, and still counts as this placement's.
-    pub(super) fn only_on(&self, gpu: usize) -> Self {
-        Self { recency: self.recency.clone(), ..Self::on(gpu) }
+    /// Each slot is one page on this GPU, and shares this placement's LRU time.
+    pub(in crate::memory) fn only_on(&self, gpu: usize) -> Self {
+        Self { last_use: self.last_use.clone(), ..Self::on(gpu) }
     }
 
     /// The GPU that the page with this number belongs on.

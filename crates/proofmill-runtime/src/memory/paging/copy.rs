@@ -1,14 +1,16 @@
-//! Copies between slots, buffers and the host. They leave every page where it is.
+//! Copies between slots, buffers and the host. They never move a page.
 
 use std::slice;
 
-use super::{Held, Memory, Slot};
-use crate::{Buffer, Queue, Region, Result, STAGING_BYTES, Secrecy, Space, queue::copy_across};
+use super::{Held, Slot};
+use crate::{
+    Buffer, Memory, Queue, Region, Result, STAGING_BYTES, Secrecy, Space, queue::copy_across,
+};
 
-/// For each pair of queues, whether the first copies straight from the second.
+/// Enables peer access, and returns `[to][from]`: whether GPU `to` can copy directly from `from`.
 ///
-/// Some machines claim such a path and then deliver garbage, so each is tried once.
-pub(super) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> {
+/// Some machines report peer access and then deliver garbage, so each pair makes a test copy.
+pub(in crate::memory) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> {
     let works = |to: &Queue, from: &Queue| -> Result<bool> {
         let pattern: Vec<u8> = (0..=255).collect();
         let sent = from.allocate_from("peer test", &pattern, Secrecy::Public)?;
@@ -16,9 +18,11 @@ pub(super) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> {
         copy_across(queues, &[(received.all(), sent.all())])?;
         to.download(received.all())?.wait(|bytes| bytes == pattern)
     };
-    let reaches = |to: usize, from: usize| {
+    let peers = |to: usize, from: usize| {
         let (same, to, from) = (to == from, &queues[to], &queues[from]);
-        let tried = || Ok(to.device().reach(from.device().info().ordinal)? && works(to, from)?);
+        let tried = || {
+            Ok(to.device().enable_peer_access(from.device().info().ordinal)? && works(to, from)?)
+        };
         if same {
             Ok(true)
         } else {
@@ -28,11 +32,11 @@ pub(super) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> {
         }
     };
     let all = || 0..queues.len();
-    let found = all().map(|to| all().map(|from| reaches(to, from)).collect()).collect();
+    let found = all().map(|to| all().map(|from| peers(to, from)).collect()).collect();
     queues.iter().try_for_each(Queue::trim).and(found)
 }
 
-/// Cuts two lists of the same total size at each other's boundaries.
+/// Splits two lists of regions, of the same total size, into pairs of equal size.
 fn pair_up<'a>(to: &[Region<'a>], from: &[Region<'a>]) -> Vec<(Region<'a>, Region<'a>)> {
     let total = |regions: &[Region<'_>]| regions.iter().map(Region::bytes).sum::<usize>();
     assert_eq!(total(to), total(from), "a copy's two sides differ in size");
@@ -53,9 +57,10 @@ fn regions(pieces: &[Held]) -> Vec<Region<'_>> {
     pieces.iter().map(Held::region).collect()
 }
 
-/// Each of these methods takes its two sides as runs of bytes, which must have the same size, belong
-/// to this manager and not overlap; otherwise it panics. A copy within one GPU is only recorded.
-/// One between two is waited for, and goes through the host unless they are peers.
+/// The two sides of each copy are treated as concatenated bytes. They must have the same size,
+/// belong to this manager and not overlap, or the method panics. A copy within one GPU is only
+/// recorded. A copy between two GPUs is waited for, and goes through the host unless they are
+/// peers.
 impl Memory {
     /// Copies slots, one after another, into regions.
     pub fn gather(&self, to: &[Region<'_>], from: &[Slot]) -> Result<()> {
@@ -92,7 +97,7 @@ impl Memory {
             let (target, source, queue) = (self.gpu_of(to), self.gpu_of(from), from.buffer.queue());
             if target == source {
                 queue.copy(to, from)?;
-            } else if self.0.reaches[target][source]
+            } else if self.0.peers[target][source]
                 || to.buffer.is_pinned()
                 || from.buffer.is_pinned()
             {
@@ -112,10 +117,10 @@ impl Memory {
 }
 
 impl Slot {
-    /// Copies bytes from the host into it.
+    /// Copies bytes from the host into the slot.
     ///
     /// # Panics
-    /// If they aren't its size.
+    /// If `bytes` and the slot differ in size.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         self.through_host(bytes.len(), |part, mut relay, start| {
             relay.on_host()?.copy_from_slice(&bytes[start..][..part.bytes()]);
@@ -123,10 +128,10 @@ impl Slot {
         })
     }
 
-    /// Waits for its bytes, and copies them to the host.
+    /// Waits for the slot's contents, and copies them to the host.
     ///
     /// # Panics
-    /// If `out` isn't its size.
+    /// If `out` and the slot differ in size.
     pub fn read(&self, out: &mut [u8]) -> Result<()> {
         self.through_host(out.len(), |part, mut relay, start| {
             self.memory().gather(&[relay.all()], &[part])?;
@@ -134,7 +139,8 @@ impl Slot {
         })
     }
 
-    /// Calls `copy` with each part of the slot, a pinned buffer of its size, and where it starts.
+    /// Calls `copy` with each part of the slot, a pinned buffer of that part's size, and its
+    /// offset.
     fn through_host(
         &self,
         bytes: usize,

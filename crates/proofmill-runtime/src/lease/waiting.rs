@@ -1,4 +1,4 @@
-//! Waiting for GPUs, in order.
+//! Waiting for GPUs, by priority and then in order of arrival.
 
 use std::{
     thread,
@@ -7,44 +7,49 @@ use std::{
 
 use super::{
     Bellperson, LockFolder, Priority, Request, Role, Ticket,
-    bellperson::Held,
-    folder::{Attempt, Posted},
+    bellperson::BellpersonFile,
+    folder::{LockAttempt, TicketFile},
     lock_file::LockFile,
 };
 use crate::{Error, Result};
 
-/// A waiter looks this often. One that is silent for [`WAITER_DEADLINE`] is passed over.
-pub(super) const POLL: Duration = Duration::from_millis(1);
+/// How often a waiter checks the folder. A waiter with no heartbeat for [`WAITER_DEADLINE`] is
+/// skipped.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const WAITER_DEADLINE: Duration = Duration::from_secs(2);
-const TELL_AFTER: Duration = Duration::from_secs(1);
+const REPORT_AFTER: Duration = Duration::from_secs(1);
 
-/// A GPU has a series of lock files. The first that isn't garbage or a silent holder's is the one
-/// to take, so that those who go ahead still exclude each other.
-const LEVELS: usize = 64;
+/// Each GPU has this many numbered lock files. A process takes the first that is a regular file and
+/// isn't locked by an unresponsive holder. So the processes that bypass such a holder still exclude
+/// each other.
+const MAX_LOCK_FILES: usize = 64;
 
-/// GPUs that are held, and the ticket that says so. The locks go first when this is dropped.
+/// The locks on some GPUs, and the holder's ticket. Fields drop in order, so the locks are released
+/// before the ticket's file is removed.
 pub(super) struct Grant {
     pub(super) ticket: Ticket,
-    pub(super) bellperson: Vec<Held>,
+    pub(super) bellperson: Vec<BellpersonFile>,
     pub(super) locks: Vec<LockFile>,
-    pub(super) posted: Posted,
+    pub(super) ticket_file: TicketFile,
 }
 
-/// The other processes, as one of them sees them.
-pub(super) struct Line {
+/// A snapshot of the other processes that hold or wait for GPUs.
+pub(super) struct Contenders {
     pub(super) holders: Vec<Ticket>,
     pub(super) waiters: Vec<Ticket>,
-    silent_holders: Vec<Ticket>,
-    /// Waiters that are as silent. One may have stopped between taking a lock and saying so.
+    unresponsive_holders: Vec<Ticket>,
+    /// Waiters with no heartbeat within the holder deadline. One may have stopped after taking a
+    /// lock and before posting its holder's ticket.
     stalled: Vec<Ticket>,
-    /// Whether every GPU must be left to bellperson just now.
+    /// Whether all GPUs must be left to bellperson right now.
     pub(super) is_bellpersons_turn: bool,
 }
 
-impl Line {
+impl Contenders {
     pub(super) fn read(folder: &LockFolder, request: &Request, own: &Ticket) -> Result<Self> {
         let mut others = folder.tickets_of(&[Role::Holds, Role::Waits])?;
-        // A flag of ours is for bellperson. Among ourselves the tickets decide.
+        // Ignore the flag if a proofmill job may have raised it: among those jobs, the tickets
+        // decide.
         let is_bellpersons_turn = match &request.bellperson {
             Some(locks) => {
                 (!others.iter().any(|ticket| ticket.raises_flag) && locks.is_flag_raised()?)
@@ -58,24 +63,24 @@ impl Line {
         let is_stalled = |waiter: &mut Ticket| waiter.silence > request.holder_deadline;
         let stalled = waiters.extract_if(.., is_stalled).collect();
         waiters.retain(|waiter| waiter.silence < WAITER_DEADLINE);
-        let is_silent =
+        let is_unresponsive =
             |holder: &Ticket| holder.preemptible && holder.silence > request.holder_deadline;
-        let (silent_holders, holders) = holders.into_iter().partition(is_silent);
-        Ok(Self { holders, waiters, silent_holders, stalled, is_bellpersons_turn })
+        let (unresponsive_holders, holders) = holders.into_iter().partition(is_unresponsive);
+        Ok(Self { holders, waiters, unresponsive_holders, stalled, is_bellpersons_turn })
     }
 
-    fn has_silent_holder(&self, gpu: &str) -> bool {
-        self.silent_holders.iter().chain(&self.stalled).any(|holder| holder.names(gpu))
+    fn has_unresponsive_holder(&self, gpu: &str) -> bool {
+        self.unresponsive_holders.iter().chain(&self.stalled).any(|holder| holder.includes_gpu(gpu))
     }
 
     pub(super) fn is_held(&self, gpu: &str) -> bool {
-        self.holders.iter().any(|holder| holder.names(gpu))
+        self.holders.iter().any(|holder| holder.includes_gpu(gpu))
     }
 
-    /// Those who hold this GPU, or are to have it first.
+    /// This GPU's holders, and the waiters that will be served before `own`.
     fn ahead<'a>(&'a self, own: &'a Ticket, gpu: &'a str) -> impl Iterator<Item = &'a Ticket> {
         let earlier = self.waiters.iter().filter(|waiter| waiter.rank() < own.rank());
-        self.holders.iter().chain(earlier).filter(move |ticket| ticket.names(gpu))
+        self.holders.iter().chain(earlier).filter(move |ticket| ticket.includes_gpu(gpu))
     }
 
     fn describe(&self, own: &Ticket) -> String {
@@ -83,7 +88,9 @@ impl Line {
             Some(first) if first.role == Role::Holds => format!("{gpu} is held by {first}"),
             Some(first) => format!("{gpu} is awaited by {first}"),
             None if self.is_bellpersons_turn => format!("{gpu} is wanted by bellperson"),
-            None if self.has_silent_holder(gpu) => format!("{gpu} is held by a silent process"),
+            None if self.has_unresponsive_holder(gpu) => {
+                format!("{gpu} is held by a silent process")
+            }
             None => {
                 format!("{gpu} is free, or held by bellperson or another process with no ticket")
             }
@@ -92,19 +99,21 @@ impl Line {
     }
 
     fn lock(&self, folder: &LockFolder, gpu: &str) -> Result<Option<(usize, LockFile)>> {
-        let is_silent = |level| {
+        let is_unresponsive = |level| {
             let mut held = self
-                .silent_holders
+                .unresponsive_holders
                 .iter()
                 .flat_map(|holder| holder.gpus.iter().zip(&holder.levels));
             held.any(|(theirs, &their_level)| theirs == gpu && their_level == level)
         };
-        let mut stalled = self.stalled.iter().filter(|waiter| waiter.names(gpu));
-        for level in 0..LEVELS {
+        let mut stalled = self.stalled.iter().filter(|waiter| waiter.includes_gpu(gpu));
+        for level in 0..MAX_LOCK_FILES {
             match folder.try_lock(gpu, level)? {
-                Attempt::Taken(file) => return Ok(Some((level, file))),
-                Attempt::Busy if !is_silent(level) && stalled.next().is_none() => return Ok(None),
-                Attempt::Busy | Attempt::Garbage => {}
+                LockAttempt::Locked(file) => return Ok(Some((level, file))),
+                LockAttempt::Busy if !is_unresponsive(level) && stalled.next().is_none() => {
+                    return Ok(None);
+                }
+                LockAttempt::Busy | LockAttempt::NotAFile => {}
             }
         }
         Err(folder.unusable(format!("none of the lock files of {gpu} can be used")))
@@ -121,7 +130,8 @@ impl Line {
         let mut ticket = Ticket { gpus: Vec::new(), role: Role::Holds, since, ..own.clone() };
         for gpu in open {
             let Some((level, file)) = self.lock(folder, gpu)? else { continue };
-            let lock_theirs = |locks: &Bellperson| locks.lock(gpu, self.has_silent_holder(gpu));
+            let lock_theirs =
+                |locks: &Bellperson| locks.lock(gpu, self.has_unresponsive_holder(gpu));
             let Some(theirs) =
                 request.bellperson.as_ref().map_or(Ok(Some(Vec::new())), lock_theirs)?
             else {
@@ -133,7 +143,7 @@ impl Line {
             bellperson.extend(theirs);
             if ticket.gpus.len() == own.count {
                 return Ok(Some(Grant {
-                    posted: folder.post(&mut ticket)?,
+                    ticket_file: folder.post(&mut ticket)?,
                     ticket,
                     bellperson,
                     locks,
@@ -144,20 +154,21 @@ impl Line {
     }
 }
 
-/// A place in the line.
+/// A job that is waiting for GPUs.
 pub(super) struct Waiter<'a> {
     folder: &'a LockFolder,
     request: &'a Request,
     pub(super) own: Ticket,
-    /// It is lowered before the ticket that explains it goes.
+    /// bellperson's priority flag. It is dropped before `ticket_file`, the ticket that marks the flag as
+    /// ours.
     flag: Option<LockFile>,
-    posted: Posted,
+    ticket_file: TicketFile,
     started: Instant,
-    has_told: bool,
+    has_reported: bool,
 }
 
 impl<'a> Waiter<'a> {
-    /// Takes the place of one that `arrived` then.
+    /// Posts a waiter's ticket, ranked as if it had `arrived` at that time.
     pub(super) fn new(
         folder: &'a LockFolder,
         request: &'a Request,
@@ -168,19 +179,19 @@ impl<'a> Waiter<'a> {
             return Err(Error::LeaseSize { count, among });
         }
         let mut own = Ticket::new(request, Role::Waits, arrived);
-        let posted = folder.post(&mut own)?;
+        let ticket_file = folder.post(&mut own)?;
         Ok(Self {
             folder,
             request,
             own,
             flag: None,
-            posted,
+            ticket_file,
             started: Instant::now(),
-            has_told: false,
+            has_reported: false,
         })
     }
 
-    /// Looks once.
+    /// Tries once to take the GPUs.
     pub(super) fn poll(&mut self) -> Result<Option<Grant>> {
         self.request.cancellation.check()?;
         if let Some(locks) =
@@ -188,29 +199,31 @@ impl<'a> Waiter<'a> {
         {
             self.flag = locks.raise_flag()?;
         }
-        let line = Line::read(self.folder, self.request, &self.own)?;
-        let mut grant = line.take(self.folder, self.request, &self.own)?;
+        let contenders = Contenders::read(self.folder, self.request, &self.own)?;
+        let mut grant = contenders.take(self.folder, self.request, &self.own)?;
         grant.iter_mut().for_each(|grant| grant.locks.extend(self.flag.take()));
         Ok(grant)
     }
 
-    /// Waits until it is time to look again, unless the time is up.
+    /// Sleeps until the next poll, or fails if the request has timed out.
     pub(super) fn pause(&mut self) -> Result<()> {
         let (request, waited) = (self.request, self.started.elapsed());
-        let obstacles =
-            || Line::read(self.folder, request, &self.own).map(|line| line.describe(&self.own));
+        let obstacles = || {
+            Contenders::read(self.folder, request, &self.own)
+                .map(|contenders| contenders.describe(&self.own))
+        };
         if let Some(timeout) = request.timeout.filter(|&timeout| waited >= timeout) {
             return Err(Error::LeaseTimeout(timeout, obstacles()?));
         }
-        if let Some(tell) =
-            request.on_wait.as_ref().filter(|_| !self.has_told && waited > TELL_AFTER)
+        if let Some(report) =
+            request.on_wait.as_ref().filter(|_| !self.has_reported && waited > REPORT_AFTER)
         {
-            tell(&obstacles()?);
-            self.has_told = true;
+            report(&obstacles()?);
+            self.has_reported = true;
         }
-        thread::sleep(POLL);
-        if !self.posted.beat() {
-            self.posted = self.folder.post(&mut self.own)?;
+        thread::sleep(POLL_INTERVAL);
+        if !self.ticket_file.heartbeat() {
+            self.ticket_file = self.folder.post(&mut self.own)?;
         }
         Ok(())
     }

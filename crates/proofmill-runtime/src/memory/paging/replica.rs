@@ -1,14 +1,11 @@
-//! Public data that its owner can put on a GPU again, and so is dropped rather than spilled.
+//! Public data that its owner can upload again, so that eviction drops it instead of spilling it.
 
 use std::ops::Range;
 
-use super::{
-    Held, Memory, Placement,
-    pages::{Kind, Page},
-};
-use crate::{Error, Region, Secrecy};
+use super::{Held, Kind, Page, Placement};
+use crate::{Error, Memory, Region, Secrecy};
 
-/// A GPU's copy of something public, kept while there is room for it.
+/// A GPU's cached copy of public data, kept while there is room for it.
 pub struct Replica {
     memory: Memory,
     ids: Range<usize>,
@@ -17,16 +14,16 @@ pub struct Replica {
 impl Memory {
     /// A replica on a GPU. It takes no memory until it is held.
     pub fn replica(&self, placement: &Placement, gpu: usize, name: &str, bytes: usize) -> Replica {
-        let (name, recency) = (name.into(), placement.recency.clone());
+        let (name, last_use) = (name.into(), placement.last_use.clone());
         let page =
-            Page { name, gpu, bytes, secrecy: Secrecy::Public, kind: Kind::Replica, recency };
+            Page { name, gpu, bytes, secrecy: Secrecy::Public, kind: Kind::Replica, last_use };
         Replica { memory: self.clone(), ids: self.pages().add([page]) }
     }
 
-    /// Public bytes for one use, which `fill` must record the writing of.
+    /// A temporary buffer of public bytes. `fill` must record the commands that write them.
     ///
-    /// They take turns in a few buffers of at least `capacity`
-    /// bytes on each GPU, so one upload overlaps the kernels that read the one before.
+    /// Calls cycle through [`STREAM_BUFFERS`](crate::STREAM_BUFFERS) buffers of at least `capacity`
+    /// bytes on each GPU, so an upload overlaps the kernels that read the previous one.
     pub fn stream<E: From<Error>>(
         &self,
         gpu: usize,
@@ -41,7 +38,8 @@ impl Memory {
 }
 
 impl Replica {
-    /// Its bytes on its GPU. If they aren't there, `fill` is called to record their writing.
+    /// Keeps the replica on its GPU. If it isn't there, `fill` must record the commands that write
+    /// it.
     pub fn hold<E: From<Error>>(
         &self,
         fill: impl FnOnce(Region<'_>) -> Result<(), E>,
@@ -51,7 +49,8 @@ impl Replica {
         let buffer = match resident {
             Some(buffer) => buffer,
             None => {
-                // Two threads may both fill one, since waiting for another's closure could deadlock.
+                // Two threads may both fill it, since waiting for another thread's `fill` could
+                // deadlock.
                 let buffer = pages().allocate_for(id)?;
                 fill(buffer.all())?;
                 pages().install(id, &buffer);

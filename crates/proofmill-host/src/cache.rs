@@ -1,4 +1,4 @@
-//! A folder of compiled modules.
+//! The disk cache of compiled modules.
 //!
 //! An entry is the compiler's output and then a trailer: `FORMAT`, the compiler's major and
 //! minor version (32 bits each, little-endian), and the SHA-256 of all that precedes it. ELF
@@ -17,16 +17,11 @@ use std::{
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::{
-    Version,
-    system::{env_folder, env_path},
-};
-
 /// Marks an entry. Its last byte is the version of the format.
 const FORMAT: [u8; 8] = *b"PMCACHE1";
 
-/// How long to wait for another process's build. It may have been stopped, so this is finite.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long to wait for another process's build. That process may have been stopped.
+const BUILD_DEADLINE: Duration = Duration::from_secs(120);
 
 /// The state of the kernel cache.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,13 +37,7 @@ pub struct CacheStatus {
     pub bytes: u64,
 }
 
-/// `PROOFMILL_CACHE_DIR`, else `$XDG_CACHE_HOME/proofmill`, else `~/.cache/proofmill`.
-pub fn folder_from_env() -> Option<PathBuf> {
-    env_path("PROOFMILL_CACHE_DIR")
-        .or_else(|| Some(env_folder("XDG_CACHE_HOME")?.join("proofmill")))
-        .or_else(|| Some(env_folder("HOME")?.join(".cache/proofmill")))
-}
-
+/// A folder of entries, each named by a key and a common extension. Processes may share it.
 #[derive(Debug)]
 pub struct Cache {
     folder: Option<PathBuf>,
@@ -56,32 +45,34 @@ pub struct Cache {
     warned: Once,
 }
 
-/// The right to build one entry, given up when dropped.
-pub struct Claim {
+/// The lock on building one entry. Dropping it unlocks.
+pub struct BuildLock {
     path: PathBuf,
     _locked: File,
 }
 
-impl Drop for Claim {
+impl Drop for BuildLock {
     fn drop(&mut self) {
-        // Whoever locks the unlinked file reads the cache again, so the worst a race can cause is
-        // a second build.
+        // A process that locks the unlinked file then reads the cache again, so a race can at worst
+        // cause a second build.
         let _ = fs::remove_file(&self.path);
     }
 }
 
 impl Cache {
+    /// A cache in this folder. Without a folder it stores nothing.
     pub fn new(folder: Option<PathBuf>, extension: &'static str) -> Self {
         Self { folder, extension, warned: Once::new() }
     }
 
+    /// Where an entry is stored.
     pub fn path(&self, key: &str) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(format!("{key}.{}", self.extension)))
     }
 
-    /// An intact entry and its compiler.
-    pub fn read(&self, key: &str) -> Option<(Vec<u8>, Version)> {
-        // A pipe or a device under that name might never end.
+    /// An entry and its compiler's major and minor version, if the entry exists and is intact.
+    pub fn read(&self, key: &str) -> Option<(Vec<u8>, [u32; 2])> {
+        // Reading a pipe or a device with that name might never end.
         let mut bytes = fs::read(self.path(key).filter(|path| path.is_file())?).ok()?;
         let (covered, checksum) = bytes.split_last_chunk::<32>()?;
         let (rest, minor) = covered.split_last_chunk()?;
@@ -90,21 +81,20 @@ impl Cache {
         if *format != FORMAT || Sha256::digest(covered)[..] != checksum[..] {
             return None;
         }
-        let compiler =
-            Version { major: u32::from_le_bytes(*major), minor: u32::from_le_bytes(*minor) };
+        let compiler = [*major, *minor].map(u32::from_le_bytes);
         bytes.truncate(output.len());
         Some((bytes, compiler))
     }
 
-    /// Waits until no other thread or process is building an entry. This only saves work, so it
-    /// returns `None` where locking fails.
-    pub fn claim(&self, key: &str) -> Option<Claim> {
+    /// Waits until no other thread or process is building the entry. The lock only avoids duplicate
+    /// work, so a failure to lock returns `None` rather than an error.
+    pub fn lock(&self, key: &str) -> Option<BuildLock> {
         let path = self.created_folder().ok()?.join(format!("{key}.lock"));
         let file = File::options().create(true).append(true).open(&path).ok()?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + BUILD_DEADLINE;
         loop {
             match file.try_lock() {
-                Ok(()) => return Some(Claim { path, _locked: file }),
+                Ok(()) => return Some(BuildLock { path, _locked: file }),
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(10));
                 }
@@ -113,8 +103,9 @@ impl Cache {
         }
     }
 
-    /// Stores an entry atomically, and tells whether that worked. The first failure is a warning.
-    pub fn write(&self, key: &str, output: &[u8], compiler: Version) -> bool {
+    /// Stores an entry atomically, and returns whether that worked. The first failure logs a
+    /// warning.
+    pub fn write(&self, key: &str, output: &[u8], compiler: [u32; 2]) -> bool {
         let Err(cause) = self.try_write(key, output, compiler) else { return true };
         self.warned.call_once(|| {
             let place = self.folder.as_ref().map(|folder| format!(" in {}", folder.display()));
@@ -127,6 +118,7 @@ impl Cache {
         false
     }
 
+    /// Describes the cache, creating its folder if that is missing.
     pub fn status(&self) -> CacheStatus {
         let writable = self.created_folder().and_then(NamedTempFile::new_in).is_ok();
         let sizes: Vec<u64> = (self.folder.iter().flat_map(fs::read_dir).flatten().flatten())
@@ -137,11 +129,11 @@ impl Cache {
         CacheStatus { folder, writable, entries: sizes.len(), bytes: sizes.iter().sum() }
     }
 
-    fn try_write(&self, key: &str, output: &[u8], compiler: Version) -> io::Result<()> {
-        let (major, minor) = (compiler.major.to_le_bytes(), compiler.minor.to_le_bytes());
+    fn try_write(&self, key: &str, output: &[u8], compiler: [u32; 2]) -> io::Result<()> {
+        let [major, minor] = compiler.map(u32::to_le_bytes);
         let mut entry = [output, &FORMAT, &major, &minor].concat();
         entry.extend(Sha256::digest(&entry));
-        // An image's cache is often filled by one user and read by another.
+        // A container image's cache is often filled by one user and read by another.
         let mut file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o644))
             .tempfile_in(self.created_folder()?)?;
@@ -154,7 +146,7 @@ impl Cache {
     fn created_folder(&self) -> io::Result<&PathBuf> {
         let folder =
             self.folder.as_ref().ok_or_else(|| io::Error::other("no cache folder is set"))?;
-        // It holds machine code, so no umask lets others write to it.
+        // The folder holds machine code, so other users can't write to it whatever the umask.
         DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
         Ok(folder)
     }

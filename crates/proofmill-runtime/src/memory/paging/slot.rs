@@ -2,16 +2,13 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
-use super::{
-    Memory, Placement,
-    pages::{Kind, Page},
-};
-use crate::{Buffer, Error, Region, Result, Secrecy, Space};
+use super::{Kind, Page, Placement};
+use crate::{Buffer, Error, Memory, Region, Result, Secrecy, Space};
 
-/// Making room looks at every page, so there mustn't be too many.
-const MOST_PAGES: usize = 1 << 14;
+/// Eviction scans every page, so their number is limited.
+const MAX_PAGES: usize = 1 << 14;
 
-/// The pages of one slot, which go with its last handle.
+/// The pages of one slot. They are freed when its last handle is dropped.
 struct Pages {
     memory: Memory,
     name: Arc<str>,
@@ -28,17 +25,18 @@ impl Drop for Pages {
     }
 }
 
-/// Bytes in a [`Memory`], or a part of them. Clones and parts share their bytes.
+/// A handle to pageable bytes in a [`Memory`]. Clones and parts share the bytes.
 ///
-/// They start as zeros, and take no memory until they are used. A secret slot is cleared wherever
-/// it has been. Threads may use any bytes at once that none of the others writes.
+/// The bytes start as zeros, and take no memory until they are used. A secret slot is cleared from
+/// all memory that it has been in. Threads may use a slot concurrently, as long as none writes
+/// bytes that another uses.
 #[derive(Clone)]
 pub struct Slot {
     pages: Arc<Pages>,
     range: Range<usize>,
 }
 
-/// Keeps some bytes on a GPU, to record commands on them. Dropping it waits for nothing.
+/// Protects some bytes from eviction while commands on them are recorded. Dropping it doesn't wait.
 #[derive(Debug)]
 pub struct Held {
     pub(super) buffer: Arc<Buffer>,
@@ -58,12 +56,12 @@ impl From<Buffer> for Held {
     }
 }
 
-/// What commands do to a slot that they change.
+/// How commands write to a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writes {
     /// They write every byte and read none, so the old ones needn't be fetched.
     All,
-    /// They may read it, or leave some of it as it is.
+    /// They may read the slot, or leave some of it unchanged.
     Some,
 }
 
@@ -93,7 +91,7 @@ impl Memory {
         secrecy: Secrecy,
     ) -> Result<Slot> {
         let (name, page_bytes): (Arc<str>, _) = (name.into(), placement.page_bytes);
-        if bytes.div_ceil(page_bytes) > MOST_PAGES {
+        if bytes.div_ceil(page_bytes) > MAX_PAGES {
             return Err(self.queues()[0].exhausted(Space::Device, &name, bytes));
         }
         let page = |number: usize| Page {
@@ -102,7 +100,7 @@ impl Memory {
             bytes: page_bytes.min(bytes - number * page_bytes),
             secrecy,
             kind,
-            recency: placement.recency.clone(),
+            last_use: placement.last_use.clone(),
         };
         let ids = self.pages().add((0..bytes.div_ceil(page_bytes)).map(page));
         let (memory, on_host) = (self.clone(), kind == Kind::Host);
@@ -135,7 +133,7 @@ impl Slot {
         Self { pages: self.pages.clone(), range }
     }
 
-    /// Its share of each page, in order: the GPU that it belongs on, and its range in this slot.
+    /// The slot's part of each page, in order: the page's GPU, and the part's range in this slot.
     pub fn shards(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
         self.in_pages().map(|(number, range)| {
             let start = number * self.pages.placement.page_bytes + range.start - self.range.start;
@@ -143,7 +141,7 @@ impl Slot {
         })
     }
 
-    /// The number of each page that it has bytes in, and their range in that page.
+    /// The number of each page that the slot overlaps, and the overlap's range in that page.
     fn in_pages(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
         let (Range { start, end }, size) = (self.range.clone(), self.pages.placement.page_bytes);
         let numbers = if start == end { 0..0 } else { start / size..end.div_ceil(size) };
@@ -152,8 +150,8 @@ impl Slot {
         })
     }
 
-    /// Its bytes in their own page, if they are all in one that belongs on this GPU.
-    fn at_home(&self, gpu: usize, writes: Option<Writes>) -> Result<Option<Held>> {
+    /// Pages the slot in and holds it, if it lies within one page that belongs on this GPU.
+    fn hold_in_page(&self, gpu: usize, writes: Option<Writes>) -> Result<Option<Held>> {
         let Pages { memory, placement, ids, on_host, bytes, .. } = &*self.pages;
         let mut pages = self.in_pages();
         let (Some((number, range)), None) = (pages.next(), pages.next()) else { return Ok(None) };
@@ -162,7 +160,7 @@ impl Slot {
         }
         let whole = range.len() == placement.page_bytes.min(bytes - number * placement.page_bytes);
         let needed = !(whole && writes == Some(Writes::All));
-        let buffer = memory.pages().bring_in(ids.start + number, needed, writes.is_some())?;
+        let buffer = memory.pages().page_in(ids.start + number, needed, writes.is_some())?;
         Ok(buffer.map(|buffer| Held { buffer, range }))
     }
 
@@ -175,24 +173,24 @@ impl Slot {
         Ok(buffer)
     }
 
-    /// Its bytes, contiguous on a GPU, for commands to read. Within one of that GPU's pages they are
-    /// used where they are, once that is back from the host. Otherwise they are a copy.
+    /// The slot's bytes, contiguous on a GPU, for commands to read. If they lie within one of that
+    /// GPU's pages, they are paged in and used in place. Otherwise they are copied.
     pub fn read_on(&self, gpu: usize) -> Result<Held> {
-        match self.at_home(gpu, None)? {
+        match self.hold_in_page(gpu, None)? {
             Some(held) => Ok(held),
             None => Ok(self.scratch(gpu, true)?.into()),
         }
     }
 
-    /// Like [`read_on`](Self::read_on), for `record` to record commands that change the bytes. If
-    /// that fails, they are arbitrary.
+    /// Like [`read_on`](Self::read_on), but `record` records commands that change the bytes. If it
+    /// fails, the slot's contents are unspecified.
     pub fn write_on<T, E: From<Error>>(
         &self,
         gpu: usize,
         writes: Writes,
         record: impl FnOnce(Region<'_>) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
-        if let Some(held) = self.at_home(gpu, Some(writes))? {
+        if let Some(held) = self.hold_in_page(gpu, Some(writes))? {
             return record(held.region());
         }
         let copy = self.scratch(gpu, writes == Writes::Some)?;
@@ -201,7 +199,7 @@ impl Slot {
         Ok(recorded)
     }
 
-    /// Its bytes where they are now, on whichever GPUs or on the host.
+    /// Holds the slot's bytes wherever they are now, on GPUs or on the host.
     pub(super) fn in_place(&self, writes: bool) -> Result<Vec<Held>> {
         let mut table = self.pages.memory.pages();
         let held = |(number, range)| {
@@ -210,18 +208,18 @@ impl Slot {
         self.in_pages().map(held).collect()
     }
 
-    /// Gives every page its memory now, so that a lack of it shows now.
-    pub(super) fn materialize(&self) -> Result<()> {
+    /// Allocates every page now, so that a shortage is reported now.
+    pub(in crate::memory) fn materialize(&self) -> Result<()> {
         if self.pages.on_host {
             return self.in_place(false).map(drop);
         }
         self.shards().try_for_each(|(gpu, range)| {
-            self.part(range).at_home(gpu, Some(Writes::Some)).map(drop)
+            self.part(range).hold_in_page(gpu, Some(Writes::Some)).map(drop)
         })
     }
 
     /// A new slot of the same size and kind.
-    pub(super) fn sibling(&self, name: &str) -> Result<Self> {
+    pub(in crate::memory) fn sibling(&self, name: &str) -> Result<Self> {
         let Pages { memory, placement, secrecy, on_host, .. } = &*self.pages;
         let kind = if *on_host { Kind::Host } else { Kind::Data };
         memory.new_slot(placement.clone(), kind, name, self.bytes(), *secrecy)

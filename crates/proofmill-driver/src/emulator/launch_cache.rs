@@ -1,36 +1,38 @@
-//! Remembering what launches did, for tests that repeat the same work thousands of times.
+//! Memoised launches, for tests that repeat the same work thousands of times.
 
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
     ptr,
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
-use super::{memory::Block, object::HostKernel};
-use crate::{Shape, system::lock};
+use parking_lot::Mutex;
 
-/// The new contents of each allocation that a launch reached, unless it left that alone.
+use super::{memory::Block, object::HostKernel};
+use crate::Shape;
+
+/// The new contents of each allocation passed to a launch, or `None` if it was unchanged.
 type Effect = Arc<[Option<Box<[u8]>>]>;
 
-/// A record that emulators can share. A launch whose kernel, arguments and memory are those of an
-/// earlier one isn't run again, and gets the same result. Kernels must reach memory only through
-/// their pointer parameters, and the host must leave it alone while they run.
+/// A cache of launches' results, which emulators can share. A launch with the same kernel,
+/// arguments and memory as an earlier one gets the same result without running. Kernels must access
+/// memory only through their pointer parameters, and the host must not touch it while they run.
 #[derive(Clone, Default)]
-pub struct Recall(Arc<Mutex<HashMap<u64, Effect>>>);
+pub struct LaunchCache(Arc<Mutex<HashMap<u64, Effect>>>);
 
 /// Clones are equal.
-impl PartialEq for Recall {
+impl PartialEq for LaunchCache {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl Eq for Recall {}
+impl Eq for LaunchCache {}
 
-impl std::fmt::Debug for Recall {
+impl std::fmt::Debug for LaunchCache {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Recall({} launches)", lock(&self.0).len())
+        write!(f, "LaunchCache({} launches)", self.0.lock().len())
     }
 }
 
@@ -46,9 +48,9 @@ fn digest(bytes: &[u8], hasher: &mut impl Hasher) {
     (bytes.len(), state, rest).hash(hasher);
 }
 
-impl Recall {
-    /// Repeats a launch's effect, or else calls `run` and remembers its own. `blocks` are those that
-    /// the pointer parameters reach, in order.
+impl LaunchCache {
+    /// Applies a launch's cached effect, or else calls `run` and caches its effect. `blocks` are
+    /// the allocations that the pointer parameters point into, in order.
     ///
     /// # Safety
     /// Nothing else writes to the blocks meanwhile.
@@ -78,14 +80,14 @@ impl Recall {
         }
         blocks.iter().for_each(|block| digest(contents(block), &mut hasher));
 
-        let known = lock(&self.0).get(&hasher.finish()).cloned();
+        let known = self.0.lock().get(&hasher.finish()).cloned();
         let Some(effect) = known else {
             let before = Vec::from_iter(blocks.iter().map(|block| contents(block).to_vec()));
             run()?;
             let pairs = blocks.iter().map(contents).zip(before);
             let effect =
                 pairs.map(|(after, before)| (after != before).then(|| after.into())).collect();
-            lock(&self.0).insert(hasher.finish(), effect);
+            self.0.lock().insert(hasher.finish(), effect);
             return Ok(());
         };
         for (block, bytes) in blocks.iter().zip(&*effect) {

@@ -1,7 +1,12 @@
-//! Where every page is, and which leaves when room is needed.
+//! Paging: the table of where every page is, and LRU eviction.
 //!
-//! Moving a page only records a copy. Its old buffer is released at once, and the queue makes the
-//! next owner wait for that copy.
+//! Moving a page only records a copy. Its old buffer is released at once, and the queue makes that
+//! memory's next owner wait for the copy.
+
+mod copy;
+mod placement;
+mod replica;
+mod slot;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -9,43 +14,51 @@ use std::{
     sync::Arc,
 };
 
-use super::placement::Recency;
+pub(super) use copy::find_peers;
+pub use placement::Placement;
+pub use replica::Replica;
+pub use slot::{Held, Slot, Writes};
+
+use self::placement::LastUse;
 use crate::{Buffer, Queue, Result, Secrecy, Space, footprint};
 
-/// How many chunks a GPU's uploads may run ahead of its kernels. Chunks differ in how long they take
-/// to send and to use, and with fewer buffers each side often waits for the other.
-#[doc(hidden)]
+/// How many buffers [`Memory::stream`](crate::Memory::stream) cycles through on each GPU. A program
+/// that plans its memory must allow for this many chunks.
+///
+/// It is how far uploads may run ahead of kernels. Chunks differ in how long they take to upload
+/// and to process, and with fewer buffers each side often waits for the other.
 pub const STREAM_BUFFERS: usize = 6;
 
-/// Within a placement, kinds leave in this order.
+/// Within a placement, pages are evicted in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
-    /// Its owner can make it again.
+enum Kind {
+    /// Dropped on eviction, since its owner can recreate it.
     Replica,
-    /// It is spilled.
+    /// Spilled to the host on eviction.
     Data,
-    /// It is never on a GPU.
+    /// Never on a GPU.
     Host,
 }
 
-pub(super) struct Page {
-    pub(super) name: Arc<str>,
-    pub(super) gpu: usize,
-    pub(super) bytes: usize,
-    pub(super) secrecy: Secrecy,
-    pub(super) kind: Kind,
-    pub(super) recency: Recency,
+struct Page {
+    name: Arc<str>,
+    gpu: usize,
+    bytes: usize,
+    secrecy: Secrecy,
+    kind: Kind,
+    last_use: LastUse,
 }
 
-/// A page with neither buffer is zeros. One whose GPU buffer is shared is held, and can't leave.
+/// A page with neither buffer holds zeros. While a [`Held`] shares its GPU buffer, it can't be
+/// evicted.
 struct Entry {
     page: Page,
     used: u64,
     on_gpu: Option<Arc<Buffer>>,
-    /// It is kept when the page returns, since releasing a secret one costs a clearing.
+    /// Kept when the page returns to its GPU, since releasing a secret buffer means clearing it.
     on_host: Option<Arc<Buffer>>,
     /// Whether the GPU's copy has changed since the host's was made.
-    changed: bool,
+    dirty: bool,
 }
 
 fn is_unheld(buffer: &Arc<Buffer>) -> bool {
@@ -57,7 +70,7 @@ pub(super) struct PageTable {
     entries: HashMap<usize, Entry>,
     made: usize,
     clock: u64,
-    /// For each GPU, oldest first.
+    /// The ring of stream buffers of each GPU, least recently used first.
     stream_buffers: Vec<VecDeque<Arc<Buffer>>>,
     pub(super) evictions: Vec<u64>,
 }
@@ -75,18 +88,18 @@ impl PageTable {
         }
     }
 
-    /// Enters pages that take no memory yet, and returns their numbers.
-    pub(super) fn add(&mut self, pages: impl IntoIterator<Item = Page>) -> Range<usize> {
+    /// Adds pages, which take no memory yet, and returns their numbers.
+    fn add(&mut self, pages: impl IntoIterator<Item = Page>) -> Range<usize> {
         let first = self.made;
         for page in pages {
-            let entry = Entry { page, used: 0, on_gpu: None, on_host: None, changed: false };
+            let entry = Entry { page, used: 0, on_gpu: None, on_host: None, dirty: false };
             self.entries.insert(self.made, entry);
             self.made += 1;
         }
         first..self.made
     }
 
-    pub(super) fn remove(&mut self, ids: Range<usize>) {
+    fn remove(&mut self, ids: Range<usize>) {
         ids.for_each(|id| drop(self.entries.remove(&id)));
     }
 
@@ -94,39 +107,35 @@ impl PageTable {
         self.entries.get_mut(&id).expect("a page lasts as long as its handle")
     }
 
-    pub(super) fn note_use(&mut self, recency: &Recency) {
+    pub(super) fn touch_placement(&mut self, placement: &Placement) {
         self.clock += 1;
-        recency.set(self.clock);
+        placement.last_use.set(self.clock);
     }
 
-    /// Notes a use of a page, and gives its buffer if it is on its GPU.
-    pub(super) fn touch(&mut self, id: usize) -> Option<Arc<Buffer>> {
+    /// Marks a page as the most recently used, and returns its GPU buffer if it has one.
+    fn touch(&mut self, id: usize) -> Option<Arc<Buffer>> {
         self.clock += 1;
         let (now, entry) = (self.clock, self.entry(id));
         entry.used = now;
-        entry.page.recency.set(now);
+        entry.page.last_use.set(now);
         entry.on_gpu.clone()
     }
 
-    /// Room for a page on its GPU.
-    pub(super) fn allocate_for(&mut self, id: usize) -> Result<Arc<Buffer>> {
+    /// Allocates a buffer for a page on its GPU.
+    fn allocate_for(&mut self, id: usize) -> Result<Arc<Buffer>> {
         let Page { ref name, gpu, bytes, secrecy, .. } = self.entry(id).page;
         let name = name.clone();
         self.allocate(gpu, &name, bytes, secrecy).map(Arc::new)
     }
 
-    pub(super) fn install(&mut self, id: usize, buffer: &Arc<Buffer>) {
+    fn install(&mut self, id: usize, buffer: &Arc<Buffer>) {
         self.entry(id).on_gpu = Some(buffer.clone());
     }
 
-    /// The page on its GPU. Unless its contents are `needed`, they may be arbitrary. It stays on the
-    /// host while another thread holds it there, since that one's write would otherwise be lost.
-    pub(super) fn bring_in(
-        &mut self,
-        id: usize,
-        needed: bool,
-        writes: bool,
-    ) -> Result<Option<Arc<Buffer>>> {
+    /// Makes a page resident on its GPU. Its contents are restored only if they are `needed`.
+    /// Returns `None` while another thread holds the page's host buffer, since moving the page
+    /// would lose that thread's write.
+    fn page_in(&mut self, id: usize, needed: bool, writes: bool) -> Result<Option<Arc<Buffer>>> {
         let buffer = match self.touch(id) {
             Some(buffer) => buffer,
             None if !self.entry(id).on_host.as_ref().is_none_or(is_unheld) => return Ok(None),
@@ -143,12 +152,13 @@ impl PageTable {
                 buffer
             }
         };
-        self.entry(id).changed |= writes;
+        self.entry(id).dirty |= writes;
         Ok(Some(buffer))
     }
 
-    /// The page wherever it is, moving no other. One that is nowhere yet goes where there is room.
-    pub(super) fn in_place(&mut self, id: usize, writes: bool) -> Result<Arc<Buffer>> {
+    /// The page's buffer, wherever it is, without evicting anything. A page that has no memory yet
+    /// goes on its GPU if there is room, and otherwise on the host.
+    fn in_place(&mut self, id: usize, writes: bool) -> Result<Arc<Buffer>> {
         if self.touch(id).is_none() && self.entry(id).on_host.is_none() {
             let entry = self.entries.get_mut(&id).expect("it was just touched");
             let Page { ref name, gpu, bytes, secrecy, kind, .. } = entry.page;
@@ -164,7 +174,7 @@ impl PageTable {
             }
         }
         let entry = self.entry(id);
-        entry.changed |= writes && entry.on_gpu.is_some();
+        entry.dirty |= writes && entry.on_gpu.is_some();
         Ok(entry.on_gpu.as_ref().or(entry.on_host.as_ref()).expect("it is somewhere").clone())
     }
 
@@ -186,7 +196,7 @@ impl PageTable {
         }
     }
 
-    /// Frees something on a GPU, and says whether anything could go.
+    /// Evicts one page or stream buffer from a GPU, and returns whether there was one to evict.
     fn evict_one(&mut self, gpu: usize) -> Result<bool> {
         let Some(first) = self.victim(gpu, |_| true) else {
             return Ok(self.drop_stream_buffer(gpu));
@@ -194,12 +204,13 @@ impl PageTable {
         if self.evict(first)? {
             return Ok(true);
         }
-        // The host is full. What has its room there already, or needs none, can still go.
-        if let Some(other) = self.victim(gpu, |entry| !entry.changed || entry.on_host.is_some()) {
+        // Pinned memory is full. Try a page that is clean or already has a host buffer. Failing
+        // that, free the host buffers of resident pages, and try again.
+        if let Some(other) = self.victim(gpu, |entry| !entry.dirty || entry.on_host.is_some()) {
             return self.evict(other);
         }
         for entry in self.entries.values_mut().filter(|entry| entry.page.gpu == gpu) {
-            entry.changed |= entry.on_gpu.is_some() && entry.on_host.take().is_some();
+            entry.dirty |= entry.on_gpu.is_some() && entry.on_host.take().is_some();
         }
         if self.drop_stream_buffer(gpu) || self.evict(first)? {
             return Ok(true);
@@ -208,31 +219,31 @@ impl PageTable {
         Err(self.queues[gpu].exhausted(Space::Pinned, name, *bytes))
     }
 
-    /// Of the pages that are `allowed` to, the first to leave.
+    /// The next page to evict, among the unheld ones that are `allowed`.
     fn victim(&self, gpu: usize, allowed: impl Fn(&Entry) -> bool) -> Option<usize> {
         let movable = self.entries.iter().filter(|(_, entry)| {
             entry.page.gpu == gpu && entry.on_gpu.as_ref().is_some_and(is_unheld) && allowed(entry)
         });
         let first = movable
-            .min_by_key(|(_, Entry { page, used, .. })| (page.recency.get(), page.kind, used));
+            .min_by_key(|(_, Entry { page, used, .. })| (page.last_use.get(), page.kind, used));
         first.map(|(&id, _)| id)
     }
 
-    /// Takes a page off its GPU, unless it has to be spilled and the host has no room.
+    /// Evicts a page. Returns false if it must be spilled and pinned memory is full.
     fn evict(&mut self, id: usize) -> Result<bool> {
         let entry = self.entries.get_mut(&id).expect("a victim exists");
         let Page { ref name, gpu, bytes, secrecy, .. } = entry.page;
-        if let (true, Some(on_gpu)) = (entry.changed, &entry.on_gpu) {
+        if let (true, Some(on_gpu)) = (entry.dirty, &entry.on_gpu) {
             let queue = &self.queues[gpu];
             let room = match entry.on_host.clone() {
                 None => queue.try_allocate(Space::Pinned, name, bytes, secrecy)?.map(Arc::new),
-                old => old.inspect(|old| queue.renew(old)),
+                old => old.inspect(|old| queue.clear_failure(old)),
             };
             let Some(spilled) = room else { return Ok(false) };
             queue.copy(spilled.all(), on_gpu.all())?;
             entry.on_host = Some(spilled);
         }
-        (entry.on_gpu, entry.changed) = (None, false);
+        (entry.on_gpu, entry.dirty) = (None, false);
         self.evictions[gpu] += 1;
         Ok(true)
     }
@@ -242,7 +253,7 @@ impl PageTable {
         buffers.iter().position(is_unheld).and_then(|at| buffers.remove(at)).is_some()
     }
 
-    /// Evicts until `bytes` fewer are in use, and says whether anything could go.
+    /// Evicts until `bytes` fewer are in use, and returns whether anything was evicted.
     pub(super) fn evict_some(&mut self, gpu: usize, bytes: usize) -> Result<bool> {
         let queue = self.queues[gpu].clone();
         let (goal, mut any) = (queue.memory_use().in_use.saturating_sub(bytes), false);
@@ -265,14 +276,14 @@ impl PageTable {
         Ok(())
     }
 
-    /// The stream buffer that was used longest ago. Were each allocated afresh, it would often get
-    /// the memory released last, and its upload would wait for the kernels just recorded.
-    pub(super) fn stream_buffer(&mut self, gpu: usize, bytes: usize) -> Result<Arc<Buffer>> {
+    /// The least recently used stream buffer. A fresh allocation would often get the memory that
+    /// was released last, and its upload would then wait for the kernels just recorded.
+    fn stream_buffer(&mut self, gpu: usize, bytes: usize) -> Result<Arc<Buffer>> {
         let buffers = &mut self.stream_buffers[gpu];
         let oldest = (buffers.len() >= STREAM_BUFFERS).then(|| buffers.pop_front()).flatten();
         let buffer = match oldest.filter(|buffer| is_unheld(buffer) && buffer.bytes >= bytes) {
             Some(buffer) => {
-                buffer.queue.renew(&buffer);
+                buffer.queue.clear_failure(&buffer);
                 buffer
             }
             None => self.allocate(gpu, &"streamed".into(), bytes, Secrecy::Public)?.into(),

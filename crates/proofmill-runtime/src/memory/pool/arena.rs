@@ -1,16 +1,16 @@
-//! The free ranges of one block that buffers are cut from.
+//! A best-fit allocator for the arena, the block that an exclusive job's buffers share.
 
 use std::{collections::BTreeMap, ops::Range};
 
-/// Each free range's size by its start. No two touch.
-pub(super) struct FreeRanges(BTreeMap<usize, usize>);
+/// The size of each free range, by its start. Adjacent ranges are always merged.
+pub(in crate::memory) struct FreeRanges(BTreeMap<usize, usize>);
 
 impl FreeRanges {
     pub(super) fn new(size: usize) -> Self {
         Self(BTreeMap::from([(0, size)]))
     }
 
-    /// Takes the start of the tightest range that fits, which keeps large ranges whole.
+    /// Allocates from the smallest range that fits, which keeps large ranges whole.
     pub(super) fn take(&mut self, size: usize) -> Option<usize> {
         let fitting = self.0.iter().filter(|&(_, &free)| free >= size);
         let (&start, &free) = fitting.min_by_key(|&(_, &free)| free)?;
@@ -21,7 +21,7 @@ impl FreeRanges {
         Some(start)
     }
 
-    pub(super) fn give_back(&mut self, start: usize, size: usize) {
+    pub(in crate::memory) fn give_back(&mut self, start: usize, size: usize) {
         let size = size + self.0.remove(&(start + size)).unwrap_or(0);
         match self.0.range_mut(..start).next_back() {
             Some((&before, free)) if before + *free == start => *free += size,
@@ -29,8 +29,8 @@ impl FreeRanges {
         }
     }
 
-    /// The other ranges of a block of this size.
-    pub(super) fn taken(&self, size: usize) -> Vec<Range<usize>> {
+    /// The allocated ranges, in a block of this size.
+    pub(in crate::memory) fn taken(&self, size: usize) -> Vec<Range<usize>> {
         let starts = [0].into_iter().chain(self.0.iter().map(|(start, free)| start + free));
         let ranges = starts.zip(self.0.keys().chain([&size])).map(|(start, &end)| start..end);
         ranges.filter(|range| !range.is_empty()).collect()

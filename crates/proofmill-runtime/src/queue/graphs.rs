@@ -1,7 +1,7 @@
-//! Recognising a repeated chain of launches, and keeping its graph.
+//! Replaying repeated chains of launches as CUDA graphs.
 //!
-//! A chain is the same if its kernels, grids and arguments are. The pool hands a repeated job the
-//! same blocks each time, so its addresses repeat too.
+//! Two chains are equal if their kernels, grids and arguments are. The pool gives a repeated job
+//! the same blocks each time, so its pointer arguments repeat too.
 
 #![allow(unsafe_code)]
 
@@ -14,16 +14,16 @@ use proofmill_driver::{Device, Graph};
 
 use super::command::Invocation;
 
-/// A shorter chain gains less than looking it up costs.
-pub(crate) const SHORTEST_CHAIN: usize = 3;
-/// Building a graph costs as much as tens of launches, so a chain must come back to earn one.
-const SIGHTINGS_FOR_A_GRAPH: u8 = 2;
-/// Every so many lookups, the chains that weren't seen since the last time are forgotten. That
-/// bounds both tables.
+/// For a shorter chain, the lookup costs more than the graph saves.
+pub(crate) const MIN_CHAIN: usize = 3;
+/// Building a graph costs as much as tens of launches, so only a repeated chain gets one.
+const MIN_SIGHTINGS: u8 = 2;
+/// After this many lookups, the chains not seen since the previous sweep are forgotten. That bounds
+/// both tables.
 const SWEEP_EVERY: usize = 4096;
-const MOST_GRAPHS: usize = 512;
+const MAX_GRAPHS: usize = 512;
 
-struct Known {
+struct CachedGraph {
     /// Compared in full, since launching another chain's graph would be unsound.
     chain: Vec<Invocation>,
     graph: Graph,
@@ -31,17 +31,19 @@ struct Known {
 }
 
 #[derive(Default)]
-pub(crate) struct Replays {
+pub(crate) struct GraphCache {
     hasher: RandomState,
-    /// Only a hash is kept of a chain that hasn't come back, as its arguments may be secret.
+    /// How often each chain without a graph was seen. Only its hash is kept, since its arguments
+    /// may be secret.
     sightings: HashMap<u64, u8>,
-    known: HashMap<u64, Known>,
+    known: HashMap<u64, CachedGraph>,
     lookups: usize,
     pub(crate) built: u64,
 }
 
-impl Replays {
-    /// The graph of a chain that has been seen before. Without one, it is launched step by step.
+impl GraphCache {
+    /// The chain's graph, if the chain has been seen before. Otherwise the caller launches each
+    /// step.
     pub(crate) fn graph(&mut self, device: &dyn Device, chain: &[&Invocation]) -> Option<Graph> {
         self.lookups += 1;
         if self.lookups.is_multiple_of(SWEEP_EVERY) {
@@ -54,7 +56,7 @@ impl Replays {
         }
         let sightings = self.sightings.entry(hash).or_default();
         *sightings = sightings.saturating_add(1);
-        if *sightings != SIGHTINGS_FOR_A_GRAPH || self.known.len() >= MOST_GRAPHS {
+        if *sightings != MIN_SIGHTINGS || self.known.len() >= MAX_GRAPHS {
             return None;
         }
         let steps: Vec<_> = chain.iter().map(|invocation| invocation.step()).collect();
@@ -62,7 +64,7 @@ impl Replays {
         let graph = unsafe { device.create_graph(&steps) }.ok()?;
         self.known.insert(
             hash,
-            Known { chain: chain.iter().copied().cloned().collect(), graph, used: true },
+            CachedGraph { chain: chain.iter().copied().cloned().collect(), graph, used: true },
         );
         self.built += 1;
         Some(graph)
@@ -76,7 +78,7 @@ impl Replays {
     fn sweep(&mut self, device: &dyn Device) {
         self.sightings.clear();
         for (_, unused) in self.known.extract_if(|_, known| !std::mem::take(&mut known.used)) {
-            // A graph that can't be destroyed now goes with its device.
+            // A graph that can't be destroyed now is destroyed with its device.
             let _ = device.destroy_graph(unused.graph);
         }
     }

@@ -1,29 +1,30 @@
-//! Telling a slow device from a hung one.
+//! The watchdog that tells a slow device from a hung one, and the backoff between polls.
 
 use std::{
     thread,
     time::{Duration, Instant},
 };
 
-/// A wait first yields, since a sleep overshoots by more than a short kernel takes.
+/// A wait yields for this long before it sleeps, since a sleep overshoots by more than a short
+/// kernel takes.
 const YIELD_FOR: Duration = Duration::from_millis(2);
-const NAP: Duration = Duration::from_micros(20);
+const POLL_INTERVAL: Duration = Duration::from_micros(20);
 
-/// The commands that have finished, and those that have left the queue.
+/// How many groups have finished, and how many commands have left the queue.
 pub(super) type Progress = (u64, u64);
 
-/// When a waiter last saw the queue get anywhere.
-pub(super) struct Watch {
+/// Remembers when a waiting thread last saw the queue make progress.
+pub(super) struct Watchdog {
     progress: Progress,
     since: Instant,
 }
 
-impl Watch {
+impl Watchdog {
     pub(super) fn new(progress: Progress) -> Self {
         Self { progress, since: Instant::now() }
     }
 
-    /// How long the queue has got nowhere. A closure may take as long as it likes.
+    /// How long the queue has made no progress. Time spent in a closure doesn't count.
     pub(super) fn stall(&mut self, progress: Progress, is_in_closure: bool) -> Duration {
         let now = Instant::now();
         if progress != self.progress {
@@ -37,6 +38,10 @@ impl Watch {
     }
 
     pub(super) fn pause(&self) {
-        if self.since.elapsed() < YIELD_FOR { thread::yield_now() } else { thread::sleep(NAP) }
+        if self.since.elapsed() < YIELD_FOR {
+            thread::yield_now()
+        } else {
+            thread::sleep(POLL_INTERVAL)
+        }
     }
 }

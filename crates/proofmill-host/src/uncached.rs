@@ -1,6 +1,6 @@
-//! Filling staging memory without leaving it in the CPU's caches.
+//! Non-temporal stores, which fill staging memory without leaving it in the CPU's caches.
 //!
-//! A device reads lines that are dirty in a core's cache at less than half the bus's speed.
+//! A GPU reads cache lines that are dirty in a core's cache at less than half the bus's speed.
 
 #![allow(unsafe_code)]
 
@@ -9,11 +9,10 @@ use std::hint::black_box;
 /// Small enough to stay in the first-level cache, and a whole number of lines for any element.
 const BATCH_ELEMENTS: usize = 64;
 
-/// Fills `out` with an element for each of `items`, for a device to read. `pack` writes one.
+/// Fills `out` with one element for each of `items`, for a GPU to read. `pack` writes one element.
 ///
 /// # Panics
 /// If `out` isn't the size of that many elements.
-#[doc(hidden)]
 pub fn write_uncached<T>(
     out: &mut [u8],
     items: &[T],
@@ -22,7 +21,7 @@ pub fn write_uncached<T>(
 ) {
     assert_eq!(out.len(), items.len() * element_bytes);
     let mut batch = vec![0; BATCH_ELEMENTS * element_bytes];
-    let _fence = Fence;
+    scopeguard::defer!(store_fence());
     for (out, items) in out.chunks_mut(batch.len()).zip(items.chunks(BATCH_ELEMENTS)) {
         batch
             .chunks_exact_mut(element_bytes)
@@ -36,32 +35,29 @@ pub fn write_uncached<T>(
     black_box(&batch);
 }
 
-/// Fills `out` with zeros, which takes half the time without reading its lines first.
-pub(crate) fn clear_uncached(out: &mut [u8]) {
-    let (zeros, _fence) = ([0; 4096], Fence);
+/// Fills `out` with zeros. It takes half the time of `fill`, which reads each cache line first.
+pub fn clear_uncached(out: &mut [u8]) {
+    let zeros = [0; 4096];
+    scopeguard::defer!(store_fence());
     for out in out.chunks_mut(zeros.len()) {
         // SAFETY: `out` is borrowed until this function ends, which runs the fence.
         unsafe { stream(out, &zeros[..out.len()]) };
     }
 }
 
-/// Orders this thread's streaming stores before its later accesses, when dropped.
-struct Fence;
-
-impl Drop for Fence {
-    fn drop(&mut self) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE.
-        unsafe {
-            std::arch::x86_64::_mm_sfence();
-        }
+/// Orders this thread's non-temporal stores before its later accesses.
+fn store_fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
     }
 }
 
 /// Copies between slices of one length.
 ///
 /// # Safety
-/// Nothing touches `out` until this thread has dropped a [`Fence`].
+/// Nothing touches `out` until this thread has called [`store_fence`].
 unsafe fn stream(out: &mut [u8], from: &[u8]) {
     #[cfg(target_arch = "x86_64")]
     if out.len() == from.len()

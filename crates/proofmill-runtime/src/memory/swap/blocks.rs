@@ -1,0 +1,82 @@
+//! The pool's record of the blocks that are swapped out. They count against no budget.
+
+use std::{ops::Range, time::Instant};
+
+use zeroize::{Zeroize, Zeroizing};
+
+use crate::memory::pool::{BlockId, FreeRanges, Pool, Space, side};
+
+/// The offset and bytes of each of a block's ranges that is in use.
+pub(super) type Contents = Vec<(usize, Zeroizing<Vec<u8>>)>;
+
+pub(in crate::memory) struct SwappedBlock {
+    contents: Contents,
+    /// The bytes that its live buffers take.
+    pub(in crate::memory) used: usize,
+    arena: Option<FreeRanges>,
+    since: Instant,
+}
+
+impl SwappedBlock {
+    /// Releases a buffer, and clears its copy on the host.
+    pub(in crate::memory) fn release(&mut self, start: usize, size: usize) {
+        self.used -= size;
+        self.arena.iter_mut().for_each(|free| free.give_back(start, size));
+        if self.used == 0 {
+            self.contents.clear();
+        }
+        if let Some((first, bytes)) = self.contents.iter_mut().rfind(|(first, _)| *first <= start) {
+            bytes[start - *first..][..size].zeroize();
+        }
+    }
+}
+
+impl Pool {
+    /// The device blocks that hold buffers, each with the ranges that its buffers take.
+    pub(super) fn occupied(&self) -> Vec<(BlockId, Vec<Range<usize>>)> {
+        let idle = self.idle_blocks(Space::Device);
+        let is_occupied = |block: &BlockId| {
+            block.space == Space::Device && !idle.contains(block) && !self.is_swapped_out(*block)
+        };
+        let ranges = |block, size| match &self.arena {
+            Some((arena, free)) if *arena == block => free.taken(size),
+            _ => std::iter::once(0..size).collect(),
+        };
+        let blocks = self.blocks.iter().filter(|(block, _)| is_occupied(block));
+        blocks.map(|(&block, &(_, size))| (block, ranges(block, size))).collect()
+    }
+
+    pub(crate) fn is_swapped_out(&self, block: BlockId) -> bool {
+        !self.swapped.is_empty() && self.swapped.contains_key(&block)
+    }
+
+    /// The blocks that were swapped out at this time or later, and still hold buffers.
+    pub(super) fn swapped_out_since(&self, time: Instant) -> Vec<BlockId> {
+        let wanted = self.swapped.iter().filter(|(_, one)| one.since >= time && one.used > 0);
+        wanted.map(|(&block, _)| block).collect()
+    }
+
+    pub(super) fn swap_out(&mut self, block: BlockId, contents: Contents) {
+        let used = contents.iter().map(|(_, bytes)| bytes.len()).sum();
+        let arena = self.arena.take_if(|(arena, _)| *arena == block).map(|(_, free)| free);
+        let usage = &mut self.usage[side(block.space)];
+        usage.reserved -= self.blocks[&block].1;
+        usage.in_use -= used;
+        self.swapped.insert(block, SwappedBlock { contents, used, arena, since: Instant::now() });
+    }
+
+    pub(super) fn contents(&mut self, block: BlockId) -> &mut Contents {
+        &mut self.swapped.get_mut(&block).expect("the block is swapped out").contents
+    }
+
+    /// Counts a block against the budget again. The pool must have [room](Self::has_room) for it.
+    pub(super) fn swap_in(&mut self, block: BlockId) {
+        let SwappedBlock { used, arena, .. } =
+            self.swapped.remove(&block).expect("the block is swapped out");
+        self.arena = arena.map(|free| (block, free));
+        let usage = &mut self.usage[side(block.space)];
+        usage.reserved += self.blocks[&block].1;
+        usage.in_use += used;
+        usage.peak = usage.peak.max(usage.reserved);
+    }
+}
