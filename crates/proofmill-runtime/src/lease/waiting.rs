@@ -89,7 +89,7 @@ impl Contenders {
             Some(first) => format!("{gpu} is awaited by {first}"),
             None if self.is_bellpersons_turn => format!("{gpu} is wanted by bellperson"),
             None if self.has_unresponsive_holder(gpu) => {
-                format!("{gpu} is held by a silent process")
+                format!("{gpu} is held by an unresponsive process")
             }
             None => {
                 format!("{gpu} is free, or held by bellperson or another process with no ticket")

@@ -5,7 +5,7 @@ use std::{ptr, slice, sync::Arc};
 use crate::{Buffer, Queue, Result, Secrecy, Space};
 
 impl Queue {
-    /// Allocates memory in any space. StagingBlock and managed buffers start as zeros.
+    /// Allocates memory in any space. Pinned and managed buffers start as zeros.
     pub fn allocate_in(
         &self,
         space: Space,

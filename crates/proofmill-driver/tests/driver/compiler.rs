@@ -1,7 +1,5 @@
 //! NVRTC and the cubin cache. `PROOFMILL_NVRTC` names the NVRTC 13 to use.
 
-mod common;
-
 use std::{
     env, fs,
     os::unix::fs::symlink,
@@ -9,12 +7,13 @@ use std::{
     thread,
 };
 
-use common::{
+use proofmill_driver::{Arch, Compiler, CompilerOptions, Error, ModuleSource, Version};
+use tempfile::tempdir;
+
+use crate::common::{
     conformance,
     process::{in_child, is_child, logged},
 };
-use proofmill_driver::{Arch, Compiler, CompilerOptions, Error, ModuleSource, Version};
-use tempfile::tempdir;
 
 const SM_90: Arch = Arch { major: 9, minor: 0 };
 

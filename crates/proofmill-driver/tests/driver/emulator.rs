@@ -1,19 +1,15 @@
 //! The mistakes that the emulator exposes, and the faults that it injects.
 
-#![cfg(feature = "emulator")]
-#![allow(unsafe_code)]
-
-mod common;
-
 use std::{collections::BTreeSet, env, fmt::Debug, fs, thread};
 
-use common::{
-    Rig, conformance, emulator, mistakes,
-    process::{in_child, is_child, logged},
-};
 use proofmill_driver::{
     DevicePtr, Driver, Emulator, Error, ModuleSource, Result, Shape,
     emulator::{Call, Effect, Fault, POISON},
+};
+
+use crate::common::{
+    Rig, conformance, emulator, mistakes,
+    process::{in_child, is_child, logged},
 };
 
 const POISON_WORD: u32 = u32::from_ne_bytes([POISON; 4]);
@@ -220,7 +216,7 @@ fn a_hung_device_finishes_nothing_until_it_is_given_up() {
 
 #[test]
 fn corruption_flips_one_bit() {
-    // A spoilt upload stays on the device, and a spoilt download doesn't.
+    // A corrupted upload changes the device's memory, and a corrupted download doesn't.
     for (fault, expected) in [
         ("corrupt:upload:1", [1, 1, 1]),
         ("corrupt:any:3", [0, 1, 0]),

@@ -1,8 +1,4 @@
-//! What the test programs share.
-
-// Each program uses its own part of this module.
-#![allow(dead_code)]
-#![allow(unsafe_code)]
+//! What the test modules share.
 
 pub mod process;
 
@@ -13,7 +9,7 @@ use proofmill_driver::{
 };
 
 fn module(name: &str, text: &str, kernels: &[&'static str]) -> ModuleSource {
-    let headers = [("lanes.cuh", include_str!("../kernels/lanes.cuh"))];
+    let headers = [("lanes.cuh", include_str!("../../kernels/lanes.cuh"))];
     ModuleSource::new(name, text, kernels).with_headers(&headers)
 }
 
@@ -26,9 +22,10 @@ pub fn conformance() -> ModuleSource {
         "bit_operations",
         "parameters",
     ];
-    module("conformance", include_str!("../kernels/conformance.cu"), &kernels)
+    module("conformance", include_str!("../../kernels/conformance.cu"), &kernels)
 }
 
+#[cfg(feature = "emulator")]
 pub fn mistakes() -> ModuleSource {
     let kernels = [
         "write_at",
@@ -39,7 +36,7 @@ pub fn mistakes() -> ModuleSource {
         "read_fresh_shared",
         "arrival_order",
     ];
-    module("mistakes", include_str!("../kernels/mistakes.cu"), &kernels)
+    module("mistakes", include_str!("../../kernels/mistakes.cu"), &kernels)
 }
 
 #[cfg(feature = "emulator")]

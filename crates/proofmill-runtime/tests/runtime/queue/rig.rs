@@ -29,7 +29,7 @@ impl Rig {
 
         change(&mut options);
         let queue = Queue::new(emulator.open(0).unwrap(), &options).unwrap();
-        let source = ModuleSource::new("mix", include_str!("../../examples/mix.cu"), &["mix"]);
+        let source = ModuleSource::new("mix", include_str!("../../../examples/mix.cu"), &["mix"]);
         let mix = queue.device().load(&source).unwrap()[0];
         Self { emulator, queue, mix }
     }

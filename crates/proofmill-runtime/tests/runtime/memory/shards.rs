@@ -13,7 +13,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use crate::rig::{KIB, Rig, bytes_of, machine};
+use super::rig::{KIB, Rig, bytes_of, machine};
 
 const SLOTS: usize = 4;
 const BYTES: usize = 3000;

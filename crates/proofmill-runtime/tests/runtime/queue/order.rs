@@ -9,7 +9,7 @@ use proptest::{
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
 };
 
-use crate::rig::Rig;
+use super::rig::Rig;
 
 /// Buffers 0 and 1 are the device's, 2 and 3 pinned and 4 managed.
 fn filled(rig: &Rig, index: usize, value: u8) -> Buffer {

@@ -7,7 +7,7 @@ use proofmill_runtime::{
     lease::{Cancellation, Priority},
 };
 
-use crate::rig::{KIB, Rig, bytes_of};
+use super::rig::{KIB, Rig, bytes_of};
 
 const CARD: usize = 4 << 20;
 

@@ -9,7 +9,7 @@ use std::{
 
 use proofmill_runtime::{Error, Outcome, Secrecy, Submitter};
 
-use crate::rig::{Rig, SHORT_DEADLINE};
+use super::rig::{Rig, SHORT_DEADLINE};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -2,6 +2,6 @@
 
 mod named;
 mod pressure;
+mod reclaim;
 mod rig;
 mod shards;
-mod yielding;

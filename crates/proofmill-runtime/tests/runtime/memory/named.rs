@@ -3,7 +3,7 @@
 use proofmill_driver::Emulator;
 use proofmill_runtime::{Error, Placement, Secrecy::Public, Slots};
 
-use crate::rig::{KIB, Rig, bytes_of, machine};
+use super::rig::{KIB, Rig, bytes_of, machine};
 
 fn keys(slots: &Slots<&'static str>) -> Vec<&'static str> {
     let mut keys: Vec<_> = slots.list().map(|(&key, _)| key).collect();

@@ -15,7 +15,7 @@ use proofmill_runtime::{
     Slot, Writes,
 };
 
-use crate::rig::{KIB, Rig, bytes_of, machine};
+use super::rig::{KIB, Rig, bytes_of, machine};
 
 fn filled(rig: &Rig, placement: &Placement, value: u8) -> Slot {
     let slot = rig.memory.slot(placement, "s", 4 * KIB, Secret).unwrap();

@@ -1,11 +1,8 @@
 //! One suite for both drivers: what passes on the emulator must pass on a GPU.
 
-#![allow(unsafe_code)]
-
-mod common;
-
-use common::{Rig, conformance};
 use proofmill_driver::{DevicePtr, Driver, Error, GraphStep, Shape};
+
+use crate::common::{Rig, conformance};
 
 macro_rules! suite {
     ($($case:ident),* $(,)?) => {

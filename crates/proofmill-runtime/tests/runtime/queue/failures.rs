@@ -3,7 +3,7 @@
 use proofmill_driver::emulator::{Call, Effect, Fault};
 use proofmill_runtime::{Error, Outcome, Secrecy};
 
-use crate::rig::{Rig, SHORT_DEADLINE};
+use super::rig::{Rig, SHORT_DEADLINE};
 
 #[test]
 fn a_failure_reaches_only_what_depends_on_it() {

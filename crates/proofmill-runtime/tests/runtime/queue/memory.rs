@@ -4,7 +4,7 @@ use std::thread;
 
 use proofmill_runtime::{Error, STAGING_BYTES, Secrecy, Space};
 
-use crate::rig::Rig;
+use super::rig::Rig;
 
 const SECRET: &[u8; 16] = b"a witness's limb";
 

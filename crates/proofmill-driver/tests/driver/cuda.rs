@@ -1,11 +1,10 @@
 //! How `Cuda` meets drivers that misbehave, shown with the library in `mock_driver.c`.
 
-mod common;
-
 use std::{env, ffi::OsStr, fs, process::Command};
 
-use common::process::{in_child, is_child};
 use proofmill_driver::{Compiler, Cuda, Driver, Error, Result};
+
+use crate::common::process::{in_child, is_child};
 
 /// Runs `test` in a process that loads the mock, and returns what the mock saw released.
 fn with_mock(flags: &[&str], settings: &[(&str, &str)], test: impl FnOnce()) -> Option<String> {
@@ -59,7 +58,7 @@ fn a_device_is_described_and_releases_what_it_made() {
         device.create_event(true).unwrap();
         // Its attribute for concurrent access is 0.
         assert!(matches!(device.allocate_managed(1), Err(Error::Unusable(_))));
-        assert_eq!(device.load(&common::conformance()).unwrap().len(), 6);
+        assert_eq!(device.load(&crate::common::conformance()).unwrap().len(), 6);
     });
     let all = "cuEventDestroy_v2 cuStreamDestroy_v2 cuModuleUnload cuDevicePrimaryCtxRelease_v2 ";
     assert!(released.as_ref().is_none_or(|calls| calls == all), "{released:?}");
