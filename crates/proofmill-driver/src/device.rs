@@ -208,8 +208,7 @@ pub unsafe trait Device: Send + Sync {
     /// `ptr` is a detachable allocation, which no command uses until it is attached again.
     unsafe fn detach(&self, ptr: DevicePtr) -> Result<()>;
 
-    /// Maps uninitialised memory behind a detached allocation. It does nothing to any other
-    /// allocation.
+    /// Maps uninitialised memory behind a detached allocation. It ignores any other allocation.
     fn attach(&self, ptr: DevicePtr) -> Result<()>;
 
     /// Allocates `bytes` (not zero) of uninitialised, page-locked, cacheable host memory, aligned to 256.

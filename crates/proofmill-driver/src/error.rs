@@ -53,3 +53,8 @@ impl Error {
         ))
     }
 }
+
+/// The dynamic loader's message, which `libloading` leaves out of its own.
+pub(crate) fn loader_message(error: libloading::Error) -> String {
+    std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
+}

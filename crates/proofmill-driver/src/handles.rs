@@ -6,8 +6,7 @@ use parking_lot::RwLock;
 
 use crate::{Error, Result};
 
-/// An append-only list. Handles are indices into it, so even a handle from another device can't
-/// dangle.
+/// An append-only list. Handles are indices into it, so even another device's can't dangle.
 pub(crate) struct Handles<T>(RwLock<Vec<T>>);
 
 impl<T> Default for Handles<T> {

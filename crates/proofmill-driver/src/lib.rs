@@ -25,7 +25,6 @@ mod device;
 pub mod emulator;
 mod error;
 mod handles;
-mod loader;
 mod source;
 
 pub use compiler::{Compiler, CompilerOptions, Cubin, NvrtcInfo};

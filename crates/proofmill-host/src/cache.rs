@@ -103,8 +103,7 @@ impl Cache {
         }
     }
 
-    /// Stores an entry atomically, and returns whether that worked. The first failure logs a
-    /// warning.
+    /// Stores an entry atomically, and returns whether that worked. The first failure is logged.
     pub fn write(&self, key: &str, output: &[u8], compiler: [u32; 2]) -> bool {
         let Err(cause) = self.try_write(key, output, compiler) else { return true };
         self.warned.call_once(|| {

@@ -7,9 +7,8 @@ pub mod folders;
 pub mod os;
 mod uncached;
 mod vectors;
-mod writers;
 
 pub use capacity::{available_bytes, resident_bytes, total_bytes};
+pub use os::has_writer;
 pub use uncached::{clear_uncached, write_uncached};
 pub use vectors::{Refused, collect, fill_in_blocks, filled, for_each_block, reserved};
-pub use writers::has_writer;

@@ -5,8 +5,7 @@
 //! the queue spreads those that are independent over several streams. Only reading a result waits.
 //!
 //! A [`Memory`] manages the memory of one or more queues. Its [`Slot`]s are split into pages, which
-//! are spread over the GPUs and spilled to the host when memory is short. [`Slots`] keeps slots by
-//! name.
+//! are spread over the GPUs and spilled to the host when memory is short. [`Slots`] names them.
 //!
 //! A [`lease`] keeps other processes off a GPU, and [`tune`] finds and stores the fastest of a
 //! program's approved settings.

@@ -10,7 +10,7 @@ use libloading::Library;
 use proofmill_host::os::library_containing;
 
 use super::NvrtcInfo;
-use crate::{Arch, ModuleSource, Result, Version, loader::loader_message};
+use crate::{Arch, ModuleSource, Result, Version, error::loader_message};
 
 type Status = c_int;
 type Program = *mut c_void;

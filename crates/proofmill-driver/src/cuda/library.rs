@@ -8,7 +8,7 @@ use super::{
     entry::{LIBRARY, Status, status_of},
     status::{self, call},
 };
-use crate::{Error, Result, Version, loader::loader_message};
+use crate::{Error, Result, Version, error::loader_message};
 
 /// Every function that this crate calls, all present since CUDA 12.0.
 const SYMBOLS: &[&str] = &[

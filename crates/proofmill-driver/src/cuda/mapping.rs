@@ -101,8 +101,7 @@ impl Mapping {
     }
 }
 
-/// Makes a detachable allocation, or returns `None` if it is too small or the device can't make
-/// one.
+/// Makes a detachable allocation, unless the size is too small or the device can't make one.
 pub(super) fn allocate(owner: CUdevice, requested: usize) -> Result<Option<u64>> {
     let Some(bytes) =
         requested.checked_next_multiple_of(GRANULARITY).filter(|_| requested >= GRANULARITY)

@@ -16,7 +16,7 @@ use super::{
     memory::POISON,
     recipe::{Recipe, load_copy},
 };
-use crate::{ModuleSource, Result, Shape, loader::loader_message};
+use crate::{ModuleSource, Result, Shape, error::loader_message};
 
 type ObjectCell = Arc<Mutex<Option<&'static Object>>>;
 
@@ -24,8 +24,7 @@ type ObjectCell = Arc<Mutex<Option<&'static Object>>>;
 /// they must share its lock too.
 static OBJECTS: Mutex<BTreeMap<String, ObjectCell>> = Mutex::new(BTreeMap::new());
 
-/// The sources that have been loaded. Comparing a source is far cheaper than hashing it for its
-/// key.
+/// The sources that have been loaded. Comparing a source is far cheaper than hashing it.
 static SOURCES: Mutex<Vec<(ModuleSource, &'static Object)>> = Mutex::new(Vec::new());
 
 /// Sets of fiber stacks that no launch is using, as addresses that the scheduler fills in.

@@ -5,7 +5,7 @@ use std::{env, fs, io, path::Path, process::Command};
 use libloading::Library;
 use proofmill_host::cache::Cache;
 
-use crate::{Error, ModuleSource, Result, loader::loader_message};
+use crate::{Error, ModuleSource, Result, error::loader_message};
 
 /// The emulator's own C++, which is built into every module.
 const SUPPORT: [(&str, &str); 5] = [

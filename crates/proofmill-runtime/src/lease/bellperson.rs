@@ -97,8 +97,7 @@ impl BellpersonFile {
 
 impl Bellperson {
     /// Opens a lock file, first creating it if the folder isn't sticky. A file that we create is
-    /// dated 1970. bellperson truncates whatever it opens, so a later date shows that it has run
-    /// here.
+    /// dated 1970. bellperson truncates whatever it opens, so a later date shows that it has run.
     fn open(&self, name: &str) -> Result<BellpersonFile> {
         let path = self.folder.join(name);
         if self.folder.metadata().is_ok_and(|folder| !is_sticky(&folder))
@@ -110,8 +109,7 @@ impl Bellperson {
         Ok(BellpersonFile { file: existing(&path)?, path })
     }
 
-    /// Probes with a shared lock, since other processes would mistake an exclusive probe for a
-    /// holder.
+    /// Probes with a shared lock, since others would mistake an exclusive probe for a holder.
     fn is_locked(&self, name: &str) -> Result<bool> {
         let path = self.folder.join(name);
         existing(&path)?.map_or(Ok(false), |file| is_busy(&path, file.try_lock_shared()))
@@ -131,8 +129,7 @@ impl Bellperson {
         Ok(self.open(PRIORITY_FLAG)?.file.filter(|file| file.try_lock().is_ok()))
     }
 
-    /// Whether holders must release their locks for bellperson now. Never true if it hasn't run
-    /// here.
+    /// Whether holders must release their locks now. False if bellperson has never run here.
     pub(super) fn is_gap(&self) -> bool {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let touched = || self.folder.join(ALL_GPUS).metadata()?.modified();

@@ -76,8 +76,7 @@ impl LockFolder {
         }
     }
 
-    /// Runs `act`, and retries it after recreating the folder if a cleaner of `/tmp` has removed
-    /// that.
+    /// Runs `act`. If a cleaner of `/tmp` has removed the folder, recreates it and retries.
     fn within<T>(&self, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
         match act() {
             Err(error) if error.kind() == ErrorKind::NotFound => self.make().and_then(|()| act()),
@@ -141,8 +140,7 @@ impl LockFolder {
         Ok(draft)
     }
 
-    /// Publishes a ticket under a new name. Other processes see it only once it is complete and
-    /// locked.
+    /// Publishes a ticket under a new name. Others see it only once it is complete and locked.
     pub(super) fn post(&self, ticket: &mut Ticket) -> Result<TicketFile> {
         let mut post = || {
             let mut ticket_file = self.draft()?;

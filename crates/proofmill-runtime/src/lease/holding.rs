@@ -20,8 +20,8 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Exclusive use of some GPUs. Dropping it releases them.
 pub struct Lease {
     pub(super) folder: LockFolder,
-    /// The request to repeat after yielding. It names only the granted GPUs, where the job's memory
-    /// is.
+    /// The request to repeat after yielding. It names the granted GPUs, which have the job's
+    /// memory.
     pub(super) request: Request,
     arrived: SystemTime,
     /// `None` after a failed `wait_again`.

@@ -2,8 +2,7 @@
 //!
 //! A process that keeps memory on a GPU posts a `Keeps` ticket, and runs a thread that watches the
 //! folder. A holder that is short of memory posts an `Asks` ticket with the bytes that it wants
-//! free. Each keeper frees what it can, and answers by setting its own ticket's `since` to the
-//! request's.
+//! free. Each keeper frees what it can, and answers by copying the request's `since` to its ticket.
 
 use std::{
     sync::{
@@ -147,13 +146,6 @@ impl Turn {
     }
 }
 
-/// A posted request for memory. The requester's own keeper ignores it.
-struct MemoryRequest<'a> {
-    since: SystemTime,
-    ticket_file: Option<TicketFile>,
-    own: Option<&'a Keeper>,
-}
-
 impl Lease {
     /// Asks the keepers for all of their memory on its GPUs, and waits for their answers.
     pub(super) fn ask_for_all_memory(&self) -> Result<()> {
@@ -169,6 +161,13 @@ impl Lease {
         }
         Ok(())
     }
+}
+
+/// A posted request for memory. The requester's own keeper ignores it.
+struct MemoryRequest<'a> {
+    since: SystemTime,
+    ticket_file: Option<TicketFile>,
+    own: Option<&'a Keeper>,
 }
 
 impl<'a> MemoryRequest<'a> {
@@ -206,8 +205,7 @@ impl Drop for MemoryRequest<'_> {
 }
 
 impl Watcher {
-    /// Errors are ignored: a device that fails has nothing more to give, which also answers the
-    /// request.
+    /// Errors are ignored: a device that fails has no more to give, which is also an answer.
     fn reclaim(&self, free_bytes: impl Fn(&str) -> usize) {
         for (index, gpu) in self.ticket.gpus.iter().enumerate() {
             let _ = self.memory.reclaim(index, free_bytes(gpu));

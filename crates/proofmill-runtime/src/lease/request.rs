@@ -28,8 +28,7 @@ pub struct Request {
     pub holder_deadline: Duration,
     /// Cancels any wait.
     pub cancellation: Cancellation,
-    /// Called once a wait has lasted a second, with a description of the holders and earlier
-    /// waiters.
+    /// Called after a second of waiting, with a description of the holders and earlier waiters.
     pub on_wait: Option<Listener>,
     /// bellperson's locks, to be held as well. The default is to ignore them.
     pub bellperson: Option<Bellperson>,

@@ -64,8 +64,7 @@ pub struct Ticket {
     pub preemptible: bool,
     /// When it first asked for the GPUs. A job that yields keeps this time, and so its place.
     pub arrived: SystemTime,
-    /// When it began to hold, wait or ask. For a keeper, the time of the last request that it
-    /// answered.
+    /// When it began to hold, wait or ask. For a keeper, the time of the last answered request.
     pub since: SystemTime,
     /// The time since its last heartbeat.
     pub silence: Duration,

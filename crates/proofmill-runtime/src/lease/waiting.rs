@@ -13,8 +13,7 @@ use super::{
 };
 use crate::{Error, Result};
 
-/// How often a waiter checks the folder. A waiter with no heartbeat for [`WAITER_DEADLINE`] is
-/// skipped.
+/// How often a waiter checks the folder. One with no heartbeat for [`WAITER_DEADLINE`] is skipped.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const WAITER_DEADLINE: Duration = Duration::from_secs(2);
 const REPORT_AFTER: Duration = Duration::from_secs(1);
@@ -48,8 +47,7 @@ pub(super) struct Contenders {
 impl Contenders {
     pub(super) fn read(folder: &LockFolder, request: &Request, own: &Ticket) -> Result<Self> {
         let mut others = folder.tickets_of(&[Role::Holds, Role::Waits])?;
-        // Ignore the flag if a proofmill job may have raised it: among those jobs, the tickets
-        // decide.
+        // Ignore the flag if a proofmill job may have raised it, since tickets order those jobs.
         let is_bellpersons_turn = match &request.bellperson {
             Some(locks) => {
                 (!others.iter().any(|ticket| ticket.raises_flag) && locks.is_flag_raised()?)
@@ -159,8 +157,7 @@ pub(super) struct Waiter<'a> {
     folder: &'a LockFolder,
     request: &'a Request,
     pub(super) own: Ticket,
-    /// bellperson's priority flag. It is dropped before `ticket_file`, the ticket that marks the flag as
-    /// ours.
+    /// bellperson's priority flag. It is dropped before the ticket that marks it as ours.
     flag: Option<LockFile>,
     ticket_file: TicketFile,
     started: Instant,

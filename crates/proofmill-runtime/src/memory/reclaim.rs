@@ -33,8 +33,7 @@ impl Memory {
         self.trim()
     }
 
-    /// Gives memory back to the driver until a GPU has this many bytes free, or nothing is left to
-    /// give.
+    /// Frees memory until a GPU has this many bytes free, or nothing more can be freed.
     ///
     /// Idle blocks are freed first, then replicas and slots are evicted. Last, buffers are swapped
     /// out to the host. Their addresses stay valid, and each is swapped in when a command uses it.

@@ -148,8 +148,7 @@ impl Queue {
         state.pool.release(buffer.location, footprint(buffer.bytes));
         state.clear_if_broken(buffer.location.block);
         state.sample_memory();
-        // Flush so that a secret is cleared promptly. A failure means that the queue is already
-        // broken.
+        // Flush so that a secret is cleared promptly. If that fails, the queue is already broken.
         if buffer.secrecy == Secrecy::Secret || state.open >= state.options.batch_commands {
             let _ = self.0.flush_batch(state);
         }

@@ -1,7 +1,5 @@
 //! Recorded commands.
 
-#![allow(unsafe_code)]
-
 use std::{ops::Range, ptr, sync::Arc};
 
 use proofmill_driver::{Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
@@ -79,16 +77,10 @@ impl<'a> Launch<'a> {
 
     pub(crate) fn into_command(self) -> Command {
         let written = self.regions.iter().find(|(_, writes)| *writes);
-        Command {
-            label: self.label,
-            subject: written.map_or_else(|| "".into(), |(region, _)| region.buffer.name.clone()),
-            accesses: self
-                .regions
-                .iter()
-                .map(|&(region, writes)| Access::new(region, writes))
-                .collect(),
-            action: Action::Launch(self.invocation),
-        }
+        let subject = written.map_or_else(|| "".into(), |(region, _)| region.buffer.name.clone());
+        let accesses =
+            self.regions.iter().map(|&(region, writes)| Access::new(region, writes)).collect();
+        Command { label: self.label, subject, accesses, action: Action::Launch(self.invocation) }
     }
 }
 
@@ -161,12 +153,8 @@ impl Command {
 
     pub(crate) fn download(to: usize, from: Region<'_>) -> Self {
         assert!(!from.buffer.is_pinned(), "the host reaches {from:?} directly");
-        Self::on(
-            "download",
-            from,
-            false,
-            Action::Download { to, from: from.ptr(), bytes: from.bytes },
-        )
+        let action = Action::Download { to, from: from.ptr(), bytes: from.bytes };
+        Self::on("download", from, false, action)
     }
 
     pub(crate) fn copy(to: Region<'_>, from: Region<'_>) -> Self {

@@ -3,8 +3,6 @@
 //! Two chains are equal if their kernels, grids and arguments are. The pool gives a repeated job
 //! the same blocks each time, so its pointer arguments repeat too.
 
-#![allow(unsafe_code)]
-
 use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
@@ -42,8 +40,7 @@ pub(crate) struct GraphCache {
 }
 
 impl GraphCache {
-    /// The chain's graph, if the chain has been seen before. Otherwise the caller launches each
-    /// step.
+    /// The chain's graph, if the chain has been seen before. `None` means launch each step.
     pub(crate) fn graph(&mut self, device: &dyn Device, chain: &[&Invocation]) -> Option<Graph> {
         self.lookups += 1;
         if self.lookups.is_multiple_of(SWEEP_EVERY) {

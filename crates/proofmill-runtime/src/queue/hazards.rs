@@ -54,13 +54,9 @@ impl Hazards {
     pub(crate) fn conflicts(&self, accesses: &[Access]) -> Vec<Fence> {
         let mut fences = Vec::new();
         for access in accesses {
-            let earlier = self.histories.get(&access.location.block).map_or(&[][..], Vec::as_slice);
-            fences.extend(
-                earlier
-                    .iter()
-                    .filter(|(old, _)| old.conflicts_with(access))
-                    .map(|&(_, fence)| fence),
-            );
+            let earlier = self.histories.get(&access.block()).into_iter().flatten();
+            let conflicting = earlier.filter(|(old, _)| old.conflicts_with(access));
+            fences.extend(conflicting.map(|&(_, fence)| fence));
         }
         fences
     }

@@ -1,7 +1,5 @@
 //! Public host memory that is pinned where it lies, so that uploads from it need no copy.
 
-#![allow(unsafe_code)]
-
 use std::{mem::ManuallyDrop, ops::Range, ptr::NonNull, sync::Arc};
 
 use super::{Queue, command::Command};

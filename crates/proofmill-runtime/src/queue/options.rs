@@ -21,8 +21,7 @@ pub struct QueueOptions {
     pub batch_commands: usize,
     /// Whether to replay a repeated chain of launches as a CUDA graph.
     pub graphs: bool,
-    /// Whether to wait after each command, so that an asynchronous fault names the command that
-    /// caused it.
+    /// Whether to wait after each command, so that an asynchronous fault names the right command.
     pub debug: bool,
 }
 

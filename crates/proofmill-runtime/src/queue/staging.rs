@@ -3,8 +3,6 @@
 //! Pinning is slow, and copies from pageable memory are slower still, so all copies reuse a small
 //! ring of pinned blocks.
 
-#![allow(unsafe_code)]
-
 use std::{ptr::NonNull, slice};
 
 use proofmill_driver::Device;
@@ -134,8 +132,7 @@ impl Staging {
         NextBlock::Take(pinned, last_copy)
     }
 
-    /// How many blocks the ring lacks. They are counted as allocated, so the caller must allocate
-    /// them.
+    /// How many blocks the ring lacks. They now count as allocated, so the caller must make them.
     pub(crate) fn take_missing(&mut self) -> usize {
         let missing = RING_BLOCKS.saturating_sub(self.made);
         self.made += missing;

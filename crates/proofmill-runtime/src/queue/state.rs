@@ -1,7 +1,5 @@
 //! The state behind a queue's lock, and the submission of pending commands to the device.
 
-#![allow(unsafe_code)]
-
 use std::{collections::VecDeque, sync::Arc, thread::ThreadId};
 
 use proofmill_driver::Device;

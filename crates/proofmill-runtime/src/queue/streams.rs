@@ -1,7 +1,5 @@
 //! The device's streams, and the commands in flight on each.
 
-#![allow(unsafe_code)]
-
 use std::{
     collections::VecDeque,
     sync::Arc,

@@ -96,8 +96,7 @@ impl Shared {
         outcome.map(|()| state)
     }
 
-    /// Releases the lock, and clears the secret in one idle staging block. Returns whether there
-    /// was one.
+    /// Unlocks, and clears the secret in one idle staging block. Returns whether there was one.
     fn clear_one_secret(&self, mut state: Guard<'_>) -> bool {
         let State { staging, streams, .. } = &mut *state;
         let is_over = |copy: &CommandStatus| copy.is_over(|fence| streams.is_finished(fence));

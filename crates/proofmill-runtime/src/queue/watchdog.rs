@@ -5,8 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A wait yields for this long before it sleeps, since a sleep overshoots by more than a short
-/// kernel takes.
+/// A wait yields this long before sleeping, since a sleep overshoots by more than a short kernel.
 const YIELD_FOR: Duration = Duration::from_millis(2);
 const POLL_INTERVAL: Duration = Duration::from_micros(20);
 

@@ -177,8 +177,7 @@ impl<S> Tunes<S> {
         Self { key, rows: Vec::new() }
     }
 
-    /// Reads a file, or returns `None` if it doesn't exist. `key` is called only if the file
-    /// parses.
+    /// Reads a file, or returns `None` if there is none. `key` is called only if the file parses.
     pub fn read(
         path: &Path,
         key: impl FnOnce() -> Key,

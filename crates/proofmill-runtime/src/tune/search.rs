@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Case, Choice};
 
-/// A choice counts as faster only if it takes less than this fraction of the time. A smaller gain
-/// is noise.
+/// A choice must take less than this fraction of the time to win. A smaller gain is noise.
 const MAX_TIME_RATIO: f64 = 0.98;
 
 /// A case, and what was found best for it.

@@ -4,7 +4,7 @@ use std::slice;
 
 use super::{Held, Slot};
 use crate::{
-    Buffer, Memory, Queue, Region, Result, STAGING_BYTES, Secrecy, Space, queue::copy_across,
+    Buffer, Error, Memory, Queue, Region, Result, STAGING_BYTES, Secrecy, Space, queue::copy_across,
 };
 
 /// Enables peer access, and returns `[to][from]`: whether GPU `to` can copy directly from `from`.
@@ -18,19 +18,13 @@ pub(in crate::memory) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> 
         copy_across(queues, &[(received.all(), sent.all())])?;
         to.download(received.all())?.wait(|bytes| bytes == pattern)
     };
-    let peers = |to: usize, from: usize| {
-        let (same, to, from) = (to == from, &queues[to], &queues[from]);
-        let tried = || {
+    let is_peer = |to: &Queue, from: &Queue| {
+        let test = || {
             Ok(to.device().enable_peer_access(from.device().info().ordinal)? && works(to, from)?)
         };
-        if same {
-            Ok(true)
-        } else {
-            tried().or_else(
-                |error: crate::Error| if error.is_poisoned() { Err(error) } else { Ok(false) },
-            )
-        }
+        test().or_else(|error: Error| if error.is_poisoned() { Err(error) } else { Ok(false) })
     };
+    let peers = |to: usize, from: usize| Ok(to == from || is_peer(&queues[to], &queues[from])?);
     let all = || 0..queues.len();
     let found = all().map(|to| all().map(|from| peers(to, from)).collect()).collect();
     queues.iter().try_for_each(Queue::trim).and(found)
@@ -139,8 +133,7 @@ impl Slot {
         })
     }
 
-    /// Calls `copy` with each part of the slot, a pinned buffer of that part's size, and its
-    /// offset.
+    /// Calls `copy` with each part of the slot, a pinned buffer of its size, and its offset.
     fn through_host(
         &self,
         bytes: usize,

@@ -49,8 +49,7 @@ struct Page {
     last_use: LastUse,
 }
 
-/// A page with neither buffer holds zeros. While a [`Held`] shares its GPU buffer, it can't be
-/// evicted.
+/// A page with neither buffer holds zeros. It can't be evicted while a [`Held`] shares it.
 struct Entry {
     page: Page,
     used: u64,
@@ -65,6 +64,7 @@ fn is_unheld(buffer: &Arc<Buffer>) -> bool {
     Arc::strong_count(buffer) == 1
 }
 
+#[derive(Default)]
 pub(super) struct PageTable {
     queues: Vec<Queue>,
     entries: HashMap<usize, Entry>,
@@ -78,14 +78,8 @@ pub(super) struct PageTable {
 impl PageTable {
     pub(super) fn new(queues: &[Queue]) -> Self {
         let stream_buffers = vec![VecDeque::new(); queues.len()];
-        Self {
-            queues: queues.into(),
-            entries: HashMap::new(),
-            made: 0,
-            clock: 0,
-            stream_buffers,
-            evictions: vec![0; queues.len()],
-        }
+        let evictions = vec![0; queues.len()];
+        Self { queues: queues.into(), stream_buffers, evictions, ..Self::default() }
     }
 
     /// Adds pages, which take no memory yet, and returns their numbers.

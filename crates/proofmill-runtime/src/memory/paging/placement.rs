@@ -22,8 +22,7 @@ impl LastUse {
     }
 }
 
-/// The page size of slots, and the GPU of each page. A page is contiguous, and is spilled as a
-/// whole.
+/// The page size of slots, and the GPU of each page. A page is contiguous, and spills as a whole.
 ///
 /// A page's GPU depends only on its number, so the slots of one placement line up. Everything made
 /// with a placement or its clones shares one LRU time: using any of it counts as using all of it.

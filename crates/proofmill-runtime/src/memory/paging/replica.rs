@@ -38,8 +38,7 @@ impl Memory {
 }
 
 impl Replica {
-    /// Keeps the replica on its GPU. If it isn't there, `fill` must record the commands that write
-    /// it.
+    /// Keeps the replica on its GPU. If it isn't there, `fill` must record its upload.
     pub fn hold<E: From<Error>>(
         &self,
         fill: impl FnOnce(Region<'_>) -> Result<(), E>,
@@ -49,8 +48,7 @@ impl Replica {
         let buffer = match resident {
             Some(buffer) => buffer,
             None => {
-                // Two threads may both fill it, since waiting for another thread's `fill` could
-                // deadlock.
+                // Two threads may both fill it, since waiting for the other could deadlock.
                 let buffer = pages().allocate_for(id)?;
                 fill(buffer.all())?;
                 pages().install(id, &buffer);

@@ -27,8 +27,7 @@ pub enum Space {
     Device,
     /// Page-locked host memory. It has a separate budget.
     Pinned,
-    /// Memory that the driver migrates between host and device. It is limited to what the card has
-    /// free.
+    /// Migrated by the driver between host and device. It is limited to what the card has free.
     Managed,
 }
 
@@ -74,6 +73,7 @@ pub(crate) fn headroom(total_bytes: usize) -> usize {
     (total_bytes / 32).min(384 << 20)
 }
 
+#[derive(Default)]
 pub(crate) struct Pool {
     pub(super) blocks: HashMap<BlockId, (DevicePtr, usize)>,
     idle: HashMap<(Space, usize), BTreeSet<BlockId>>,
@@ -91,13 +91,7 @@ impl Pool {
     pub(crate) fn new(budget: usize, pinned_budget: usize) -> Self {
         let usage =
             [budget, pinned_budget].map(|budget| MemoryUse { budget, ..Default::default() });
-        Self {
-            blocks: HashMap::new(),
-            idle: HashMap::new(),
-            arena: None,
-            swapped: HashMap::new(),
-            usage,
-        }
+        Self { usage, ..Self::default() }
     }
 
     pub(crate) fn usage(&self, space: Space) -> MemoryUse {

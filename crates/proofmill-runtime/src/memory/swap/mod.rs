@@ -98,8 +98,7 @@ impl State {
         outcome
     }
 
-    /// Copies a block's ranges to the host, or back if `to_device`, through a temporary staging
-    /// block.
+    /// Copies a block's ranges to the host, or back if `to_device`, through a new staging block.
     fn copy_contents(
         &mut self,
         block: DevicePtr,
