@@ -10,10 +10,10 @@ pub enum Error {
     /// The machine has no NVIDIA GPU. This is ordinary, and `auto` doesn't warn of it.
     #[error("no NVIDIA GPU was found: {0}")]
     NoGpu(String),
-    /// There is a GPU, but it or its driver can't be used. The text gives the way out.
+    /// There is a GPU, but it or its driver can't be used. The text says how to fix that.
     #[error("{0}")]
     Unusable(String),
-    /// A module isn't cached, and there is nothing to compile it with. The text gives the way out.
+    /// A module isn't cached, and no compiler was found. The text says how to fix that.
     #[error("{0}")]
     NoCompiler(String),
     /// The compiler rejected a module.
@@ -52,4 +52,9 @@ impl Error {
             "there is no device {ordinal}: {visible} can be seen, counted from 0"
         ))
     }
+}
+
+/// The dynamic loader's message, which `libloading` leaves out of its own.
+pub(crate) fn loader_message(error: libloading::Error) -> String {
+    std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
 }

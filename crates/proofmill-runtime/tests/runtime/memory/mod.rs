@@ -1,0 +1,7 @@
+//! The memory manager, on the emulator.
+
+mod named;
+mod pressure;
+mod reclaim;
+mod rig;
+mod shards;
