@@ -209,8 +209,10 @@ fn a_holder_is_preempted_or_if_stopped_is_passed_and_then_waits() {
 fn a_signal_ends_a_job_or_a_wait_and_leaves_no_file() {
     let folder = Folder::of(TINY);
     let before = files_in(&folder.path(""));
-    let mut busy = Running::start(&folder, "bench groth16 --log-n 4 --runs 1000000 --write .", &[]);
+    let mut busy =
+        Running::start(&folder, "bench groth16 --log-n 4 --runs 1000000 --write . --force", &[]);
     while folder.read("circuit.zkey") == fixture_file(TINY, "circuit.zkey") {
+        assert_eq!(busy.0.try_wait().unwrap(), None);
         thread::sleep(Duration::from_millis(10));
     }
     busy.signal("TERM");
