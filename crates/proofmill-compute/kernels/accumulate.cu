@@ -58,7 +58,7 @@ KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
   const BaseList bases{points, map, shift, count, stored};
   const u32 thread = thread_index(first_block);
   const u32 total = *entry_count;
-  const u32 share = max((total + threads - 1) / threads, LEAST_SHARE);
+  const u32 share = max((total + threads - 1) / threads, MIN_SHARE);
   u32 next = min(thread * share, total);
   const u32 end = min(next + share, total);
 

@@ -58,7 +58,7 @@ KERNEL __launch_bounds__(VECTOR_THREADS) bit_reverse(u32 first_block, Fp* values
 // vector of that many pages is this on each, then a transposition of hands and pages, then a
 // reversal of each page.
 KERNEL __launch_bounds__(VECTOR_THREADS)
-    deal(u32 first_block, Fp* out, const Fp* page, u32 log_n, u32 log_hands) {
+    deinterleave(u32 first_block, Fp* out, const Fp* page, u32 log_n, u32 log_hands) {
   const u32 i = thread_index(first_block);
   if (i >> log_n != 0) return;
   const u32 hand = reverse_bits(i & ((1U << log_hands) - 1), log_hands);

@@ -25,7 +25,7 @@ impl<T> Pending<T> {
     }
 }
 
-/// Somewhere to compute.
+/// The operations that protocols are written with, on the CPU or on GPUs.
 ///
 /// Calls record work on named slots, and behave as if it were done in that order. Only reading a
 /// result waits, and that is also where a device's failure may first show. Threads may share a back
@@ -37,23 +37,25 @@ pub trait Backend: Send + Sync {
     /// they are released.
     fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>>;
 
-    /// Copies scalars into a vector of the same length.
+    /// to_i = from_i, for a vector of the same length.
     fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()>;
 
-    /// Sets element i to bit i mod 64 of word i/64, as a selector's values. Only the words travel.
+    /// to_i = bit i mod 64 of word ⌊i/64⌋, such as a selector's values. Only the words are
+    /// uploaded.
     fn write_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()>;
 
     /// Waits for a vector, and copies it to the host.
     fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>>;
 
-    /// Sets element i to first·ratio^i.
+    /// out_i = first·ratio^i.
     fn powers<F: Scalar>(&self, out: &Vector<F>, first: F, ratio: F) -> Result<()>;
 
-    /// Computes `out`, which may be one of the inputs, element by element.
+    /// out_i = operation(a_i, b_i, c_i), for at most one product each. `out` may be an input.
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()>;
 
-    /// Computes a formula for every row of vectors in this order. `out` may be an input that isn't
-    /// rotated.
+    /// out_i = formula(row i of the inputs, constants) for every row i, where an input rotated by k
+    /// gives its row i + k mod n. `order` is how the vectors store their rows. `out` may be an
+    /// input that isn't rotated.
     fn apply<F: Scalar>(
         &self,
         formula: &Formula,
@@ -63,18 +65,22 @@ pub trait Backend: Send + Sync {
         constants: &[F],
     ) -> Result<()>;
 
-    /// The total of a scan, as a vector of one element.
+    /// Σ v_i, Π v_i or Σ v_i·z^i, as a vector of one element.
     fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>>;
 
-    /// Replaces each element by the result of the scan before it, and returns the total. So prefix
-    /// products start with 1, and a quotient by X − z ends with 0.
+    /// An exclusive scan in place, which returns the same total as [`fold`](Self::fold).
+    ///
+    /// v_i becomes Σ_(j<i) v_j, Π_(j<i) v_j, or Σ_(j>i) v_j·z^(j−i−1). So prefix products start
+    /// with 1, and a quotient by X − z ends with 0.
     fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>>;
 
-    /// Inverts every element but the zeros, for about four products each.
+    /// v_i = 1/v_i, leaving zeros alone. With Montgomery's batch inversion, that is about four
+    /// products each.
     fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()>;
 
-    /// Sets `out` to the table with each value put after its first equal there, which is the sorted
-    /// column of a plookup argument. It waits, since a missing value is an error.
+    /// Sets `out` to the table, with each value inserted after the first row that equals it. That
+    /// is s, "(f, t) sorted by t", in Gabizon and Williamson's plookup. It waits, since a missing
+    /// value is an error.
     fn sort_by_table<F: Scalar>(
         &self,
         out: &Vector<F>,
@@ -82,20 +88,25 @@ pub trait Backend: Send + Sync {
         table: &Vector<F>,
     ) -> Result<()>;
 
-    /// Turns natural order into bit-reversed, and back.
+    /// Swaps v_i with v_rev(i), where rev reverses log n bits. That turns natural order into
+    /// bit-reversed, and back.
     fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()>;
 
     /// Prepares transforms over a domain. The twiddles take n/2 elements, or n for a coset.
     fn transform<F: Scalar>(&self, domain: Domain<F>, direction: Direction)
     -> Result<Transform<F>>;
 
-    /// Transforms a vector of the domain's size in place. See [`Direction`] for the orders.
+    /// The Cooley–Tukey NTT in place, in (n/2)·log n butterflies.
+    ///
+    /// Forward, the coefficients c_j become the values v_rev(i) = Σ c_j·(shift·ω^i)^j, in
+    /// bit-reversed order. The inverse undoes that, including the division by n.
     fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()>;
 
     /// Makes a matrix resident, or as much of it as there is room for.
     fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>>;
 
-    /// Sets `out` to matrix·vector, in the given order.
+    /// out_i = Σ M_ij·vector_j, for at most one product a term. `order` is how `out` stores its
+    /// rows.
     fn matrix_product<F: Scalar>(
         &self,
         out: &Vector<F>,
@@ -107,10 +118,12 @@ pub trait Backend: Send + Sync {
     /// Makes a list of bases resident, or as much of it as there is room for.
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>>;
 
-    /// Plans MSMs over these scalars, which need not be written yet.
+    /// Chooses the slices and the window width c for MSMs over these scalars, which need not be
+    /// written yet. The next five methods are the steps of Pippenger's bucket method.
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F>;
 
-    /// The first step of an MSM: recodes one of the plan's slices of the scalars.
+    /// Recodes one of the plan's slices into signed digits: s_i = Σ d_iw·2^(cw), with |d_iw| ≤
+    /// 2^(c−1).
     fn digits<F: Scalar>(
         &self,
         plan: &MsmPlan<F>,
@@ -118,13 +131,14 @@ pub trait Backend: Send + Sync {
         slice: Range<usize>,
     ) -> Result<Digits<F>>;
 
-    /// The second step: groups the digits by bucket.
+    /// Groups the non-zero digits by their bucket (w, |d_iw|).
     fn sort<F: Scalar>(&self, digits: Digits<F>) -> Result<Sorted<F>>;
 
-    /// Empty buckets for one MSM.
+    /// Empty buckets B_wk for one MSM, with k from 1 to 2^(c−1).
     fn buckets<G: Group>(&self, name: &str, plan: &MsmPlan<G::ScalarField>) -> Result<Buckets<G>>;
 
-    /// The third step: adds the terms that both the slice and the base list cover.
+    /// Adds ±P_i to B_wk for each digit d_iw = ±k, over the scalars that both the slice and the
+    /// bases cover. That is one point addition a digit.
     fn accumulate<G: Group>(
         &self,
         buckets: &mut Buckets<G>,
@@ -132,17 +146,18 @@ pub trait Backend: Send + Sync {
         bases: &Bases<G>,
     ) -> Result<()>;
 
-    /// The last step: the sum of everything accumulated.
+    /// Σ 2^(cw)·k·B_wk, which is Σ s_i·P_i over all that was accumulated. That is two point
+    /// additions a bucket.
     fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>>;
 
-    /// Waits for each scalar's multiple of one base.
+    /// Waits for s_i·base for each scalar s_i: a fixed-base scalar multiplication.
     fn multiples<G: Group>(
         &self,
         base: Affine<G>,
         scalars: &Vector<G::ScalarField>,
     ) -> Result<Vec<Affine<G>>>;
 
-    /// A whole MSM over scalars that are on the back end.
+    /// Σ s_i·P_i, for scalars that are on the back end.
     fn msm<G: Group>(
         &self,
         bases: &Bases<G>,
@@ -151,7 +166,7 @@ pub trait Backend: Send + Sync {
         msm_in_slices(self, bases, scalars, None)
     }
 
-    /// A whole MSM over scalars on the host. Each slice travels while the one before is summed.
+    /// Σ s_i·P_i, for scalars on the host. Each slice is uploaded while the one before is summed.
     fn msm_from_host<G: Group>(
         &self,
         bases: &Bases<G>,

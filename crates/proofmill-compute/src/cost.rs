@@ -1,12 +1,13 @@
-//! What arithmetic costs, in 256-bit products. These estimates choose windows and size slices.
+//! What arithmetic costs, in 256-bit products. These estimates choose windows and size launches.
 
 use ark_ff::Field;
 
 use crate::{Group, Packed};
 
-/// The coordinate products in adding an affine point, with a squaring at 0.8 and one reduction
-/// shared.
+/// The coordinate products in adding an affine point to an XYZZ point. A squaring counts as 0.8,
+/// and two of the products share a reduction.
 pub(crate) const MIXED_ADDITION: f64 = 9.2;
+/// The same for two XYZZ points.
 pub(crate) const FULL_ADDITION: f64 = 13.2;
 
 /// A product of the group's coordinates. The work is quadratic in the limbs, and a product in a

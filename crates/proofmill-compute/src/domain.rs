@@ -39,10 +39,10 @@ impl<F: PrimeField> Domain<F> {
     /// generator on every curve; arkworks and bellperson take 7 on BLS12-381.
     pub fn new(log_n: u32, generator: F) -> Result<Self> {
         // Positions are 32-bit, and a coset's twiddles are numbered with one bit more.
-        let most = F::TWO_ADICITY.min(31);
-        if log_n > most {
+        let max_log_n = F::TWO_ADICITY.min(31);
+        if log_n > max_log_n {
             return Err(Error::Unsupported(format!(
-                "a domain of 2^{log_n} points is beyond this field's 2^{most}"
+                "a domain of 2^{log_n} points is beyond this field's 2^{max_log_n}"
             )));
         }
         let mut exponent = F::MODULUS;
@@ -86,9 +86,16 @@ impl<F: PrimeField> Domain<F> {
         self.shift.pow([self.size() as u64])
     }
 
-    /// The bit above a position that numbers its twiddles: n for a coset, zero for a subgroup.
+    /// The `tree` of `kernels/ntt.cu`, which is added to a position to find its twiddles. It is n
+    /// for a coset, whose twiddles form a heap, and zero for a subgroup, whose levels share one
+    /// table.
     pub(crate) fn tree(&self) -> usize {
         if self.shift.is_one() { 0 } else { self.size() }
+    }
+
+    /// n for a coset, and n/2 for a subgroup.
+    pub(crate) fn twiddle_count(&self) -> usize {
+        self.tree().max(self.size() / 2)
     }
 
     /// The twiddles of the remainder tree that `kernels/ntt.cu` describes.
@@ -109,16 +116,12 @@ impl<F: PrimeField> Domain<F> {
             powers
         };
         let factors: Vec<F> = descending(self.root).into_iter().skip(1).collect();
-        let (leads, len) = if self.tree() == 0 {
-            (factors.clone(), self.size() / 2)
-        } else {
-            (descending(self.shift), self.size())
-        };
-        BitProducts { first: F::ONE, leads, factors, len }
+        let leads = if self.tree() == 0 { factors.clone() } else { descending(self.shift) };
+        BitProducts { first: F::ONE, leads, factors, len: self.twiddle_count() }
     }
 }
 
-/// The low `width` bits of an index reversed, or with no width the index.
+/// Reverses an index of `width` bits. A width of zero leaves any index as it is.
 pub(crate) fn reverse_bits(index: usize, width: u32) -> usize {
     if width == 0 { index } else { index.reverse_bits() >> (usize::BITS - width) }
 }
@@ -150,8 +153,8 @@ impl<F: PrimeField> BitProducts<F> {
         Self { first: self.first, leads, factors: self.factors.clone(), len }
     }
 
-    /// The twiddles of the subtree at a node, as the heap of a coset of 2^`levels` points. Its
-    /// node b of level s is the whole tree's node·2^s + b.
+    /// The twiddles of the subtree below a node, laid out as those of a coset of 2^`levels` points.
+    /// Node b of its level s is node `node`·2^s + b of the whole tree.
     pub(crate) fn subtree(&self, node: usize, levels: u32) -> Self {
         let leads = (0..levels).map(|level| self.entry(node << level)).collect();
         Self { first: F::ONE, leads, factors: self.factors.clone(), len: 1 << levels }

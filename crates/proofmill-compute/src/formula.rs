@@ -10,7 +10,7 @@ use std::{
 use crate::{Order, Result, Vector, error::require};
 
 /// Each load takes 16 of the 4096 bytes that a kernel's parameters may have.
-const MOST_LOADS: usize = 240;
+const MAX_LOADS: usize = 240;
 
 /// An operand is the number of an earlier step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +93,9 @@ impl Terms {
 }
 
 impl Term<'_> {
-    /// Passes each step that this term needs to `place`, in order, which gives it a new number.
+    /// Calls `place` with each step that this term depends on, in order. `place` returns the step's
+    /// new number, which later steps then use as their operand. The result is this term's new
+    /// number.
     fn replay(self, mut place: impl FnMut(Step) -> usize) -> usize {
         let steps = self.terms.steps.borrow()[..=self.step].to_vec();
         let mut needed = vec![false; steps.len()];
@@ -112,8 +114,9 @@ impl Term<'_> {
         numbers[self.step]
     }
 
-    /// Its value this many rows later, or earlier, going round at the ends. On a domain's own rows
-    /// that is p(ω^`rows`·X); on four times as many points, a step of ω is four rows.
+    /// Its value this many rows later, or earlier if negative, wrapping around at the ends. On a
+    /// domain's own rows that is p(ω^`rows`·X); on four times as many points, a step of ω is four
+    /// rows.
     pub fn rotated(self, rows: isize) -> Self {
         let rotate = |step| match step {
             Step::Load { input, rotation } => {
@@ -190,8 +193,8 @@ impl Formula {
             constants.len()
         );
         require!(
-            self.loads().count() <= MOST_LOADS,
-            "the formula for \"{}\" reads more than {MOST_LOADS} inputs and rotations; split it",
+            self.loads().count() <= MAX_LOADS,
+            "the formula for \"{}\" reads more than {MAX_LOADS} inputs and rotations; split it",
             out.name()
         );
         if order == Order::BitReversed {

@@ -10,14 +10,14 @@ use crate::{
     windows::Windows,
 };
 
-/// A name, and whatever the back end that made the slot keeps in it.
+/// What a handle points to: a name, and contents whose type only their back end knows.
 #[derive(Clone)]
-pub(crate) struct Slot {
+pub(crate) struct Storage {
     pub(crate) name: Arc<str>,
     contents: Arc<dyn Any + Send + Sync>,
 }
 
-impl Slot {
+impl Storage {
     pub(crate) fn new(name: &str, contents: impl Any + Send + Sync) -> Self {
         Self { name: name.into(), contents: Arc::new(contents) }
     }
@@ -31,7 +31,7 @@ impl Slot {
     }
 }
 
-impl fmt::Debug for Slot {
+impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)
     }
@@ -40,20 +40,20 @@ impl fmt::Debug for Slot {
 /// A vector of field elements, or a part of one. Clones and parts share their elements.
 #[derive(Clone, Debug)]
 pub struct Vector<F> {
-    pub(crate) slot: Slot,
+    pub(crate) storage: Storage,
     pub(crate) range: Range<usize>,
     pub(crate) secrecy: Secrecy,
     field: PhantomData<F>,
 }
 
 impl<F> Vector<F> {
-    pub(crate) fn new(slot: Slot, len: usize, secrecy: Secrecy) -> Self {
-        Self { slot, range: 0..len, secrecy, field: PhantomData }
+    pub(crate) fn new(storage: Storage, len: usize, secrecy: Secrecy) -> Self {
+        Self { storage, range: 0..len, secrecy, field: PhantomData }
     }
 
     /// The slot's name.
     pub fn name(&self) -> &str {
-        &self.slot.name
+        &self.storage.name
     }
 
     /// Whether it is cleared when released.
@@ -80,7 +80,7 @@ impl<F> Vector<F> {
             self.name()
         );
         let range = self.range.start + range.start..self.range.start + range.end;
-        Ok(Self { slot: self.slot.clone(), range, secrecy: self.secrecy, field: PhantomData })
+        Ok(Self { storage: self.storage.clone(), range, secrecy: self.secrecy, field: PhantomData })
     }
 
     pub(crate) fn check_len(&self, len: usize) -> Result<()> {
@@ -93,8 +93,8 @@ impl<F> Vector<F> {
         Ok(())
     }
 
-    /// Checks an input of an operation that makes each of this vector's elements from the one in the
-    /// same place, or if `is_moved` from another.
+    /// Checks that an input has this vector's length, and can be read while this is written. They
+    /// may be the very same elements, unless the operation moves elements (`is_moved`).
     pub(crate) fn check_input(&self, input: &Self, is_moved: bool) -> Result<()> {
         input.check_len(self.len())?;
         require!(
@@ -117,7 +117,7 @@ impl<F> Vector<F> {
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.slot.contents, &other.slot.contents)
+        Arc::ptr_eq(&self.storage.contents, &other.storage.contents)
             && self.range.start < other.range.end
             && other.range.start < self.range.end
     }
@@ -126,7 +126,7 @@ impl<F> Vector<F> {
 /// A sparse matrix on a back end.
 #[derive(Clone, Debug)]
 pub struct Matrix<F> {
-    pub(crate) slot: Slot,
+    pub(crate) storage: Storage,
     pub(crate) rows: usize,
     pub(crate) width: usize,
     pub(crate) field: PhantomData<F>,
@@ -154,7 +154,7 @@ impl<F> Matrix<F> {
 /// The twiddles for transforms in one direction over one domain.
 #[derive(Clone, Debug)]
 pub struct Transform<F> {
-    pub(crate) slot: Slot,
+    pub(crate) storage: Storage,
     pub(crate) domain: Domain<F>,
     pub(crate) direction: Direction,
 }
@@ -168,22 +168,22 @@ impl<F: Copy> Transform<F> {
 
 /// A [`BaseList`](crate::BaseList) on a back end, or a part of one.
 pub struct Bases<G> {
-    pub(crate) slot: Slot,
+    pub(crate) storage: Storage,
     /// The list's first scalar.
     first: usize,
-    /// The list's scalars that this part's stand for.
+    /// The range of the whole list's scalars that this part covers.
     pub(crate) window: Range<usize>,
     group: PhantomData<G>,
 }
 
 impl<G> Bases<G> {
-    pub(crate) fn new(slot: Slot, scalars: Range<usize>) -> Self {
-        Self { slot, first: scalars.start, window: 0..scalars.end, group: PhantomData }
+    pub(crate) fn new(storage: Storage, scalars: Range<usize>) -> Self {
+        Self { storage, first: scalars.start, window: 0..scalars.end, group: PhantomData }
     }
 
     /// The slot's name.
     pub fn name(&self) -> &str {
-        &self.slot.name
+        &self.storage.name
     }
 
     /// The scalars that it covers.
@@ -200,11 +200,11 @@ impl<G> Bases<G> {
             self.name()
         );
         let window = self.window.start + range.start..self.window.start + range.end;
-        Ok(Self { slot: self.slot.clone(), window, ..*self })
+        Ok(Self { storage: self.storage.clone(), window, ..*self })
     }
 }
 
-/// Who sums a slice.
+/// Where a slice of an MSM is summed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Worker {
     Host,
@@ -214,7 +214,7 @@ pub(crate) enum Worker {
 /// One slice of an MSM's scalars, recoded into digits.
 #[derive(Debug)]
 pub struct Digits<F> {
-    pub(crate) slot: Slot,
+    pub(crate) storage: Storage,
     pub(crate) slice: Range<usize>,
     pub(crate) worker: Worker,
     pub(crate) windows: Windows,
@@ -228,7 +228,7 @@ pub struct Sorted<F>(pub(crate) Digits<F>);
 
 /// The running state of one MSM.
 pub struct Buckets<G> {
-    pub(crate) slot: Slot,
+    pub(crate) storage: Storage,
     pub(crate) windows: Windows,
     pub(crate) secrecy: Secrecy,
     pub(crate) group: PhantomData<G>,
@@ -243,7 +243,7 @@ impl<G: Group> Buckets<G> {
     pub(crate) fn unrelated_to<F>(&self, Sorted(digits): &Sorted<F>) -> Error {
         Error::Mismatch(format!(
             "the buckets \"{}\" and the digits of \"{}\" come from different plans",
-            self.slot.name, digits.slot.name
+            self.storage.name, digits.storage.name
         ))
     }
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::{Result, error::require};
 
-/// A matrix in compressed rows, whose indices have been checked.
+/// A matrix in compressed sparse row (CSR) form, whose indices have been checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SparseMatrix<F> {
     pub(crate) row_starts: Vec<u32>,

@@ -19,17 +19,22 @@ pub enum Arrival {
     SliceBySlice,
 }
 
-/// The scalars that two ranges share, if there are any.
-pub(crate) fn shared(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
+/// See [`BaseList::UNUSED`].
+pub(crate) const NO_BASE: u32 = u32::MAX;
+
+/// `None` if it is empty.
+pub(crate) fn intersection(a: &Range<usize>, b: &Range<usize>) -> Option<Range<usize>> {
     Some(a.start.max(b.start)..a.end.min(b.end)).filter(|shared| !shared.is_empty())
 }
 
-/// A slice of the scalars of some [`Bases`](crate::Bases) with this window, as their list numbers them.
+/// Renumbers a slice of the scalars of a [part](crate::Bases::part) of some bases, as scalars of
+/// their whole list. `window` is the part's range in that list.
 pub(crate) fn in_list(slice: &Range<usize>, window: &Range<usize>) -> Range<usize> {
     window.start + slice.start..window.end.min(window.start + slice.end)
 }
 
-/// How MSMs over one vector of scalars are carried out. All that use a plan share its sorts.
+/// The slices and windows for MSMs over one vector of scalars. MSMs with the same plan can share
+/// each sorted slice.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MsmPlan<F> {
     pub(crate) slices: Vec<(Range<usize>, Worker)>,
@@ -39,7 +44,7 @@ pub struct MsmPlan<F> {
 }
 
 impl<F> MsmPlan<F> {
-    /// The ranges of scalars to take in turn. Between them, all of an MSM's state is its buckets.
+    /// The ranges of scalars to process, in order. Only an MSM's buckets last from one to the next.
     pub fn slices(&self) -> impl Iterator<Item = Range<usize>> {
         self.slices.iter().map(|(slice, _)| slice.clone())
     }
@@ -75,7 +80,7 @@ impl<G: Group> Clone for BaseList<G> {
 
 impl<G: Group> BaseList<G> {
     /// Marks a scalar that has no base, in a map.
-    pub const UNUSED: u32 = u32::MAX;
+    pub const UNUSED: u32 = NO_BASE;
 
     /// Point i goes with scalar i.
     pub fn new(points: impl Into<Arc<Vec<Affine<G>>>>) -> Self {
@@ -97,7 +102,7 @@ impl<G: Group> BaseList<G> {
         Ok(Self { points, map: Some(map), first_scalar: 0 })
     }
 
-    /// The same list, with what went with scalar i now going with scalar `first` + i.
+    /// The same list, shifted so that it starts at scalar `first`.
     pub fn from_scalar(self, first: usize) -> Self {
         Self { first_scalar: first, ..self }
     }

@@ -8,6 +8,12 @@ use ark_ff::Field;
 use crate::{BaseList, Domain, Formula, Group, Packed, Scalar, cost::coordinate_cost};
 
 #[derive(Clone, Copy, Debug)]
+pub(crate) struct TransformNeeds {
+    pub(crate) len: usize,
+    pub(crate) twiddles: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct MatrixNeeds {
     pub(crate) rows: usize,
     pub(crate) terms: usize,
@@ -33,12 +39,27 @@ pub struct Outline {
     pub field: TypeId,
     /// How many MSMs it has at once, on curves over a prime field and over an extension.
     pub msms: [usize; 2],
-    /// The scalars in the longest.
+    /// The number of scalars in its longest MSM.
     pub msm_len: usize,
     /// The size of its first transform.
     pub transform_len: Option<usize>,
     /// Whether its bases are [reused](Needs::reused).
     pub is_reused: bool,
+}
+
+impl Outline {
+    /// The outline of a job with these needs.
+    pub fn of(needs: &Needs) -> Self {
+        let count =
+            |wanted| needs.msms.iter().filter(|msm| msm.is_over_extension == wanted).count();
+        Self {
+            field: needs.field,
+            msms: [false, true].map(count),
+            msm_len: needs.msms.iter().map(|msm| msm.scalars).max().unwrap_or(0),
+            transform_len: needs.transforms.first().map(|transform| transform.len),
+            is_reused: needs.is_reused,
+        }
+    }
 }
 
 /// Everything that a job over one scalar field has on a back end at once.
@@ -50,14 +71,13 @@ pub struct Needs {
     pub(crate) scalar_bits: u32,
     /// Each vector's length.
     pub(crate) vectors: Vec<usize>,
-    /// Each transform's size, and its number of twiddles.
-    pub(crate) transforms: Vec<(usize, usize)>,
+    pub(crate) transforms: Vec<TransformNeeds>,
     pub(crate) matrices: Vec<MatrixNeeds>,
     pub(crate) msms: Vec<MsmNeeds>,
     /// The size of the largest point that multiples are taken of, or zero.
-    pub(crate) multiples: usize,
+    pub(crate) multiple_bytes: usize,
     /// The most vectors that one operation reads.
-    pub(crate) most_inputs: usize,
+    pub(crate) max_inputs: usize,
 }
 
 impl Needs {
@@ -72,8 +92,8 @@ impl Needs {
             transforms: Vec::new(),
             matrices: Vec::new(),
             msms: Vec::new(),
-            multiples: 0,
-            most_inputs: 3,
+            multiple_bytes: 0,
+            max_inputs: 3,
         }
     }
 
@@ -85,7 +105,8 @@ impl Needs {
 
     /// Adds a transform, in either direction.
     pub fn transform<F: Scalar>(mut self, domain: Domain<F>) -> Self {
-        self.transforms.push((domain.size(), domain.tree().max(domain.size() / 2)));
+        self.transforms
+            .push(TransformNeeds { len: domain.size(), twiddles: domain.twiddle_count() });
         self
     }
 
@@ -103,7 +124,7 @@ impl Needs {
 
     /// Adds the use of a formula.
     pub fn formula(mut self, formula: &Formula) -> Self {
-        self.most_inputs = self.most_inputs.max(formula.loads().count());
+        self.max_inputs = self.max_inputs.max(formula.loads().count());
         self
     }
 
@@ -131,23 +152,10 @@ impl Needs {
         self
     }
 
-    /// Says that the bases will serve many MSMs. Where memory is ample they then get tables of
-    /// multiples, which take as long to build as twenty MSMs.
+    /// Says that the bases will serve many MSMs. If memory is ample they then get precomputed
+    /// tables of multiples, which take as long to build as twenty MSMs.
     pub fn reused(self) -> Self {
         Self { is_reused: true, ..self }
-    }
-
-    /// What kind of job it is.
-    #[doc(hidden)]
-    pub fn outline(&self) -> Outline {
-        let count = |wanted| self.msms.iter().filter(|msm| msm.is_over_extension == wanted).count();
-        Outline {
-            field: self.field,
-            msms: [false, true].map(count),
-            msm_len: self.msms.iter().map(|msm| msm.scalars).max().unwrap_or(0),
-            transform_len: self.transforms.first().map(|&(size, _)| size),
-            is_reused: self.is_reused,
-        }
     }
 
     /// Every length in it.
@@ -157,9 +165,9 @@ impl Needs {
         self.vectors.iter().copied().chain(matrices).chain(self.msms.iter().map(|msm| msm.scalars))
     }
 
-    /// Adds the taking of multiples of one base.
+    /// Adds a call of [`Backend::multiples`](crate::Backend::multiples).
     pub fn multiples<G: Group>(mut self) -> Self {
-        self.multiples = self.multiples.max(Affine::<G>::BYTES);
+        self.multiple_bytes = self.multiple_bytes.max(Affine::<G>::BYTES);
         self
     }
 }

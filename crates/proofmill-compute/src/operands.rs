@@ -81,7 +81,8 @@ pub enum Pointwise<'a, F> {
     ScaledPlus(&'a Vector<F>, F, &'a Vector<F>),
 }
 
-/// The form that every [`Pointwise`] has: a·(b, or else `constant`) ± (c, or else `addend`).
+/// Every [`Pointwise`] has the form a·b ± c, with `inputs` = [a, b, c]. Without b the factor is
+/// `constant`, without c the other term is `addend`, and without a there is no product.
 pub(crate) struct MultiplyAdd<Input, F> {
     pub(crate) inputs: [Option<Input>; 3],
     pub(crate) constant: F,
@@ -90,10 +91,6 @@ pub(crate) struct MultiplyAdd<Input, F> {
 }
 
 impl<Input, F: Scalar> MultiplyAdd<Input, F> {
-    pub(crate) fn scaled(a: Input, constant: F) -> Self {
-        Self { inputs: [Some(a), None, None], constant, addend: F::ZERO, subtracts: false }
-    }
-
     pub(crate) fn try_map<'a, T>(
         &'a self,
         change: impl Fn(&'a Input) -> Result<T>,

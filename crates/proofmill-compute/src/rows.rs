@@ -25,12 +25,12 @@ pub fn hash_row(parents: &mut [u8], children: &[u8]) {
 
 /// Some rows of consecutive subtrees, up to that of their roots.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rows {
+pub struct SubtreeRows {
     pub(crate) lowest: u32,
     pub(crate) rows: Vec<Vec<u8>>,
 }
 
-impl Rows {
+impl SubtreeRows {
     /// Room for the rows from height `lowest` up, over this many bytes of leaves.
     pub fn new(lowest: u32, leaf_bytes: usize) -> Self {
         let lowest = lowest.clamp(1, SUBTREE_HEIGHT);

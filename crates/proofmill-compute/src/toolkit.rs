@@ -56,7 +56,7 @@ pub trait Toolkit: Backend {
         Ok(copy)
     }
 
-    /// Sets element i to element i + `by` of another vector, going round at the ends.
+    /// Sets element i to element i + `by` of another vector, wrapping around at the ends.
     fn rotate<F: Scalar>(&self, out: &Vector<F>, from: &Vector<F>, by: isize) -> Result<()> {
         out.check_input(from, true)?;
         let len = out.len();
@@ -136,7 +136,8 @@ pub trait Toolkit: Backend {
         self.ntt(inverse, &polynomial.part(0..values.len())?).map(|()| polynomial)
     }
 
-    /// From a polynomial's values on one domain, those on another: the extension to 4n, say, or back.
+    /// Takes a polynomial's values on one domain to its values on another, such as a low-degree
+    /// extension to 4n points. `from` is an inverse transform, and `to` a forward one.
     fn resample<F: Scalar>(
         &self,
         name: &str,
@@ -204,9 +205,9 @@ pub trait Toolkit: Backend {
 
     /// The values of the permutation polynomials of a wiring.
     ///
-    /// `columns[j][i]`, which is below `wires`, is the wire in row i of column j, and that cell's label
-    /// is `shifts[j]`·ω^i. Each cell gets the label of its wire's previous one, counting row by row and
-    /// going round, as in snarkjs. The cycles are traced on the host.
+    /// `columns[j][i]`, which is below `wires`, is the wire in row i of column j, and that cell's
+    /// label is `shifts[j]`·ω^i. Each cell gets the label of the previous cell with the same wire,
+    /// counting row by row and wrapping around, as in snarkjs. The cycles are traced on the host.
     fn permutation<F: Scalar>(
         &self,
         domain: Domain<F>,
@@ -323,8 +324,8 @@ pub trait Toolkit: Backend {
 
 impl<B: Backend + ?Sized> Toolkit for B {}
 
-/// For each cell, the number j·size + i of its wire's previous one. The first pass finds each wire's
-/// last cell, which comes before its first.
+/// For each cell, the number j·size + i of the previous cell with the same wire. The first of two
+/// passes finds each wire's last cell, which the cycle puts before its first.
 fn previous_cells(columns: &[&[u32]], size: usize, wires: usize) -> Vec<Vec<u32>> {
     let (mut latest, mut previous) = (vec![0; wires], vec![vec![0; size]; columns.len()]);
     for row in (0..size).chain(0..size) {

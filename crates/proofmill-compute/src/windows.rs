@@ -1,4 +1,4 @@
-//! How scalars are cut into digits.
+//! The windows of Pippenger's method.
 
 use std::ops::RangeInclusive;
 
@@ -6,24 +6,25 @@ use crate::cost::{FULL_ADDITION, MIXED_ADDITION};
 
 /// A window's buckets must fit the sort's two passes.
 pub(crate) const WINDOW_BITS: RangeInclusive<u32> = 2..=22;
-/// An entry has seven bits for its row.
-const MOST_ROWS: usize = 128;
+/// A sorted entry has seven bits for its row in a table of multiples.
+pub(crate) const MAX_TABLE_ROWS: usize = 128;
 
-/// How a scalar is cut into signed digits. A back end that chooses for each slice has the default.
+/// How a scalar is cut into `count` signed digits of `bits` each. The CPU back end chooses windows
+/// for each slice, so its plans hold the default value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Windows {
     pub(crate) bits: u32,
     pub(crate) count: usize,
-    /// How many sets of buckets there are. Row t of a table has 2^(t·sets·bits) times each base, so
-    /// windows that are this far apart share a set.
+    /// How many sets of buckets there are: without a table, one for each window. Row t of a table
+    /// has 2^(t·sets·bits) times each base, so window w can use row w / sets and set w mod sets.
     pub(crate) sets: usize,
 }
 
 impl Windows {
-    /// A scalar is below 2^(b−1) once negated if need be, which leaves the last carry its bit.
-    pub(crate) fn new(scalar_bits: u32, bits: u32, most_rows: usize) -> Self {
+    /// A scalar above r/2 is negated first, which frees its top bit for the last digit's carry.
+    pub(crate) fn new(scalar_bits: u32, bits: u32, max_rows: usize) -> Self {
         let count = scalar_bits.div_ceil(bits) as usize;
-        Self { bits, count, sets: count.div_ceil(most_rows.clamp(1, MOST_ROWS)) }
+        Self { bits, count, sets: count.div_ceil(max_rows.clamp(1, MAX_TABLE_ROWS)) }
     }
 
     /// The rows of the table that it needs, of which the first is the bases themselves.
@@ -40,7 +41,8 @@ impl Windows {
         self.sets << self.log_buckets()
     }
 
-    /// Every digit costs a mixed addition, and every bucket two full ones.
+    /// An MSM's cost in coordinate products: a mixed addition for each digit, and two full
+    /// additions for each bucket.
     pub(crate) fn products(self, scalars: usize) -> f64 {
         (self.count * scalars) as f64 * MIXED_ADDITION + self.buckets() as f64 * 2.0 * FULL_ADDITION
     }

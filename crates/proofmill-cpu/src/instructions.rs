@@ -1,6 +1,6 @@
 //! Which of the processor's instructions do the arithmetic.
 
-use std::{env, ffi::OsString, fmt, io::Write, sync::LazyLock};
+use std::{env, ffi::OsString, fmt, sync::LazyLock};
 
 /// A set of instructions that this processor has. There is no way to name one that it lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,19 +36,9 @@ impl Instructions {
         Some(Self(set))
     }
 
-    /// For tests: every set that this processor has. The first call names the others as skipped, on
-    /// standard error itself, which a test harness doesn't hide.
-    #[doc(hidden)]
-    pub fn to_test() -> impl Iterator<Item = Self> {
-        static SETS: LazyLock<[Option<Instructions>; 3]> = LazyLock::new(|| {
-            Instructions::NAMES.map(|name| {
-                Instructions::named(name).or_else(|| {
-                    _ = writeln!(std::io::stderr(), "skipped: this processor lacks {name}");
-                    None
-                })
-            })
-        });
-        SETS.into_iter().flatten()
+    /// Every set that this processor has, from the slowest to the fastest.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Self::NAMES.into_iter().filter_map(Self::named)
     }
 
     /// The fastest of these that works on one element at a time.
@@ -67,7 +57,7 @@ impl Default for Instructions {
         static CHOSEN: LazyLock<Instructions> = LazyLock::new(|| {
             let is_set = |value: OsString| !value.is_empty() && value != "0";
             let is_portable = env::var_os("PROOFMILL_PORTABLE").is_some_and(is_set);
-            let fastest = Instructions::NAMES.into_iter().rev().find_map(Instructions::named);
+            let fastest = Instructions::available().last();
             fastest.filter(|_| !is_portable).unwrap_or(Instructions(Set::Portable))
         });
         *CHOSEN

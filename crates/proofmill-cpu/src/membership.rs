@@ -2,7 +2,7 @@
 
 use crate::{
     Instructions,
-    field::{Arithmetic, MOST_LANES, Work, dispatch, extension::Coordinates, has_room},
+    field::{Arithmetic, MAX_LANES, Work, dispatch, extension::Coordinates, has_room},
 };
 
 /// Whether every point is on the curve or all zeros, which is false too for a field that a
@@ -50,9 +50,9 @@ impl<const N: usize, const D: usize> Check<'_, N, D> {
     #[inline(always)]
     fn holds<A: Arithmetic<N>>(&self, f: &Coordinates<'_, A, N, D>) -> bool {
         let (b, zero, lanes) =
-            (f.splat(&self.b), f.splat(&[[0; N]; D]), u8::MAX >> (MOST_LANES - A::LANES));
+            (f.splat(&self.b), f.splat(&[[0; N]; D]), u8::MAX >> (MAX_LANES - A::LANES));
         // A short last batch keeps some points of the one before, or zeros.
-        let mut batch = [[[0; N]; D]; 2 * MOST_LANES];
+        let mut batch = [[[0; N]; D]; 2 * MAX_LANES];
         for points in self.points.chunks(A::LANES * 2 * D * N * 8) {
             let limbs = batch.as_flattened_mut().as_flattened_mut();
             for (limb, bytes) in limbs.iter_mut().zip(points.as_chunks().0) {

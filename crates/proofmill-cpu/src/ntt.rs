@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::{
     Instructions,
-    field::{Arithmetic, MOST_LANES, Work, dispatch, has_room},
+    field::{Arithmetic, MAX_LANES, Work, dispatch, has_room},
 };
 
 const N: usize = 4;
@@ -55,7 +55,7 @@ impl Ntt {
         let (values, twiddles) = (values.as_chunks_mut().0, twiddles.as_chunks().0);
         let instructions = match values.len() {
             1 => return,
-            len if len < MOST_LANES * ROWS => self.instructions.without_lanes(),
+            len if len < MAX_LANES * ROWS => self.instructions.without_lanes(),
             _ => self.instructions,
         };
         dispatch::<N, 5, _>(instructions, &self.modulus, Whole { values, twiddles, root, scale });

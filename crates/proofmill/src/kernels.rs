@@ -1,6 +1,6 @@
 //! Compiling kernels ahead of time.
 
-use proofmill_compute::Program;
+use proofmill_compute::{Program, kernel_sources, tree};
 use proofmill_driver::{Arch, Compiler};
 use rayon::prelude::*;
 
@@ -21,7 +21,7 @@ fn programs<E: Curve>() -> Vec<Program> {
 /// Every program that the commands run on these curves.
 pub(crate) fn of_curves(curves: &[CurveId]) -> Vec<Program> {
     let programs = curves.iter().flat_map(|&id| with_curve!(id, E => programs::<E>()));
-    programs.chain([Program::trees()]).collect()
+    programs.chain([tree::program()]).collect()
 }
 
 /// What [`precompile`] did, in modules.
@@ -42,7 +42,7 @@ pub fn precompile(
     curves: &[CurveId],
     architectures: &[Arch],
 ) -> Result<Precompiled> {
-    let sources = Program::sources(&of_curves(curves))?;
+    let sources = kernel_sources(&of_curves(curves))?;
     let jobs: Vec<_> = architectures
         .iter()
         .flat_map(|&arch| sources.iter().map(move |source| (source, arch)))

@@ -22,7 +22,7 @@ use ark_poly::{EvaluationDomain, Radix2EvaluationDomain};
 use ark_std::rand::{Rng, SeedableRng, rngs::StdRng};
 use proofmill_compute::{
     Backend, BaseList, Cpu, Direction, Domain, Group, Instructions, Scalar, Scalars,
-    Secrecy::Secret, Toolkit,
+    Secrecy::Secret, Toolkit, cpu_with_instructions,
 };
 use rayon::prelude::*;
 
@@ -61,7 +61,7 @@ fn run() -> Result<()> {
     let works = if works.is_empty() { WORKS.to_vec() } else { works };
 
     let (cpu, threads) =
-        (&Cpu::new().with_instructions(instructions), rayon::current_num_threads());
+        (&cpu_with_instructions(instructions), rayon::current_num_threads());
     println!("{instructions}, {threads} threads; medians of at least {ROUNDS} runs, in ms\n");
     println!("{}", race::HEADER);
     for (work, &log_n) in works.iter().flat_map(|&work| sizes.iter().map(move |n| (work, n))) {

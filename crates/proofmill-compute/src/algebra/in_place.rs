@@ -47,7 +47,7 @@ impl<C: Fp2Config<Fp: Packed>> InPlace<Fp2<C>> {
 }
 
 impl<G: Group> InPlace<Affine<G>> {
-    /// A point with no room for a flag has zeros for infinity.
+    /// If a point has no room for an infinity flag, arkworks stores infinity as zeros, as we do.
     pub(crate) const POINT: Option<Self> =
         Self::if_ordered(G::BaseField::IN_PLACE.is_some() && offset_of!(Affine<G>, x) == 0);
 }

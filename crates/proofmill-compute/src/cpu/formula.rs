@@ -1,4 +1,4 @@
-//! The interpreter of formulas. It does each step for a block of rows, which spreads its cost.
+//! The interpreter of formulas. It runs each step on a block of rows, to amortise the dispatch.
 
 use rayon::prelude::*;
 use zeroize::Zeroizing;

@@ -19,10 +19,10 @@ pub(super) fn to_limbs<'a, T: Packed>(name: &str, values: &'a [T]) -> Result<Cow
 }
 
 /// The most limbs that a point has, on the curves that `proofmill-cpu` takes.
-const MOST_LIMBS: usize = 24;
+const MAX_LIMBS: usize = 24;
 
 pub(super) fn to_point<G: Group>(limbs: &[u64]) -> Affine<G> {
-    let mut words = [[0; 8]; MOST_LIMBS];
+    let mut words = [[0; 8]; MAX_LIMBS];
     words.iter_mut().zip(limbs).for_each(|(word, limb)| *word = limb.to_le_bytes());
     Affine::unpack(words[..limbs.len()].as_flattened())
 }

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use crate::Scalar;
 
 /// `None` if a value isn't in the table.
-pub(super) fn sorted<F: Scalar>(values: &[F], table: &[F]) -> Option<Zeroizing<Vec<F>>> {
+pub(super) fn sort_by_table<F: Scalar>(values: &[F], table: &[F]) -> Option<Zeroizing<Vec<F>>> {
     let first_rows: HashMap<&F, usize> =
         table.iter().enumerate().rev().map(|(row, entry)| (entry, row)).collect();
     let mut counts = Zeroizing::new(vec![1; table.len()]);

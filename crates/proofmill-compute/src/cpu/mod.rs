@@ -9,14 +9,11 @@ mod ntt;
 mod scan;
 mod store;
 
-use std::{
-    marker::PhantomData,
-    ops::Range,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{marker::PhantomData, ops::Range, sync::Arc};
 
 use ark_ec::short_weierstrass::{Affine, Projective};
 use ark_ff::BigInteger;
+use parking_lot::Mutex;
 use proofmill_cpu::Instructions;
 use proofmill_runtime::lease::Cancellation;
 use rayon::prelude::*;
@@ -29,14 +26,17 @@ use crate::{
     MsmPlan, Order, Pending, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted,
     SparseMatrix, Transform, Vector,
     domain::{BitProducts, reverse_bits},
-    handles::{Slot, Worker},
+    handles::{Storage, Worker},
     limbs,
     operands::{check_bits, check_lookup, not_in_table},
 };
 
 /// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
 #[derive(Clone, Debug, Default)]
-pub struct Cpu(Cancellation, Instructions);
+pub struct Cpu {
+    cancellation: Cancellation,
+    instructions: Instructions,
+}
 
 impl Cpu {
     /// The back end.
@@ -46,13 +46,7 @@ impl Cpu {
 
     /// The back end for one job, whose long operations fail to start once it is cancelled.
     pub fn for_job(cancellation: Cancellation) -> Self {
-        Self(cancellation, Instructions::default())
-    }
-
-    /// The same back end, with other instructions than the processor's fastest.
-    #[doc(hidden)]
-    pub fn with_instructions(self, instructions: Instructions) -> Self {
-        Self(self.0, instructions)
+        Self { cancellation, ..Self::new() }
     }
 
     /// One element, as a vector that is as secret as the one that it came from.
@@ -62,12 +56,17 @@ impl Cpu {
     }
 }
 
+/// The CPU back end with other instructions than the processor's fastest, for tests and benchmarks.
+pub fn cpu_with_instructions(instructions: Instructions) -> Cpu {
+    Cpu { instructions, ..Cpu::new() }
+}
+
 /// The host's buckets are reduced after every slice, so what it keeps is their sum.
 type RunningSum<G> = Mutex<Zeroizing<Projective<G>>>;
 
 impl Backend for Cpu {
     fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
-        self.0.check()?;
+        self.cancellation.check()?;
         store::zeros(name, len, secrecy)
     }
 
@@ -98,7 +97,7 @@ impl Backend for Cpu {
     }
 
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
-        self.0.check()?;
+        self.cancellation.check()?;
         let form = operation.checked(out)?.try_map(|vector| view(vector))?;
         replace(out, move |i| {
             let [a, b, c] =
@@ -122,24 +121,24 @@ impl Backend for Cpu {
         inputs: &[&Vector<F>],
         constants: &[F],
     ) -> Result<()> {
-        self.0.check()?;
+        self.cancellation.check()?;
         formula.check(out, order, inputs, constants)?;
         formula::apply(formula, out, order, inputs, constants)
     }
 
     fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
-        let total = scan::total(&view(vector)?, scan);
+        let total = scan::fold(&view(vector)?, scan);
         self.single(vector, total)
     }
 
     fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
         let mut total = F::ZERO;
-        update(vector, |values| total = scan::running(values, scan))?;
+        update(vector, |values| total = scan::scan(values, scan))?;
         self.single(vector, total)
     }
 
     fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
-        self.0.check()?;
+        self.cancellation.check()?;
         update(vector, scan::invert)
     }
 
@@ -149,9 +148,9 @@ impl Backend for Cpu {
         values: &Vector<F>,
         table: &Vector<F>,
     ) -> Result<()> {
-        self.0.check()?;
+        self.cancellation.check()?;
         check_lookup(out, values, table)?;
-        let sorted = lookup::sorted(&view(values)?, &view(table)?)
+        let sorted = lookup::sort_by_table(&view(values)?, &view(table)?)
             .ok_or_else(|| not_in_table(values, table))?;
         update(out, |out| out.copy_from_slice(&sorted))
     }
@@ -169,21 +168,21 @@ impl Backend for Cpu {
         let table = domain.twiddles(direction);
         let twiddles = self.vector("twiddles", table.len, Secrecy::Public)?;
         update(&twiddles, |out| ntt::fill(out, &table))?;
-        Ok(Transform { slot: Slot::new("twiddles", twiddles), domain, direction })
+        Ok(Transform { storage: Storage::new("twiddles", twiddles), domain, direction })
     }
 
     fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
-        self.0.check()?;
-        let &Transform { ref slot, domain, direction } = transform;
+        self.cancellation.check()?;
+        let &Transform { ref storage, domain, direction } = transform;
         vector.check_len(domain.size())?;
-        let twiddles = view(slot.contents::<Vector<F>>()?)?;
+        let twiddles = view(storage.contents::<Vector<F>>()?)?;
         let root = domain.tree() / domain.size();
-        update(vector, |values| ntt::transform(self.1, values, &twiddles, root, direction))
+        update(vector, |values| ntt::ntt(self.instructions, values, &twiddles, root, direction))
     }
 
     fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>> {
         Ok(Matrix {
-            slot: Slot::new(name, matrix.clone()),
+            storage: Storage::new(name, matrix.clone()),
             rows: matrix.rows(),
             width: matrix.width,
             field: PhantomData,
@@ -197,14 +196,14 @@ impl Backend for Cpu {
         matrix: &Matrix<F>,
         vector: &Vector<F>,
     ) -> Result<()> {
-        self.0.check()?;
+        self.cancellation.check()?;
         let reversed_bits = matrix.check_product(out, order, vector)?;
-        let (matrix, vector) = (matrix.slot.contents::<Arc<SparseMatrix<F>>>()?, view(vector)?);
+        let (matrix, vector) = (matrix.storage.contents::<Arc<SparseMatrix<F>>>()?, view(vector)?);
         replace(out, move |i| matrix.row_product(reverse_bits(i, reversed_bits), &vector))
     }
 
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
-        Ok(Bases::new(Slot::new(name, list.clone()), list.scalars()))
+        Ok(Bases::new(Storage::new(name, list.clone()), list.scalars()))
     }
 
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, _: Arrival) -> MsmPlan<F> {
@@ -225,10 +224,14 @@ impl Backend for Cpu {
     ) -> Result<Digits<F>> {
         plan.check_slice(scalars, &slice)?;
         let &MsmPlan { windows, secrecy, .. } = plan;
-        let integers =
-            Integers::new(scalars.name(), self.1, &view(scalars)?[slice.clone()], slice.clone())?;
+        let integers = Integers::new(
+            scalars.name(),
+            self.instructions,
+            &view(scalars)?[slice.clone()],
+            slice.clone(),
+        )?;
         Ok(Digits {
-            slot: Slot::new(scalars.name(), integers),
+            storage: Storage::new(scalars.name(), integers),
             slice,
             worker: Worker::Host,
             windows,
@@ -242,8 +245,8 @@ impl Backend for Cpu {
     }
 
     fn buckets<G: Group>(&self, name: &str, plan: &MsmPlan<G::ScalarField>) -> Result<Buckets<G>> {
-        let slot = Slot::new(name, RunningSum::<G>::default());
-        Ok(Buckets { slot, windows: plan.windows, secrecy: plan.secrecy, group: PhantomData })
+        let storage = Storage::new(name, RunningSum::<G>::default());
+        Ok(Buckets { storage, windows: plan.windows, secrecy: plan.secrecy, group: PhantomData })
     }
 
     fn accumulate<G: Group>(
@@ -252,21 +255,17 @@ impl Backend for Cpu {
         sorted: &Sorted<G::ScalarField>,
         bases: &Bases<G>,
     ) -> Result<()> {
-        self.0.check()?;
+        self.cancellation.check()?;
         buckets.check_accumulation(sorted)?;
-        let integers = sorted.0.slot.contents::<Integers<G::ScalarField>>()?;
-        let total = buckets.slot.contents::<RunningSum<G>>()?;
-        let sum = integers.sum(bases.slot.contents::<BaseList<G>>()?, &bases.window)?;
-        **total.lock().unwrap_or_else(PoisonError::into_inner) += sum;
+        let integers = sorted.0.storage.contents::<Integers<G::ScalarField>>()?;
+        let total = buckets.storage.contents::<RunningSum<G>>()?;
+        let sum = integers.sum(bases.storage.contents::<BaseList<G>>()?, &bases.window)?;
+        **total.lock() += sum;
         Ok(())
     }
 
     fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
-        let sum = **buckets
-            .slot
-            .contents::<RunningSum<G>>()?
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let sum = **buckets.storage.contents::<RunningSum<G>>()?.lock();
         Ok(Pending::new(move || Ok(sum)))
     }
 
@@ -275,7 +274,7 @@ impl Backend for Cpu {
         base: Affine<G>,
         scalars: &Vector<G::ScalarField>,
     ) -> Result<Vec<Affine<G>>> {
-        self.0.check()?;
-        msm::multiples(self.1, base, &view(scalars)?)
+        self.cancellation.check()?;
+        msm::multiples(self.instructions, base, &view(scalars)?)
     }
 }

@@ -15,7 +15,7 @@ use zeroize::Zeroizing;
 use super::layout::{to_limbs, to_point};
 use crate::{
     BaseList, Error, Group, Packed, Result, Scalar, host,
-    msm::{in_list, shared},
+    msm::{in_list, intersection},
 };
 
 /// A slice's scalars, as the integers that digits are taken from. They are cleared when dropped.
@@ -43,7 +43,7 @@ impl<F: Scalar> Integers<F> {
         window: &Range<usize>,
     ) -> Result<Projective<G>> {
         let slice = in_list(&self.slice, window);
-        let Some(Range { start, end }) = shared(&slice, &list.scalars()) else {
+        let Some(Range { start, end }) = intersection(&slice, &list.scalars()) else {
             return Ok(Projective::zero());
         };
         let scalars = start - slice.start..end - slice.start;
@@ -108,7 +108,8 @@ fn terms<F: Scalar>(name: &str, scalars: &[F]) -> Result<Terms> {
     Terms::new(F::characteristic(), scalars.len(), &integers).map_err(out_of_memory(name))
 }
 
-/// The curve, if `proofmill-cpu` takes it. With b = 0, the zeros that stand for infinity are a point.
+/// The curve, if `proofmill-cpu` supports it. It can't if b = 0, since (0, 0) stands for infinity
+/// there, and would be on the curve.
 fn curve<G: Group>(instructions: Instructions) -> Option<Curve> {
     let u = G::BaseField::from_base_prime_field_elems([0u8.into(), 1u8.into()]);
     let is_complex = u.is_some_and(|u| u.square() == -G::BaseField::ONE);

@@ -1,5 +1,5 @@
-//! The transform on the host: the remainder tree of `kernels/ntt.cu`, walked depth first so that
-//! each subtree stays in cache. `proofmill-cpu` walks it for the fields that it takes.
+//! The Cooley–Tukey NTT on the host: the remainder tree of `kernels/ntt.cu`, walked depth first so
+//! that each subtree stays in cache. `proofmill-cpu` does it for the fields that it supports.
 
 use ark_ff::BigInteger;
 use proofmill_cpu::{Instructions, Ntt};
@@ -28,7 +28,7 @@ pub(super) fn fill<F: Scalar>(out: &mut [F], table: &BitProducts<F>) {
     }
 }
 
-pub(super) fn transform<F: Scalar>(
+pub(super) fn ntt<F: Scalar>(
     instructions: Instructions,
     values: &mut [F],
     twiddles: &[F],

@@ -22,17 +22,17 @@ fn step<F: Scalar>(scan: Scan<F>, so_far: F, value: F) -> F {
 }
 
 fn run_totals<F: Scalar>(values: &[F], scan: Scan<F>) -> Zeroizing<Vec<F>> {
-    Zeroizing::new(values.par_chunks(RUN).map(|run| total(run, scan)).collect())
+    Zeroizing::new(values.par_chunks(RUN).map(|run| fold(run, scan)).collect())
 }
 
-pub(super) fn total<F: Scalar>(values: &[F], scan: Scan<F>) -> F {
+pub(super) fn fold<F: Scalar>(values: &[F], scan: Scan<F>) -> F {
     if values.len() > RUN {
-        return total(&run_totals(values, scan), scan.over_runs(RUN));
+        return fold(&run_totals(values, scan), scan.over_runs(RUN));
     }
     order(scan, values.len()).fold(scan.identity(), |so_far, i| step(scan, so_far, values[i]))
 }
 
-pub(super) fn running<F: Scalar>(values: &mut [F], scan: Scan<F>) -> F {
+pub(super) fn scan<F: Scalar>(values: &mut [F], scan: Scan<F>) -> F {
     let rewrite = |run: &mut [F], carry| {
         order(scan, run.len())
             .fold(carry, |so_far, i| step(scan, so_far, std::mem::replace(&mut run[i], so_far)))
@@ -41,20 +41,21 @@ pub(super) fn running<F: Scalar>(values: &mut [F], scan: Scan<F>) -> F {
         return rewrite(values, scan.identity());
     }
     let mut carries = run_totals(values, scan);
-    let total = running(&mut carries, scan.over_runs(RUN));
+    let total = self::scan(&mut carries, scan.over_runs(RUN));
     values.par_chunks_mut(RUN).zip(&*carries).for_each(|(run, &carry)| {
         rewrite(run, carry);
     });
     total
 }
 
-/// Montgomery's trick. arkworks has it too, but leaves its running products in memory.
+/// Batch inversion by Montgomery's trick. arkworks has it too, but doesn't clear its running
+/// products.
 pub(super) fn invert<F: Scalar>(values: &mut [F]) {
     values.par_chunks_mut(RUN).for_each(|run| {
         let mut before = Zeroizing::new(Vec::from_iter(
             run.iter().map(|&value| if value.is_zero() { F::ONE } else { value }),
         ));
-        let mut rest = running(&mut before, Scan::Product).inverse().expect("no factor is zero");
+        let mut rest = scan(&mut before, Scan::Product).inverse().expect("no factor is zero");
         for (value, &before) in
             run.iter_mut().zip(&*before).rev().filter(|(value, _)| !value.is_zero())
         {

@@ -2,13 +2,14 @@
 
 use std::{
     ops::{Deref, Range},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use zeroize::Zeroize;
 
-use crate::{Result, Scalar, Secrecy, Vector, handles::Slot, host};
+use crate::{Result, Scalar, Secrecy, Vector, handles::Storage, host};
 
 /// Elements that are cleared when dropped, if they are secret.
 #[derive(Clone)]
@@ -35,13 +36,13 @@ impl<T: Zeroize + Send> Drop for Elements<T> {
     }
 }
 
-/// A reader takes the elements as they are and holds no lock, so one vector can be several of an
-/// operation's inputs. A writer copies them only if a reader still has them.
+/// Copy-on-write. A reader clones the `Arc` and holds no lock, so one vector can be several of an
+/// operation's inputs. A writer copies the elements only if a reader still has them.
 type Store<F> = Mutex<Arc<Elements<F>>>;
 
 pub(super) fn zeros<F: Scalar>(name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
     let elements = Elements::collect(name, secrecy, rayon::iter::repeat_n(F::ZERO, len))?;
-    Ok(Vector::new(Slot::new(name, Store::new(Arc::new(elements))), len, secrecy))
+    Ok(Vector::new(Storage::new(name, Store::new(Arc::new(elements))), len, secrecy))
 }
 
 /// A vector's elements at one moment.
@@ -56,13 +57,12 @@ impl<F: Scalar> Deref for View<F> {
 }
 
 pub(super) fn view<F: Scalar>(vector: &Vector<F>) -> Result<View<F>> {
-    let store = vector.slot.contents::<Store<F>>()?;
-    Ok(View(store.lock().unwrap_or_else(PoisonError::into_inner).clone(), vector.range.clone()))
+    let store = vector.storage.contents::<Store<F>>()?;
+    Ok(View(store.lock().clone(), vector.range.clone()))
 }
 
 pub(super) fn update<F: Scalar>(vector: &Vector<F>, change: impl FnOnce(&mut [F])) -> Result<()> {
-    let mut elements =
-        vector.slot.contents::<Store<F>>()?.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut elements = vector.storage.contents::<Store<F>>()?.lock();
     change(&mut Arc::make_mut(&mut elements).values[vector.range.clone()]);
     Ok(())
 }

@@ -1,287 +1,203 @@
 //! The back end that records kernels on the queues of one or more GPUs.
+//!
+//! A [`Gpu`] joins three parts with different lifetimes: a [`Context`] of open devices, the [`Plan`]
+//! for one kind of job, and the [`Job`] that is running. [`ops`] implements the operations on them.
 
-// Launching is unsafe. Each kernel has one wrapper in this module, which says why its launch is sound.
-#![allow(unsafe_code)]
-
-mod accumulate;
-mod bases;
-mod division;
-mod formula;
-mod host_share;
+mod context;
 mod job;
-mod known_answers;
-mod launch;
-mod lookup;
-mod multiples;
-mod ntt;
-mod pace;
+mod ops;
 mod plan;
-mod program;
-mod reduce;
-mod reverse;
-mod scan;
-mod sort;
-mod source;
-mod sparse;
-mod store;
-mod table;
-mod transfer;
-mod tree;
-mod tuning;
-mod vector;
-mod workers;
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use ark_ec::short_weierstrass::{Affine, Projective};
-pub use program::Program;
 use proofmill_runtime::{
-    Memory, Queue,
-    lease::{Cancellation, Keeper},
-};
-pub use tuning::{Accumulator, Tuning};
-
-use self::{pace::Pace, plan::Plan, program::Library};
-use crate::{
-    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix,
-    MsmPlan, Needs, Order, Pending, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted,
-    SparseMatrix, Transform, Vector,
-    host::filled,
-    operands::{check_bits, check_lookup},
+    Memory,
+    lease::{Cancellation, Keeper, Turn},
 };
 
-type Chooser = dyn Fn(&Needs) -> Tuning + Send + Sync;
+pub(crate) use self::ops::tree;
+use self::{
+    context::{Context, library},
+    job::{Job, workers},
+    ops::Card,
+    plan::{Plan, Tables},
+};
+pub use self::{
+    context::{Program, kernel_digest, kernel_sources},
+    plan::{Accumulator, Tuning},
+};
+use crate::{Error, Needs, Result};
 
 /// One or more GPUs. Clones share their memory and kernels, and can use each other's handles.
 ///
-/// As it is made, it keeps everything whole and resident until room runs out, and fails if a single
-/// step doesn't fit. For a job of any size, have it [`planned`](Self::planned).
+/// A new one has no memory plan: it keeps all data whole and resident, and fails if an operation
+/// doesn't fit. Call [`planned`](Self::planned) to run a job of any size.
 #[derive(Clone)]
 pub struct Gpu {
-    memory: Memory,
-    tuning: Tuning,
-    chooser: Option<Arc<Chooser>>,
+    context: Context,
     plan: Arc<Plan>,
-    libraries: Arc<[Library]>,
-    keeper: Option<Arc<Keeper>>,
-    pace: Option<Arc<Pace>>,
-    cancellation: Cancellation,
-    /// Set on the clone that runs known-answer tests, which alone may use untested kernels.
-    on_trial: bool,
-}
-
-/// One GPU of a back end. Its methods work on regions, where those of [`Gpu`] work on handles.
-#[derive(Clone, Copy)]
-struct Card<'a> {
-    gpu: &'a Gpu,
-    index: usize,
-    queue: &'a Queue,
+    job: Job,
 }
 
 impl Gpu {
     /// A back end on these GPUs. Kernels are loaded when they are first needed.
     pub fn new(memory: Memory) -> Self {
-        let libraries = memory.queues().iter().map(|_| Library::default()).collect();
-        let tuning = Tuning::default();
-        let plan = Arc::new(Plan::for_anything(&memory, &tuning));
-        let cancellation = Cancellation::default();
-        Self {
-            memory,
-            tuning,
-            chooser: None,
-            plan,
-            libraries,
-            keeper: None,
-            pace: None,
-            cancellation,
-            on_trial: false,
-        }
+        let plan = Arc::new(Plan::for_any_job(&memory, Tuning::default()));
+        Self { context: Context::new(memory), plan, job: Job::default() }
     }
 
-    /// The same GPUs, dividing their work in another way, and planned for no job.
+    /// The same GPUs with another tuning, and no memory plan.
     pub fn tuned(&self, tuning: Tuning) -> Self {
-        Self {
-            plan: Arc::new(Plan::for_anything(&self.memory, &tuning)),
-            tuning,
-            chooser: None,
-            ..self.clone()
-        }
+        let mut gpu = self.with_plan(Plan::for_any_job(self.memory(), tuning));
+        gpu.context.choose_tuning = None;
+        gpu
     }
 
-    /// The same GPUs, with each job that is [`planned`](Self::planned) getting a tuning of its own.
+    /// The same GPUs, calling `choose` for the tuning of each job that is [`planned`](Self::planned).
     pub fn choosing(&self, choose: impl Fn(&Needs) -> Tuning + Send + Sync + 'static) -> Self {
-        Self { chooser: Some(Arc::new(choose)), ..self.clone() }
+        let mut gpu = self.clone();
+        gpu.context.choose_tuning = Some(Arc::new(choose));
+        gpu
     }
 
-    /// How it divides its work.
+    /// The same GPUs, asking other processes for memory through this keeper.
+    pub fn kept_by(&self, keeper: Keeper) -> Self {
+        let mut gpu = self.clone();
+        gpu.context.keeper = Some(Arc::new(keeper));
+        gpu
+    }
+
+    /// The same GPUs, for one job. Between launches it checks for cancellation, and yields its turn
+    /// if asked to. The turn ends when the result and its clones are dropped.
+    pub fn for_job(&self, turn: Option<Turn>, cancellation: Cancellation) -> Self {
+        Self { job: Job::new(&self.context, turn, cancellation), ..self.clone() }
+    }
+
+    /// The tuning in force.
     pub fn tuning(&self) -> &Tuning {
-        &self.tuning
+        &self.plan.tuning
     }
 
     /// The memory and the queues that all of its work goes through.
     pub fn memory(&self) -> &Memory {
-        &self.memory
+        &self.context.memory
     }
 
-    /// Readies these kernels now, in parallel, rather than one by one on first use.
+    /// Loads and tests these kernels now, in parallel, rather than one by one on first use.
     pub fn load(&self, programs: &[Program]) -> Result<()> {
-        self.cards().try_for_each(|card| card.load_programs(programs))
+        self.cards().try_for_each(|card| library::load(card, programs))
     }
 
     /// Runs these kernels' known-answer tests again.
     pub fn self_test(&self, programs: &[Program]) -> Result<()> {
-        self.cards().try_for_each(|card| card.test_programs(programs))
+        self.cards().try_for_each(|card| library::self_test(card, programs))
     }
 
     /// Whether these kernels are loaded and tested on every GPU.
     pub fn has_loaded(&self, programs: &[Program]) -> bool {
-        self.cards().all(|card| programs.iter().all(|program| card.is_trusted(program)))
+        self.cards().all(|card| programs.iter().all(|program| library::is_tested(card, program)))
+    }
+
+    /// The same GPUs, with a plan that fits such jobs into the memory that is available now. Start
+    /// each job with [`run`](Self::run). Below the job's minimum it is [`Error::TooLittleMemory`].
+    ///
+    /// The data made under one plan is evicted together when another plan needs the room.
+    pub fn planned(&self, needs: &Needs) -> Result<Self> {
+        self.plan_now(needs, Tables::Allowed)
+    }
+
+    /// Like [`planned`](Self::planned), to replace a plan that [is outdated](Self::is_outdated).
+    ///
+    /// After an eviction, the tables of multiples are rebuilt only once 32 jobs have run without
+    /// another: building them costs as much as many jobs save.
+    pub fn planned_after(&self, outdated: &Self, needs: &Needs) -> Result<Self> {
+        let evicted = outdated.plan.has_seen_eviction(self.memory());
+        self.plan_now(needs, if evicted { Tables::Deferred } else { Tables::Allowed })
+    }
+
+    /// A smaller plan for the same job, after this one has run out of memory. It is `None` if there
+    /// is no smaller plan, and an error if the job's minimum is no longer available.
+    pub fn planned_with_less(&self) -> Result<Option<Self>> {
+        let Some(inputs) = &self.plan.inputs else { return Ok(None) };
+        let available = self.memory().available()?;
+        let Some(budgets) = inputs.reduced_budgets(&available) else { return Ok(None) };
+        self.plan_within(&inputs.needs, available, &budgets, Tables::Allowed).map(Some)
+    }
+
+    /// Whether the job should be planned again, because it has lost memory or could have much more.
+    pub fn is_outdated(&self) -> Result<bool> {
+        self.plan.is_outdated(self.memory())
+    }
+
+    /// This back end, following the plan of another on the same memory.
+    pub fn with_plan_of(&self, other: &Self) -> Self {
+        assert!(self.memory() == other.memory(), "a plan is for its own memory");
+        Self { plan: other.plan.clone(), ..self.clone() }
+    }
+
+    /// Whether both follow the very same plan.
+    pub fn shares_plan_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.plan, &other.plan)
+    }
+
+    /// Waits until a job fits beside those that are running, and runs it in a thread pool of its own.
+    /// The secrets that it released are then cleared, even if it failed. A nested call just runs it.
+    pub fn run<T: Send, E: From<Error> + Send>(
+        &self,
+        job: impl FnOnce() -> std::result::Result<T, E> + Send,
+    ) -> std::result::Result<T, E> {
+        if workers::is_isolated() {
+            return job();
+        }
+        self.job.request_planned_memory(&self.context, &self.plan)?;
+        let (Plan { placement, claim, .. }, priority) = (&*self.plan, self.job.priority());
+        let admission = self.memory().admit(placement, claim, priority, &self.job.cancellation);
+        let admission = admission.map_err(Error::from)?;
+        self.plan.count_job();
+        let outcome = workers::isolated(rayon::current_num_threads(), job)?;
+        let cleared = admission.finish().map_err(Error::from);
+        outcome.and_then(|result| Ok(cleared.map(|()| result)?))
+    }
+
+    /// See [`Job::checkpoint`].
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        self.job.checkpoint(&self.context, &self.plan)
+    }
+
+    fn plan_now(&self, needs: &Needs, tables: Tables) -> Result<Self> {
+        let within = |bytes: Vec<usize>| self.plan_within(needs, bytes.clone(), &bytes, tables);
+        let planned = within(self.memory().available()?);
+        let is_ample = planned.as_ref().is_ok_and(|gpu| !gpu.plan.tiling.is_tight);
+        if self.context.keeper.is_none() || is_ample {
+            return planned;
+        }
+        // Ask other processes for what the job would take on empty GPUs, and plan again.
+        let Ok(alone) = within(self.memory().capacity()) else { return planned };
+        self.job.request_planned_memory(&self.context, &alone.plan)?;
+        within(self.memory().available()?)
+    }
+
+    fn plan_within(
+        &self,
+        needs: &Needs,
+        available: Vec<usize>,
+        budgets: &[usize],
+        tables: Tables,
+    ) -> Result<Self> {
+        let choose = self.context.choose_tuning.as_ref();
+        let tuning = choose.map_or_else(|| self.tuning().clone(), |choose| choose(needs));
+        Ok(self.with_plan(Plan::new(self.memory(), &tuning, needs, available, budgets, tables)?))
+    }
+
+    fn with_plan(&self, plan: Plan) -> Self {
+        Self { plan: Arc::new(plan), ..self.clone() }
     }
 
     fn card(&self, index: usize) -> Card<'_> {
-        Card { gpu: self, index, queue: &self.memory.queues()[index] }
+        Card { gpu: self, index, queue: &self.memory().queues()[index] }
     }
 
     fn cards(&self) -> impl Iterator<Item = Card<'_>> {
-        (0..self.memory.queues().len()).map(|index| self.card(index))
-    }
-}
-
-impl Backend for Gpu {
-    fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
-        self.new_vector(name, len, secrecy)
-    }
-
-    fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
-        self.write_scalars(to, from)
-    }
-
-    fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>> {
-        let mut elements = filled(from.name(), from.len(), F::ZERO)?;
-        self.read_into(from, &mut elements)?;
-        Ok(elements)
-    }
-
-    fn powers<F: Scalar>(&self, out: &Vector<F>, first: F, ratio: F) -> Result<()> {
-        self.fill_with_powers(out, first, ratio)
-    }
-
-    fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
-        self.multiply_add(out, &operation.checked(out)?)
-    }
-
-    fn write_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()> {
-        check_bits(to, words)?;
-        self.expand_bits(to, words)
-    }
-
-    fn apply<F: Scalar>(
-        &self,
-        formula: &Formula,
-        out: &Vector<F>,
-        order: Order,
-        inputs: &[&Vector<F>],
-        constants: &[F],
-    ) -> Result<()> {
-        formula.check(out, order, inputs, constants)?;
-        self.run_formula(formula, out, order, inputs, constants)
-    }
-
-    fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
-        self.total(vector, scan)
-    }
-
-    fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
-        self.running(vector, scan)
-    }
-
-    fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
-        self.invert_all(vector)
-    }
-
-    fn sort_by_table<F: Scalar>(
-        &self,
-        out: &Vector<F>,
-        values: &Vector<F>,
-        table: &Vector<F>,
-    ) -> Result<()> {
-        check_lookup(out, values, table)?;
-        self.merge_into_table(out, values, table)
-    }
-
-    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
-        self.reverse(vector)
-    }
-
-    fn transform<F: Scalar>(
-        &self,
-        domain: Domain<F>,
-        direction: Direction,
-    ) -> Result<Transform<F>> {
-        self.prepare_transform(domain, direction)
-    }
-
-    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
-        self.run_transform(transform, vector)
-    }
-
-    fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>> {
-        self.upload_matrix(name, matrix)
-    }
-
-    fn matrix_product<F: Scalar>(
-        &self,
-        out: &Vector<F>,
-        order: Order,
-        matrix: &Matrix<F>,
-        vector: &Vector<F>,
-    ) -> Result<()> {
-        self.sparse_product(out, order, matrix, vector)
-    }
-
-    fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
-        self.upload_bases(name, list)
-    }
-
-    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
-        self.slice_msm(scalars, arrival)
-    }
-
-    fn digits<F: Scalar>(
-        &self,
-        plan: &MsmPlan<F>,
-        scalars: &Vector<F>,
-        slice: Range<usize>,
-    ) -> Result<Digits<F>> {
-        self.recode(plan, scalars, slice)
-    }
-
-    fn sort<F: Scalar>(&self, digits: Digits<F>) -> Result<Sorted<F>> {
-        self.sort_digits(digits)
-    }
-
-    fn buckets<G: Group>(&self, name: &str, plan: &MsmPlan<G::ScalarField>) -> Result<Buckets<G>> {
-        self.empty_buckets(name, plan)
-    }
-
-    fn accumulate<G: Group>(
-        &self,
-        buckets: &mut Buckets<G>,
-        sorted: &Sorted<G::ScalarField>,
-        bases: &Bases<G>,
-    ) -> Result<()> {
-        self.add_to_buckets(buckets, sorted, bases)
-    }
-
-    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
-        self.sum_buckets(buckets)
-    }
-
-    fn multiples<G: Group>(
-        &self,
-        base: Affine<G>,
-        scalars: &Vector<G::ScalarField>,
-    ) -> Result<Vec<Affine<G>>> {
-        self.fixed_base(base, scalars)
+        (0..self.memory().queues().len()).map(|index| self.card(index))
     }
 }

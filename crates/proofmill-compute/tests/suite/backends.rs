@@ -17,9 +17,9 @@ pub trait Tested: Backend + Sized {
     /// The back end with slices so short that small jobs have many.
     fn finely_sliced(&self) -> Self {
         self.with(|tuning| {
-            tuning.slice_products = 2000;
+            tuning.launch_products = 2000;
             tuning.first_slice_scalars = 7;
-            tuning.most_slice_scalars = 100;
+            tuning.max_slice_scalars = 100;
         })
     }
 }

@@ -6,7 +6,7 @@ use ark_ec::{
     short_weierstrass::{Affine, SWCurveConfig},
 };
 use ark_ff::{AdditiveGroup, Field, Fp2, Fp2Config, Fp64, MontBackend, MontConfig, MontFp};
-use proofmill_compute::{Cpu, Group, Instructions};
+use proofmill_compute::{Cpu, Group, Instructions, cpu_with_instructions};
 
 use crate::{backends::CPU, msm, ntt};
 
@@ -77,8 +77,8 @@ fn sums_and_multiples<G: Group>(cpu: &Cpu) {
 
 #[test]
 fn every_set_of_instructions() {
-    for instructions in Instructions::to_test() {
-        let cpu = &Cpu::new().with_instructions(instructions);
+    for instructions in Instructions::available() {
+        let cpu = &cpu_with_instructions(instructions);
         sums_and_multiples::<ark_bn254::g1::Config>(cpu);
         ntt::random_cosets_in_slices::<Fr>(cpu);
     }

@@ -1,7 +1,9 @@
 //! Compiling the kernels, and trusting them.
 
+use std::fs;
+
 use ark_bn254::{Fr, g1::Config as G1};
-use proofmill_compute::{Error, Group, Program};
+use proofmill_compute::{Error, Formula, Group, Program, kernel_sources, tree};
 use proofmill_driver::{
     Compiler, Emulator, EmulatorOptions,
     emulator::{Call, Effect, Fault},
@@ -9,7 +11,8 @@ use proofmill_driver::{
 
 use crate::backends::open;
 
-fn programs<G1: Group, G2: Group>() -> [Program; 5] {
+/// The modules of a Groth16 setup and proof.
+fn groth16<G1: Group, G2: Group>() -> [Program; 5] {
     [
         Program::scalars::<G1::ScalarField>(),
         Program::msm::<G1>(),
@@ -19,9 +22,25 @@ fn programs<G1: Group, G2: Group>() -> [Program; 5] {
     ]
 }
 
+/// Every kernel file. The formula has each kind of step.
+fn bn254() -> Vec<Program> {
+    let formula = Formula::new(|terms| {
+        let ([a, b], [k]) = (terms.inputs(), terms.constants());
+        a * b.rotated(1) + k - -a
+    });
+    let others = [
+        Program::scans::<Fr>(),
+        Program::lookups::<Fr>(),
+        Program::formula::<Fr>(&formula),
+        Program::tables::<G1>(),
+        tree::program(),
+    ];
+    [groth16::<G1, ark_bn254::g2::Config>(), others].concat()
+}
+
 fn compile(programs: &[Program], arch: &str) {
     let compiler = Compiler::from_env();
-    for source in Program::sources(programs).unwrap() {
+    for source in kernel_sources(programs).unwrap() {
         let cubin = compiler.cubin(&source, arch.parse().unwrap(), None).unwrap();
         for kernel in &source.kernels {
             let section = format!(".text.{kernel}\0");
@@ -34,8 +53,15 @@ fn compile(programs: &[Program], arch: &str) {
     }
 }
 
-fn bn254() -> [Program; 5] {
-    programs::<G1, ark_bn254::g2::Config>()
+#[test]
+fn every_kernel_file_is_among_those_compiled() {
+    let sources = kernel_sources(&bn254()).unwrap();
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
+        let file = file.unwrap().file_name().into_string().unwrap();
+        let Some(stem) = file.strip_suffix(".cu") else { continue };
+        let is_compiled = sources.iter().any(|source| source.name.split('-').next() == Some(stem));
+        assert!(is_compiled, "no test gives {file} to NVRTC");
+    }
 }
 
 #[test]
@@ -55,7 +81,7 @@ fn nvrtc_compiles_bn254_for_sm_120() {
 
 #[test]
 fn nvrtc_compiles_bls12_381_for_sm_90() {
-    compile(&programs::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(), "sm_90");
+    compile(&groth16::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(), "sm_90");
 }
 
 #[test]

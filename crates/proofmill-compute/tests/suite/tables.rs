@@ -26,7 +26,7 @@ fn emulated() -> Gpu {
 }
 
 fn with_tables<G: Group>(gpu: &Gpu, list: &BaseList<G>, rows: usize) -> Gpu {
-    let gpu = gpu.with(|tuning| (tuning.least_table_scalars, tuning.table_rows) = (0, rows));
+    let gpu = gpu.with(|tuning| (tuning.min_table_scalars, tuning.table_rows) = (0, rows));
     gpu.planned(&reused(list)).unwrap()
 }
 

@@ -2,7 +2,7 @@
 //! inversion"), taken 62 at a time and in variable time. Fermat's power would take over 300
 //! products, as much as the additions of a small batch.
 
-use super::{Arithmetic, MOST_LANES, Portable, Words, bits_at, negated_inverse};
+use super::{Arithmetic, MAX_LANES, Portable, Words, bits_at, negated_inverse};
 
 const BITS: u32 = 62;
 const LIMB: i64 = (1 << BITS) - 1;
@@ -109,7 +109,7 @@ impl<const N: usize> Inverter<N> {
 
     /// Inverts a vector's worth of reduced elements, none of them zero, by way of their product.
     pub(crate) fn invert_lanes(&self, lanes: &mut [[u64; N]]) {
-        let mut products = [lanes[0]; MOST_LANES];
+        let mut products = [lanes[0]; MAX_LANES];
         for i in 1..lanes.len() {
             products[i] = self.words.mul(products[i - 1], lanes[i]);
         }

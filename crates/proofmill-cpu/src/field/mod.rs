@@ -34,7 +34,7 @@ use crate::{Instructions, instructions::Set, scratch::Plain};
 pub(crate) type Mask = u8;
 
 /// The most lanes that an arithmetic has.
-pub(crate) const MOST_LANES: usize = Mask::BITS as usize;
+pub(crate) const MAX_LANES: usize = Mask::BITS as usize;
 
 /// Operations on vectors of integers, lane by lane. An integer is *reduced* if it is below p.
 ///

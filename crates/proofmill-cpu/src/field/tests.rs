@@ -4,7 +4,7 @@ use ark_ff::PrimeField;
 use ark_std::rand::{Rng, SeedableRng, rngs::StdRng};
 use num_bigint::BigUint;
 
-use super::{Arithmetic, Inverter, MOST_LANES, Work, dispatch};
+use super::{Arithmetic, Inverter, MAX_LANES, Work, dispatch};
 use crate::Instructions;
 
 fn big(limbs: &[u64]) -> BigUint {
@@ -25,7 +25,7 @@ fn below(bound: &BigUint) -> Vec<BigUint> {
     for power in edges.map(|bit| &one << bit) {
         all.extend([&power - 1u8, (bound / &power * &power) - 1u8, power]);
     }
-    let len = (all.len() + 8).next_multiple_of(MOST_LANES);
+    let len = (all.len() + 8).next_multiple_of(MAX_LANES);
     all.resize_with(len, || big(&rng.r#gen::<[u64; 7]>()) % bound);
     all.into_iter().map(|integer| integer % bound).collect()
 }
@@ -86,7 +86,7 @@ impl<const N: usize> Work<N> for Laws {
 }
 
 fn check_field<const N: usize, const L: usize>(p: BigUint) {
-    for instructions in Instructions::to_test() {
+    for instructions in Instructions::available() {
         dispatch::<N, L, _>(instructions, &limbs(&p), Laws(p.clone()));
     }
 
@@ -97,7 +97,7 @@ fn check_field<const N: usize, const L: usize>(p: BigUint) {
     let powers = (0..p.bits()).map(|bit| BigUint::from(1u8) << bit);
     let all = below(&p).into_iter().chain(powers).chain(random);
     let all: Vec<_> = all.filter(|x| *x != BigUint::ZERO).collect();
-    for lanes in all.chunks(1).chain(all.chunks(MOST_LANES)) {
+    for lanes in all.chunks(1).chain(all.chunks(MAX_LANES)) {
         let mut inverses: Vec<_> = lanes.iter().map(limbs).collect();
         inverter.invert_lanes(&mut inverses);
         for (x, inverse) in lanes.iter().zip(inverses.iter().map(|limbs| big(limbs))) {

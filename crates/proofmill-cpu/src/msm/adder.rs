@@ -6,7 +6,7 @@
 use super::{Kernel, Point};
 use crate::{
     OutOfMemory, Scratch,
-    field::{Arithmetic, MOST_LANES, Mask, extension::Coordinates},
+    field::{Arithmetic, MAX_LANES, Mask, extension::Coordinates},
 };
 
 /// The pairs of one batch, and what is kept of them between its two sweeps.
@@ -80,7 +80,7 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Adder<A, N, D> {
 
         // As integers, `inverse` is always R·R′ over the product of the denominators that are left.
         // The powers of R′ in those products cancel, and λ comes out as an ordinary element.
-        let mut lanes = [[0; N]; MOST_LANES];
+        let mut lanes = [[0; N]; MAX_LANES];
         f.store(f.reduce(product), &mut lanes, 1);
         kernel.inverter.invert_lanes(&mut lanes[..A::LANES]);
         let mut inverse = f.widen(f.load(&lanes, 1));
@@ -105,7 +105,7 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Adder<A, N, D> {
 /// Bit i is byte i, which is 0 or 1. The product puts each in its place in the top byte.
 #[inline(always)]
 fn mask(flags: &[u8]) -> Mask {
-    let mut bytes = [0; MOST_LANES];
+    let mut bytes = [0; MAX_LANES];
     bytes[..flags.len()].copy_from_slice(flags);
     (u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as Mask
 }

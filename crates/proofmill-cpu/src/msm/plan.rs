@@ -55,9 +55,9 @@ impl Grid {
         let narrowest = ((terms / threads).max(1).ilog2() as usize).saturating_sub(6).clamp(2, 12);
         let counts = (bits + 1).div_ceil(widest)..=(bits + 1).div_ceil(narrowest);
         let grids = counts.flat_map(|windows| {
-            let most_chunks = (8 * threads / windows).min(threads).min(terms / BLOCK).max(1);
+            let max_chunks = (8 * threads / windows).min(threads).min(terms / BLOCK).max(1);
             let grouped = [1, threads.min(windows)].map(|groups| (groups, 1));
-            let shapes = grouped.into_iter().chain((1..=most_chunks).map(move |n| (windows, n)));
+            let shapes = grouped.into_iter().chain((1..=max_chunks).map(move |n| (windows, n)));
             shapes.map(move |(groups, chunks)| Self { windows, groups, chunks })
         });
         let timed = grids.map(|grid| (time(&grid), grid));

@@ -4,8 +4,22 @@ mod membership;
 mod msm;
 mod ntt;
 
+use std::io::{Write, stderr};
+
 use ark_ff::{BigInteger, Field, PrimeField};
 use ark_std::rand::{SeedableRng, rngs::StdRng};
+use proofmill_cpu::Instructions;
+
+/// It writes to standard error itself, which the test harness doesn't capture.
+#[test]
+fn instruction_sets_that_the_processor_lacks_are_named_as_skipped() {
+    for name in Instructions::NAMES {
+        match Instructions::named(name) {
+            Some(set) => assert!(Instructions::available().any(|other| other == set)),
+            None => writeln!(stderr(), "skipped: this processor lacks {name}").unwrap(),
+        }
+    }
+}
 
 fn seeded(seed: u64) -> StdRng {
     StdRng::seed_from_u64(seed)

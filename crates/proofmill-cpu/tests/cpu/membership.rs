@@ -18,7 +18,7 @@ fn one_bad_limb_is_found<G: SWCurveConfig>() {
     let point = |k: u64| (Affine::<G>::generator() * G::ScalarField::from(k % 7)).into_affine();
     let coordinates = (0..11).map(|k| point(k).xy().unwrap_or_default()).flat_map(|(x, y)| [x, y]);
     let bytes = Vec::from_iter(coordinates.flat_map(integers).flat_map(|part| part.to_bytes_le()));
-    for instructions in Instructions::to_test() {
+    for instructions in Instructions::available() {
         let holds =
             |bytes: &[u8]| all_on_curve(instructions, G::BaseField::characteristic(), &b, bytes);
         assert!(holds(&bytes) && holds(&[]), "{instructions}");

@@ -86,7 +86,7 @@ fn check_bases<G: SWCurveConfig>(
     expected: Projective<G>,
     case: &str,
 ) {
-    for instructions in Instructions::to_test() {
+    for instructions in Instructions::available() {
         let sums = unpacked::<G>(&curve::<G>(instructions).bit_sums(terms, bases).unwrap());
         let sum = sums.iter().rev().fold(Projective::zero(), |high, bit| high.double() + bit);
         assert_eq!(sum, expected, "{case}, scalars {:?}, {instructions}", bases.scalars);
@@ -162,7 +162,7 @@ fn multiples<G: SWCurveConfig>() {
         let doublings: Vec<_> = doublings.take(G::ScalarField::MODULUS_BIT_SIZE as usize).collect();
         let (doublings, expected) =
             (packed(&Projective::normalize_batch(&doublings)), base.batch_mul(scalars));
-        for instructions in Instructions::to_test() {
+        for instructions in Instructions::available() {
             let limbs = curve::<G>(instructions).multiples(&terms(scalars), &doublings).unwrap();
             assert!(unpacked(&limbs) == expected, "{} scalars, {instructions}", scalars.len());
         }

@@ -32,7 +32,7 @@ fn check<F: PrimeField>(coefficients: &[F], shift: F) {
     ark_ff::batch_inversion(&mut table);
     let (input, backward, scale) =
         (limbs(coefficients.to_vec()), limbs(table), limbs([domain.size_inv]));
-    for instructions in Instructions::to_test() {
+    for instructions in Instructions::available() {
         let (ntt, mut values) =
             (Ntt::new(instructions, F::characteristic()).unwrap(), input.clone());
         ntt.forward(&mut values, &forward, root);

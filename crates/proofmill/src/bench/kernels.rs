@@ -9,5 +9,5 @@ use crate::{CurveId, Result, kernels};
 pub fn kernel_sources() -> Result<Vec<ModuleSource>> {
     let mut programs = kernels::of_curves(&[CurveId::Bn254, CurveId::Bls12_381]);
     programs.push(Program::lookups::<ark_bn254::Fr>());
-    Ok(Program::sources(&programs)?)
+    Ok(proofmill_compute::kernel_sources(&programs)?)
 }

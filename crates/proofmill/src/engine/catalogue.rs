@@ -23,7 +23,7 @@ const TABLE: Knob<Tuning> = Knob {
     name: "table-rows",
     choices: &[
         DEFAULT,
-        ("8", |tuning| (tuning.table_rows, tuning.least_table_scalars) = (8, 0)),
+        ("8", |tuning| (tuning.table_rows, tuning.min_table_scalars) = (8, 0)),
         ("1", |tuning| tuning.table_rows = 1),
     ],
 };
@@ -56,8 +56,8 @@ const CHUNK: Knob<Tuning> = Knob {
     name: "chunk",
     choices: &[
         DEFAULT,
-        ("2^22", |tuning| tuning.most_slice_scalars = 1 << 22),
-        ("2^20", |tuning| tuning.most_slice_scalars = 1 << 20),
+        ("2^22", |tuning| tuning.max_slice_scalars = 1 << 22),
+        ("2^20", |tuning| tuning.max_slice_scalars = 1 << 20),
     ],
 };
 const CPU_SHARE: Knob<Tuning> = Knob {
@@ -114,7 +114,7 @@ pub fn case_of(name: &str, curve: CurveId, len: usize) -> Option<Case<Tuning>> {
 
 /// Changes a job's tuning as the rows for its transforms and for its MSMs say.
 pub(super) fn select(tunes: &Tunes<Tuning>, needs: &Needs, tuning: &mut Tuning) {
-    let Outline { field, msms, msm_len, transform_len, is_reused, .. } = needs.outline();
+    let Outline { field, msms, msm_len, transform_len, is_reused, .. } = Outline::of(needs);
     let curve = match field {
         _ if field == TypeId::of::<ark_bn254::Fr>() => CurveId::Bn254,
         _ if field == TypeId::of::<ark_bls12_381::Fr>() => CurveId::Bls12_381,

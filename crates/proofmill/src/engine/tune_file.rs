@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use proofmill_compute::{Program, Tuning};
+use proofmill_compute::{Tuning, kernel_digest};
 use proofmill_driver::{DeviceInfo, Driver};
 use proofmill_runtime::tune::{Key, Rejection, Tunes, default_path};
 
@@ -32,7 +32,7 @@ impl<'a> TuneFile<'a> {
         key.multiprocessors = self.gpu.multiprocessors;
         [key.driver, key.compiler] = self.driver.versions();
         (key.program, key.kernels) =
-            (concat!("proofmill ", env!("CARGO_PKG_VERSION")).into(), Program::digest());
+            (concat!("proofmill ", env!("CARGO_PKG_VERSION")).into(), kernel_digest());
         key.checking = "every output, exactly".into();
         key
     }

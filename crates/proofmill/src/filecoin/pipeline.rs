@@ -13,8 +13,10 @@ use std::{
 };
 
 use proofmill_compute::{
-    Cpu, Program,
-    tree::{Hasher, NODE_BYTES, Rows, SUBTREE_BYTES, SUBTREE_HEIGHT, hash_row},
+    Cpu,
+    tree::{
+        self, Hasher, NODE_BYTES, SUBTREE_BYTES, SUBTREE_HEIGHT, SubtreeRows, TreeBackend, hash_row,
+    },
 };
 
 use super::{
@@ -173,7 +175,7 @@ impl Pipeline<'_, '_> {
             results: Mutex::default(),
             has_wide_leaf: AtomicBool::new(false),
         };
-        let device = engine.run(&Work::new(self.core_time(), &[Program::trees()]), |place| {
+        let device = engine.run(&Work::new(self.core_time(), &[tree::program()]), |place| {
             let outcome = place.within_memory(|place| run.on(place));
             place.trim();
             outcome.map(|()| place.device())
@@ -301,8 +303,9 @@ impl Run<'_, '_> {
             let lowest =
                 if self.pipeline.sink.is_some() || chunk == 0 { 1 } else { SUBTREE_HEIGHT };
             kept.take_if(|(shape, _)| *shape != (lowest, leaves.len()));
-            let (_, rows) = kept
-                .get_or_insert_with(|| ((lowest, leaves.len()), Rows::new(lowest, leaves.len())));
+            let (_, rows) = kept.get_or_insert_with(|| {
+                ((lowest, leaves.len()), SubtreeRows::new(lowest, leaves.len()))
+            });
             let hashed = match hasher.hash(lane, leaves, rows) {
                 Ok(true) => Ok(()),
                 Ok(false) => Err(Error::WrongResult(place.device().to_string())),
@@ -318,7 +321,7 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    fn finish(&self, chunk: u64, leaves: &[u8], rows: &Rows) -> Result<()> {
+    fn finish(&self, chunk: u64, leaves: &[u8], rows: &SubtreeRows) -> Result<()> {
         let mut spine = [Node::default(); CHUNK_HEIGHT as usize + 1];
         let mut emit = |height: u32, nodes: &[u8]| {
             let width = 1 << (CHUNK_HEIGHT - height);

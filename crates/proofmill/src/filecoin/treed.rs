@@ -2,7 +2,7 @@
 
 use std::{io, path::Path, sync::OnceLock};
 
-use proofmill_compute::Program;
+use proofmill_compute::tree;
 use proofmill_formats::output::{Output, Outputs};
 
 use super::{
@@ -95,7 +95,7 @@ pub fn treed(
         let file = out.get_ref();
         let (writer, ()) = rayon::join(
             || Writer::new(file, file_len(top), &engine.job().cancellation),
-            || engine.warm(&Work::new(pipeline.core_time(), &[Program::trees()])),
+            || engine.warm(&Work::new(pipeline.core_time(), &[tree::program()])),
         );
         let (writer, failure) = (writer?, OnceLock::new());
         let sink = |height, first, nodes: &[u8]| {

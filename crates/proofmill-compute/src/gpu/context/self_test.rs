@@ -1,4 +1,4 @@
-//! Small jobs that reach every kernel, whose answers the CPU back end gives.
+//! Known-answer tests: small jobs that reach every kernel, and are compared with the CPU back end.
 
 use std::{iter::successors, sync::Arc};
 
@@ -8,21 +8,26 @@ use ark_ec::{
 };
 use ark_ff::PrimeField;
 
-use super::{Card, Gpu, Tuning, plan::Plan, source::NTT_LOG_TILE};
+use super::source::NTT_LOG_TILE;
 use crate::{
-    Accumulator, Backend, BaseList, Cpu, Direction, Domain, Error, Formula, Group, Order,
-    Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, Vector, rows,
-    windows::Windows,
+    Accumulator, Backend, BaseList, Cpu, Direction, Domain, Error, Formula, Gpu, Group, Order,
+    Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, Tuning, Vector,
+    gpu::{Card, Plan, tree},
+    rows,
 };
+
+/// The most GPU memory that a test takes, apart from the table of `multiples`.
+pub(crate) const MAX_BYTES: usize = 256 << 10;
 
 const LEN: usize = 64;
 const LOG_TWO_PASSES: u32 = NTT_LOG_TILE as u32 + 1;
 
-/// This GPU alone, with slices so short that even these jobs have several.
-fn on_trial(card: Card<'_>, page_elements: Option<usize>) -> Gpu {
-    let tuning = Tuning { slice_products: 16, page_elements, ..Tuning::default() };
-    let plan = Arc::new(Plan::on_one_gpu(&card.gpu.memory, &tuning, card.index));
-    Gpu { tuning, plan, on_trial: true, ..card.gpu.clone() }
+/// This GPU alone, with launches so short that even these jobs have several.
+fn under_test(card: Card<'_>, page_elements: Option<usize>) -> Gpu {
+    let tuning = Tuning { launch_products: 16, page_elements, ..Tuning::default() };
+    let mut gpu = card.gpu.with_plan(Plan::on_one_gpu(card.gpu.memory(), tuning, card.index));
+    gpu.job.is_self_test = true;
+    gpu
 }
 
 /// Full-width scalars, with 0, 1 and −1 among them and a run of equal ones that fills a bucket.
@@ -68,7 +73,7 @@ fn transform_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
 }
 
 pub(super) fn scalars<F: Scalar>(card: Card<'_>) -> Result<bool> {
-    let (whole, paged) = (on_trial(card, None), on_trial(card, Some(LEN / 4)));
+    let (whole, paged) = (under_test(card, None), under_test(card, Some(LEN / 4)));
     let expected = vector_job::<F>(&Cpu::new())?;
     Ok(vector_job::<F>(&whole)? == expected
         && vector_job::<F>(&paged)? == expected
@@ -85,7 +90,7 @@ fn scan_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
 }
 
 pub(super) fn scans<F: Scalar>(card: Card<'_>) -> Result<bool> {
-    Ok(scan_job::<F>(&on_trial(card, None))? == scan_job::<F>(&Cpu::new())?)
+    Ok(scan_job::<F>(&under_test(card, None))? == scan_job::<F>(&Cpu::new())?)
 }
 
 fn lookup_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
@@ -95,7 +100,7 @@ fn lookup_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
 }
 
 pub(super) fn lookups<F: Scalar>(card: Card<'_>) -> Result<bool> {
-    match lookup_job::<F>(&on_trial(card, None)) {
+    match lookup_job::<F>(&under_test(card, None)) {
         Err(Error::NotInTable { .. }) => Ok(false),
         sorted => Ok(sorted? == lookup_job::<F>(&Cpu::new())?),
     }
@@ -113,15 +118,18 @@ fn formula_job<F: Scalar>(backend: &impl Backend, formula: &Formula) -> Result<V
 }
 
 pub(super) fn formula<F: Scalar>(card: Card<'_>, formula: &Formula) -> Result<bool> {
-    Ok(formula_job::<F>(&on_trial(card, None), formula)? == formula_job::<F>(&Cpu::new(), formula)?)
+    Ok(formula_job::<F>(&under_test(card, None), formula)?
+        == formula_job::<F>(&Cpu::new(), formula)?)
 }
 
-/// The bases are k·G for small k that repeat, cancel and vanish, so the answer is one multiple.
+/// The bases are k·G for small k, including equal, opposite and zero ones. So the expected sum
+/// takes just one scalar multiplication. `rows` above 1 tests a table of multiples.
 pub(super) fn msm<G: Group>(card: Card<'_>, accumulator: Accumulator, rows: usize) -> Result<bool> {
-    let gpu = &mut on_trial(card, None);
-    gpu.tuning.accumulator = accumulator;
-    let table = || Windows::choose(G::ScalarField::MODULUS_BIT_SIZE, LEN, &gpu.tuning, 5, rows);
-    Arc::get_mut(&mut gpu.plan).expect("the plan is new").table = (rows > 1).then(table);
+    let gpu = &mut under_test(card, None);
+    let plan = Arc::get_mut(&mut gpu.plan).expect("the plan is new");
+    plan.tuning.accumulator = accumulator;
+    plan.table =
+        (rows > 1).then(|| plan.tuning.windows(G::ScalarField::MODULUS_BIT_SIZE, LEN, 5, rows));
     let logarithms = (0..LEN as i64)
         .map(|i| G::ScalarField::from([2, 2, -2, 1, 0, 3, -3, 3, 7][i as usize % 9]));
     let multiple = |k: G::ScalarField| if k > -k { -G::GENERATOR * -k } else { G::GENERATOR * k };
@@ -136,7 +144,7 @@ pub(super) fn msm<G: Group>(card: Card<'_>, accumulator: Accumulator, rows: usiz
 }
 
 pub(super) fn multiples<G: Group>(card: Card<'_>) -> Result<bool> {
-    let gpu = &on_trial(card, None);
+    let gpu = &under_test(card, None);
     let base = Affine::<G>::generator();
     Ok(gpu.multiples(base, &sample(gpu, 6)?)?
         == Cpu::new().multiples(base, &sample(&Cpu::new(), 6)?)?)
@@ -147,11 +155,12 @@ pub(super) fn trees(card: Card<'_>) -> Result<bool> {
     let leaves = Vec::from_iter(
         (0..rows::SUBTREE_BYTES as u32).map(|i| (i.wrapping_mul(0x9e37_79b1) >> 24) as u8),
     );
-    let gpu = on_trial(card, None);
+    let gpu = under_test(card, None);
     for lowest in [1, rows::SUBTREE_HEIGHT] {
-        let [mut found, mut expected] = [(); 2].map(|()| rows::Rows::new(lowest, leaves.len()));
+        let [mut found, mut expected] =
+            [(); 2].map(|()| rows::SubtreeRows::new(lowest, leaves.len()));
         expected.hash(&leaves);
-        if !gpu.card(card.index).subtrees(&leaves, leaves.len(), &mut found)? || found != expected {
+        if !tree::hash(&gpu, card.index, &leaves, leaves.len(), &mut found)? || found != expected {
             return Ok(false);
         }
     }

@@ -1,12 +1,12 @@
-//! Grids, and launching them in slices.
+//! Grids, and splitting them into launches of about 5 ms, between which a job can yield.
 
 use proofmill_driver::{Kernel, Shape};
 use proofmill_runtime::Launch;
 
-use super::{Card, Program};
-use crate::{Packed, Result};
+use super::Card;
+use crate::{Gpu, Packed, Program, Result, gpu::context::library};
 
-/// A count as a kernel takes it. Lengths are checked when slots are made, so counts fit.
+/// A count as a kernel takes it. Every length is checked on allocation, so it fits.
 pub(super) fn narrow(count: usize) -> u32 {
     u32::try_from(count).expect("a kernel's count fits 32 bits")
 }
@@ -46,7 +46,7 @@ pub(super) fn packed<T: Packed>(value: &T) -> Vec<u8> {
 }
 
 impl Card<'_> {
-    /// One block of a kernel. The label names the phase that it belongs to.
+    /// A grid of one block. The label names the phase that it belongs to in a profile.
     pub(super) fn grid(
         self,
         label: &'static str,
@@ -54,7 +54,7 @@ impl Card<'_> {
         name: &str,
         threads: usize,
     ) -> Result<Grid> {
-        Ok(Grid { label, kernel: self.kernel(program, name)?, blocks: 1, threads })
+        Ok(Grid { label, kernel: library::kernel(self, program, name)?, blocks: 1, threads })
     }
 
     /// How many of the grid's blocks the GPU runs at once.
@@ -64,27 +64,34 @@ impl Card<'_> {
         Ok((resident * device.info().multiprocessors) as usize)
     }
 
-    /// How many slices this many products need.
-    pub(super) fn slices(self, products: f64) -> usize {
-        self.gpu.tuning.slices(products, self.queue.device().info().multiprocessors)
+    pub(super) fn multiprocessors(self) -> u32 {
+        self.queue.device().info().multiprocessors
     }
 
-    /// Launches a grid in as many equal slices as its `products` need, each in a batch of its own.
-    /// The kernel's first parameter is the slice's first block; `arguments` adds the rest.
+    /// How many launches this much work is split into.
+    pub(super) fn launches(self, products: f64) -> usize {
+        self.gpu.tuning().launches(products, self.multiprocessors())
+    }
+
+    /// Runs a grid as equal launches, as many as its cost in `products` needs, each in a batch of its
+    /// own. The kernel's first parameter is the launch's first block; `arguments` adds the rest.
     ///
     /// # Safety
-    /// As for [`Queue::launch`](proofmill_runtime::Queue::launch), with any slice of the grid.
-    pub(super) unsafe fn launch_sliced<'a>(
+    /// As for [`Queue::launch`](proofmill_runtime::Queue::launch), with any range of the grid's blocks.
+    pub(super) unsafe fn launch_split<'a>(
         self,
         grid: &Grid,
         products: f64,
-        arguments: impl Fn(Launch<'a>) -> Launch<'a>,
+        arguments: &dyn Fn(Launch<'a>) -> Launch<'a>,
     ) -> Result<()> {
-        let step = grid.blocks.div_ceil(self.slices(products)).max(1);
+        let Gpu { context, plan, job } = self.gpu;
+        let step = grid.blocks.div_ceil(self.launches(products)).max(1);
+        let full_size = plan.tuning.launch_size(self.multiprocessors());
+        let size = products * step as f64 / grid.blocks as f64 / full_size;
         for first in (0..grid.blocks).step_by(step) {
             let launch = arguments(grid.part(step.min(grid.blocks - first)).u32(narrow(first)));
-            self.paced(products * step as f64 / grid.blocks as f64, || {
-                // SAFETY: the caller vouches for every slice.
+            job.throttle(context, plan, self.index, size, || {
+                // SAFETY: the caller vouches for every range of blocks.
                 Ok(unsafe { self.queue.launch(launch) }?)
             })?;
             if step < grid.blocks {

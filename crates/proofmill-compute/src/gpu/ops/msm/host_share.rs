@@ -3,17 +3,17 @@
 use std::{
     ops::Range,
     panic,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     thread::{self, JoinHandle},
 };
 
 use ark_ec::short_weierstrass::Projective;
 use zeroize::Zeroizing;
 
-use super::{Gpu, workers};
 use crate::{
-    BaseList, Group, Instructions, Result, Scalar, Secrecy, Vector,
+    BaseList, Gpu, Group, Instructions, Result, Scalar, Secrecy, Vector,
     cpu::{Elements, Integers},
+    gpu::{ops::vector::read_into, workers},
 };
 
 /// A sum that a thread is working on. Dropping it waits, so no secret outlasts its job.
@@ -21,19 +21,17 @@ pub(super) struct HostSum<G: Group>(Option<JoinHandle<Result<Zeroizing<Projectiv
 
 impl<G: Group> HostSum<G> {
     pub(super) fn start(
-        sums: &Mutex<Vec<Self>>,
         integers: &Arc<Integers<G::ScalarField>>,
         list: &BaseList<G>,
         window: Range<usize>,
-    ) -> Result<()> {
+    ) -> Result<Self> {
         let (integers, list, threads) =
             (integers.clone(), list.clone(), rayon::current_num_threads());
         let sum = move || {
             workers::isolated(threads, || integers.sum(&list, &window).map(Zeroizing::new))?
         };
         let thread = thread::Builder::new().spawn(sum).map_err(workers::no_thread)?;
-        sums.lock().unwrap_or_else(PoisonError::into_inner).push(Self(Some(thread)));
-        Ok(())
+        Ok(Self(Some(thread)))
     }
 
     pub(super) fn wait(mut self) -> Result<Zeroizing<Projective<G>>> {
@@ -48,17 +46,14 @@ impl<G: Group> Drop for HostSum<G> {
     }
 }
 
-impl Gpu {
-    pub(super) fn host_digits<F: Scalar>(
-        &self,
-        scalars: &Vector<F>,
-        slice: Range<usize>,
-        secrecy: Secrecy,
-    ) -> Result<Arc<Integers<F>>> {
-        let zeros = rayon::iter::repeat_n(F::ZERO, slice.len());
-        let mut elements = Elements::collect(scalars.name(), secrecy, zeros)?;
-        self.read_into(&scalars.part(slice.clone())?, &mut elements.values)?;
-        Integers::new(scalars.name(), Instructions::default(), &elements.values, slice)
-            .map(Arc::new)
-    }
+pub(super) fn host_digits<F: Scalar>(
+    gpu: &Gpu,
+    scalars: &Vector<F>,
+    slice: Range<usize>,
+    secrecy: Secrecy,
+) -> Result<Arc<Integers<F>>> {
+    let zeros = rayon::iter::repeat_n(F::ZERO, slice.len());
+    let mut elements = Elements::collect(scalars.name(), secrecy, zeros)?;
+    read_into(gpu, &scalars.part(slice.clone())?, &mut elements.values)?;
+    Integers::new(scalars.name(), Instructions::default(), &elements.values, slice).map(Arc::new)
 }

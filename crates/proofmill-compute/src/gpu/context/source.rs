@@ -5,12 +5,12 @@ use std::fmt::Write;
 use ark_ff::{BigInteger, Field, PrimeField, Zero};
 use proofmill_driver::ModuleSource;
 
-use crate::{Accumulator, Error, Formula, Group, Packed, Result, Scalar};
+use crate::{Accumulator, Error, Formula, Group, Packed, Result, Scalar, formula::Step};
 
 /// Declares constants that the host and the kernels share.
 macro_rules! shared_constants {
     ($($(#[$doc:meta])* $name:ident = $value:expr;)+) => {
-        $($(#[$doc])* pub(super) const $name: usize = $value;)+
+        $($(#[$doc])* pub(crate) const $name: usize = $value;)+
         const SHARED_CONSTANTS: &[(&str, usize)] = &[$((stringify!($name), $name)),+];
     };
 }
@@ -30,10 +30,11 @@ shared_constants! {
     /// The counters that a block of the sort keeps in shared memory.
     SORT_BINS = 2048;
     SCAN_THREADS = 256;
-    /// Any more, and the running sums of BLS12-381's G2 would outgrow static shared memory.
+    /// With more threads, the running sums of BLS12-381's G2 would outgrow static shared memory.
     ACCUMULATE_THREADS = 64;
-    /// A spill costs a full addition, so with few entries it is better to leave threads idle.
-    LEAST_SHARE = 8;
+    /// The fewest entries for a thread. Each thread's partial sum costs a full addition, so with
+    /// few entries it is better to leave threads idle.
+    MIN_SHARE = 8;
     REDUCE_THREADS = 128;
     MULTIPLES_THREADS = 128;
     /// The elements that one thread of a scan takes.
@@ -43,11 +44,11 @@ shared_constants! {
     SUBTREE_HEIGHT = crate::rows::SUBTREE_HEIGHT as usize;
 }
 
-/// A formula with more would outgrow the instruction cache, and be slow to compile.
-const MOST_INLINED_PRODUCTS: usize = 24;
+/// Inlining more products than this would outgrow the instruction cache, and compile slowly.
+const MAX_INLINED_PRODUCTS: usize = 24;
 
 macro_rules! files {
-    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../kernels/", $name)))),+] };
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../../kernels/", $name)))),+] };
 }
 
 const FILES: &[(&str, &str)] = files![
@@ -102,9 +103,14 @@ impl Unit {
 
     pub(super) fn kernels(self) -> &'static [&'static str] {
         match self {
-            Self::Vector => {
-                &["multiply_add", "bit_products", "bit_reverse", "deal", "digits", "expand_bits"]
-            }
+            Self::Vector => &[
+                "multiply_add",
+                "bit_products",
+                "bit_reverse",
+                "deinterleave",
+                "digits",
+                "expand_bits",
+            ],
             Self::Sparse => &["short_rows", "long_rows"],
             Self::Ntt => &["ntt_forward", "ntt_inverse"],
             Self::Sort => &["count_coarse", "place_coarse", "count_fine", "place_fine", "scan"],
@@ -138,7 +144,7 @@ fn limbs(integer: impl BigInteger) -> String {
 }
 
 /// R mod p, for the R = 2^(64·limbs) of Montgomery form.
-pub(super) fn montgomery_radix<F: PrimeField>() -> F {
+pub(crate) fn montgomery_radix<F: PrimeField>() -> F {
     F::from(2u64).pow([64 * F::BigInt::NUM_LIMBS as u64])
 }
 
@@ -146,6 +152,33 @@ pub(super) fn montgomery_radix<F: PrimeField>() -> F {
 fn has_room<F: PrimeField>(times: usize) -> bool {
     let mut multiple = F::MODULUS;
     (1..times).all(|_| !multiple.add_with_carry(&F::MODULUS))
+}
+
+/// A formula as C++: the kernel's extra parameters, and its statements. Each load is written where
+/// it is used, so that it takes no register before then.
+fn formula_source(formula: &Formula) -> (String, String) {
+    let operand = |number: usize| match formula.steps[number] {
+        Step::Load { rotation: 0, .. } => format!("in{number}[i]"),
+        Step::Load { .. } => format!("in{number}[rotated(i, rotation{number}, log_n)]"),
+        Step::Constant(index) => format!("constants[{index}]"),
+        _ => format!("t{number}"),
+    };
+    let (mut loads, mut steps) = (String::new(), String::new());
+    for (number, &step) in formula.steps.iter().enumerate() {
+        let value = match step {
+            Step::Load { .. } => {
+                loads += &format!(", const Fp* in{number}, [[maybe_unused]] u32 rotation{number}");
+                continue;
+            }
+            Step::Constant(_) => continue,
+            Step::Add(a, b) => format!("{} + {}", operand(a), operand(b)),
+            Step::Subtract(a, b) => format!("{} - {}", operand(a), operand(b)),
+            Step::Multiply(a, b) => format!("{} * {}", operand(a), operand(b)),
+            Step::Negate(a) => format!("-{}", operand(a)),
+        };
+        steps += &format!("const Fp t{number} = {value}; ");
+    }
+    (loads, format!("{steps}out[i] = {};", operand(formula.steps.len() - 1)))
 }
 
 fn supported(condition: bool, need: &str) -> Result<()> {
@@ -184,7 +217,8 @@ impl Constants {
         }
         let mut constants = Self::of_field::<Base<G>>(lazy, G::BaseField::BYTES / degree as usize)?;
         constants.name += &format!("-g{degree}");
-        // The most blocks whose share of the registers holds an addition with hardly a spill.
+        // The most blocks per multiprocessor that leave enough registers for a point addition, with
+        // hardly any register spills.
         let (accumulate, reduce) = match G::BaseField::BYTES {
             ..=32 => (8, 4),
             33..=48 => (8, 3),
@@ -196,7 +230,8 @@ impl Constants {
         Ok(Self { accumulate_blocks: accumulate, ..constants })
     }
 
-    /// Buffers are sized by `packed_bytes`, and kernels by the limbs, so every launch relies on this check.
+    /// The host sizes buffers by `packed_bytes`, while kernels index them by limbs. Every launch
+    /// relies on the check here that the two agree.
     fn of_field<F: PrimeField>(lazy: bool, packed_bytes: usize) -> Result<Self> {
         supported(packed_bytes == 8 * F::BigInt::NUM_LIMBS, "a field that is packed as its limbs")?;
         supported(
@@ -225,9 +260,9 @@ impl Constants {
     }
 
     pub(super) fn with_formula(mut self, formula: &Formula) -> Self {
-        let (loads, steps) = super::formula::spelled(formula);
+        let (loads, steps) = formula_source(formula);
         self.defines.extend([("FORMULA_LOADS", loads), ("FORMULA_STEPS", steps)]);
-        self.inline_products &= formula.products() <= MOST_INLINED_PRODUCTS;
+        self.inline_products &= formula.products() <= MAX_INLINED_PRODUCTS;
         self
     }
 

@@ -1,0 +1,177 @@
+//! The [`Backend`] operations on a [`Gpu`], and the memory that each needs.
+//!
+//! Each trait method is implemented by the function of the same name in one of these modules. A
+//! generic function is compiled again for every field or group in every crate that uses it, so those
+//! functions only unpack their handles. The work is done by code that knows just sizes and a
+//! [`Program`](super::Program).
+
+// Launching is unsafe. Each kernel has one wrapper here, which says why its launch is sound.
+#![allow(unsafe_code)]
+
+mod formula;
+mod launch;
+mod lookup;
+pub(super) mod msm;
+pub(super) mod multiples;
+pub(super) mod ntt;
+pub(super) mod reverse;
+mod scan;
+pub(super) mod sparse;
+pub(super) mod store;
+mod transfer;
+pub(crate) mod tree;
+mod vector;
+
+use std::{ops::Range, sync::Arc};
+
+use ark_ec::short_weierstrass::{Affine, Projective};
+use proofmill_runtime::Queue;
+
+use super::Gpu;
+use crate::{
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix,
+    MsmPlan, Order, Pending, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted,
+    SparseMatrix, Transform, Vector,
+};
+
+/// One of a back end's GPUs.
+#[derive(Clone, Copy)]
+pub(crate) struct Card<'a> {
+    pub(super) gpu: &'a Gpu,
+    pub(super) index: usize,
+    pub(super) queue: &'a Queue,
+}
+
+impl Backend for Gpu {
+    fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
+        vector::vector(self, name, len, secrecy)
+    }
+
+    fn write<F: Scalar>(&self, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
+        vector::write(self, to, from)
+    }
+
+    fn write_bits<F: Scalar>(&self, to: &Vector<F>, words: &[u64]) -> Result<()> {
+        vector::write_bits(self, to, words)
+    }
+
+    fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>> {
+        vector::read(self, from)
+    }
+
+    fn powers<F: Scalar>(&self, out: &Vector<F>, first: F, ratio: F) -> Result<()> {
+        vector::powers(self, out, first, ratio)
+    }
+
+    fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
+        vector::pointwise(self, out, operation)
+    }
+
+    fn apply<F: Scalar>(
+        &self,
+        formula: &Formula,
+        out: &Vector<F>,
+        order: Order,
+        inputs: &[&Vector<F>],
+        constants: &[F],
+    ) -> Result<()> {
+        formula::apply(self, formula, out, order, inputs, constants)
+    }
+
+    fn fold<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
+        scan::fold(self, vector, scan)
+    }
+
+    fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>> {
+        scan::scan(self, vector, scan)
+    }
+
+    fn invert<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
+        scan::invert(self, vector)
+    }
+
+    fn sort_by_table<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        values: &Vector<F>,
+        table: &Vector<F>,
+    ) -> Result<()> {
+        lookup::sort_by_table(self, out, values, table)
+    }
+
+    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
+        reverse::bit_reverse(self, vector)
+    }
+
+    fn transform<F: Scalar>(
+        &self,
+        domain: Domain<F>,
+        direction: Direction,
+    ) -> Result<Transform<F>> {
+        ntt::transform(self, domain, direction)
+    }
+
+    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
+        ntt::ntt(self, transform, vector)
+    }
+
+    fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>> {
+        sparse::matrix(self, name, matrix)
+    }
+
+    fn matrix_product<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        order: Order,
+        matrix: &Matrix<F>,
+        vector: &Vector<F>,
+    ) -> Result<()> {
+        sparse::matrix_product(self, out, order, matrix, vector)
+    }
+
+    fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
+        msm::bases::bases(self, name, list)
+    }
+
+    fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
+        msm::msm_plan(self, scalars, arrival)
+    }
+
+    fn digits<F: Scalar>(
+        &self,
+        plan: &MsmPlan<F>,
+        scalars: &Vector<F>,
+        slice: Range<usize>,
+    ) -> Result<Digits<F>> {
+        msm::sort::digits(self, plan, scalars, slice)
+    }
+
+    fn sort<F: Scalar>(&self, digits: Digits<F>) -> Result<Sorted<F>> {
+        msm::sort::sort(self, digits)
+    }
+
+    fn buckets<G: Group>(&self, name: &str, plan: &MsmPlan<G::ScalarField>) -> Result<Buckets<G>> {
+        msm::accumulate::buckets(self, name, plan)
+    }
+
+    fn accumulate<G: Group>(
+        &self,
+        buckets: &mut Buckets<G>,
+        sorted: &Sorted<G::ScalarField>,
+        bases: &Bases<G>,
+    ) -> Result<()> {
+        msm::accumulate::accumulate(self, buckets, sorted, bases)
+    }
+
+    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
+        msm::reduce::reduce(self, buckets)
+    }
+
+    fn multiples<G: Group>(
+        &self,
+        base: Affine<G>,
+        scalars: &Vector<G::ScalarField>,
+    ) -> Result<Vec<Affine<G>>> {
+        multiples::multiples(self, base, scalars)
+    }
+}

@@ -1,0 +1,188 @@
+//! Operations on vectors that take each page by itself, and their kernels in `kernels/vector.cu`.
+
+use proofmill_runtime::{Held, Region, Writes};
+
+use super::{
+    Card,
+    launch::{Grid, narrow, packed},
+    store::RawVector,
+};
+use crate::{
+    Gpu, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Vector,
+    domain::BitProducts,
+    gpu::context::source::{VECTOR_THREADS, montgomery_radix},
+    host::filled,
+    operands::{MultiplyAdd, check_bits},
+};
+
+/// These kernels are bound by memory: streaming an element takes as long as about two products.
+pub(super) const PRODUCTS_PER_ELEMENT: f64 = 2.0;
+
+pub(super) fn vector<F: Scalar>(
+    gpu: &Gpu,
+    name: &str,
+    len: usize,
+    secrecy: Secrecy,
+) -> Result<Vector<F>> {
+    RawVector::new(gpu, name, len, F::BYTES, secrecy).map(RawVector::typed)
+}
+
+pub(super) fn write<F: Scalar>(gpu: &Gpu, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
+    from.check_fills(to)?;
+    let to = RawVector::of(gpu, to)?;
+    to.shards().into_iter().try_for_each(|(card, range)| {
+        to.write_on(card, range.clone(), Writes::All, |to| {
+            match from.part(range) {
+                Scalars::Elements(elements) => return card.upload(to, elements),
+                Scalars::Integers(integers) => card.upload(to, integers)?,
+                Scalars::Limbs(limbs) => card.upload(to, limbs)?,
+            }
+            // Read as Montgomery form, the integer x stands for x/R, so multiply it by R.
+            scale(card, to, to, montgomery_radix::<F>())
+        })
+    })
+}
+
+pub(super) fn write_bits<F: Scalar>(gpu: &Gpu, to: &Vector<F>, words: &[u64]) -> Result<()> {
+    check_bits(to, words)?;
+    expand_bits(&Program::scalars::<F>(), &RawVector::of(gpu, to)?, words)
+}
+
+fn expand_bits(program: &Program, to: &RawVector<'_>, words: &[u64]) -> Result<()> {
+    for (card, range) in to.shards() {
+        let words = &words[range.start / 64..range.end.div_ceil(64)];
+        let words = card.buffer_of(&to.name, words, to.secrecy)?;
+        to.write_on(card, range.clone(), Writes::All, |to| {
+            let grid = vector_grid(card, "pointwise", program, "expand_bits", range.len())?;
+            // SAFETY: the words have every bit of the range.
+            unsafe {
+                card.launch_split(&grid, range.len() as f64, &|launch| {
+                    let data = launch.writes(to).reads(words.all());
+                    data.u32(narrow(range.start % 64)).u32(narrow(range.len()))
+                })
+            }
+        })?;
+    }
+    Ok(())
+}
+
+pub(super) fn read<F: Scalar>(gpu: &Gpu, from: &Vector<F>) -> Result<Vec<F>> {
+    let mut elements = filled(from.name(), from.len(), F::ZERO)?;
+    read_into(gpu, from, &mut elements)?;
+    Ok(elements)
+}
+
+pub(super) fn read_into<F: Scalar>(gpu: &Gpu, from: &Vector<F>, out: &mut [F]) -> Result<()> {
+    let from = RawVector::of(gpu, from)?;
+    from.shards().into_iter().try_for_each(|(card, range)| {
+        card.download(from.read_on(card, range.clone())?.region(), &mut out[range])
+    })
+}
+
+pub(super) fn powers<F: Scalar>(gpu: &Gpu, out: &Vector<F>, first: F, ratio: F) -> Result<()> {
+    let out = RawVector::of(gpu, out)?;
+    out.shards().into_iter().try_for_each(|(card, range)| {
+        let table =
+            BitProducts::powers(first * ratio.pow([range.start as u64]), ratio, range.len());
+        out.write_on(card, range, Writes::All, |to| bit_products(card, to, &table, out.secrecy))
+    })
+}
+
+pub(super) fn pointwise<F: Scalar>(
+    gpu: &Gpu,
+    out: &Vector<F>,
+    operation: Pointwise<'_, F>,
+) -> Result<()> {
+    let (form, out) = (operation.checked(out)?, RawVector::of(gpu, out)?);
+    let MultiplyAdd { inputs, constant, addend, subtracts } =
+        form.try_map(|input| RawVector::of(gpu, input))?;
+    MultiplyAddKernel::new(constant, addend, subtracts).on_vectors(&out, &inputs)
+}
+
+/// `to` = `factor`·`from`.
+pub(super) fn scale<F: Scalar>(
+    card: Card<'_>,
+    to: Region<'_>,
+    from: Region<'_>,
+    factor: F,
+) -> Result<()> {
+    MultiplyAddKernel::new(factor, F::ZERO, false).launch(card, to, [Some(from), None, None])
+}
+
+/// The kernel that computes a [`MultiplyAdd`], with its constants packed.
+struct MultiplyAddKernel {
+    program: Program,
+    constant: Vec<u8>,
+    addend: Vec<u8>,
+    subtracts: bool,
+}
+
+impl MultiplyAddKernel {
+    fn new<F: Scalar>(constant: F, addend: F, subtracts: bool) -> Self {
+        let (constant, addend) = (packed(&constant), packed(&addend));
+        Self { program: Program::scalars::<F>(), constant, addend, subtracts }
+    }
+
+    fn on_vectors(&self, out: &RawVector<'_>, inputs: &[Option<RawVector<'_>>; 3]) -> Result<()> {
+        for (card, range) in out.shards() {
+            // Inputs are held first, so a page that is both read and overwritten is still fetched.
+            let hold = |input: &RawVector<'_>| input.read_on(card, range.clone());
+            let [a, b, c] = inputs.each_ref().map(|input| input.as_ref().map(hold).transpose());
+            let held = [a?, b?, c?];
+            let regions = held.each_ref().map(|held| held.as_ref().map(Held::region));
+            out.write_on(card, range.clone(), Writes::All, |to| self.launch(card, to, regions))?;
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &self,
+        card: Card<'_>,
+        to: Region<'_>,
+        inputs: [Option<Region<'_>>; 3],
+    ) -> Result<()> {
+        let (len, [a, b, c]) = (to.bytes() / self.constant.len(), inputs);
+        let grid = vector_grid(card, "pointwise", &self.program, "multiply_add", len)?;
+        assert!(inputs.iter().flatten().all(|input| input.bytes() == to.bytes()));
+        // SAFETY: thread i touches only element i, and the regions have one length.
+        unsafe {
+            card.launch_split(&grid, len as f64 * PRODUCTS_PER_ELEMENT, &|launch| {
+                let inputs = launch.writes(to).reads(a).reads(b).bytes(&self.constant).reads(c);
+                inputs.bytes(&self.addend).u32(self.subtracts.into()).u32(narrow(len))
+            })
+        }
+    }
+}
+
+/// A grid with a thread for each of `len` elements.
+pub(super) fn vector_grid(
+    card: Card<'_>,
+    label: &'static str,
+    program: &Program,
+    kernel: &str,
+    len: usize,
+) -> Result<Grid> {
+    Ok(card.grid(label, program, kernel, VECTOR_THREADS)?.with_threads(len))
+}
+
+/// Fills a region with a table's entries.
+pub(super) fn bit_products<F: Scalar>(
+    card: Card<'_>,
+    to: Region<'_>,
+    table: &BitProducts<F>,
+    secrecy: Secrecy,
+) -> Result<()> {
+    let grid = vector_grid(card, "powers", &Program::scalars::<F>(), "bit_products", table.len)?;
+    let leads = card.buffer_of("powers", &table.leads, secrecy)?;
+    let factors = card.buffer_of("powers", &table.factors, secrecy)?;
+    let first = packed(&table.first);
+    assert_eq!(to.bytes(), table.len * F::BYTES);
+    // SAFETY: a table has a lead for the top bit of each of its indices, and a factor for every bit
+    // below that.
+    unsafe {
+        card.launch_split(&grid, (table.len * table.leads.len()) as f64 / 2.0, &|launch| {
+            let inputs = launch.writes(to).bytes(&first).reads(leads.all());
+            inputs.reads(factors.all()).u32(narrow(table.len))
+        })
+    }
+}
