@@ -1,8 +1,8 @@
-// Adds bases into buckets, given entries sorted by bucket.
+// Pippenger's accumulation step: adds bases into buckets, given entries sorted by bucket.
 //
-// Threads take equal shares of the entries, wherever buckets begin and end, so the work is even
-// for any scalars. A bucket belongs to the thread that holds its first entry. A thread that starts
-// in the middle of a bucket leaves its part as a spill, for a merge to add.
+// Threads take equal shares of the entries, wherever buckets begin and end, so the work is even for
+// any scalars. A bucket belongs to the thread that holds its first entry. A thread that starts in
+// the middle of a bucket writes that part as a partial sum, which a merge adds later.
 #include "entry.cuh"
 #include "point.cuh"
 
@@ -13,7 +13,8 @@ struct BaseList {
   const u32* map;
   u32 shift;
   u32 count;
-  // How many points a row has. NONE lies beyond them, as may an index damaged on its way here.
+  // The number of points in a row. An index beyond them is skipped, whether it is NONE or was
+  // corrupted in transfer.
   u32 stored;
 
   // Loads the signed base of an entry, unless there is none or it is infinity.
@@ -32,28 +33,30 @@ struct BaseList {
 // more warps, and loads operands straight into the registers where a called product wants them.
 constexpr bool SUM_IS_SHARED = sizeof(Coordinate) > 32;
 
-// A slot is an odd number of 16-byte quarters, so eight neighbouring lanes reach all bank groups.
-struct Slot {
+// The padding makes its size an odd multiple of 16 bytes, which avoids bank conflicts among eight
+// neighbouring lanes.
+struct PaddedSum {
   Xyzz sum;
   uint4 padding;
 };
 
 // Multiplications that are compiled but never run.
 //
-// ptxas shares moves and carries between the adder's and the multiplier's pipes by counting a
-// kernel's instructions. It counts a called product once, however often it runs, and so loads the
-// multiplier, which is the bottleneck. These make the count as lopsided as the work is.
+// ptxas balances moves and carries between the adder's and the multiplier's pipes by counting a
+// kernel's instructions. It counts a called product only once, however often it runs, so it gives
+// too many to the multiplier, which is the bottleneck. These bring the count closer to the real
+// mix.
 DEVICE void ballast(Integer& value) {
 #pragma unroll
   for (int i = 0; i < 128 / N; i++) value = montgomery_reduce(value);
 }
 
 KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
-    accumulate(u32 first_block, Xyzz* buckets, Xyzz* spills, u32* spill_keys,
+    accumulate(u32 first_block, Xyzz* buckets, Xyzz* partial_sums, u32* partial_keys,
                const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
                const Affine* points, const u32* map, u32 shift, u32 count, u32 stored) {
-  // No launch has zero threads.
-  if (SUM_IS_SHARED && threads == 0) return ballast(*reinterpret_cast<Integer*>(spills));
+  // Never true, since no launch has zero threads, but the compiler can't know that.
+  if (SUM_IS_SHARED && threads == 0) return ballast(*reinterpret_cast<Integer*>(partial_sums));
 
   const BaseList bases{points, map, shift, count, stored};
   const u32 thread = thread_index(first_block);
@@ -63,29 +66,29 @@ KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
   const u32 end = min(next + share, total);
 
   u32 key = NONE;
-  Xyzz* home = nullptr;
-  __shared__ Slot slots[SUM_IS_SHARED ? ACCUMULATE_THREADS : 1];
+  Xyzz* target = nullptr;
+  __shared__ PaddedSum shared_sums[SUM_IS_SHARED ? ACCUMULATE_THREADS : 1];
   Xyzz in_registers;
-  Xyzz& sum = SUM_IS_SHARED ? slots[threadIdx.x].sum : in_registers;
+  Xyzz& sum = SUM_IS_SHARED ? shared_sums[threadIdx.x].sum : in_registers;
   sum = {};
   if (next > 0 && next < end && entries[next - 1].key == entries[next].key) {
     key = entries[next].key;
-    home = spills + thread;
+    target = partial_sums + thread;
   }
-  spill_keys[thread] = key;
+  partial_keys[thread] = key;
 
   for (;;) {
-    // Each lane passes over what needs no arithmetic, so that the warp's addition is never wasted
-    // on a missing base or on the first point of a bucket.
+    // Each lane first skips the entries that need no addition: missing bases, and the first point
+    // of a bucket. So the warp runs the addition with as many lanes busy as possible.
     Affine base;
     bool found = false;
     while (!found && next < end) {
       const Entry entry = entries[next++];
       if (entry.key != key) {
-        if (home != nullptr) *home = sum;
+        if (target != nullptr) *target = sum;
         key = entry.key;
-        home = buckets + key;
-        sum = *home;
+        target = buckets + key;
+        sum = *target;
       }
       found = bases.fetch(entry.index, base);
       if (found && sum.is_infinity()) {
@@ -96,5 +99,5 @@ KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
     if (!__any_sync(ALL_LANES, found)) break;
     if (found) add_finite(sum, base);
   }
-  if (home != nullptr) *home = sum;
+  if (target != nullptr) *target = sum;
 }

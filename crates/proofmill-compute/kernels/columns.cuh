@@ -63,9 +63,9 @@ class Columns {
     return m;
   }
 
-  // The same for a sparse modulus, but adds m·(B^N − p)·B^i and returns m, so the caller owes a
-  // subtraction of m·B^(N+i). The low limbs of B^N − p are B − 1 and 0. So m is limb i itself, and
-  // m + m·(B − 1) = m·B just moves it up one limb: the round needs only N − 2 products.
+  // The same for a sparse modulus, but adds m·(B^N − p)·B^i and returns m, so the caller must
+  // subtract m·B^(N+i). The low limbs of B^N − p are B − 1 and 0. So m is limb i itself, and m +
+  // m·(B − 1) = m·B just moves it up one limb: the round needs only N − 2 products.
   DEVICE u32 move_limb_up(int i) {
     const Integer minus_p = negated_modulus();
     u32* even = lane[i & 1] + i;

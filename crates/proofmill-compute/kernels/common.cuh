@@ -13,8 +13,8 @@ constexpr u32 NONE = 0xffffffffU;
 constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffU;
 
-// The thread's place in a grid. A long operation is launched in slices, each of which is told the
-// number of its first block.
+// The thread's index in the whole grid. A long operation is split into several launches, each of
+// which is told the number of its first block.
 DEVICE u32 thread_index(u32 first_block = 0) {
   return (first_block + blockIdx.x) * blockDim.x + threadIdx.x;
 }

@@ -5,7 +5,7 @@
 // summed like elements.
 #include "fp.cuh"
 
-// Where the search for a value starts. It goes on to the next slot, and at least half are empty.
+// The first slot for a value. The table uses linear probing, and is at most half full.
 DEVICE u32 first_slot(const Fp& value, u32 slots) {
   u32 hash = 0;
 #pragma unroll
@@ -15,8 +15,8 @@ DEVICE u32 first_slot(const Fp& value, u32 slots) {
 
 DEVICE u32 next_slot(u32 slot, u32 slots) { return slot + 1 == slots ? 0 : slot + 1; }
 
-// The lower row keeps a slot and the higher moves on, so whatever the threads' order, a search
-// meets a value's first row before its others. Each row starts with a count of one.
+// On a collision the lower row keeps the slot and the higher one probes on. So whatever the
+// threads' order, a search finds the first row that has a value. Each row's count starts at one.
 KERNEL __launch_bounds__(VECTOR_THREADS)
     index_rows(u32 first_block, u32* index, Fp* counts, const Fp* table, u32 rows) {
   u32 row = thread_index(first_block);
@@ -29,7 +29,8 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
   }
 }
 
-// A value that is found gets its top bit set, which no element has, so no later part counts it.
+// A value that is found gets its top bit set, which no element has, so that it isn't counted again
+// in a later part of the table.
 KERNEL __launch_bounds__(VECTOR_THREADS)
     count_values(u32 first_block, Fp* counts, Fp* values, const u32* index, const Fp* table,
                  u32 rows, u32 count) {

@@ -1,4 +1,5 @@
 // The number-theoretic transform, in place: coefficients in natural order, values in bit-reversed.
+// The forward transform has Cooley–Tukey butterflies, and the inverse Gentleman–Sande ones.
 //
 // The forward transform is a tree of remainders. A node holds f mod (X^2m − t²) = lo + X^m·hi, and
 // its children are lo ± t·hi, the remainders by X^m ∓ t. All of a node's butterflies share its
@@ -27,15 +28,15 @@ struct Pass {
   u32 halvings;
 };
 
-// Where an index lies in the tile's planes. Eight neighbouring lanes differ in index bits {0,1,2},
-// {0,1,4}, {0,3,4} or {2,3,4}; this maps each set onto all eight bank groups. It is linear over
-// xor.
+// Swizzles an index of the tile, to avoid bank conflicts. Eight neighbouring lanes differ in index
+// bits {0,1,2}, {0,1,4}, {0,3,4} or {2,3,4}; this maps each set onto all eight bank groups. It is
+// linear over xor.
 DEVICE u32 swizzled(u32 index) {
   return index ^ ((index & 8) != 0 ? 3 : 0) ^ ((index & 16) != 0 ? 6 : 0);
 }
 
 // The twiddles of a tile's top levels, as a heap. Each serves at least four butterflies, which
-// repays making it a `Factor`, and there is one for each thread to make.
+// repays converting it to Shoup's form, and each thread converts one.
 class Factors {
  public:
   // The tile's subtree starts at `root` of the table.

@@ -3,7 +3,7 @@
 
 #include "columns.cuh"
 
-// Each plane has one 16-byte quarter of every integer, so neighbouring indices use different banks.
+// A structure of arrays: each plane has 16 bytes of every integer, which avoids bank conflicts.
 template <u32 COUNT>
 class Planes {
  public:

@@ -1,6 +1,7 @@
 // Points of y² = x³ + b. No formula here needs b.
 //
-// The costs count products (M) and squarings (S) of coordinates.
+// The formulas and their letters are those for XYZZ coordinates in Bernstein and Lange's
+// Explicit-Formulas Database. The costs count products (M) and squarings (S) of coordinates.
 #pragma once
 
 #if GROUP_DEGREE == 2
@@ -33,41 +34,41 @@ struct Xyzz {
   }
 };
 
-// 2p for finite p: the tangent's slope is 3x²/2y. 6M + 3S. Sums rarely come here.
+// 2p for finite p, by dbl-2008-s-1 with a = 0. 6M + 3S. Sums rarely come here.
 OUTLINED Xyzz doubled(Xyzz p) {
   if (p.y.is_zero()) return {};
-  const Coordinate run = p.y + p.y;
-  const Coordinate run2 = square(run);
-  const Coordinate run3 = run * run2;
-  const Coordinate scaled_x = p.x * run2;
+  const Coordinate U = p.y + p.y;
+  const Coordinate V = square(U);
+  const Coordinate W = U * V;
+  const Coordinate S = p.x * V;
   const Coordinate xx = square(p.x);
-  const Coordinate rise = xx + xx + xx;
-  const Coordinate x = square(rise) - scaled_x - scaled_x;
-  return {x, product_difference(rise, scaled_x - x, run3, p.y), p.zz * run2, p.zzz * run3};
+  const Coordinate M = xx + xx + xx;
+  const Coordinate x = square(M) - S - S;
+  return {x, product_difference(M, S - x, W, p.y), p.zz * V, p.zzz * W};
 }
 
-// Moves p along the chord to the point that lies `run` and `rise` away, in p's scale. 6M + 2S.
-// A run of zero means the same point or its opposite.
-DEVICE void add_by_chord(Xyzz& p, const Coordinate& run, const Coordinate& rise) {
-  if (run.is_zero()) {
-    p = rise.is_zero() ? doubled(p) : Xyzz{};
+// The part that both additions share. p's x and y are U1 and S1, P = U2 − U1, and R = S2 − S1.
+// 6M + 2S. If P is zero, the points are equal or opposite.
+DEVICE void finish_addition(Xyzz& p, const Coordinate& P, const Coordinate& R) {
+  if (P.is_zero()) {
+    p = R.is_zero() ? doubled(p) : Xyzz{};
     return;
   }
-  const Coordinate run2 = square(run);
-  const Coordinate run3 = run * run2;
-  p.zz = p.zz * run2;
-  const Coordinate scaled_x = p.x * run2;
-  p.zzz = p.zzz * run3;
-  p.x = square(rise) - run3 - scaled_x - scaled_x;
-  p.y = product_difference(rise, scaled_x - p.x, p.y, run3);
+  const Coordinate PP = square(P);
+  const Coordinate PPP = P * PP;
+  p.zz = p.zz * PP;
+  const Coordinate Q = p.x * PP;
+  p.zzz = p.zzz * PPP;
+  p.x = square(R) - PPP - Q - Q;
+  p.y = product_difference(R, Q - p.x, p.y, PPP);
 }
 
-// p += q, both finite. 8M + 2S.
+// p += q, both finite, by madd-2008-s. 8M + 2S.
 DEVICE void add_finite(Xyzz& p, const Affine& q) {
-  add_by_chord(p, q.x * p.zz - p.x, q.y * p.zzz - p.y);
+  finish_addition(p, q.x * p.zz - p.x, q.y * p.zzz - p.y);
 }
 
-// p += q for any points: p is brought to the scale that both share. 12M + 2S.
+// p += q for any points, by add-2008-s. 12M + 2S.
 DEVICE void add(Xyzz& p, const Xyzz& q) {
   if (q.is_infinity()) return;
   if (p.is_infinity()) {
@@ -75,10 +76,10 @@ DEVICE void add(Xyzz& p, const Xyzz& q) {
     return;
   }
   p.x = p.x * q.zz;
-  const Coordinate run = q.x * p.zz - p.x;
+  const Coordinate P = q.x * p.zz - p.x;
   p.zz = p.zz * q.zz;
   p.y = p.y * q.zzz;
-  const Coordinate rise = q.y * p.zzz - p.y;
+  const Coordinate R = q.y * p.zzz - p.y;
   p.zzz = p.zzz * q.zzz;
-  add_by_chord(p, run, rise);
+  finish_addition(p, P, R);
 }

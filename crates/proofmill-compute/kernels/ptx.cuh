@@ -1,7 +1,7 @@
 // The instructions that read or write the carry flag. `volatile` keeps each chain in order.
 //
-// Only these have portable twins, so the emulator runs the same chains as the GPU. No chain
-// crosses a barrier, so one flag serves all of the emulator's fibers.
+// The emulator replaces only these with portable code, so it runs the same chains as the GPU. No
+// chain crosses a barrier, so one flag serves all of the emulator's fibers.
 #pragma once
 
 #include "common.cuh"

@@ -1,4 +1,4 @@
-// The steps of an MSM that add whole buckets: merging spills, and the weighted sum.
+// The steps of Pippenger's method that add XYZZ points: merging partial sums, and bucket reduction.
 #include "point.cuh"
 
 // *to += *from.
@@ -8,36 +8,37 @@ OUTLINED void add_into(Xyzz* to, const Xyzz* from) {
   *to = sum;
 }
 
-// The two merges add spills into their buckets. Spills of one bucket are adjacent. As in
-// `accumulate`, whoever starts in the middle of a bucket spills that sum again, so each level is
-// many times shorter whatever the buckets' sizes.
+// The two merges add partial sums into their buckets, as a segmented reduction: the sums of one
+// bucket are adjacent. As in `accumulate`, a thread or block that starts in the middle of a bucket
+// writes a new partial sum for the next level. So each level is many times shorter, whatever the
+// buckets' sizes.
 
-// The key of the bucket that spill `first` continues, or NONE.
+// The key of partial sum `first` if the one before it has the same, and otherwise NONE.
 DEVICE u32 continued_key(const u32* keys, u32 first) {
   return first > 0 && keys[first - 1] == keys[first] ? keys[first] : NONE;
 }
 
-// A thread takes `share` spills in turn. No lane idles, so this suits more spills than the GPU has
-// threads.
+// Each thread adds `share` partial sums one after another. No lane idles, so this is best when
+// there are more sums than the GPU has threads.
 KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
-    merge_in_turn(Xyzz* buckets, Xyzz* next_spills, u32* next_keys, const Xyzz* spills,
+    merge_in_turn(Xyzz* buckets, Xyzz* next_sums, u32* next_keys, const Xyzz* partial_sums,
                   const u32* keys, u32 count, u32 share) {
   const u32 thread = thread_index();
   const u32 first = thread * share;
   if (first >= count) return;
   const u32 continued = continued_key(keys, first);
   next_keys[thread] = continued;
-  if (continued != NONE) next_spills[thread] = Xyzz{};
+  if (continued != NONE) next_sums[thread] = Xyzz{};
   for (u32 i = first; i < min(first + share, count); i++) {
     if (keys[i] == NONE) continue;
-    add_into(keys[i] == continued ? next_spills + thread : buckets + keys[i], spills + i);
+    add_into(keys[i] == continued ? next_sums + thread : buckets + keys[i], partial_sums + i);
   }
 }
 
-// A block sums each run of its spills as a tree, which is the shortest wait for a few spills.
+// Each block adds every run of equal keys as a tree, which has the lowest latency for few sums.
 KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
-    merge_as_tree(Xyzz* buckets, Xyzz* next_spills, u32* next_keys, Xyzz* spills, const u32* keys,
-                  u32 count) {
+    merge_as_tree(Xyzz* buckets, Xyzz* next_sums, u32* next_keys, Xyzz* partial_sums,
+                  const u32* keys, u32 count) {
   __shared__ u32 pairs[REDUCE_THREADS / 2];
   __shared__ u32 pair_count;
   const u32 i = thread_index();
@@ -47,7 +48,7 @@ KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
   const u32 continued = continued_key(keys, first);
   if (threadIdx.x == 0) next_keys[blockIdx.x] = continued;
 
-  // The spill's place in its run, by bisection.
+  // This sum's place in its run, by bisection.
   u32 rank = 0;
   if (key != NONE) {
     for (u32 step = REDUCE_THREADS / 2; step > 0; step /= 2) {
@@ -66,14 +67,15 @@ KERNEL __launch_bounds__(REDUCE_THREADS, REDUCE_BLOCKS)
     }
     __syncthreads();
     if (pair_count == 0) break;
-    if (worker < pair_count) add_into(spills + pairs[worker], spills + pairs[worker] + gap);
+    if (worker < pair_count)
+      add_into(partial_sums + pairs[worker], partial_sums + pairs[worker] + gap);
     __syncthreads();
   }
   if (key == NONE || rank > 0) return;
   if (key == continued) {
-    next_spills[blockIdx.x] = spills[i];
+    next_sums[blockIdx.x] = partial_sums[i];
   } else {
-    add_into(buckets + key, spills + i);
+    add_into(buckets + key, partial_sums + i);
   }
 }
 

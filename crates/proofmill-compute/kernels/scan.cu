@@ -5,7 +5,7 @@
 // starting from that result.
 #include "fp.cuh"
 
-// The host's `Kind`.
+// The values of the host's `Operator::kind`. 1 is the plain product.
 constexpr u32 SUM = 0;
 constexpr u32 HORNER = 2;
 constexpr u32 NONZERO_PRODUCT = 3;

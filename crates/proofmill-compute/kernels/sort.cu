@@ -1,8 +1,9 @@
 // Groups an MSM's digits by bucket, and drops the zeros. Order within a bucket doesn't matter.
 //
-// Two counting passes: by the key's high bits into coarse bins, then by the whole key. A block
-// counts its tile in shared memory and claims each bin's room with one global atomic. Tiles are
-// fixed ranges of the input, not bins, so crowded buckets leave the work as even as ever.
+// It is a counting sort in two passes: by the key's high bits into coarse bins, then by the whole
+// key. A block counts its tile in shared memory, and reserves each bin's room with one global
+// atomic. Tiles are fixed ranges of the input, not bins, so the work is even however crowded a
+// bucket is.
 #include "entry.cuh"
 
 constexpr u32 TILE = SORT_THREADS * SORT_SHARE;
@@ -42,16 +43,16 @@ DEVICE bool is_uniform(u32 value) {
 }
 
 // Counts a tile into `counters`. With PLACE, the counters hold the next free position of each bin,
-// and the entries are written there: by way of shared memory, where they are put in order, since
-// scattered 8-byte stores would take three times as long.
+// and the entries are written there. They are first put in order in shared memory, since scattered
+// 8-byte stores would take three times as long.
 template <bool PLACE>
 DEVICE void distribute(const Entry (&tile)[SORT_SHARE], Bins bins, u32* counters, Entry* out) {
   __shared__ u32 local[SORT_BINS];
   counters += bins.first;
   for (u32 bin = threadIdx.x; bin < bins.count; bin += SORT_THREADS) local[bin] = 0;
   __syncthreads();
-  // Atomics on one counter take turns. A warp whose first entries share a bin looks for more such
-  // rows, and counts each at once.
+  // Atomics on one counter are serialised. So if all lanes' first entries share a bin, the warp
+  // checks each of its later sets of entries for the same, and counts such a set with one atomic.
   const u32 lane = threadIdx.x % WARP;
   const bool crowded = is_uniform(bins.of(tile[0]));
   u32 rank[SORT_SHARE];
@@ -87,7 +88,7 @@ DEVICE void distribute(const Entry (&tile)[SORT_SHARE], Bins bins, u32* counters
     __shared__ u32 staged_count;
     const u32 first_staged = sum_before<SORT_THREADS>(own);
     if (threadIdx.x == SORT_THREADS - 1) staged_count = first_staged + own;
-    // Each counter becomes its bin's start in `staged`, and then the way from there to `out`.
+    // Each counter becomes its bin's start in `staged`, and later the offset from there to `out`.
     const auto set_counters = [&](bool to_offsets) {
       u32 start = first_staged;
 #pragma unroll

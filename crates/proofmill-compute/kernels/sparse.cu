@@ -1,9 +1,9 @@
-// The product of some rows of a matrix, in compressed form, and a window of a vector.
-// Every index is checked, so one that was damaged on its way here gives only a wrong sum.
+// The product of some rows of a CSR matrix and a window of a vector. Every index is checked, so one
+// that was corrupted in transfer gives a wrong sum, but no access out of bounds.
 #include "fp.cuh"
 
 struct Product {
-  // The vector's elements from this one on are there, and other columns are left out.
+  // The window's first element and its length. Terms in other columns are skipped.
   u32 first_column;
   u32 window;
   // Row i goes to position first_row + i, with `reversed_bits` bits reversed unless that is zero.

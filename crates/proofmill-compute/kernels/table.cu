@@ -1,4 +1,4 @@
-// A table of multiples, one row from the row before.
+// Precomputes a table of the bases' multiples, each row from the row before.
 #include "point.cuh"
 
 // The point (x/z², y/z³), which is infinity if z is zero.
@@ -10,18 +10,20 @@ struct Jacobian {
 
 DEVICE Coordinate twice(const Coordinate& a) { return a + a; }
 
-// The tangent's slope is 3x²/2y. 3M + 4S, and infinity needs no test.
+// Jacobian doubling for a = 0, with M = 3x² and S = 4xy². It takes 3 products and 4 squarings, and
+// infinity needs no special case.
 DEVICE void double_in_place(Jacobian& p) {
   const Coordinate xx = square(p.x);
-  const Coordinate rise = twice(xx) + xx;
+  const Coordinate M = twice(xx) + xx;
   const Coordinate yy2 = twice(square(p.y));
-  const Coordinate scaled_x = twice(p.x * yy2);
+  const Coordinate S = twice(p.x * yy2);
   p.z = twice(p.y * p.z);
-  p.x = square(rise) - twice(scaled_x);
-  p.y = rise * (scaled_x - p.x) - twice(square(yy2));
+  p.x = square(M) - twice(S);
+  p.y = M * (S - p.x) - twice(square(yy2));
 }
 
-// A point's z, and the product of the finite ones that its thread took before it.
+// For Montgomery's batch inversion: a point's z, and the product of the non-zero z that its thread
+// met before it.
 struct Scale {
   Coordinate z;
   Coordinate before;

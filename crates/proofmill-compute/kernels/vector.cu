@@ -54,15 +54,15 @@ KERNEL __launch_bounds__(VECTOR_THREADS) bit_reverse(u32 first_block, Fp* values
   values[j] = held;
 }
 
-// Deals a page's elements into 2^log_hands hands, which lie in bit-reversed order. Reversing a
-// vector of that many pages is this on each, then a transposition of hands and pages, then a
-// reversal of each page.
+// Splits a page into 2^log_groups groups by the low bits of each index, and stores the groups in
+// bit-reversed order. To bit-reverse a vector of that many pages, do this to each page, transpose
+// groups and pages, and bit-reverse each page.
 KERNEL __launch_bounds__(VECTOR_THREADS)
-    deinterleave(u32 first_block, Fp* out, const Fp* page, u32 log_n, u32 log_hands) {
+    deinterleave(u32 first_block, Fp* out, const Fp* page, u32 log_n, u32 log_groups) {
   const u32 i = thread_index(first_block);
   if (i >> log_n != 0) return;
-  const u32 hand = reverse_bits(i & ((1U << log_hands) - 1), log_hands);
-  out[hand << (log_n - log_hands) | i >> log_hands] = page[i];
+  const u32 group = reverse_bits(i & ((1U << log_groups) - 1), log_groups);
+  out[group << (log_n - log_groups) | i >> log_groups] = page[i];
 }
 
 // Writes each scalar as Σ d_w·2^(cw) with |d_w| ≤ 2^(c−1), and row w of `out` as the keys of d_w.

@@ -5,8 +5,9 @@ use crate::{
     field::{Arithmetic, MAX_LANES, Work, dispatch, extension::Coordinates, has_room},
 };
 
-/// Whether every point is on the curve or all zeros, which is false too for a field that a
-/// [`Curve`](crate::Curve) wouldn't take. The points are little-endian bytes, with reduced coordinates.
+/// Whether every point is on the curve or all zeros. It is also false for a field that
+/// [`Curve`](crate::Curve) doesn't support. The points are little-endian bytes, with reduced
+/// coordinates.
 pub fn all_on_curve(instructions: Instructions, modulus: &[u64], b: &[u64], points: &[u8]) -> bool {
     let check = match (modulus.len(), b.len()) {
         (4, 4) => Check::<4, 1>::start::<5>,

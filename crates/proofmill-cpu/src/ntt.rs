@@ -1,4 +1,4 @@
-//! The number-theoretic transform, as a tree of remainders.
+//! The Cooley–Tukey number-theoretic transform, as a tree of remainders.
 //!
 //! A node holds low + X^m·high, and its children 2·node and 2·node + 1 hold low ± t·high, where t is
 //! the node's twiddle. The tree is walked depth first, so every subtree that fits a cache stays in
@@ -16,7 +16,8 @@ use crate::{
 const N: usize = 4;
 type Element = [u64; N];
 
-/// The levels that one pass takes. Sixteen rows a power of two apart still fit a cache's ways.
+/// The levels in one pass. Its sixteen rows are a power of two apart, and so share a cache set,
+/// which can still hold them all.
 const LEVELS: u32 = 4;
 const ROWS: usize = 1 << LEVELS;
 
@@ -96,7 +97,7 @@ struct Tree<'a, A> {
 impl<A: Arithmetic<N>> Tree<'_, A> {
     fn walk(&self, values: &mut [Element], top: Pass<'_>) {
         let height = values.len().ilog2();
-        // The last two passes are whole if they can be, so that there are subtrees for all lanes.
+        // The last two passes take all their levels if they can, so that every lane gets a subtree.
         let levels = match height.saturating_sub(LEVELS) {
             0 => return self.leaves(values, Pass { levels: height, ..top }),
             above if above <= LEVELS => above,
@@ -238,7 +239,7 @@ impl<A: Arithmetic<N>> Tree<'_, A> {
     }
 }
 
-/// A node's rows, and then empty ones.
+/// Splits a node into its rows, padded with empty ones.
 fn rows(values: &mut [Element], row_len: usize) -> [&mut [Element]; ROWS] {
     let mut rows = values.chunks_mut(row_len);
     std::array::from_fn(|_| rows.next().unwrap_or_default())

@@ -62,8 +62,9 @@ unsafe impl<T: Plain> Send for Scratch<T> {}
 unsafe impl<T: Plain> Sync for Scratch<T> {}
 
 impl<T: Plain> Scratch<T> {
-    /// The allocation is aligned by hand: for a large alignment the allocator would write the zeros
-    /// itself, on one thread, where otherwise each page is first touched by the thread that uses it.
+    /// The allocation is aligned by hand. Asked for a large alignment, the allocator would write
+    /// the zeros itself, on one thread. This way each page is first touched by the thread that uses
+    /// it.
     pub(crate) fn new(len: usize) -> Result<Self, OutOfMemory> {
         let bytes = len.saturating_mul(size_of::<T>()).saturating_add(LINE);
         let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory { bytes })?;
@@ -75,7 +76,8 @@ impl<T: Plain> Scratch<T> {
         Ok(Self { allocation, layout, first, len })
     }
 
-    /// Leaves the slice empty, for an owner that has cleared all that it wrote.
+    /// Empties the slice so that dropping it clears nothing. The owner must have cleared all that
+    /// it wrote.
     pub(crate) fn declare_clear(&mut self) {
         self.len = 0;
     }
@@ -116,7 +118,7 @@ impl<T: Plain> Drop for Scratch<T> {
     }
 }
 
-/// Asks for every line of a value to be brought near, without waiting.
+/// Prefetches every cache line of a value.
 #[inline(always)]
 pub(crate) fn prefetch<T>(value: *const T) {
     // The value may start anywhere in a line, so its last byte is asked for too.

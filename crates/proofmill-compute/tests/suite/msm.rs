@@ -166,7 +166,7 @@ fn every_window<G: Group>(backend: &impl Tested) {
     }
 }
 
-/// Each window's row takes several tiles, and a crowded bucket's spills several merges.
+/// Each window's row takes several tiles, and a crowded bucket's partial sums several merges.
 fn more_digits_than_a_tile<G: Group>(backend: &impl Tested) {
     let rng = &mut seeded(7);
     let len = (16 << backend.log_reach()).min(1 << 20) + 1001;

@@ -3,7 +3,7 @@
 
 use std::arch::asm;
 
-use super::words::{Portable, Rows};
+use super::words::{LimbOps, Portable};
 use crate::{Instructions, instructions::Set};
 
 /// Proof that the processor has ADX and BMI2.
@@ -40,7 +40,7 @@ macro_rules! row {
     };
 }
 
-impl Rows for Adx {
+impl LimbOps for Adx {
     #[inline(always)]
     fn add_row<const N: usize>(&self, low: &mut [u64; N], top: &mut u64, x: u64, a: &[u64; N]) {
         const { assert!(N == 4 || N == 6) };

@@ -2,8 +2,9 @@
 
 use super::{Arithmetic, Mask};
 
-/// An arithmetic, applied to coordinates. A *factor* is a coordinate that can be multiplied: below
-/// 2p in the prime field, and reduced in the extension, whose products add components first.
+/// An [`Arithmetic`] applied to coordinates. A *factor* is a coordinate that is small enough to
+/// multiply. In the prime field it is below 2p. In the extension it must be reduced, since a
+/// product there first adds components.
 pub(crate) struct Coordinates<'a, A, const N: usize, const D: usize>(pub(crate) &'a A);
 
 macro_rules! by_component {
@@ -109,8 +110,8 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Coordinates<'_, A, N, D> 
         a
     }
 
-    /// The quotient of two factors, as a factor over a denominator below 2p in the prime field. In
-    /// the extension both are multiplied by the conjugate of b.
+    /// a/b for two factors, as a numerator that is a factor and a denominator below 2p in the prime
+    /// field. In the extension, both are multiplied by the conjugate of b.
     #[inline(always)]
     pub(crate) fn rationalise(
         &self,

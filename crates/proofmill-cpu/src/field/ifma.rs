@@ -92,9 +92,10 @@ impl<const N: usize, const L: usize> Ifma<N, L> {
 
     /// A product whose limbs still hold their carries.
     ///
-    /// Columns gather halves of products, at most 4L of them and so less than 2^58, and carries
-    /// wait until the end. Round i clears column i with a multiple of p. It comes after row i + 1
-    /// of a·b, so that the chain from one multiple to the next has no row to wait for.
+    /// Each column accumulates at most 4L halves of products, and so stays below 2^58; carries are
+    /// propagated only at the end. Round i of the Montgomery reduction clears column i with a
+    /// multiple of p. It comes after row i + 1 of a·b, so that the dependency chain from one
+    /// multiple to the next never waits for a row.
     #[inline(always)]
     fn columns(&self, a: [Register; L], b: [Register; L]) -> [Register; L] {
         let mut columns = [all(0); 16];
@@ -243,7 +244,7 @@ impl<const N: usize, const L: usize> Arithmetic<N> for Ifma<N, L> {
         carried(a)
     }
 
-    /// This one takes limbs with their carries still in them.
+    /// Unlike the others, this accepts limbs whose carries have not been propagated.
     #[inline(always)]
     fn reduce(&self, a: Self::Vector) -> Self::Vector {
         let mut p = a;

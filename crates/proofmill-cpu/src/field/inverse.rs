@@ -1,6 +1,6 @@
-//! Inversion by Bernstein and Yang's division steps ("Fast constant-time gcd computation and modular
-//! inversion"), taken 62 at a time and in variable time. Fermat's power would take over 300
-//! products, as much as the additions of a small batch.
+//! Inversion by Bernstein and Yang's divsteps ("Fast constant-time gcd computation and modular
+//! inversion"), taken 62 at a time and in variable time. Fermat's little theorem would take over
+//! 300 products, as much as the additions of a small batch.
 
 use super::{Arithmetic, MAX_LANES, Portable, Words, bits_at, negated_inverse};
 
@@ -38,8 +38,8 @@ impl<const N: usize> Signed<N> {
     }
 }
 
-/// The matrix that takes (f, g) to 2^62 times what 62 steps make of them. It depends only on their
-/// low bits, and the magnitudes in each row sum to at most 2^62.
+/// The transition matrix of 62 divsteps, scaled by 2^62. It depends only on the low bits of f and
+/// g, and the magnitudes in each row sum to at most 2^62.
 fn steps(delta: &mut i64, mut f: i64, mut g: i64) -> [[i64; 2]; 2] {
     let (mut of_f, mut of_g, mut left) = ([1i64, 0], [0i64, 1], BITS);
     loop {

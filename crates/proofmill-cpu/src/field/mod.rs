@@ -38,7 +38,7 @@ pub(crate) const MAX_LANES: usize = Mask::BITS as usize;
 
 /// Operations on vectors of integers, lane by lane. An integer is *reduced* if it is below p.
 ///
-/// An arithmetic has a Montgomery radix of its own, R′ = 2^s·R. So the product of two elements is
+/// An implementation has its own Montgomery radix R′ = 2^s·R. So the product of two elements is
 /// `product(widen(a), b)`, and a factor that is used twice is widened once.
 pub(crate) trait Arithmetic<const N: usize>: Sync {
     type Vector: Plain;
@@ -46,8 +46,8 @@ pub(crate) trait Arithmetic<const N: usize>: Sync {
     type Factor: Plain;
     const LANES: usize;
 
-    /// Runs code that uses the arithmetic, and compiles it for its instructions. That reaches only
-    /// what is inlined, so the closure and all that it calls are `#[inline(always)]`.
+    /// Runs `work` with this implementation's target features enabled. They apply only to inlined
+    /// code, so the closure and all that it calls are `#[inline(always)]`.
     fn enter<T>(&self, work: impl FnOnce() -> T) -> T;
 
     /// The same integer in every lane.
@@ -113,7 +113,8 @@ pub(crate) trait Work<const N: usize> {
     fn run(self, arithmetic: &impl Arithmetic<N>) -> Self::Output;
 }
 
-/// Does work with the arithmetic of some instructions. L is the number of 52-bit limbs that hold R.
+/// Runs work with the arithmetic for these instructions. L is the number of 52-bit limbs that hold
+/// R.
 pub(crate) fn dispatch<const N: usize, const L: usize, W: Work<N>>(
     instructions: Instructions,
     modulus: &[u64; N],

@@ -79,9 +79,9 @@ impl<const N: usize> Work<N> for Laws {
         Self::check(f, "product", [p, r], product, within);
         Self::check(f, "product", [&(r - p + 1u8), twice], product, within);
 
-        let most = r - (BigUint::from(N - 1) << (64 * (N - 1)));
+        let bound = r - (BigUint::from(N - 1) << (64 * (N - 1)));
         let scale = |a, b| f.scale(&f.factor(a), b);
-        Self::check(f, "scale", [p, &most], scale, |a, b, c| c < *p && c * r % p == a * b % p);
+        Self::check(f, "scale", [p, &bound], scale, |a, b, c| c < *p && c * r % p == a * b % p);
     }
 }
 

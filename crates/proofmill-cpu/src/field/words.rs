@@ -4,8 +4,9 @@ use std::hint::black_box;
 
 use super::{Arithmetic, Mask, negated_inverse};
 
-/// The steps that depend on the processor: a row of a product, and the corrections by p.
-pub(crate) trait Rows: Sync {
+/// The steps that depend on the processor: one row of a schoolbook product, and the conditional
+/// corrections by p.
+pub(crate) trait LimbOps: Sync {
     /// Adds x·a to the integer whose limbs are `low`, then `top`. The sum must fit.
     fn add_row<const N: usize>(&self, low: &mut [u64; N], top: &mut u64, x: u64, a: &[u64; N]);
 
@@ -26,7 +27,7 @@ pub(crate) trait Rows: Sync {
 /// What any processor can do.
 pub(crate) struct Portable;
 
-impl Rows for Portable {
+impl LimbOps for Portable {
     #[inline(always)]
     fn add_row<const N: usize>(&self, low: &mut [u64; N], top: &mut u64, x: u64, a: &[u64; N]) {
         // Two plain carry chains compile better than one that runs through the products.
@@ -87,36 +88,38 @@ fn subtracted<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
 
 #[inline(always)]
 fn select<const N: usize>(mask: Mask, a: [u64; N], mut b: [u64; N]) -> [u64; N] {
-    // Were the mask not hidden, the optimiser would make a branch of it, which half the time is
-    // mispredicted.
+    // Hide the mask from the optimiser, which would turn it into a branch that is mispredicted half
+    // the time.
     let ones = black_box(u64::from(mask).wrapping_neg());
     unrolled!(i in ..N => { b[i] ^= (a[i] ^ b[i]) & ones });
     b
 }
 
 pub(crate) struct Words<R, const N: usize> {
-    rows: R,
+    ops: R,
     p: [u64; N],
     negated_inverse: u64,
 }
 
-impl<R: Rows, const N: usize> Words<R, N> {
-    pub(crate) fn new(rows: R, p: &[u64; N]) -> Self {
-        Self { rows, p: *p, negated_inverse: negated_inverse(p[0]) }
+impl<R: LimbOps, const N: usize> Words<R, N> {
+    pub(crate) fn new(ops: R, p: &[u64; N]) -> Self {
+        Self { ops, p: *p, negated_inverse: negated_inverse(p[0]) }
     }
 
-    /// Divides by 2^64 mod p: adds the multiple of p that clears the lowest limb, and drops that.
+    /// One round of Montgomery reduction, which divides by 2^64 mod p: it adds the multiple of p
+    /// that clears the lowest limb, and drops that limb.
     #[inline(always)]
     fn drop_limb(&self, mut low: [u64; N], mut top: u64) -> [u64; N] {
         let multiple = low[0].wrapping_mul(self.negated_inverse);
-        self.rows.add_row(&mut low, &mut top, multiple, &self.p);
+        self.ops.add_row(&mut low, &mut top, multiple, &self.p);
         shifted(&low, top)
     }
 }
 
-impl<R: Rows, const N: usize> Arithmetic<N> for Words<R, N> {
+impl<R: LimbOps, const N: usize> Arithmetic<N> for Words<R, N> {
     type Vector = [u64; N];
-    /// For each limb i of the other factor but its top one, a/2^(64(N − 2 − i)) mod p. Then a.
+    /// Entry i will multiply limb i of the other factor. It is a/2^(64(N − 2 − i)) mod p, except
+    /// that the last is a itself.
     type Factor = [[u64; N]; N];
     const LANES: usize = 1;
 
@@ -145,18 +148,19 @@ impl<R: Rows, const N: usize> Arithmetic<N> for Words<R, N> {
         a
     }
 
-    /// Each round adds a limb of b times a, and drops a limb. The total stays below a + p ≤ R, so one
-    /// more limb holds each round's sum.
+    /// Montgomery multiplication by CIOS (Koç, Acar and Kaliski). Each round adds a limb of b times
+    /// a, and drops a limb. The total stays below a + p ≤ R, so one more limb holds each round's
+    /// sum.
     #[inline(always)]
     fn product(&self, a: [u64; N], b: [u64; N]) -> [u64; N] {
         let mut total = [0; N];
         unrolled!(round in ..N => {
             let mut top = 0;
-            // The first row is added to zeros, which the compiler makes better use of.
+            // The first row is added to zeros, which the compiler can exploit in portable code.
             if round == 0 {
                 Portable.add_row(&mut total, &mut top, b[round], &a);
             } else {
-                self.rows.add_row(&mut total, &mut top, b[round], &a);
+                self.ops.add_row(&mut total, &mut top, b[round], &a);
             }
             total = self.drop_limb(total, top);
         });
@@ -170,15 +174,16 @@ impl<R: Rows, const N: usize> Arithmetic<N> for Words<R, N> {
         rows
     }
 
-    /// The factor's rows carry the weights of b's limbs, so two limbs are dropped where `product`
-    /// drops N. The first drop leaves less than N·p, and the second less than 2p.
+    /// The factor's entries are already divided by the weights of b's limbs, so this needs two
+    /// rounds of reduction where `product` needs N. The first leaves less than N·p, and the second
+    /// less than 2p.
     #[inline(always)]
     fn scale(&self, a: &Self::Factor, b: [u64; N]) -> [u64; N] {
         let (mut total, mut top, mut set_aside) = ([0; N], 0, 0);
         Portable.add_row(&mut total, &mut top, b[0], &a[0]);
         unrolled!(i in ..N - 2 => {
-            self.rows.add_row(&mut total, &mut top, b[i + 1], &a[i + 1]);
-            // The top limb has room for two rows, and a drop adds one too.
+            self.ops.add_row(&mut total, &mut top, b[i + 1], &a[i + 1]);
+            // The top limb can absorb only two rows, and the reduction adds a row too.
             if i.is_multiple_of(2) {
                 set_aside += u128::from(std::mem::take(&mut top));
             }
@@ -186,7 +191,7 @@ impl<R: Rows, const N: usize> Arithmetic<N> for Words<R, N> {
         total = self.drop_limb(total, top);
         let upper = set_aside + u128::from(total[N - 1]);
         (total[N - 1], top) = (upper as u64, (upper >> 64) as u64);
-        self.rows.add_row(&mut total, &mut top, b[N - 1], &a[N - 1]);
+        self.ops.add_row(&mut total, &mut top, b[N - 1], &a[N - 1]);
         self.reduce(self.drop_limb(total, top))
     }
 
@@ -202,7 +207,7 @@ impl<R: Rows, const N: usize> Arithmetic<N> for Words<R, N> {
 
     #[inline(always)]
     fn reduce(&self, a: [u64; N]) -> [u64; N] {
-        self.rows.reduce(a, &self.p)
+        self.ops.reduce(a, &self.p)
     }
 
     #[inline(always)]
@@ -219,6 +224,6 @@ impl<R: Rows, const N: usize> Arithmetic<N> for Words<R, N> {
 
     #[inline(always)]
     fn sub(&self, a: [u64; N], b: [u64; N]) -> [u64; N] {
-        self.rows.subtract(a, b, &self.p)
+        self.ops.subtract(a, b, &self.p)
     }
 }

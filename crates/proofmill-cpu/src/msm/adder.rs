@@ -78,8 +78,9 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Adder<A, N, D> {
             product = f.product(product, denominator);
         }
 
-        // As integers, `inverse` is always R·R′ over the product of the denominators that are left.
-        // The powers of R′ in those products cancel, and λ comes out as an ordinary element.
+        // As an integer, `inverse` is always R·R′ divided by the product of the remaining
+        // denominators. The powers of R′ in those products cancel, so λ comes out in ordinary
+        // Montgomery form.
         let mut lanes = [[0; N]; MAX_LANES];
         f.store(f.reduce(product), &mut lanes, 1);
         kernel.inverter.invert_lanes(&mut lanes[..A::LANES]);

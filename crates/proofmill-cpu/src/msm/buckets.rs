@@ -1,9 +1,10 @@
 //! Summing points into buckets, in batches of affine additions.
 //!
-//! A bucket holds at most one point. A point that finds its bucket empty stays there. One that finds
-//! it full takes the occupant with it into the batch, and their sum later arrives like any other
-//! point. So the additions of a batch never depend on each other, however the points are spread: a
-//! crowded bucket is summed as a tree, in batches as full as any others.
+//! A bucket holds at most one point. A point for an empty bucket is stored there. A point for a
+//! full bucket is paired with the one in it, which empties the bucket, and the pair joins the
+//! batch. Their sum is later sent to the bucket like any other point. So the additions of a batch
+//! never depend on each other, however the points are spread: a crowded bucket is summed as a tree,
+//! in full batches.
 
 use super::{Kernel, Point, adder::Adder};
 use crate::{OutOfMemory, Scratch, field::Arithmetic, scratch::prefetch};
@@ -43,7 +44,7 @@ pub(super) struct Batch<A: Arithmetic<N>, const N: usize, const D: usize> {
     adder: Adder<A, N, D>,
     /// For each pair, twice its bucket plus 1 if its sum is to be negated.
     targets: Scratch<u32>,
-    /// Points on their way in: where each is, and its target.
+    /// Points that are waiting: each one's index, and its target in the same encoding.
     entries: Scratch<[u32; 2]>,
 }
 
@@ -82,7 +83,7 @@ impl<'a, A: Arithmetic<N>, const N: usize, const D: usize> Filling<'a, A, N, D> 
         Self { kernel, batch, buckets, points, entries: 0, pairs: 0, upcoming: &[] }
     }
 
-    /// Names memory that the caller will read soon, to be fetched during the next batches.
+    /// Registers memory that the caller will read soon, to be prefetched during the next batches.
     pub(super) fn expect(&mut self, upcoming: &'a [u64]) {
         self.upcoming = upcoming.as_chunks().0;
     }
@@ -172,7 +173,7 @@ fn is_infinity<const N: usize, const D: usize>(point: &Point<N, D>) -> bool {
     point[0][0][0] == 0 && *point == [[[0; N]; D]; 2]
 }
 
-/// Where an arriving point can go, as plain slices that stay in registers.
+/// The buckets and the batch, as plain slices that stay in registers.
 struct Places<'a, const N: usize, const D: usize> {
     points: &'a mut [Point<N, D>],
     states: &'a mut [u8],
@@ -202,7 +203,7 @@ impl<'a, const N: usize, const D: usize> Places<'a, N, D> {
         }
     }
 
-    /// Signs are never applied to single points: ±P + Q is the sum or difference Q ± P, with Q's sign.
+    /// No single point is ever negated: ±P ± Q is computed as Q + P or Q − P, and carries Q's sign.
     #[inline(always)]
     fn arrive(&mut self, point: &Point<N, D>, target: u32) {
         let (bucket, state) = (target as usize / 2, FULL + (target & 1) as u8);

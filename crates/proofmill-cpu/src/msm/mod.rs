@@ -1,4 +1,4 @@
-//! Multi-scalar multiplication, made entirely of batched affine additions.
+//! Multi-scalar multiplication by Pippenger's method, made entirely of batched affine additions.
 
 mod adder;
 mod buckets;
@@ -35,7 +35,8 @@ pub struct Bases<'a> {
     pub points: &'a [u64],
     /// The scalars that take part. The first of them goes with the first point, and so on.
     pub scalars: Range<usize>,
-    /// If there is one, the point of each of those scalars. One beyond the points stands for none.
+    /// An optional index into the points for each of those scalars. An index beyond the points
+    /// means that the scalar has none.
     pub map: Option<&'a [u32]>,
 }
 

@@ -25,10 +25,10 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Kernel<'_, A, N, D> {
         let mut table = Scratch::new(Window::buckets(&windows))?;
         let mut rest = &mut table[..];
         let rows: Vec<_> =
-            windows.iter().filter_map(|window| rest.split_off_mut(..window.most)).collect();
+            windows.iter().filter_map(|window| rest.split_off_mut(..window.max_digit)).collect();
         rows.into_par_iter().zip(&windows).try_for_each(|(row, window)| {
             self.sum_into(row, doublings, |filling| {
-                for digit in 1..=window.most {
+                for digit in 1..=window.max_digit {
                     let set = (0..width).filter(|bit| digit >> bit & 1 == 1);
                     set.for_each(|bit| filling.add(window.first_bit + bit, false, digit - 1));
                 }

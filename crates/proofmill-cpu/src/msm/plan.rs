@@ -18,7 +18,7 @@ const BUCKET: f64 = 1.25;
 const TASK: f64 = 1000.0;
 /// Buckets up to this many bytes stay in a core's own cache.
 const CACHE: f64 = (1 << 20) as f64;
-/// What each doubling beyond that adds to an addition.
+/// The extra cost of an addition, from cache misses, for each doubling of the buckets beyond that.
 const MISSES: f64 = 0.04;
 
 /// The terms of one class in a range, for some windows, with buckets of their own.
@@ -29,7 +29,7 @@ pub(super) struct Task {
     pub(super) additions: usize,
 }
 
-/// The windows are dealt into groups, the terms into chunks, and a task is one of each.
+/// The windows are split into groups and the terms into chunks. A task is one group on one chunk.
 #[derive(Clone, Copy, Debug)]
 struct Grid {
     windows: usize,
@@ -65,7 +65,8 @@ impl Grid {
     }
 }
 
-/// Tasks that between them take each digit of a range of scalars once, the widest class first.
+/// Tasks that together cover every digit of a range of scalars once, starting with the widest
+/// class.
 pub(super) fn tasks(terms: &Terms, scalars: &Range<usize>, point_bytes: usize) -> Vec<Task> {
     let (mut tasks, blocks) = (Vec::new(), blocks(scalars));
     for class in (1..CLASSES).rev() {
@@ -85,7 +86,7 @@ pub(super) fn tasks(terms: &Terms, scalars: &Range<usize>, point_bytes: usize) -
             let block = before.partition_point(|&terms| terms < chunk * count / chunks);
             ((blocks.start + block) * BLOCK).clamp(scalars.start, scalars.end)
         };
-        // Tasks that run together read the same points, and so share them in the last cache.
+        // Tasks that run together read the same points, and so share them in the L3 cache.
         for (chunk, group) in (0..chunks).flat_map(|i| (0..groups).map(move |j| (i, j))) {
             let which = group * windows / groups..(group + 1) * windows / groups;
             tasks.push(Task {

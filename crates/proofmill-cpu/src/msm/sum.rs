@@ -28,11 +28,11 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Kernel<'_, A, N, D> {
         bases: &Bases<'_>,
     ) -> Result<Scratch<u64>, OutOfMemory> {
         let tasks = plan::tasks(terms, &bases.scalars, size_of::<Point<N, D>>());
-        let most = |measure: fn(&Task) -> usize| tasks.iter().map(measure).max().unwrap_or(0);
+        let largest = |measure: fn(&Task) -> usize| tasks.iter().map(measure).max().unwrap_or(0);
         let (additions, buckets) =
-            (most(|task| task.additions), most(|task| Window::buckets(&task.windows)));
-        let bits = most(|task| {
-            task.windows.last().map_or(0, |top| top.first_bit + top.most.ilog2() as usize + 1)
+            (largest(|task| task.additions), largest(|task| Window::buckets(&task.windows)));
+        let bits = largest(|task| {
+            task.windows.last().map_or(0, |top| top.first_bit + top.max_digit.ilog2() as usize + 1)
         });
 
         let next = AtomicUsize::new(0);
@@ -56,7 +56,7 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Kernel<'_, A, N, D> {
 
         let mut out = Scratch::new(bits * 2 * D * N)?;
         if let Some(mut last) = workers.pop() {
-            let each_bit = Window::in_a_row((0..bits).map(|bit| (bit, 1)));
+            let each_bit = Window::consecutive((0..bits).map(|bit| (bit, 1)));
             for other in &workers {
                 last.fold(&other.totals, &each_bit)?;
             }
@@ -91,16 +91,17 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Worker<'_, A, N, D> {
 
     /// Adds each bucket, times its digit and its window's weight, to the totals.
     ///
-    /// The digit h·2^k + l sends its bucket to bucket l of one window and bucket h of another, k bits
-    /// higher. That is two additions, and leaves about twice the square root of the number of buckets.
-    /// It is repeated until every digit is 1. Unlike running sums, these additions can share batches.
+    /// The bucket of digit h·2^k + l is added to bucket l of one new window, and to bucket h of
+    /// another that is k bits higher. That is two additions, and leaves about twice the square root
+    /// of the number of buckets. It is repeated until every digit is 1. Unlike those of the usual
+    /// running sums, these additions can be batched.
     fn fold(&mut self, buckets: &Buckets<N, D>, windows: &[Window]) -> Result<(), OutOfMemory> {
         let full = |window: Window| {
             let bucket = move |digit| window.first_bucket + digit - 1;
-            (1..=window.most)
+            (1..=window.max_digit)
                 .filter_map(move |digit| Some((digit, bucket(digit), buckets.sign(bucket(digit))?)))
         };
-        if windows.iter().all(|window| window.most == 1) {
+        if windows.iter().all(|window| window.max_digit == 1) {
             let mut filling =
                 Filling::new(self.kernel, &mut self.batch, &mut self.totals, &buckets.points);
             for &window in windows {
@@ -112,18 +113,18 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Worker<'_, A, N, D> {
             return Ok(());
         }
 
-        let low_bits = |window: &Window| window.most.ilog2().div_ceil(2) as usize;
+        let low_bits = |window: &Window| window.max_digit.ilog2().div_ceil(2) as usize;
         let halves = windows.iter().flat_map(|window| {
             let k = low_bits(window);
-            [(window.first_bit, (1 << k) - 1), (window.first_bit + k, window.most >> k)]
+            [(window.first_bit, (1 << k) - 1), (window.first_bit + k, window.max_digit >> k)]
         });
-        let mut halves = Window::in_a_row(halves);
+        let mut halves = Window::consecutive(halves);
         let mut fewer = Buckets::new(Window::buckets(&halves))?;
         let mut filling = Filling::new(self.kernel, &mut self.batch, &mut fewer, &buckets.points);
         for (window, [low, high]) in windows.iter().zip(halves.as_chunks().0) {
             let k = low_bits(window);
             for (digit, point, negative) in full(*window) {
-                for (half, digit) in [(low, digit & low.most), (high, digit >> k)] {
+                for (half, digit) in [(low, digit & low.max_digit), (high, digit >> k)] {
                     if digit > 0 {
                         filling.add(point, negative, half.first_bucket + digit - 1);
                     }
@@ -131,7 +132,7 @@ impl<A: Arithmetic<N>, const N: usize, const D: usize> Worker<'_, A, N, D> {
             }
         }
         filling.finish();
-        halves.retain(|half| half.most > 0);
+        halves.retain(|half| half.max_digit > 0);
         self.fold(&fewer, &halves)
     }
 }

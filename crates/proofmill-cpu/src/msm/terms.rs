@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::{OutOfMemory, Scratch, scratch::clear};
 
-/// The scalars that are grouped together. Their positions, with a sign, fit 16 bits.
+/// Scalars are sorted into classes in blocks of this many. A position and a sign then fit 16 bits.
 pub(super) const BLOCK: usize = 1 << 10;
 
 /// The most bits that a magnitude has in each class. The first class is the zeros.
@@ -33,7 +33,8 @@ pub struct Terms {
     /// For each block, the magnitudes in the order of their tags. Zeros take no limbs and small ones
     /// take one, so the rest of a sparse block's memory is never touched.
     magnitudes: Scratch<u64>,
-    /// For each block, twice the position in it plus the sign: by class, and then by position.
+    /// For each block, a tag for each scalar: 2·position + sign. They are sorted by class, and then
+    /// by position.
     tags: Scratch<u16>,
     runs: Scratch<Runs>,
 }
@@ -163,7 +164,7 @@ fn group(modulus: &[u64], scalars: &mut [u64], magnitudes: &mut [u64], tags: &mu
         for (i, &limb) in scalar.iter().enumerate() {
             bits = if limb == 0 { bits } else { 64 * i + 1 + limb.ilog2() as usize };
         }
-        let class = CLASS_BITS.iter().filter(|&&most| bits > most).count();
+        let class = CLASS_BITS.iter().filter(|&&max_bits| bits > max_bits).count();
         runs[class] = [runs[class][0] + 1, runs[class][1].max(bits as u16)];
         *kind = 2 * class as u8 + u8::from(negative);
     }
