@@ -70,8 +70,8 @@ pub trait Backend: Send + Sync {
 
     /// An exclusive scan in place, which returns the same total as [`fold`](Self::fold).
     ///
-    /// v_i becomes Σ_(j<i) v_j, Π_(j<i) v_j, or Σ_(j>i) v_j·z^(j−i−1). So prefix products start
-    /// with 1, and a quotient by X − z ends with 0.
+    /// v_i becomes the sum or product of the v_j before it, or for Horner's rule Σ v_j·z^(j−i−1)
+    /// over those after it. So prefix products start with 1, and a quotient by X − z ends with 0.
     fn scan<F: Scalar>(&self, vector: &Vector<F>, scan: Scan<F>) -> Result<Vector<F>>;
 
     /// v_i = 1/v_i, leaving zeros alone. With Montgomery's batch inversion, that is about four

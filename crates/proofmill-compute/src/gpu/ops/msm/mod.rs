@@ -1,8 +1,8 @@
 //! Multi-scalar multiplication by Pippenger's bucket method.
 //!
-//! The scalars are taken in slices. Each is recoded into signed digits and [sorted](sort) by bucket,
-//! and the [`bases`] are [accumulated](accumulate) into the buckets. After the last slice, the buckets
-//! are [reduced](reduce) to their weighted sum.
+//! The scalars are taken in slices. [`sort`] recodes a slice into signed digits and groups them by
+//! bucket, and [`accumulate`] adds the [`bases`] to the buckets. After the last slice, [`reduce`]
+//! takes the buckets' weighted sum.
 
 pub(crate) mod accumulate;
 pub(super) mod bases;
