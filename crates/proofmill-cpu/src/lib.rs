@@ -12,10 +12,10 @@ mod instructions;
 mod membership;
 mod msm;
 mod ntt;
-mod scratch;
 
 pub use instructions::Instructions;
 pub use membership::all_on_curve;
 pub use msm::{Bases, Curve, Term, Terms};
 pub use ntt::Ntt;
-pub use scratch::{OutOfMemory, Scratch};
+use proofmill_host::scratch;
+pub use proofmill_host::scratch::{OutOfMemory, Scratch};

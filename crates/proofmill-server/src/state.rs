@@ -1,7 +1,6 @@
 //! Opening the queue and the store that durable jobs live in.
 
 use std::{
-    env,
     fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
@@ -25,11 +24,9 @@ pub(crate) struct State {
 }
 
 fn default_folder() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
     let homeless =
         || Error::Usage("there is no home folder for jobs' state; give --state DIR".into());
-    Ok(base.ok_or_else(homeless)?.join("proofmill"))
+    proofmill_host::folders::state().ok_or_else(homeless)
 }
 
 /// Opens a file, or creates it for its owner alone.

@@ -2,6 +2,7 @@
 
 use proofmill_compute::Error as ComputeError;
 use proofmill_driver::Error as DriverError;
+use proofmill_host::Refused;
 use proofmill_runtime::Error as RuntimeError;
 
 /// The result of a proofmill call.
@@ -118,6 +119,11 @@ impl Error {
         Self::Other { kind, message: message.into() }
     }
 
+    /// The error for a refusal of host memory to what has this name.
+    pub(crate) fn host_memory(name: &str) -> impl Fn(Refused) -> Self {
+        move |Refused(bytes)| ComputeError::OutOfHostMemory { name: name.into(), bytes }.into()
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
@@ -132,49 +138,8 @@ impl Error {
         }
     }
 
-    fn runtime(&self) -> Option<&RuntimeError> {
+    pub(crate) fn runtime(&self) -> Option<&RuntimeError> {
         if let Self::Device(ComputeError::Runtime(error)) = self { Some(error) } else { None }
-    }
-
-    /// Whether the CPU might do better. A lock folder that can't be used is a mistake to be mended,
-    /// which going on slowly would hide.
-    pub(crate) fn blames_device(&self) -> bool {
-        matches!(
-            self,
-            Self::WrongResult(_) | Self::Poisoned(_) | Self::SetAside { .. } | Self::Device(_)
-        ) && !matches!(self.runtime(), Some(RuntimeError::LockFolder { .. }))
-    }
-
-    /// Whether another GPU might.
-    pub(crate) fn blames_this_gpu(&self) -> bool {
-        self.is_fault()
-            || self.may_be_for_want_of_memory()
-            || matches!(self, Self::Device(ComputeError::TooLittleMemory { .. }))
-    }
-
-    /// Whether a GPU failed to do what it should have.
-    pub(crate) fn is_fault(&self) -> bool {
-        matches!(self, Self::WrongResult(_) | Self::Device(ComputeError::SelfTest(_)))
-            || self.is_failed_command()
-            || matches!(self.runtime(), Some(RuntimeError::Driver(DriverError::Call { .. })))
-    }
-
-    /// A full GPU can't even be opened.
-    pub(crate) fn may_be_for_want_of_memory(&self) -> bool {
-        use DriverError::{OutOfMemory, Unusable};
-        self.is_out_of_memory()
-            || matches!(
-                self.runtime(),
-                Some(RuntimeError::Driver(OutOfMemory { .. } | Unusable(_)))
-            )
-    }
-
-    pub(crate) fn is_out_of_memory(&self) -> bool {
-        matches!(self.runtime(), Some(RuntimeError::OutOfMemory { .. }))
-    }
-
-    pub(crate) fn is_failed_command(&self) -> bool {
-        matches!(self.runtime(), Some(RuntimeError::Command { .. }))
     }
 
     /// Whether the cause is just that the machine has no GPU.

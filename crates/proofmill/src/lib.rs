@@ -58,7 +58,6 @@ mod proof;
 mod random;
 mod residency;
 mod scheme;
-mod secrets;
 #[doc(hidden)]
 pub mod size;
 pub mod toolkit;

@@ -2,17 +2,16 @@
 
 use std::{borrow::Borrow, panic, sync::Arc, thread, time::Duration};
 
-use proofmill_compute::Backend;
 use proofmill_formats::zkey::Zkey;
 use zeroize::Zeroizing;
 
 use crate::{
     Cancellation, CurveId, Device, Engine, Error, FileError, FileErrorKind, Job, Proof, Protocol,
     Proved, Result, Source, VerifyingKey, Witness,
-    engine::Place,
+    engine::{Effort, Place, with_backend},
     random::secret_scalar,
-    residency::{Attempt, Residency},
-    scheme::{Scalar, Scheme, Verify},
+    residency::Residency,
+    scheme::{Scheme, Verify},
     scheme::{SchemeId, with_scheme},
     witness::{Integer, public_signals},
 };
@@ -27,7 +26,7 @@ pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
     witness: impl FnOnce(&Job) -> Result<W> + Send,
 ) -> Result<Proved> {
     let file = Zkey::open(key)?;
-    let core_time = fits(scheme, &file, known)?;
+    let effort = fits(scheme, &file, known)?;
     // The witness has a cancellation of its own, so that a bad key needn't wait for it.
     let mut job = engine.job().clone();
     job.cancellation = Cancellation::default();
@@ -35,7 +34,7 @@ pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
         let witness = thread::Builder::new().spawn_scoped(scope, || witness(&job));
         let witness =
             witness.map_err(|error| proofmill_runtime::Error::Thread(error.to_string()))?;
-        let key = read(engine, scheme, &file, core_time).and_then(|key| {
+        let key = read(engine, scheme, &file, effort).and_then(|key| {
             while !witness.is_finished() {
                 engine.job().cancellation.check()?;
                 engine.job().report("waiting for the witness", 0.0);
@@ -50,11 +49,11 @@ pub(crate) fn prove_once<W: Borrow<Witness> + Send>(
 }
 
 /// Checks a key's header, and any witness against that, and says how long one core would take to prove.
-fn fits(scheme: SchemeId, file: &Zkey<'_>, witness: Option<&Witness>) -> Result<Duration> {
+fn fits(scheme: SchemeId, file: &Zkey<'_>, witness: Option<&Witness>) -> Result<Effort> {
     with_scheme!(scheme, file.curve(), S => {
         let shape = S::shape(file)?;
         witness.map(|witness| witness.values_for::<<S as Scheme>::Curve>(file.name(), shape.wires)).transpose()?;
-        Ok(S::core_time(shape))
+        Ok(Effort::Once(S::core_time(shape)))
     })
 }
 
@@ -62,9 +61,9 @@ fn read(
     engine: &Engine,
     scheme: SchemeId,
     file: &Zkey<'_>,
-    core_time: Duration,
-) -> Result<Box<dyn AnyScheme>> {
-    with_scheme!(scheme, file.curve(), S => Ok(Box::new(Named::<S>::read(engine, file, core_time)?)))
+    effort: Effort,
+) -> Result<Box<dyn AnyKey>> {
+    with_scheme!(scheme, file.curve(), S => Ok(Box::new(LoadedKey::<S>::read(engine, file, effort)?)))
 }
 
 /// A proving key that stays on its device between proofs, as far as there is room and until other
@@ -73,7 +72,7 @@ fn read(
 #[derive(Clone)]
 pub struct PreparedKey {
     engine: Engine,
-    key: Arc<dyn AnyScheme>,
+    key: Arc<dyn AnyKey>,
 }
 
 impl PreparedKey {
@@ -82,7 +81,7 @@ impl PreparedKey {
         let file = Zkey::open(key)?;
         with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => {
             S::shape(&file)?;
-            Self::resident(engine, Named::<S>::read(engine, &file, Duration::MAX)?)
+            Self::resident(engine, LoadedKey::<S>::read(engine, &file, Effort::Repeated)?)
         })
     }
 
@@ -91,11 +90,11 @@ impl PreparedKey {
         name: &str,
         read: impl FnOnce() -> Result<S> + Send,
     ) -> Result<Self> {
-        Self::resident(engine, Named::new(engine, name, Duration::MAX, read)?)
+        Self::resident(engine, LoadedKey::new(engine, name, Effort::Repeated, read)?)
     }
 
-    fn resident<S: Scheme>(engine: &Engine, key: Named<S>) -> Result<Self> {
-        key.residency.settle(engine)?;
+    fn resident<S: Scheme>(engine: &Engine, key: LoadedKey<S>) -> Result<Self> {
+        key.residency.upload(engine)?;
         Ok(Self { engine: engine.clone(), key: Arc::new(key) })
     }
 
@@ -154,7 +153,8 @@ impl PreparedKey {
     }
 }
 
-trait AnyScheme: Send + Sync {
+/// A [`LoadedKey`] of whichever protocol and curve.
+trait AnyKey: Send + Sync {
     fn prove(
         &self,
         engine: &Engine,
@@ -169,31 +169,54 @@ trait AnyScheme: Send + Sync {
 }
 
 /// A key, and what errors call it.
-struct Named<S: Scheme> {
+struct LoadedKey<S: Scheme> {
     name: String,
     /// Whether its file was a mix of two keys, which no witness is to be blamed for.
     is_mixed: bool,
     residency: Residency<S>,
 }
 
-impl<S: Scheme> Named<S> {
+impl<S: Scheme> LoadedKey<S> {
     fn new(
         engine: &Engine,
         name: &str,
-        core_time: Duration,
+        effort: Effort,
         read: impl FnOnce() -> Result<S> + Send,
     ) -> Result<Self> {
-        let residency = Residency::new(engine, core_time, read)?;
+        let residency = Residency::new(engine, effort, read)?;
         Ok(Self { name: name.into(), is_mixed: false, residency })
     }
 
-    fn read(engine: &Engine, file: &Zkey<'_>, core_time: Duration) -> Result<Self> {
+    fn read(engine: &Engine, file: &Zkey<'_>, effort: Effort) -> Result<Self> {
         let is_mixed = file.is_mixed::<S::Curve>()?;
-        Ok(Self { is_mixed, ..Self::new(engine, file.name(), core_time, || S::read(file))? })
+        Ok(Self { is_mixed, ..Self::new(engine, file.name(), effort, || S::read(file))? })
+    }
+
+    /// What is wrong with a witness or the key, when the device isn't at fault.
+    fn blame(&self, witness: &Witness, values: &[Integer<S::Curve>]) -> Error {
+        let damaged = |cause| {
+            let message = format_args!(
+                "the key is damaged: {cause}; let whatever writes it finish, or fetch it again"
+            );
+            FileError::new(FileErrorKind::Malformed, &self.name, message).into()
+        };
+        if self.is_mixed {
+            return damaged("it begins with one key and ends with another");
+        }
+        let row = match self.residency.key.failing_row(values) {
+            Ok(None) if S::ID == SchemeId::Plonk => {
+                return damaged(
+                    "the witness satisfies all of its gates, and yet the proof is invalid",
+                );
+            }
+            Ok(row) => row,
+            Err(error) => return error,
+        };
+        Error::Unsatisfied { witness: witness.name().into(), key: self.name.clone(), row }
     }
 }
 
-impl<S: Scheme> AnyScheme for Named<S> {
+impl<S: Scheme> AnyKey for LoadedKey<S> {
     fn prove(
         &self,
         engine: &Engine,
@@ -210,8 +233,13 @@ impl<S: Scheme> AnyScheme for Named<S> {
             blinding.push(factor);
         }
         let values = witness.values_for::<S::Curve>(&self.name, self.residency.key.wires())?;
-        self.residency
-            .prove(engine, &Proving { job: engine.job(), key: self, witness, values, blinding })
+        let (key, progress) = (&self.residency.key, |done| engine.job().report("proving", done));
+        let compute = |place: &Place, resident: &S::Resident| with_backend!(place, backend => key.compute(backend, resident, values, &blinding, progress));
+        let finish = |raw: &S::Raw| {
+            let public = public_signals::<S::Curve>(values, key.verifier().public_signals());
+            key.verified(raw, &public).map(|proof| Proof::new::<S>(proof, public))
+        };
+        self.residency.prove(engine, compute, finish, || self.blame(witness, values))
     }
 
     fn verifying_key(&self) -> VerifyingKey {
@@ -229,51 +257,6 @@ impl<S: Scheme> AnyScheme for Named<S> {
     #[cfg(feature = "bench")]
     fn reload(&self, engine: &Engine) -> Result<()> {
         self.residency.unload();
-        self.residency.settle(engine)
-    }
-}
-
-struct Proving<'a, S: Scheme> {
-    job: &'a Job,
-    key: &'a Named<S>,
-    witness: &'a Witness,
-    values: &'a [Integer<S::Curve>],
-    blinding: Zeroizing<Vec<Scalar<S>>>,
-}
-
-impl<S: Scheme> Attempt<S> for Proving<'_, S> {
-    type Raw = S::Raw;
-
-    fn compute(&self, backend: &impl Backend, resident: &S::Resident) -> Result<S::Raw> {
-        let progress = |done| self.job.report("proving", done);
-        self.key.residency.key.compute(backend, resident, self.values, &self.blinding, progress)
-    }
-
-    fn finish(&self, raw: &S::Raw) -> Option<Proof> {
-        let key = &self.key.residency.key;
-        let public = public_signals::<S::Curve>(self.values, key.verifier().public_signals());
-        key.verified(raw, &public).map(|proof| Proof::new::<S>(proof, public))
-    }
-
-    fn blame(&self) -> Error {
-        let damaged = |cause| {
-            let message = format_args!(
-                "the key is damaged: {cause}; let whatever writes it finish, or fetch it again"
-            );
-            FileError::new(FileErrorKind::Malformed, &self.key.name, message).into()
-        };
-        if self.key.is_mixed {
-            return damaged("it begins with one key and ends with another");
-        }
-        let row = match self.key.residency.key.failing_row(self.values) {
-            Ok(None) if S::ID == SchemeId::Plonk => {
-                return damaged(
-                    "the witness satisfies all of its gates, and yet the proof is invalid",
-                );
-            }
-            Ok(row) => row,
-            Err(error) => return error,
-        };
-        Error::Unsatisfied { witness: self.witness.name().into(), key: self.key.name.clone(), row }
+        self.residency.upload(engine)
     }
 }

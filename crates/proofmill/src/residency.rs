@@ -6,11 +6,11 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use proofmill_compute::{Backend, Cpu, Program};
+use proofmill_compute::{Cpu, Program};
 
 use crate::{
     Device, Engine, Error, Proof, Result,
-    engine::{Place, Work, with_backend},
+    engine::{Effort, Place, Work, with_backend},
     scheme::ProvingKey,
 };
 
@@ -29,54 +29,40 @@ pub struct Proved {
     pub verification_time: Duration,
 }
 
-/// The making of one proof with a key.
-pub(crate) trait Attempt<K: ProvingKey>: Sync {
-    /// What a back end computes. Two runs that nothing disturbs give the same.
-    type Raw: PartialEq + Send;
-
-    fn compute(&self, backend: &impl Backend, key: &K::Resident) -> Result<Self::Raw>;
-
-    /// The proof, if it verifies.
-    fn finish(&self, raw: &Self::Raw) -> Option<Proof>;
-
-    /// What is wrong with the witness or the key, once the device is cleared of blame.
-    fn blame(&self) -> Error;
-}
-
 /// A copy of a key, and the place whose plan it was made with.
 struct Uploaded<K: ProvingKey> {
     place: Place,
     resident: K::Resident,
 }
 
-type Copy<K> = Arc<Uploaded<K>>;
+type SharedUpload<K> = Arc<Uploaded<K>>;
 
 /// A key, and a copy for each place where it has been used.
 pub(crate) struct Residency<K: ProvingKey> {
     pub(crate) key: K,
-    core_time: Duration,
+    effort: Effort,
     programs: Vec<Program>,
     /// The last one used comes first.
-    copies: Mutex<Vec<Copy<K>>>,
+    copies: Mutex<Vec<SharedUpload<K>>>,
 }
 
 impl<K: ProvingKey> Residency<K> {
-    /// Gets a key while a GPU starts. The time is one core's for all that the key will be used for.
+    /// Gets a key while a GPU starts. The effort is that of all that the key will be used for.
     pub(crate) fn new(
         engine: &Engine,
-        core_time: Duration,
+        effort: Effort,
         read: impl FnOnce() -> Result<K> + Send,
     ) -> Result<Self> {
         engine.job().cancellation.check()?;
         engine.job().report("reading the key", 0.0);
         let programs = K::programs();
         let read = || read().inspect(|_| engine.job().report("starting the device", 0.0));
-        let (key, ()) = rayon::join(read, || engine.warm(&Work::new(core_time, &programs)));
-        Ok(Self { key: key?, core_time, programs, copies: Mutex::default() })
+        let (key, ()) = rayon::join(read, || engine.warm(&Work::new(effort, &programs)));
+        Ok(Self { key: key?, effort, programs, copies: Mutex::default() })
     }
 
     /// Uploads the key now, rather than with its first proof.
-    pub(crate) fn settle(&self, engine: &Engine) -> Result<()> {
+    pub(crate) fn upload(&self, engine: &Engine) -> Result<()> {
         self.run(engine, |place| self.with_shared_copy(engine, &place, |_, _| Ok(())))
     }
 
@@ -91,13 +77,13 @@ impl<K: ProvingKey> Residency<K> {
         self.copies().first().map_or_else(|| Place::Cpu(Cpu::new()), |copy| copy.place.clone())
     }
 
-    fn copies(&self) -> MutexGuard<'_, Vec<Copy<K>>> {
+    fn copies(&self) -> MutexGuard<'_, Vec<SharedUpload<K>>> {
         self.copies.lock()
     }
 
     fn run<T>(&self, engine: &Engine, job: impl FnMut(Place) -> Result<T>) -> Result<T> {
         let near = self.place().gpus();
-        engine.run(&Work { near: &near, ..Work::new(self.core_time, &self.programs) }, job)
+        engine.run(&Work { near: &near, ..Work::new(self.effort, &self.programs) }, job)
     }
 
     /// Runs a job on a copy of the key, and returns that copy too. It is the one given, unless there
@@ -106,13 +92,13 @@ impl<K: ProvingKey> Residency<K> {
         &self,
         engine: &Engine,
         place: &Place,
-        mut copy: Option<Copy<K>>,
+        mut copy: Option<SharedUpload<K>>,
         job: impl Fn(&Place, &K::Resident) -> Result<T> + Sync,
-    ) -> Result<(T, Copy<K>)> {
+    ) -> Result<(T, SharedUpload<K>)> {
         let planned = match &copy {
             Some(copy) if !copy.place.is_outdated()? => place.with_plan_of(&copy.place),
             _ => {
-                let (needs, is_reused) = (self.key.needs(), self.core_time == Duration::MAX);
+                let (needs, is_reused) = (self.key.needs(), self.effort == Effort::Repeated);
                 let needs = if is_reused { needs.reused() } else { needs };
                 match copy.take().map(|copy| copy.place.clone()) {
                     Some(outdated) => place.planned_after(&outdated, &needs)?,
@@ -159,27 +145,33 @@ impl<K: ProvingKey> Residency<K> {
     }
 
     /// Replaces a place's shared copy. Proofs in progress keep the old one until they end.
-    fn share(&self, place: &Place, copy: Option<Copy<K>>) {
+    fn share(&self, place: &Place, copy: Option<SharedUpload<K>>) {
         let mut copies = self.copies();
-        let is_old =
-            |old: &mut Copy<K>| old.place.shares_memory_with(place) || old.place.is_broken();
+        let is_old = |old: &mut SharedUpload<K>| {
+            old.place.shares_memory_with(place) || old.place.is_broken()
+        };
         let replaced: Vec<_> = copies.extract_if(.., is_old).collect();
         copies.splice(..0, copy);
         drop(copies);
         drop(replaced);
     }
 
-    /// A proof that fails is computed again from a fresh upload. The same result then clears the
-    /// device, if its kernels pass their tests too.
-    pub(crate) fn prove<A: Attempt<K>>(&self, engine: &Engine, attempt: &A) -> Result<Proved> {
-        let compute = |place: &Place, key: &K::Resident| with_backend!(place, backend => attempt.compute(backend, key));
+    /// Makes a proof. `compute` gives the same result whenever nothing disturbs it, `finish` turns that into
+    /// a proof if it verifies, and `blame` says what is wrong with the inputs once the device is cleared.
+    pub(crate) fn prove<R: PartialEq + Send>(
+        &self,
+        engine: &Engine,
+        compute: impl Fn(&Place, &K::Resident) -> Result<R> + Sync,
+        finish: impl Fn(&R) -> Option<Proof>,
+        blame: impl Fn() -> Error,
+    ) -> Result<Proved> {
         let mut runs = 0;
         self.run(engine, |leased| {
             runs += 1;
             let place = leased.idle();
-            let verified = |raw: &A::Raw, retried| {
+            let verified = |raw: &R, retried| {
                 engine.job().report("verifying", 0.0);
-                let (started, proof) = (Instant::now(), attempt.finish(raw)?);
+                let (started, proof) = (Instant::now(), finish(raw)?);
                 engine.job().report("verifying", 1.0);
                 Some(Proved {
                     proof,
@@ -188,7 +180,7 @@ impl<K: ProvingKey> Residency<K> {
                     verification_time: started.elapsed(),
                 })
             };
-            let first = self.with_shared_copy(engine, &leased, compute)?;
+            let first = self.with_shared_copy(engine, &leased, &compute)?;
             drop(leased);
             if let Some(proved) = verified(&first, runs > 1) {
                 return Ok(proved);
@@ -202,17 +194,12 @@ impl<K: ProvingKey> Residency<K> {
                 Ok(second)
             });
             let (second, fresh) = again.inspect_err(|_| self.share(&place, None))?;
-            if first == second {
-                return Err(attempt.blame());
-            }
-            let proved = verified(&second, true);
-            self.share(&place, proved.is_some().then_some(fresh));
-            let proved = proved.ok_or_else(|| Error::WrongResult(place.device().to_string()))?;
-            tracing::warn!(
-                "{} computed a wrong result, and the right one on a second try",
-                proved.device
-            );
-            Ok(proved)
+            let verify = |second: &R| {
+                let proved = verified(second, true);
+                self.share(&place, proved.is_some().then_some(fresh));
+                proved
+            };
+            place.judge([&first, &second], verify, &blame)
         })
     }
 }

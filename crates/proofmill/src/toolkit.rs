@@ -2,8 +2,6 @@
 //!
 //! Write a [`Task`] against [`Backend`] and its [`Toolkit`], and give it to [`Engine::compute`].
 
-use std::time::Duration;
-
 use ark_ec::short_weierstrass::{Affine, Projective};
 pub use proofmill_compute::{
     Arrival, Backend, BaseList, Bases, Buckets, Cpu, Digits, Direction, Domain, Error, Formula,
@@ -13,7 +11,7 @@ pub use proofmill_compute::{
 
 use crate::{
     Engine,
-    engine::{Place, Work, fingerprint, with_backend},
+    engine::{Effort, Place, Work, fingerprint, with_backend},
 };
 
 /// Work for any back end.
@@ -99,7 +97,7 @@ impl Engine {
     /// caller knows how to check its result, as a proof system does with its verifier. Arguments that
     /// don't fit are [`Usage`](crate::Error::Usage).
     pub fn compute<T: Task>(&self, task: &T) -> crate::Result<T::Output> {
-        self.run(&Work::new(Duration::MAX, &task.programs()), |place| {
+        self.run(&Work::new(Effort::Repeated, &task.programs()), |place| {
             place.job(&task.needs(), |place| run_task(task, place))
         })
     }
@@ -109,7 +107,7 @@ impl Engine {
         task: &T,
         summary: impl Fn(&T::Output) -> S + Sync,
     ) -> crate::Result<T::Output> {
-        self.run(&Work::new(Duration::MAX, &task.programs()), |place| {
+        self.run(&Work::new(Effort::Repeated, &task.programs()), |place| {
             place.confirmed_job(&task.needs(), &summary, |place| run_task(task, place))
         })
     }

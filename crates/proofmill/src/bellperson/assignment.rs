@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use ark_bls12_381::{Bls12_381, Fr};
-use proofmill_compute::{Backend, Scalars};
+use proofmill_compute::Scalars;
 use proofmill_formats::ErrorKind;
+use proofmill_host::Secrets;
 use zeroize::Zeroizing;
 
 use super::{
@@ -13,15 +14,14 @@ use super::{
 };
 use crate::{
     Engine, Error, Proved, Result,
+    engine::{Place, with_backend},
     groth16::{
         key::Resident,
         prover::Inputs,
         schedule::{self, Checked},
     },
     random::secret_scalar,
-    residency::Attempt,
     scheme::Verify,
-    secrets::Secrets,
 };
 
 /// r and s.
@@ -50,7 +50,15 @@ impl Assignment {
     }
 
     pub(crate) fn prove_with(&self, blinding: &Blinding) -> Result<Proved> {
-        self.prepared.residency.prove(&self.engine, &Proving(self, blinding))
+        let Self { engine, prepared, witness, sides: [a, b], .. } = self;
+        let (witness, public) = (Scalars::Elements(witness), self.public());
+        let inputs = Inputs { witness, sides: [a, b], public, blinding: &**blinding };
+        let progress = |done| engine.job().report("proving", done);
+        let compute = |place: &Place, resident: &Resident<Bls12_381>| with_backend!(place, backend => schedule::prove(backend, &prepared.residency.key, resident, inputs, progress));
+        let finish = |checked: &Checked<Bls12_381>| {
+            checked.verified().map(|proof| crate::Proof::new::<Key>(proof, public.to_vec()))
+        };
+        prepared.residency.prove(engine, compute, finish, || self.blame())
     }
 
     fn public(&self) -> &[Fr] {
@@ -58,31 +66,14 @@ impl Assignment {
     }
 
     #[cfg(feature = "bench")]
-    pub(crate) fn place(&self) -> Result<crate::engine::Place> {
-        self.prepared.residency.settle(&self.engine)?;
+    pub(crate) fn place(&self) -> Result<Place> {
+        self.prepared.residency.upload(&self.engine)?;
         Ok(self.prepared.residency.place())
     }
-}
 
-struct Proving<'a>(&'a Assignment, &'a Blinding);
-
-impl Attempt<Key> for Proving<'_> {
-    type Raw = Checked<Bls12_381>;
-
-    fn compute(&self, backend: &impl Backend, key: &Resident<Bls12_381>) -> Result<Self::Raw> {
-        let Assignment { engine, prepared, witness, sides: [a, b], .. } = self.0;
-        let (witness, public) = (Scalars::Elements(witness), self.0.public());
-        let inputs = Inputs { witness, sides: [a, b], public, blinding: &**self.1 };
-        let progress = |done| engine.job().report("proving", done);
-        schedule::prove(backend, &prepared.residency.key, key, inputs, progress)
-    }
-
-    fn finish(&self, raw: &Self::Raw) -> Option<crate::Proof> {
-        raw.verified().map(|proof| crate::Proof::new::<Key>(proof, self.0.public().to_vec()))
-    }
-
+    /// What is wrong with the circuit or the parameters, when the device isn't at fault.
     fn blame(&self) -> Error {
-        let Assignment { name, parameters, prepared, witness, .. } = self.0;
+        let Assignment { name, parameters, prepared, witness, .. } = self;
         let key = parameters.name.clone();
         if let row @ Some(_) = prepared.failing_row(witness) {
             return Error::Unsatisfied { witness: name.clone(), key, row };

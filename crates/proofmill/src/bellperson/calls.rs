@@ -3,11 +3,12 @@
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use ff::Field;
+use proofmill_host::Secrets;
 use rand_core::RngCore;
 use zeroize::Zeroizing;
 
 use super::{Parameters, Proof, batch, to_arkworks};
-use crate::{Error, Priority, Result, secrets::Secrets};
+use crate::{Error, Priority, Result};
 
 fn urgent(parameters: &Parameters) -> Parameters {
     let mut job = parameters.engine.job().clone();

@@ -4,7 +4,6 @@ use std::{
     io::{self, Write},
     path::Path,
     sync::{Arc, LazyLock},
-    time::Duration,
 };
 
 use ark_bls12_381::{Bls12_381, Fr};
@@ -30,7 +29,7 @@ use super::{
 };
 use crate::{
     Device, Engine, Error, Job, Options, Result, Source, dev_key,
-    engine::Work,
+    engine::{Effort, Work},
     groth16::{domains::Domains, key::sparse, trapdoor::Trapdoor},
     scheme::ProvingKey,
 };
@@ -77,7 +76,7 @@ impl Parameters {
         engine.job().report("reading the key", 0.0);
         let (file, programs) = (Params::open(source)?, Key::programs());
         let (key, ()) =
-            rayon::join(|| file.key(), || engine.warm(&Work::new(Duration::MAX, &programs)));
+            rayon::join(|| file.key(), || engine.warm(&Work::new(Effort::Repeated, &programs)));
         Ok(Self::new(engine, file.name(), key?))
     }
 

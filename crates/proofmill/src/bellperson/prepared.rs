@@ -1,6 +1,6 @@
 //! Parameters whose bases have been matched to a circuit's wires.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use ark_bls12_381::Fr;
 use ark_ec::short_weierstrass::Affine;
@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::{Key, rows::SIDE_FLAGS};
 use crate::{
     Engine, Error, Result,
+    engine::Effort,
     groth16::{domains::Domains, verifier::Verifier},
     residency::Residency,
 };
@@ -104,7 +105,7 @@ impl Prepared {
                 h: BaseList::new(points.h.clone()),
             })
         };
-        let residency = Residency::new(engine, Duration::MAX, key)?;
+        let residency = Residency::new(engine, Effort::Repeated, key)?;
         Ok(Self { flags, matrices, residency })
     }
 

@@ -5,13 +5,14 @@ use bellpepper_core::LinearCombination;
 use blstrs::Scalar;
 use ff::Field;
 use proofmill_formats::{Matrix, r1cs::Constraints};
+use proofmill_host::Secrets;
 use rayon::prelude::*;
 
 use super::{
     system::{Misuse, Rows, Wires, append},
     to_arkworks,
 };
-use crate::{groth16::setup::complete, secrets::Secrets};
+use crate::{Error, groth16::setup::complete};
 
 /// A wire's flags for the sides on which it has a coefficient other than zero. Only those wires have
 /// bases, so a circuit's flags say how a key's lists are to be read.
@@ -50,7 +51,10 @@ pub(super) struct Values {
 
 impl Values {
     pub(super) fn with_room(rows: usize) -> crate::Result<Self> {
-        let sides = [Secrets::with_room("Az", rows)?, Secrets::with_room("Bz", rows)?];
+        let sides = [
+            Secrets::with_capacity(rows).map_err(Error::host_memory("Az"))?,
+            Secrets::with_capacity(rows).map_err(Error::host_memory("Bz"))?,
+        ];
         Ok(Self { sides, ..Self::default() })
     }
 

@@ -8,10 +8,11 @@ use bellpepper_core::{
 };
 use blstrs::Scalar;
 use ff::Field;
+use proofmill_host::Secrets;
 use rayon::prelude::*;
 
 use super::to_arkworks;
-use crate::{Cancellation, Error, secrets::Secrets};
+use crate::{Cancellation, Error};
 
 /// A synthesis looks for its cancellation after this many wires.
 const WIRES_BETWEEN_CHECKS: usize = 1 << 12;
@@ -93,7 +94,8 @@ impl<R: Rows> System<R> {
         cancellation: &Cancellation,
     ) -> Result<Self> {
         cancellation.check()?;
-        let mut all = Secrets::with_room("the witness", counts[0] + counts[1])?;
+        let mut all = Secrets::with_capacity(counts[0] + counts[1])
+            .map_err(Error::host_memory("the witness"))?;
         all.resize(counts[0], Scalar::ZERO);
         let wires = Wires { inputs: vec![Scalar::ONE], all, room: counts[0] };
         let mut system =

@@ -7,7 +7,7 @@ use proofmill_runtime::Profiling;
 
 use crate::{
     Device, Engine, Error,
-    engine::{Place, Work},
+    engine::{Effort, Place, Work},
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -45,7 +45,7 @@ pub(super) fn planned<T: Send>(
     programs: &[Program],
     job: impl Fn(&Place) -> Result<T> + Sync,
 ) -> Result<T> {
-    engine.run(&Work::new(Duration::MAX, programs), |place| place.job(needs, &job))
+    engine.run(&Work::new(Effort::Repeated, programs), |place| place.job(needs, &job))
 }
 
 /// The name of a phase that no timed run has: uploading bases, and building their tables.

@@ -70,7 +70,7 @@ pub(super) struct Machine {
     /// device, so that this is read and warned of once.
     opening: Mutex<HashMap<String, Option<Arc<Tunes<Tuning>>>>>,
     faults: Mutex<HashMap<String, (Instant, String)>>,
-    is_spoilt: AtomicBool,
+    is_poisoned: AtomicBool,
 }
 
 pub(super) fn infos(gpu: &Gpu) -> impl Iterator<Item = &DeviceInfo> {
@@ -81,8 +81,8 @@ impl Machine {
     pub(super) fn new(listing: Listing, options: &Options) -> Result<Self> {
         let leases =
             options.lock_folder.clone().map(LockFolder::open).transpose()?.map(SharedLeases::new);
-        let (opened, opening, faults, is_spoilt) = Default::default();
-        Ok(Self { listing, options: options.clone(), leases, opened, opening, faults, is_spoilt })
+        let (opened, opening, faults, is_poisoned) = Default::default();
+        Ok(Self { listing, options: options.clone(), leases, opened, opening, faults, is_poisoned })
     }
 
     pub(super) fn opened(&self) -> Vec<Gpu> {
@@ -105,8 +105,8 @@ impl Machine {
     }
 
     /// Only the first job to meet a sticky error or a hang can say which GPU it came from.
-    pub(super) fn is_first_to_be_spoilt(&self) -> bool {
-        !self.is_spoilt.swap(true, Ordering::Relaxed)
+    pub(super) fn is_first_to_be_poisoned(&self) -> bool {
+        !self.is_poisoned.swap(true, Ordering::Relaxed)
     }
 
     fn recent_fault(&self, gpu: &str) -> Option<String> {
@@ -182,7 +182,7 @@ impl Machine {
             _ if self.find(gpus).is_some_and(|gpu| gpu.has_loaded(programs)) => Ok(()),
             None => start(),
             Some(turn) => match turn.during(start)? {
-                Err(error) if error.may_be_for_want_of_memory() => {
+                Err(error) if error.may_be_out_of_memory() => {
                     turn.ask_for_memory(CONTEXT_BYTES)?;
                     turn.during(start)?
                 }

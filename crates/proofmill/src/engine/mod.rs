@@ -1,18 +1,19 @@
 //! Choosing where a job runs, and falling back when that fails.
 
 pub(crate) mod catalogue;
-mod confirm;
+mod fingerprint;
 mod job;
 mod machine;
 mod options;
 mod place;
-mod recovery;
+mod retry;
 mod settings;
 pub(crate) mod tune_file;
+mod work;
 
 use std::sync::Arc;
 
-pub(crate) use confirm::fingerprint;
+pub(crate) use fingerprint::fingerprint;
 pub use job::{Job, Progress};
 pub use options::{DeviceChoice, GpuCount, Options};
 use parking_lot::{Mutex, MutexGuard};
@@ -23,7 +24,7 @@ use proofmill_compute::{Cpu, Gpu, Tuning};
 use proofmill_driver::Emulator;
 use proofmill_driver::{Compiler, Cuda, DeviceInfo, Driver};
 use proofmill_runtime::{Profiling, Queue, Timeline, Usage};
-pub(crate) use recovery::Work;
+pub(crate) use work::{Effort, Work};
 
 use self::machine::{Listing, Machine};
 use crate::Result;

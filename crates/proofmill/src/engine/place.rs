@@ -171,25 +171,6 @@ impl Place {
         }
     }
 
-    /// Runs a planned job. If it runs out of memory all the same, it is planned again
-    /// with less, and started again in the place that has that plan.
-    pub(crate) fn within_memory<T: Send>(
-        &self,
-        mut job: impl FnMut(&Self) -> Result<T> + Send,
-    ) -> Result<T> {
-        let Self::Gpu(gpu, kind) = self else { return job(self) };
-        let mut gpu = gpu.clone();
-        loop {
-            match gpu.run(|| job(&Self::Gpu(gpu.clone(), kind))) {
-                Err(error) if error.is_out_of_memory() => {
-                    tracing::debug!("planning again: {error}");
-                    gpu = gpu.planned_with_less()?.ok_or(error)?;
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
     /// Gives back the memory that released slots held. A device that can't is already failing
     /// every job, each with its own error.
     pub(crate) fn trim(&self) {

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     Device, Engine, Error, Job, Result,
-    engine::{Place, Work, with_backend},
+    engine::{Effort, Place, Work, with_backend},
 };
 
 const CHUNK_HEIGHT: u32 = 17;
@@ -153,10 +153,10 @@ impl Pipeline<'_, '_> {
     }
 
     /// A stream arrives more slowly than the CPU hashes, so it counts for nothing.
-    pub(super) fn core_time(&self) -> Duration {
-        Duration::from_secs_f64(
+    pub(super) fn effort(&self) -> Effort {
+        Effort::Once(Duration::from_secs_f64(
             self.data.known_len().unwrap_or(0) as f64 / BYTES_A_SECOND_ON_A_CORE,
-        )
+        ))
     }
 
     pub(super) fn run(&self, engine: &Engine) -> Result<Hashed> {
@@ -169,7 +169,7 @@ impl Pipeline<'_, '_> {
             results: Mutex::default(),
             has_wide_leaf: AtomicBool::new(false),
         };
-        let device = engine.run(&Work::new(self.core_time(), &[tree::program()]), |place| {
+        let device = engine.run(&Work::new(self.effort(), &[tree::program()]), |place| {
             let outcome = place.within_memory(|place| run.on(place));
             place.trim();
             outcome.map(|()| place.device())

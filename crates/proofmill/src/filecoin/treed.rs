@@ -95,7 +95,7 @@ pub fn treed(
         let file = out.get_ref();
         let (writer, ()) = rayon::join(
             || Writer::new(file, file_len(top), &engine.job().cancellation),
-            || engine.warm(&Work::new(pipeline.core_time(), &[tree::program()])),
+            || engine.warm(&Work::new(pipeline.effort(), &[tree::program()])),
         );
         let (writer, failure) = (writer?, OnceLock::new());
         let sink = |height, first, nodes: &[u8]| {

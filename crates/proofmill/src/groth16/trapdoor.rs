@@ -8,16 +8,16 @@ use proofmill_compute::{
     Backend, Direction, Domain, Group, Needs, Program, Scalar, Scalars, Secrecy::Secret, Vector,
 };
 use proofmill_formats::{Groth16Key, Groth16VerifyingKey, Matrix, r1cs::Constraints};
+use proofmill_host::Secrets;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use super::domains::{Domains, Quotient};
 use crate::{
-    Device, Engine, Result,
+    Device, Engine, Error, Result,
     curve::Curve,
-    engine::{Work, fingerprint, with_backend},
+    engine::{Effort, Work, fingerprint, with_backend},
     random::secret_scalar,
-    secrets::Secrets,
 };
 
 /// About what one core spends on each wire and each row of a small key.
@@ -51,7 +51,7 @@ pub(crate) struct Trapdoor<E: Curve> {
     b: Secrets<E::ScalarField>,
     /// (β·a + α·b + c)/γ for the public wires, and over δ for the others.
     pub(crate) combined: Secrets<E::ScalarField>,
-    core_time: Duration,
+    effort: Effort,
 }
 
 /// k·L_i(x) = Σ_j k·x^j·ω^(−ij)/n, which is the inverse transform of k·x^j.
@@ -65,7 +65,7 @@ fn lagrange<F: Scalar>(backend: &impl Backend, rows: Domain<F>, x: F, k: F) -> R
 
 /// A wire's polynomial interpolates its column. Each thread sums a range of the columns.
 fn columns<F: Scalar>(matrix: &Matrix<F>, wires: usize, lagrange: &[F]) -> Result<Secrets<F>> {
-    let mut sums = Secrets::with_room("a key's scalars", wires)?;
+    let mut sums = Secrets::with_capacity(wires).map_err(Error::host_memory("a key's scalars"))?;
     sums.par_extend(rayon::iter::repeat_n(F::ZERO, wires));
     let each = wires.div_ceil(rayon::current_num_threads());
     sums.par_chunks_mut(each).enumerate().for_each(|(part, sums)| {
@@ -105,9 +105,9 @@ impl<E: Curve> Trapdoor<E> {
         let ([tau, alpha, beta, gamma, delta], one) = (&*secrets, E::ScalarField::ONE);
         let (rows, wires, inputs) = (domains.rows, circuit.wires, circuit.public + 1);
 
-        let core_time = CORE_TIME_EACH.mul_f64((wires + rows.size()) as f64);
+        let effort = Effort::Once(CORE_TIME_EACH.mul_f64((wires + rows.size()) as f64));
         let needs = needs::<E>(rows, wires);
-        let at_tau = engine.run(&Work::new(core_time, &programs::<E>()), |place| {
+        let at_tau = engine.run(&Work::new(effort, &programs::<E>()), |place| {
             place.confirmed_job(&needs, |values: &Secrets<_>| fingerprint(values), |place| {
                 with_backend!(place, backend => Ok(backend.read(&lagrange(backend, rows, *tau, one)?)?.into()))
             })
@@ -119,7 +119,7 @@ impl<E: Curve> Trapdoor<E> {
         combined.par_iter_mut().enumerate().for_each(|(wire, c)| {
             *c = (a[wire] * beta + b[wire] * alpha + *c) * inverses[usize::from(wire >= inputs)];
         });
-        Ok(Self { secrets, domains, inputs, a, b, combined, core_time })
+        Ok(Self { secrets, domains, inputs, a, b, combined, effort })
     }
 
     /// Leaves the wires that a side never has out of its lists.
@@ -132,7 +132,7 @@ impl<E: Curve> Trapdoor<E> {
     /// The key without its matrices, and what computed it.
     pub(crate) fn key(self, engine: &Engine) -> Result<(Groth16Key<E>, Device)> {
         let needs = needs::<E>(self.domains.rows, self.combined.len());
-        engine.run(&Work::new(self.core_time, &programs::<E>()), |place| {
+        engine.run(&Work::new(self.effort, &programs::<E>()), |place| {
             engine.job().report("computing the key's points", 0.0);
             let summary = |key: &Groth16Key<E>| {
                 let in_g1 = [&key.verifying_key.ic, &key.a, &key.b_g1, &key.c, &key.h];

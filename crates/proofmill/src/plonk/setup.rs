@@ -18,7 +18,7 @@ use crate::{
     DevKey, Engine, PreparedKey, Result, Source, VerifyingKey,
     curve::{Curve, with_curve},
     dev_key::{Contents, NAME},
-    engine::{Work, fingerprint, with_backend},
+    engine::{Effort, Work, fingerprint, with_backend},
     plonk::{
         each,
         gates::Gates,
@@ -61,15 +61,18 @@ pub(crate) fn dev_key<E: Curve>(engine: &Engine, gates: &Gates<E::ScalarField>) 
         let polynomials = key.fixed.each_ref().map(|coefficients| fingerprint(coefficients));
         (key.verifying_key.fixed, polynomials, fingerprint(&key.powers))
     };
-    engine.run(&Work::new(CORE_TIME_EACH.mul_f64(size as f64), &programs::<E>()), |place| {
-        engine.job().report("computing the key's points", 0.0);
-        let key = place.confirmed_job(
-            &needs,
-            summary,
-            |place| with_backend!(place, backend => key::<E>(backend, gates, rows, &tau)),
-        )?;
-        Ok(DevKey { key: Box::new(key), device: place.device() })
-    })
+    engine.run(
+        &Work::new(Effort::Once(CORE_TIME_EACH.mul_f64(size as f64)), &programs::<E>()),
+        |place| {
+            engine.job().report("computing the key's points", 0.0);
+            let key = place.confirmed_job(
+                &needs,
+                summary,
+                |place| with_backend!(place, backend => key::<E>(backend, gates, rows, &tau)),
+            )?;
+            Ok(DevKey { key: Box::new(key), device: place.device() })
+        },
+    )
 }
 
 /// With τ at hand, a commitment is one evaluation and one multiple.

@@ -31,12 +31,12 @@ use proofmill_formats::{
     ErrorKind,
     wtns::{self, Wtns},
 };
+use proofmill_host::Secrets;
 use zeroize::Zeroizing;
 
 use crate::{
     CurveId, Result, Source,
     curve::{Curve, with_curve},
-    secrets::Secrets,
 };
 
 pub(crate) type Integer<E> = <<E as Pairing>::ScalarField as PrimeField>::BigInt;

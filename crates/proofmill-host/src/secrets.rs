@@ -2,11 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use proofmill_compute::Error::OutOfHostMemory;
-use proofmill_host::Refused;
 use rayon::prelude::*;
 
-use crate::Result;
+use crate::{Refused, reserved};
 
 /// One core clears this many elements in less time than it takes to wake another.
 const CLEARED_AT_ONCE: usize = 1 << 18;
@@ -14,18 +12,16 @@ const CLEARED_AT_ONCE: usize = 1 << 18;
 /// A vector that is cleared, by all cores, when it is dropped. One that outgrows its room may leave
 /// a copy behind.
 #[derive(Default)]
-pub(crate) struct Secrets<T: Copy + Default + Send>(Vec<T>);
+pub struct Secrets<T: Copy + Default + Send>(Vec<T>);
 
 impl<T: Copy + Default + Send> Secrets<T> {
     /// An empty one. Too little memory is an error, where `Vec` would abort.
-    pub(crate) fn with_room(name: &str, len: usize) -> Result<Self> {
-        let refused = |Refused(bytes)| OutOfHostMemory { name: name.into(), bytes };
-        Ok(Self(proofmill_host::reserved(len).map_err(refused)?))
+    pub fn with_capacity(len: usize) -> Result<Self, Refused> {
+        reserved(len).map(Self)
     }
 
     /// Like `retain`, but clears what that would leave beyond the end.
-    #[cfg(feature = "bellperson")]
-    pub(crate) fn keep(&mut self, is_kept: impl Fn(&T) -> bool) {
+    pub fn keep(&mut self, is_kept: impl Fn(&T) -> bool) {
         let mut len = 0;
         for index in 0..self.len() {
             self[len] = self[index];

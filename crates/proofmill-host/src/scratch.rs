@@ -65,7 +65,7 @@ impl<T: Plain> Scratch<T> {
     /// The allocation is aligned by hand. Asked for a large alignment, the allocator would write
     /// the zeros itself, on one thread. This way each page is first touched by the thread that uses
     /// it.
-    pub(crate) fn new(len: usize) -> Result<Self, OutOfMemory> {
+    pub fn new(len: usize) -> Result<Self, OutOfMemory> {
         let bytes = len.saturating_mul(size_of::<T>()).saturating_add(LINE);
         let layout = Layout::array::<u8>(bytes).map_err(|_| OutOfMemory { bytes })?;
         // SAFETY: the size is not zero.
@@ -78,12 +78,13 @@ impl<T: Plain> Scratch<T> {
 
     /// Empties the slice so that dropping it clears nothing. The owner must have cleared all that
     /// it wrote.
-    pub(crate) fn declare_clear(&mut self) {
+    pub fn declare_clear(&mut self) {
         self.len = 0;
     }
 }
 
-pub(crate) fn clear<T: Plain>(elements: &mut [T]) {
+/// Overwrites elements with zeros, in a way that the compiler can't leave out.
+pub fn clear<T: Plain>(elements: &mut [T]) {
     // SAFETY: zeros are a valid `T`.
     let zero = unsafe { std::mem::zeroed::<T>() };
     for element in elements {
@@ -120,7 +121,7 @@ impl<T: Plain> Drop for Scratch<T> {
 
 /// Prefetches every cache line of a value.
 #[inline(always)]
-pub(crate) fn prefetch<T>(value: *const T) {
+pub fn prefetch<T>(value: *const T) {
     // The value may start anywhere in a line, so its last byte is asked for too.
     for line in 0..=size_of::<T>().div_ceil(LINE) {
         let address = value.cast::<i8>().wrapping_add((line * LINE).min(size_of::<T>() - 1));
