@@ -60,8 +60,7 @@ fn run() -> Result<()> {
     let sizes = if sizes.is_empty() { vec![16, 20] } else { sizes };
     let works = if works.is_empty() { WORKS.to_vec() } else { works };
 
-    let (cpu, threads) =
-        (&cpu_with_instructions(instructions), rayon::current_num_threads());
+    let (cpu, threads) = (&cpu_with_instructions(instructions), rayon::current_num_threads());
     println!("{instructions}, {threads} threads; medians of at least {ROUNDS} runs, in ms\n");
     println!("{}", race::HEADER);
     for (work, &log_n) in works.iter().flat_map(|&work| sizes.iter().map(move |n| (work, n))) {
