@@ -37,21 +37,21 @@ unsafe fn write(to: *mut c_char, text: &str) {
     }
 }
 
-/// Does a call's work, and turns a failure or a panic into a code and a text.
+/// Runs `work`, and turns a failure or a panic into a return code and an error message.
 ///
 /// # Safety
-/// `message` is null or has `room` bytes.
+/// `message` is null or has `capacity` bytes.
 pub unsafe fn guarded(
     message: *mut c_char,
-    room: u64,
+    capacity: u64,
     work: impl FnOnce() -> Result<c_int>,
 ) -> std::result::Result<c_int, c_int> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Failure(ERROR, "proofmill panicked, which is a bug in it".into())));
     outcome.map_err(|Failure(code, text)| {
-        if !message.is_null() && room > 0 {
+        if !message.is_null() && capacity > 0 {
             // SAFETY: the text is cut to leave room for the NUL.
-            unsafe { write(message, &text[..text.floor_char_boundary(room as usize - 1)]) };
+            unsafe { write(message, &text[..text.floor_char_boundary(capacity as usize - 1)]) };
         }
         code
     })
@@ -82,7 +82,7 @@ pub unsafe fn file(path: *const c_char) -> Result<Source<'static>> {
     Ok(Source::open(OsStr::from_bytes(unsafe { text("the key's path", path) }?))?)
 }
 
-/// The caller's buffers for a proof and its signals, each with its capacity.
+/// The caller's buffers for a proof and its public signals, each with its capacity.
 pub struct Outputs([(*mut c_char, *mut u64); 2]);
 
 impl Outputs {
@@ -97,7 +97,7 @@ impl Outputs {
         if is_null { Err(null("an output or its size")) } else { Ok(Self([proof, public])) }
     }
 
-    /// Writes both texts or neither. `enough` are capacities that any other proof would fit too.
+    /// Writes both texts or neither. If one doesn't fit, reports `enough`: sizes that fit any retry's proof.
     pub fn write(self, texts: [&str; 2], enough: [usize; 2]) -> Result<c_int> {
         // SAFETY: the promise of `new`, and a text is written only where it fits with its NUL.
         unsafe {

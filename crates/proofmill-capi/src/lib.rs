@@ -19,13 +19,13 @@ use proofmill::{PreparedKey, Source};
 
 const VERIFIER_ERROR: c_int = 2;
 
-/// Declares functions that end in the error buffer and its size, and return a prover's code.
+/// Declares C functions that take an error buffer and its size last, and return `prover.h`'s codes.
 macro_rules! fallible {
     ($(fn $name:ident($($parameter:ident: $type:ty),+) $body:block)+) => {$(
         #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $name($($parameter: $type),+, error: *mut c_char, room: u64) -> c_int {
+        pub unsafe extern "C" fn $name($($parameter: $type),+, error: *mut c_char, capacity: u64) -> c_int {
             // SAFETY: the caller's promise, which is the crate's.
-            unsafe { guarded(error, room, || $body) }.unwrap_or_else(|code| code)
+            unsafe { guarded(error, capacity, || $body) }.unwrap_or_else(|code| code)
         }
     )+};
 }
@@ -109,12 +109,12 @@ pub unsafe extern "C" fn groth16_verify(
     inputs: *const c_char,
     key: *const c_char,
     error: *mut c_char,
-    room: c_ulong,
+    capacity: c_ulong,
 ) -> c_int {
     // SAFETY: the caller's promise, which is the crate's.
     let code = unsafe {
         let json = |name, start| text(name, start).map(|text| Source::from_bytes(name, text));
-        guarded(error, room, || {
+        guarded(error, capacity, || {
             let is_valid = proving::is_valid(
                 json("the verification key", key)?,
                 json("the inputs", inputs)?,

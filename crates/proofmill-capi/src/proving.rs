@@ -10,7 +10,7 @@ use crate::boundary::{Failure, Outputs, Result};
 
 const INVALID_WITNESS_LENGTH: c_int = 3;
 
-/// A C program has no other way to learn of warnings, such as a fall back to the CPU.
+/// The shared engine. Logs to stderr, a C program's only way to see warnings such as a fallback to the CPU.
 static ENGINE: LazyLock<proofmill::Result<Engine>> = LazyLock::new(|| {
     let _ = tracing_subscriber::fmt()
         .with_max_level(LevelFilter::WARN)
@@ -25,7 +25,7 @@ pub fn shape(key: Source<'_>) -> Result<Shape> {
     let file = Zkey::open(key)?;
     Ok(match file.curve() {
         CurveId::Bls12_381 => file.groth16_shape::<ark_bls12_381::Bls12_381>()?,
-        // It refuses any other curve by name.
+        // `groth16_shape` refuses any other curve, and names it in the error.
         _ => file.groth16_shape::<ark_bn254::Bn254>()?,
     })
 }
@@ -48,9 +48,9 @@ fn witness_of(wires: usize, source: Source<'_>) -> Result<Witness> {
 fn deliver(proof: &Proof, outputs: Outputs) -> Result<c_int> {
     let [points, public] =
         [proof.to_json(), proof.public_signals_json()].map(|text| text.replace([' ', '\n'], ""));
-    // Another proof may have more digits: eight coordinates' worth at most, and twelve in its constants.
-    let most_digits = 12 + 8 * if proof.curve() == CurveId::Bn254 { 77 } else { 115 };
-    let longest = points.bytes().filter(|byte| !byte.is_ascii_digit()).count() + most_digits;
+    // A retry's proof may be longer. Allow eight full-length coordinates, and twelve digits of constants.
+    let max_digits = 12 + 8 * if proof.curve() == CurveId::Bn254 { 77 } else { 115 };
+    let longest = points.bytes().filter(|byte| !byte.is_ascii_digit()).count() + max_digits;
     outputs.write([&points, &public], [longest + 1, public.len() + 1])
 }
 

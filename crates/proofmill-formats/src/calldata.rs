@@ -14,7 +14,7 @@ fn words<F: PrimeField>(elements: &[F]) -> String {
     Vec::from_iter(elements.iter().copied().map(word)).join(",")
 }
 
-/// Infinity has the coordinates that it has in JSON.
+/// The point at infinity is (0, 1), as in snarkjs's JSON.
 fn coordinates<A: AffineRepr>(point: &A) -> [A::BaseField; 2] {
     point.xy().unwrap_or((A::BaseField::ZERO, A::BaseField::ONE)).into()
 }

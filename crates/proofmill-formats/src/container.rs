@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result, Source};
 /// The length of the file's header, and of each section's.
 const HEADER_BYTES: u64 = 12;
 
-/// Real files have fewer than twenty.
+/// Real files have fewer than twenty sections.
 const MAX_SECTIONS: u32 = 1024;
 
 /// One of the formats that use the container.
@@ -140,7 +140,7 @@ impl<'w, W: Write + ?Sized> ContainerWriter<'w, W> {
         self.items(items, size, encode)
     }
 
-    /// Likewise, as a part of a section that has been begun.
+    /// Like [`array`](Self::array), within a section that has already been begun.
     pub(crate) fn items<T>(
         &mut self,
         items: &[T],
@@ -159,7 +159,6 @@ impl<'w, W: Write + ?Sized> ContainerWriter<'w, W> {
     }
 }
 
-/// Appends a count to a header.
 pub(crate) fn push_count(header: &mut Vec<u8>, count: usize) -> io::Result<()> {
     let count = u32::try_from(count).map_err(|_| {
         io::Error::new(io::ErrorKind::InvalidInput, "the format's counts must be below 2^32")

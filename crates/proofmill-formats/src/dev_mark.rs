@@ -1,10 +1,10 @@
-//! The mark that tells a development key, which may be replaced, from a ceremony's.
+//! The trailer that marks a development key, which unlike a ceremony's key may be overwritten.
 //!
-//! It follows the key's contents, where snarkjs, rapidsnark and bellperson read nothing. It is a list of
-//! records, each a SHA-256 digest and then a label of 32 bytes that names the format's version. The first
-//! has the digest of the key's beginning, which holds points that no other key has. So a mark doesn't
-//! count for a key that was written over the marked one, or that a contribution has changed. Each later
-//! record has the digest of a file that was written beside the key.
+//! The mark follows the key's contents, where snarkjs, rapidsnark and bellperson don't read. It is a list of
+//! records, each a SHA-256 digest and a 32-byte label that includes the format's version. The first digest is
+//! of the key's first bytes, whose points are unique to that key. So the mark stops matching if another key
+//! is written over this one, or a contribution changes it. Each later digest is of a companion: a file that
+//! was written together with the key.
 
 use std::io::{self, Read, Write};
 
@@ -22,7 +22,7 @@ const MAX_RECORDS: usize = 8;
 
 pub(crate) type Digest = [u8; 32];
 
-/// Passes bytes on, and keeps the first of them.
+/// A writer that keeps a copy of the first `HEAD_BYTES` bytes.
 struct KeepingHead<'a> {
     out: &'a mut dyn Write,
     head: Vec<u8>,
@@ -60,13 +60,12 @@ pub(crate) fn digest_of(mut file: impl Read) -> io::Result<Digest> {
     io::copy(&mut file, &mut hasher).map(|_| hasher.finalize().into())
 }
 
-/// What the end of a key says of it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
     Absent,
-    /// It was made for another key than the one that the file begins with.
+    /// The mark belongs to a different key than the one that the file begins with.
     Foreign,
-    /// It is a development key, and the files with these digests were written beside it.
+    /// A development key, with the digests of its companions.
     Own(Vec<Digest>),
 }
 

@@ -8,7 +8,7 @@ use ark_ff::{BigInteger, Field, Fp, Fp2, Fp2Config, MontBackend, MontConfig, Pri
 /// Bytes in an element of either curve's scalar field.
 pub(crate) const SCALAR_BYTES: usize = 32;
 
-/// Why a well-formed value is refused. It reads as the end of a sentence about the value.
+/// Why a well-formed value is invalid. Each message completes a sentence whose subject is the value.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(crate) enum Flaw {
     #[error("is not below the field's modulus")]
@@ -25,7 +25,7 @@ pub(crate) enum Flaw {
     Flags,
 }
 
-/// What is asked of a point. Each level includes those before it.
+/// How strictly a point is validated. Each level includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum PointCheck {
     /// The coordinates are reduced.
@@ -52,13 +52,13 @@ impl PointCheck {
     }
 }
 
-/// A field whose elements x are stored as x·R, little-endian. arkworks keeps them in the same form
-/// with the same R, so no arithmetic is needed either way.
+/// A field whose elements are stored in Montgomery form, x·R, little-endian. arkworks uses the same form and
+/// the same R, so reading and writing need no arithmetic.
 pub trait Montgomery: Field {
     /// The length of a stored element.
     const STORED_BYTES: usize;
 
-    /// Decodes an element, unless it isn't below the modulus.
+    /// Decodes an element, or returns `None` if it isn't below the modulus.
     fn read_montgomery(bytes: &[u8]) -> Option<Self>;
 
     /// Encodes an element.
@@ -106,13 +106,12 @@ fn write_pair<F: Montgomery>(first: &F, second: &F, bytes: &mut [u8]) {
     second.write_montgomery(second_bytes);
 }
 
-/// The `u32` at `offset`.
 #[inline]
 pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> u32 {
     u32::from_le_bytes(bytes[offset..offset + 4].try_into().expect("the slice has four bytes"))
 }
 
-/// Decodes a plain integer, unless it isn't below `F`'s modulus.
+/// Decodes a canonical (not Montgomery) integer, or returns `None` if it isn't below `F`'s modulus.
 #[inline]
 pub(crate) fn read_reduced<F: PrimeField>(bytes: &[u8]) -> Option<F::BigInt> {
     let mut integer = F::BigInt::default();

@@ -1,11 +1,11 @@
-//! What can go wrong with a file.
+//! Errors in reading and writing files.
 
 use std::fmt::Display;
 
 /// The result of reading or writing a file.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A failure, shown as one line with the file, the cause and the way out.
+/// A failure, shown as one line with the file, the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{file}: {message}")]
 pub struct Error {
@@ -37,7 +37,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// Blames `file`. The message gives the cause and then, after a semicolon, the way out.
+    /// An error about `file`. The message gives the cause and then, after a semicolon, the remedy.
     pub fn new(kind: ErrorKind, file: impl Display, message: impl Display) -> Self {
         Self { kind, file: one_line(file), message: one_line(message) }
     }

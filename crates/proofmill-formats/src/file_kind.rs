@@ -1,22 +1,22 @@
-//! Telling from its first bytes what a file is, so as to say what was given by mistake.
+//! Recognising a file's type from its first bytes, so that an error can say what was given by mistake.
 
 use crate::zcash;
 
-/// How many of those bytes are looked at.
+/// How many leading bytes are examined.
 pub(crate) const HEAD_BYTES: usize = 512;
 
-/// The way out when one input seems to stand in another's place.
+/// The remedy when two inputs seem to be swapped.
 pub(crate) const CHECK_ORDER: &str = "check the order of the arguments";
 
 /// A kind of file, with what to do when it turns up in the wrong place.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct FileKind {
     pub(crate) description: &'static str,
-    way_out: &'static str,
+    remedy: &'static str,
 }
 
-const fn kind(description: &'static str, way_out: &'static str) -> FileKind {
-    FileKind { description, way_out }
+const fn kind(description: &'static str, remedy: &'static str) -> FileKind {
+    FileKind { description, remedy }
 }
 
 pub(crate) const ZKEY: FileKind = kind("a proving key (.zkey)", CHECK_ORDER);
@@ -74,17 +74,17 @@ impl FileKind {
         }
     }
 
-    /// The cause and the way out, unless a file is of this kind. Unrecognised contents may still be
-    /// text, which has no signature, and whose parser says better what is wrong with them.
+    /// The error message if `head` isn't from a file of this kind. Text has no signature, so unrecognised
+    /// contents pass as JSON or `.sym`, whose parsers give better errors.
     pub(crate) fn objection(self, head: &[u8]) -> Option<String> {
-        let (found, way_out) = match Self::recognise(head) {
+        let (found, remedy) = match Self::recognise(head) {
             Some(kind) if kind == self => return None,
-            Some(kind) => (format!("seems to be {}", kind.description), kind.way_out),
+            Some(kind) => (format!("seems to be {}", kind.description), kind.remedy),
             None if head.is_empty() => ("is empty".to_owned(), "make or fetch it again"),
             None if self == JSON || self == SYM => return None,
             None => ("doesn't begin like one".to_owned(), "check the path"),
         };
-        Some(format!("{} is needed, but this file {found}; {way_out}", self.description))
+        Some(format!("{} is needed, but this file {found}; {remedy}", self.description))
     }
 }
 
@@ -106,9 +106,9 @@ pub enum Kind {
     Wasm,
     /// A native program or a script.
     Program,
-    /// Something that isn't read: what it seems to be, and what to do about it.
+    /// A format that proofmill doesn't read: its description, and the remedy.
     Foreign(&'static str, &'static str),
-    /// It has no signature.
+    /// No known signature.
     Unknown,
 }
 
@@ -122,7 +122,7 @@ impl Kind {
             Some(JSON) => Self::Json,
             Some(WASM) => Self::Wasm,
             Some(PROGRAM) => Self::Program,
-            Some(other) => Self::Foreign(other.description, other.way_out),
+            Some(other) => Self::Foreign(other.description, other.remedy),
             None => Self::Unknown,
         }
     }

@@ -37,14 +37,14 @@ pub struct Groth16Key<E: Curve> {
     pub beta_g1: E::G1Affine,
     /// δ in G1.
     pub delta_g1: E::G1Affine,
-    /// The constraints' A sides in n rows, a wire to a column. After the circuit's rows it has one
-    /// for the constant wire and each public signal.
+    /// The R1CS matrix A, with n rows and a column per wire. The circuit's rows are followed by one for the
+    /// constant wire and one for each public signal.
     pub a_matrix: Matrix<E::ScalarField>,
-    /// The constraints' B sides in n rows.
+    /// The R1CS matrix B, with n rows.
     pub b_matrix: Matrix<E::ScalarField>,
     /// Each wire's base in πA.
     pub a: Vec<E::G1Affine>,
-    /// Each wire's base in πB's twin in G1.
+    /// Each wire's base in the G1 copy of πB.
     pub b_g1: Vec<E::G1Affine>,
     /// Each wire's base in πB.
     pub b_g2: Vec<E::G2Affine>,

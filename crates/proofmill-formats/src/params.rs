@@ -27,8 +27,7 @@ const LISTS: [(&str, usize); 6] = [
     ("the list b_g1", G1_BYTES),
     ("the list b_g2", 2 * G1_BYTES),
 ];
-/// How many blocks are encoded at once.
-const BLOCKS_A_WRITE: usize = 64;
+const BLOCKS_PER_WRITE: usize = 64;
 
 /// A Groth16 proving key, as bellperson makes it, for a domain of n points.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,11 +42,11 @@ pub struct Key {
     pub h: Arc<Vec<G1Affine>>,
     /// Each private wire's base in πC.
     pub l: Arc<Vec<G1Affine>>,
-    /// The bases in πA of the wires that some row has on its A side, inputs first.
+    /// The bases in πA of the wires that occur in the matrix A, inputs first.
     pub a: Arc<Vec<G1Affine>>,
-    /// Likewise for the B side, in G1.
+    /// The G1 bases of the wires that occur in the matrix B.
     pub b_g1: Arc<Vec<G1Affine>>,
-    /// The same in G2.
+    /// The G2 bases of the wires that occur in the matrix B.
     pub b_g2: Arc<Vec<G2Affine>>,
 }
 
@@ -60,9 +59,9 @@ pub struct Shape {
     pub private: usize,
     /// The rows, with one more for each input, rounded up to a power of two.
     pub domain_size: usize,
-    /// The wires that are on an A side.
+    /// The wires that occur in the matrix A.
     pub in_a: usize,
-    /// The wires that are on a B side.
+    /// The wires that occur in the matrix B.
     pub in_b: usize,
 }
 
@@ -78,14 +77,14 @@ impl Key {
         }
     }
 
-    /// Writes it as a `.params` file.
+    /// Writes the key as a `.params` file.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let shared = &self.verifying_key;
-        write_points(&[shared.alpha_g1, self.beta_g1], out)?;
-        write_points(&[shared.beta_g2, shared.gamma_g2], out)?;
+        let vk = &self.verifying_key;
+        write_points(&[vk.alpha_g1, self.beta_g1], out)?;
+        write_points(&[vk.beta_g2, vk.gamma_g2], out)?;
         write_points(&[self.delta_g1], out)?;
-        write_points(&[shared.delta_g2], out)?;
-        for list in [&shared.ic, &self.h, &self.l, &self.a, &self.b_g1] {
+        write_points(&[vk.delta_g2], out)?;
+        for list in [&vk.ic, &self.h, &self.l, &self.a, &self.b_g1] {
             write_list(list, out)?;
         }
         write_list(&self.b_g2, out)
@@ -99,7 +98,7 @@ fn write_list<G: Group>(points: &[Affine<G>], out: &mut dyn Write) -> io::Result
 
 fn write_points<G: Group>(points: &[Affine<G>], out: &mut dyn Write) -> io::Result<()> {
     let (per_block, mut buffer) = (BLOCK_BYTES / G::BYTES, Vec::new());
-    points.chunks(BLOCKS_A_WRITE * per_block).try_for_each(|points| {
+    points.chunks(BLOCKS_PER_WRITE * per_block).try_for_each(|points| {
         buffer.resize(points.len() * G::BYTES, 0);
         let pairs = points.par_iter().zip(buffer.par_chunks_mut(G::BYTES));
         pairs.with_min_len(per_block).for_each(|(point, bytes)| write_point(point, bytes));
@@ -119,7 +118,7 @@ pub fn proof_bytes(proof: &Groth16Proof<Bls12_381>) -> [u8; 192] {
 /// Where a list's points begin, and how many there are.
 type List = (u64, usize);
 
-/// The first `N` lists.
+/// Locates the first `N` lists.
 fn find_lists<const N: usize>(source: &Source) -> Result<[List; N]> {
     source.require(PARAMS)?;
     let (mut lists, mut end) = ([(0, 0); N], HEADER_BYTES);

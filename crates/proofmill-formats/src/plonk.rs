@@ -14,7 +14,7 @@ pub(crate) const EVALUATIONS: [&str; 6] =
 /// A PLONK proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PlonkProof<E: Curve> {
-    /// To a, b, c, z, and the quotient's three parts.
+    /// The commitments to a, b, c, z, and the quotient's three parts.
     pub commitments: [E::G1Affine; 7],
     /// The openings at ξ and at ξω.
     pub openings: [E::G1Affine; 2],
@@ -56,7 +56,7 @@ pub struct Addition<F> {
     pub factors: [F; 2],
 }
 
-/// Which value is in each cell of a PLONK circuit. Wire 0 counts as zero.
+/// The wire in each cell of a PLONK circuit. Wire 0 is read as zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlonkWiring<F> {
     /// The length of a witness.
@@ -80,7 +80,7 @@ pub struct PlonkKey<E: Curve> {
     pub powers: Vec<E::G1Affine>,
 }
 
-/// `try_map` for arrays. The error is the first.
+/// `try_map` for arrays. Returns the first error.
 pub(crate) fn each<T, U, const N: usize>(
     items: [T; N],
     change: impl FnMut(T) -> crate::Result<U>,

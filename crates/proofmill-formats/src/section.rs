@@ -11,7 +11,7 @@ use crate::{CurveId, Error, ErrorKind, Result, Source, memory};
 /// in a core's cache while it is decoded.
 pub(crate) const BLOCK_BYTES: usize = 256 << 10;
 
-/// The way out of any damage.
+/// The remedy for any damaged file.
 pub(crate) const REPLACE_IT: &str = "fetch or make it again";
 
 pub(crate) fn damaged(source: &Source, kind: ErrorKind, cause: impl Display) -> Error {
@@ -30,7 +30,7 @@ impl SectionId {
         Self { number, name }
     }
 
-    /// A part of a format that has no sections. Those that have number them from 1.
+    /// A part of a format that has no sections. Real section numbers start at 1.
     pub(crate) const fn unnumbered(name: &'static str) -> Self {
         Self::new(0, name)
     }
@@ -66,7 +66,7 @@ impl<'s> Section<'s> {
         self.rest.end - self.rest.start
     }
 
-    /// The `len` bytes that lie `offset` into the rest.
+    /// Reads `len` bytes at `offset` from the current position, without advancing.
     pub(crate) fn read<'b>(
         &'b self,
         offset: u64,
@@ -114,7 +114,7 @@ impl<'s> Section<'s> {
         })
     }
 
-    /// Checks that a header has been taken whole.
+    /// Checks that no bytes of a header are left over.
     pub(crate) fn finish(self) -> Result<()> {
         match self.len() {
             0 => Ok(()),
@@ -153,7 +153,7 @@ pub(crate) struct Array<'s> {
 }
 
 impl Array<'_> {
-    /// The `count` elements from `first` on, which it must have.
+    /// The `count` elements from `first` on, which must be in range.
     pub(crate) fn part(&self, first: usize, count: usize) -> Self {
         let mut section = self.section.clone();
         section.rest.start += (first * self.size) as u64;
@@ -185,8 +185,8 @@ impl Array<'_> {
         Ok((first, self.section.read(first as u64 * self.size as u64, len, scratch)?))
     }
 
-    /// Like [`decode_into`](Self::decode_into), but `is_sound` may vouch for a whole block, and `decode`
-    /// is told whether it has.
+    /// Like [`decode_into`](Self::decode_into), but `is_sound` first validates each block as a batch.
+    /// `decode` is given that result, so that it can skip its own check.
     pub(crate) fn decode_blocks<T: Copy + Default + Send>(
         &self,
         out: &mut Vec<T>,
@@ -217,7 +217,7 @@ impl Array<'_> {
         memory::reserved(self.section.source.name(), self.count)
     }
 
-    /// Every element, as [`decode_into`](Self::decode_into) gives it.
+    /// Allocates a vector and fills it with [`decode_into`](Self::decode_into).
     pub(crate) fn decoded<T: Copy + Default + Send>(
         &self,
         noun: &str,
@@ -227,7 +227,7 @@ impl Array<'_> {
         self.decode_into(&mut items, noun, decode).map(|()| items)
     }
 
-    /// Decodes every element into what [`allocate`](Self::allocate) gave. Errors call one a `noun`.
+    /// Decodes every element into a vector from [`allocate`](Self::allocate). `noun` names one in errors.
     pub(crate) fn decode_into<T: Copy + Default + Send>(
         &self,
         out: &mut Vec<T>,

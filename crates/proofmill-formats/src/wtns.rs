@@ -41,7 +41,7 @@ impl<'a> Wtns<'a> {
         Ok(wtns)
     }
 
-    /// The name that errors call the file by.
+    /// The file's name in error messages.
     pub fn name(&self) -> &str {
         self.container.source().name()
     }
@@ -57,7 +57,7 @@ impl<'a> Wtns<'a> {
         self.len
     }
 
-    /// The values as plain integers below the modulus: 1, the public signals, then the rest.
+    /// The values as canonical (not Montgomery) integers: 1, the public signals, then the rest.
     pub fn values<F: PrimeField>(&self) -> Result<Zeroizing<Vec<F::BigInt>>> {
         self.curve.require_scalar_field::<F>(self.name())?;
         let array = self.array()?;
@@ -76,7 +76,7 @@ impl<'a> Wtns<'a> {
     }
 }
 
-/// Writes plain integers as a witness over `F`, byte for byte as snarkjs does.
+/// Writes canonical integers as a witness over `F`, byte for byte as snarkjs does.
 pub fn write<F: PrimeField>(
     values: &[F::BigInt],
     out: &mut (impl Write + ?Sized),

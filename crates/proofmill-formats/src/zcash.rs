@@ -11,7 +11,7 @@ const COMPRESSED: u8 = 0x80;
 const INFINITY: u8 = 0x40;
 const LARGER_Y: u8 = 0x20;
 
-/// A coordinate. Slices have exactly its length.
+/// A coordinate field. Slices must be exactly `BYTES` long.
 pub(crate) trait Coordinate: Field {
     const BYTES: usize;
 
@@ -74,7 +74,7 @@ pub(crate) fn read_point<G: Group>(bytes: &[u8], check: PointCheck) -> Result<Af
     let point = match bytes[0] & (COMPRESSED | INFINITY | LARGER_Y) {
         0 => {
             let (x, y) = read_pair::<G::BaseField>(bytes).ok_or(Flaw::UnreducedCoordinate)?;
-            // arkworks takes (0, 0) for infinity, so a stretch of zeros would pass for points.
+            // arkworks reads (0, 0) as infinity, so a zeroed region would otherwise pass as valid points.
             Some(Affine::new_unchecked(x, y))
                 .filter(|point| !point.is_zero())
                 .ok_or(Flaw::OffCurve)?
@@ -92,7 +92,7 @@ pub(crate) fn write_point<G: Group>(point: &Affine<G>, bytes: &mut [u8]) {
     bytes[0] |= if point.is_zero() { INFINITY } else { 0 };
 }
 
-/// Writes x, and which y goes with it. arkworks orders both fields as Zcash does.
+/// Writes x, with a flag for the larger y. arkworks orders both fields as Zcash does.
 pub(crate) fn write_compressed<G: Group>(point: &Affine<G>, bytes: &mut [u8]) {
     let (x, y) = point.xy().unwrap_or_default();
     x.write(bytes);
@@ -100,7 +100,7 @@ pub(crate) fn write_compressed<G: Group>(point: &Affine<G>, bytes: &mut [u8]) {
         COMPRESSED | if point.is_zero() { INFINITY } else { 0 } | if y > -y { LARGER_Y } else { 0 };
 }
 
-/// Whether these bytes begin with a finite point of G1, as others do by a chance of 2^−381.
+/// Whether `head` begins with a finite G1 point. Random bytes do so with probability about 2^−381.
 pub(crate) fn begins_with_point(head: &[u8]) -> bool {
     head.get(..<g1::Config as Group>::BYTES).is_some_and(|bytes| {
         read_point::<g1::Config>(bytes, PointCheck::OnCurve).is_ok_and(|point| !point.is_zero())

@@ -1,4 +1,4 @@
-//! Bounds on queues, in jobs and bytes.
+//! Admission control: limits on a queue's jobs and bytes.
 
 use std::ops::{Add, Sub};
 
@@ -30,8 +30,8 @@ impl Sub for Load {
 }
 
 impl Load {
-    /// Whether this bound has room for a job beside those that are `held`. Its last eighth is for urgent
-    /// jobs, so that a flood can't keep them out.
+    /// Admits a job if it fits within this limit beside the `held` ones. The last eighth of the limit is
+    /// reserved for urgent jobs, so that a flood of other jobs can't keep them out.
     pub(crate) fn admits(self, held: Self, bytes: u64, priority: Priority) -> Outcome<()> {
         if bytes > self.bytes {
             return Err(Code::TooLarge.because(format_args!(
@@ -39,8 +39,8 @@ impl Load {
                 self.bytes
             )));
         }
-        let is_full = |held: u64, more: u64, most: u64| {
-            held + more > if priority == Priority::Urgent { most } else { most - most / 8 }
+        let is_full = |held: u64, more: u64, limit: u64| {
+            held + more > if priority == Priority::Urgent { limit } else { limit - limit / 8 }
         };
         if held.jobs > 0
             && (is_full(held.jobs, 1, self.jobs) || is_full(held.bytes, bytes, self.bytes))
@@ -59,11 +59,11 @@ impl Load {
 #[derive(Default)]
 pub(crate) struct LoadCounter(watch::Sender<Load>);
 
-/// One job's part in a [`LoadCounter`], until it is dropped.
+/// Counts one job in a [`LoadCounter`] until dropped.
 pub(crate) struct Reservation(watch::Sender<Load>, Load);
 
 impl LoadCounter {
-    /// Counts a job, and says what was counted before.
+    /// Counts a job. Also returns the total before it.
     pub(crate) fn add(&self, bytes: u64) -> (Load, Reservation) {
         let (own, mut before) = (Load { jobs: 1, bytes }, Load::default());
         self.0.send_modify(|total| (before, *total) = (*total, *total + own));
@@ -75,7 +75,7 @@ impl LoadCounter {
     }
 
     pub(crate) async fn emptied(&self) {
-        // The sender is this tally's own, so it outlives the wait.
+        // `self` owns the sender, so the wait can't fail.
         let _ = self.0.subscribe().wait_for(|total| total.jobs == 0).await;
     }
 }

@@ -1,5 +1,5 @@
-//! Exponential backoff in claiming jobs, after failures that are the machine's and not the job's. Without it,
-//! a worker with a broken GPU would take every job away from sound workers, only to give it back.
+//! Exponential backoff on claiming jobs, after failures caused by the machine and not by the job. Without it,
+//! a worker with a broken GPU would take every job away from healthy workers, only to give it back.
 
 use std::{
     collections::HashMap,
@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(32);
 
-/// What has failed.
+/// The component that failed.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
-    /// Every job needs it.
+    /// The store of request bodies, which every job needs.
     Store,
     /// The prover, on this circuit. Other circuits may be small enough to succeed.
     Circuit(String),
@@ -36,7 +36,7 @@ impl Pause {
 pub(crate) struct Backoff(Mutex<HashMap<Subject, Pause>>);
 
 impl Backoff {
-    /// Whether the jobs of a circuit are to be left alone for now.
+    /// Whether the worker is backing off from this circuit's jobs.
     pub(crate) fn is_paused(&self, circuit: &str) -> bool {
         let pauses = self.0.lock();
         let is_paused = |subject| pauses.get(subject).is_some_and(|pause: &Pause| !pause.is_over());

@@ -34,7 +34,7 @@ pub(crate) enum Code {
     StateUnavailable,
     Draining,
     Expired,
-    /// One that only a later version knows.
+    /// A code from a later version of proofmill.
     #[serde(other)]
     Unknown,
 }
@@ -69,7 +69,7 @@ impl Code {
         serde_json::json!(self).as_str().expect("a code is a string").into()
     }
 
-    /// The message gives the cause and then, after a semicolon, the way out.
+    /// The message gives the cause and then, after a semicolon, the remedy.
     pub(crate) fn because(self, message: impl Display) -> Failure {
         Failure { code: self, message: message.to_string(), uses_attempt: false }
     }
@@ -79,13 +79,13 @@ impl Code {
 pub(crate) struct Failure {
     pub(crate) code: Code,
     pub(crate) message: String,
-    /// Whether a transient failure may be the job's own doing. Any other leaves its attempts alone.
+    /// Whether a transient failure counts against the job's attempts, because the job may have caused it.
     #[serde(skip)]
     pub(crate) uses_attempt: bool,
 }
 
 impl Failure {
-    /// The library's error for a client's input. What isn't that input's fault gets the code `otherwise`.
+    /// Classifies a library error. One that isn't the fault of the input `name` gets the code `otherwise`.
     pub(crate) fn of_input(error: &Error, name: &str, otherwise: Code) -> Self {
         let code = match error {
             Error::Cancelled => Code::Cancelled,
@@ -101,7 +101,7 @@ impl Failure {
     }
 }
 
-/// What runs out here is memory, files or threads.
+/// An I/O error here means that memory, file descriptors or threads ran out.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Code::ProverFailed

@@ -1,4 +1,4 @@
-//! Durable jobs, as a client has them.
+//! The client's operations on durable jobs: submit, follow and delete.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub(crate) struct Jobs {
     pub(crate) state: Arc<State>,
     bound: Load,
     policy: JobPolicy,
-    /// Those that are on their way into the queue, which must count against its bound already.
+    /// Jobs that are still being stored, which already count against the queue's limit.
     arriving: LoadCounter,
 }
 
@@ -30,16 +30,16 @@ impl Jobs {
         Arc::new(Self { state, bound, policy, arriving: LoadCounter::default() })
     }
 
-    /// Returns the job, and whether it is new. It runs to its end even if the client leaves, or the body
-    /// could be left in the store with no job.
+    /// Returns the job, and whether it is new. The work is spawned so that a client's disconnecting can't
+    /// leave a body in the store with no job.
     pub(crate) async fn submit(
         self: Arc<Self>,
         request: Request,
-        room: Reservation,
+        reservation: Reservation,
         key: Option<String>,
     ) -> Outcome<(Job, bool)> {
         joined(tokio::spawn(async move {
-            let _room = room;
+            let _reservation = reservation;
             self.store(&request, key.as_deref()).await
         }))
         .await
@@ -57,7 +57,7 @@ impl Jobs {
         if let Some(earlier) = self.earlier(&job).await? {
             return Ok((earlier, false));
         }
-        let (others, _share) = self.arriving.add(body.len);
+        let (others, _arriving) = self.arriving.add(body.len);
         let [queued, running] = queue.backlog().await?;
         self.bound.admits(queued + running + others, body.len, priority)?;
         store.put(id, body).await?;
@@ -86,12 +86,12 @@ impl Jobs {
         }
     }
 
-    /// The job once it has ended, or as it is when the caller has waited `enough`.
-    pub(crate) async fn follow(&self, id: &str, enough: impl Future<Output = ()>) -> Outcome<Job> {
+    /// Returns the job once it has ended, or in its current state when `until` completes.
+    pub(crate) async fn follow(&self, id: &str, until: impl Future<Output = ()>) -> Outcome<Job> {
         if !is_id(id) {
             return Err(unknown());
         }
-        let (mut ending, mut enough) = (self.state.queue.events.on_end(id), std::pin::pin!(enough));
+        let (mut ending, mut until) = (self.state.queue.events.on_end(id), std::pin::pin!(until));
         loop {
             let job = self.state.queue.get(id).await?.ok_or_else(unknown)?;
             if job.has_ended() {
@@ -100,7 +100,7 @@ impl Jobs {
             tokio::select! {
                 biased;
                 _ = ending.next() => {}
-                () = &mut enough => return Ok(job),
+                () = &mut until => return Ok(job),
             }
         }
     }
@@ -119,19 +119,19 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Has a worker prove a request that isn't durable. Dropping the future cancels the job.
+    /// Proves a synchronous request on a worker, as a temporary job. Dropping the future cancels the job.
     pub(crate) async fn prove(
         self: Arc<Self>,
         request: Request,
-        room: Reservation,
+        reservation: Reservation,
     ) -> Outcome<VerifiedProof> {
-        let (_waiting, left) = tokio::sync::oneshot::channel::<()>();
+        let (_waiting, caller_gone) = tokio::sync::oneshot::channel::<()>();
         let task = async move {
-            let _room = room;
+            let _reservation = reservation;
             let (Job { id, .. }, _) = self.store(&request, None).await?;
             drop(request);
-            let followed = self.follow(&id, async { drop(left.await) }).await;
-            // Otherwise it runs, and its result is deleted in time.
+            let followed = self.follow(&id, async { drop(caller_gone.await) }).await;
+            // If this fails, the job runs to its end and its result expires as usual.
             let _ = self.delete(&id).await;
             let Job { result, error, .. } = followed?;
             result.ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! What Prometheus is told.
+//! Prometheus metrics.
 
 use std::time::Instant;
 
@@ -19,7 +19,7 @@ pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0
 
 type Labels = Vec<(&'static str, String)>;
 
-/// What is counted as it happens.
+/// Counters and histograms that are updated as events happen.
 pub(crate) struct Metrics {
     registry: Registry,
     requests: Family<Labels, Counter>,
@@ -27,7 +27,7 @@ pub(crate) struct Metrics {
     stages: Family<Labels, Histogram>,
 }
 
-/// What is read when it is asked for.
+/// Values that are sampled at each scrape.
 pub(crate) struct Readings(Registry);
 
 impl Default for Metrics {
@@ -55,7 +55,7 @@ impl Metrics {
             .inc();
     }
 
-    /// A success names its device.
+    /// Counts an attempt at a proof. `ending` is the device's name, or the failure's code.
     pub(crate) fn proof(&self, circuit: &str, ending: Result<String, Code>) {
         let outcome = ending.as_ref().map_or_else(|code| code.name(), |_| "succeeded".into());
         let labels = vec![
@@ -66,7 +66,7 @@ impl Metrics {
         self.proofs.get_or_create(&labels).inc();
     }
 
-    /// Ends a stage, and returns the time, at which the next begins.
+    /// Records a stage's duration. Returns the current time, which is the start of the next stage.
     pub(crate) fn stage(&self, stage: &str, started: Instant) -> Instant {
         let now = Instant::now();
         self.stages

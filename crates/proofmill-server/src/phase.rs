@@ -1,4 +1,4 @@
-//! How far the process is from its end.
+//! The phases of a graceful shutdown.
 
 use tokio::sync::watch;
 
@@ -8,7 +8,7 @@ pub(crate) enum Phase {
     Serving,
     /// No new work is taken.
     Draining,
-    /// What is left is given up.
+    /// The remaining work is abandoned.
     Stopping,
 }
 
@@ -25,7 +25,7 @@ impl Lifetime {
     }
 
     pub(crate) async fn reached(&self, phase: Phase) {
-        // The sender is its own, so it outlives the wait.
+        // `self` owns the sender, so the wait can't fail.
         let _ = self.0.subscribe().wait_for(|&now| now >= phase).await;
     }
 }

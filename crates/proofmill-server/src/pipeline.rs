@@ -18,10 +18,9 @@ use crate::{
     system::{self, blocking},
 };
 
-/// What errors call an input.
+/// The file name that error messages give an input.
 const INPUT: &str = "input.json";
 
-/// What is to be proved.
 pub(crate) struct Request {
     pub(crate) circuit: Circuit,
     pub(crate) form: BodyType,
@@ -51,7 +50,7 @@ impl Pipeline {
         Ok(Self { prover, node: node.clone().into(), metrics, calculating, proving })
     }
 
-    /// How many jobs of one form and priority keep it busy.
+    /// How many concurrent jobs of one body type and priority keep the pipeline busy.
     pub(crate) fn width(&self, form: BodyType) -> usize {
         match form {
             BodyType::Witness => self.proving.width,

@@ -1,5 +1,5 @@
-//! Whether the database and the store take writes. Both go on answering reads when their disk is full or
-//! read-only, so only a write can tell.
+//! Health probes for the database and the store. Both still answer reads when their disk is full or
+//! read-only, so a probe has to write.
 
 use std::{
     sync::Arc,
@@ -10,22 +10,22 @@ use tokio::sync::Mutex;
 
 use crate::{failure::Outcome, system::joined};
 
-/// How long a finding serves. Anyone may ask for one, and this bounds the writes that they cause.
-const SHELF_LIFE: Duration = Duration::from_secs(1);
+/// How long a result is cached. `/readyz` needs no token, so the writes that it causes are rate-limited.
+const CACHE_TTL: Duration = Duration::from_secs(1);
 
-/// The last finding, and when it was made.
+/// The last result, and its time.
 #[derive(Default)]
 pub(crate) struct Probe(Arc<Mutex<Option<(bool, Instant)>>>);
 
 impl Probe {
-    /// A `write` that has begun runs to its end even if the caller leaves, since it cleans up after itself.
+    /// `write` is spawned, so that it finishes and cleans up even if the caller is dropped.
     pub(crate) async fn succeeds(
         &self,
         write: impl Future<Output = Outcome<()>> + Send + 'static,
     ) -> bool {
         let mut last = self.0.clone().lock_owned().await;
         match *last {
-            Some((finding, made)) if made.elapsed() < SHELF_LIFE => finding,
+            Some((result, made)) if made.elapsed() < CACHE_TTL => result,
             _ => {
                 joined(tokio::spawn(
                     async move { last.insert((write.await.is_ok(), Instant::now())).0 },

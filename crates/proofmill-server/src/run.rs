@@ -1,4 +1,4 @@
-//! A server's or a worker's life, from its options to its drain.
+//! Starting, running and draining a server or a worker.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -24,13 +24,13 @@ use crate::{
     worker::Worker,
 };
 
-/// The most connections to PostgreSQL, of which one listens.
+/// The maximum number of PostgreSQL connections, including the one for `LISTEN`.
 const SERVER_CONNECTIONS: u32 = 16;
 const WORKER_CONNECTIONS: u32 = 3;
 /// How long a worker has to give back its claims, once the drain is over.
 const RELEASE_TIME: Duration = Duration::from_secs(5);
 
-/// SIGTERM and Ctrl-C, which from now on don't end the process.
+/// Handlers for SIGTERM and Ctrl-C. Once they are installed, neither signal ends the process.
 struct Signals([Signal; 2]);
 
 impl Signals {
@@ -47,23 +47,23 @@ impl Signals {
     }
 }
 
-/// Runs a process's life, unless it is the prover of one.
-fn live(node: &Node, options: &Options, life: impl Future<Output = Result<()>>) -> Result<()> {
+/// Runs `service`, or the prover if this process was launched as the prover child.
+fn launch(node: &Node, options: &Options, service: impl Future<Output = Result<()>>) -> Result<()> {
     system::set_limits();
     let runtime = system::runtime()?;
     if let Some(device) = prover::role(&options.device) {
-        // A terminal and systemd signal the prover too, which must outlast the drain.
+        // A terminal or systemd signals the child too, but the prover must outlast its parent's drain.
         let _ignored = runtime.block_on(async { Signals::catch() })?;
         let mut options = options.clone();
         options.device = device;
         prover::child::run(node, options);
     }
-    let outcome = runtime.block_on(life);
+    let outcome = runtime.block_on(service);
     runtime.shutdown_background();
     outcome
 }
 
-/// What is checked before anything is started or written.
+/// The configuration that is validated before anything is started or written.
 struct Start {
     catalog: Catalog,
     token: Option<String>,
@@ -167,7 +167,7 @@ pub fn serve(
     ready: impl FnOnce(Option<SocketAddr>) -> Result<()>,
 ) -> Result<()> {
     let node = &settings.node;
-    live(node, options, async {
+    launch(node, options, async {
         let start = Start::new(node, Some(&settings.listen))?;
         let state = match State::shared(node, SERVER_CONNECTIONS).await? {
             Some(state) => state,
@@ -192,7 +192,7 @@ pub fn work(
     launcher: Launcher,
     ready: impl FnOnce(Option<SocketAddr>) -> Result<()>,
 ) -> Result<()> {
-    live(node, options, async {
+    launch(node, options, async {
         let start = Start::new(node, listen.as_deref())?;
         let state = State::shared(node, WORKER_CONNECTIONS).await?.ok_or_else(|| {
             Error::Usage(

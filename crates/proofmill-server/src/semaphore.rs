@@ -14,7 +14,7 @@ pub(crate) const PRIORITIES: [Priority; 3] =
 pub(crate) struct Running(pub(crate) [usize; 3]);
 
 impl Running {
-    /// A job doesn't count those below it: it starts beside them, and they yield the device.
+    /// Running jobs of lower priority don't count: the new job starts beside them, and they yield the device.
     pub(crate) fn has_room(self, priority: Priority, width: usize) -> bool {
         self.0[priority as usize..].iter().sum::<usize>() < width
     }
@@ -64,7 +64,7 @@ impl PrioritySemaphore {
             && waiters.running.has_room(priority, self.width)
         {
             waiters.running.0[priority as usize] += 1;
-            // A waiter that has gone gives its place back as its permit drops.
+            // If the waiter was cancelled, dropping its permit releases the slot.
             let _ = first.remove().send(());
         }
     }

@@ -1,8 +1,8 @@
 //! Telling whether a key or a generator has changed, or is still being written.
 //!
-//! A file that is overwritten in place is for a while a mix of two, which can pass every check and yet fail
-//! valid inputs. So an input is blamed only by a file that has settled: nothing has written to it for a
-//! while, and nothing is known to have it open for writing.
+//! While a file is overwritten in place it is a mix of two versions, which can pass every check and yet
+//! reject valid inputs. So a failure is blamed on the input only if the file has settled: it hasn't been
+//! written for `QUIET_PERIOD`, and no process is known to have it open for writing.
 
 use std::{
     fs::{self, File, Metadata},
@@ -14,10 +14,10 @@ use std::{
 
 use crate::failure::{Code, Failure};
 
-/// How long a file must have been left alone. No file system keeps its times more coarsely.
-const QUIET: Duration = Duration::from_secs(2);
+/// How long a file must go unmodified. No file system has coarser timestamps than this.
+const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
-/// It changes whenever a file is written or replaced.
+/// A file's version, which changes whenever the file is written or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub(crate) bytes: u64,
@@ -30,7 +30,7 @@ fn has_writer(path: &Path) -> bool {
 }
 
 impl Stamp {
-    /// Only a regular file has one: opening a pipe would wait for ever.
+    /// Returns `None` for anything but a regular file, since opening a pipe could block for ever.
     pub(crate) fn of(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok().filter(Metadata::is_file)?;
         let changed =
@@ -38,24 +38,24 @@ impl Stamp {
         Some(Self { bytes: file.len(), inode: (file.dev(), file.ino()), changed })
     }
 
-    /// How much longer the file must be left alone. By a file server's clock it may be from the future.
-    fn rest_of_quiet(self) -> Duration {
-        QUIET.saturating_sub(self.changed.elapsed().unwrap_or_default())
+    /// The rest of the quiet period. With a file server's clock skew, `changed` may be in the future.
+    fn time_to_settle(self) -> Duration {
+        QUIET_PERIOD.saturating_sub(self.changed.elapsed().unwrap_or_default())
     }
 
     /// Whether this version of the file has settled already.
     pub(crate) fn is_settled(self, path: &Path) -> bool {
-        self.rest_of_quiet().is_zero() && !has_writer(path)
+        self.time_to_settle().is_zero() && !has_writer(path)
     }
 
     /// Blocks until this version could have settled, and says whether it has.
     pub(crate) fn settles(self, path: &Path) -> bool {
-        thread::sleep(self.rest_of_quiet());
+        thread::sleep(self.time_to_settle());
         Self::of(path) == Some(self) && !has_writer(path)
     }
 }
 
-/// The failure of a request that met a file which then changed, or hasn't settled.
+/// The failure for a request whose key or generator changed while in use, or hasn't settled.
 pub(crate) fn unsettled(path: &Path) -> Failure {
     Code::CircuitUnavailable.because(format_args!(
         "{:?} is being written, or was changed or removed meanwhile; send the request again",

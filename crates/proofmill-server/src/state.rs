@@ -19,14 +19,14 @@ use crate::{
 pub(crate) struct State {
     pub(crate) queue: Queue,
     pub(crate) store: Store,
-    /// The lock of a local folder, which no other process then uses.
+    /// For local state, the lock that keeps other processes out of its folder.
     lock: Option<File>,
 }
 
 fn default_folder() -> Result<PathBuf> {
-    let homeless =
+    let no_home =
         || Error::Usage("there is no home folder for jobs' state; give --state DIR".into());
-    proofmill_host::folders::state().ok_or_else(homeless)
+    proofmill_host::folders::state().ok_or_else(no_home)
 }
 
 /// Opens a file, or creates it for its owner alone.
@@ -34,7 +34,7 @@ fn create_private(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o600).open(path)
 }
 
-/// Takes others' rights to a file away, if it exists. Only its owner can, and it must open all the same.
+/// Sets an existing file's mode to 0600. Only its owner may do that, so a failure is just a warning.
 fn make_private(path: &Path) {
     if path.metadata().is_ok_and(|file| file.mode() & 0o077 != 0)
         && let Err(cause) = fs::set_permissions(path, Permissions::from_mode(0o600))
@@ -44,7 +44,7 @@ fn make_private(path: &Path) {
 }
 
 impl State {
-    /// A fleet's, if the options name one.
+    /// Opens a fleet's shared database and store, if the options name them.
     pub(crate) async fn shared(node: &Node, connections: u32) -> Result<Option<Self>> {
         let Some((database, store)) = node.database.as_ref().zip(node.store.as_ref()) else {
             return Ok(None);
@@ -73,7 +73,7 @@ impl State {
             TryLockError::Error(cause) => unusable(cause),
         })?;
         let file = std::path::absolute(folder.join("jobs.sqlite")).map_err(unusable)?;
-        // SQLite gives the files that it adds the mode of this one.
+        // SQLite creates its `-wal` and `-shm` files with the mode of this one.
         create_private(&file).map_err(unusable)?;
         for name in ["jobs.sqlite", "jobs.sqlite-wal", "jobs.sqlite-shm"] {
             make_private(&folder.join(name));

@@ -1,5 +1,5 @@
-//! What nobody else would tidy: dead workers' claims, old results, and bodies that a crash left behind.
-//! Every server sweeps, and any number may at once.
+//! Background cleanup of dead workers' claims, expired results, and bodies orphaned by a crash. Every server
+//! sweeps, and concurrent sweeps are safe.
 
 use std::{
     collections::HashMap,
@@ -17,10 +17,10 @@ use crate::{
     state::State,
 };
 
-/// A body with no job may be about to get one. This is longer than any upload to the store.
+/// The minimum age of an orphan: a body is stored before its job is inserted. No upload takes this long.
 const ORPHAN_AGE: Duration = Duration::from_secs(3600);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const IDS_IN_A_STATEMENT: usize = 1000;
+const MAX_INTERVAL: Duration = Duration::from_secs(5);
+const IDS_PER_STATEMENT: usize = 1000;
 
 async fn discard_ended(state: &State, jobs: Vec<Job>) {
     for job in jobs {
@@ -34,7 +34,7 @@ async fn discard_ended(state: &State, jobs: Vec<Job>) {
 }
 
 async fn sweep_store(state: &State, orphan_age: Duration) -> Outcome<()> {
-    for bodies in state.store.list().await?.chunks(IDS_IN_A_STATEMENT) {
+    for bodies in state.store.list().await?.chunks(IDS_PER_STATEMENT) {
         let ids = Vec::from_iter(bodies.iter().map(|(id, _)| id.as_str()));
         let endings: HashMap<_, _> = state.queue.endings(&ids).await?.into_iter().collect();
         for (id, written) in bodies {
@@ -47,7 +47,7 @@ async fn sweep_store(state: &State, orphan_age: Duration) -> Outcome<()> {
     Ok(())
 }
 
-/// Clears up after the last server, if there can be no other.
+/// Cleans up after the previous run, if no other process shares the state.
 pub(crate) async fn recover(state: &State) -> Outcome<()> {
     if state.is_alone() {
         discard_ended(state, state.queue.reclaim(Lost::All).await?).await;
@@ -65,7 +65,7 @@ async fn sweep_queue(state: &State, reclaims: bool) -> Outcome<()> {
     state.queue.purge().await
 }
 
-/// No worker claims a job whose key is missing or bad, so nothing else would tell of those.
+/// Logs jobs whose key is missing or bad. No worker claims them, so nothing else would report them.
 async fn report_waiting(state: &State, catalog: &Catalog) -> Outcome<()> {
     for (circuit, form, count) in state.queue.waiting().await? {
         if let Some(form) = BodyType::named(&form)
@@ -77,7 +77,7 @@ async fn report_waiting(state: &State, catalog: &Catalog) -> Outcome<()> {
     Ok(())
 }
 
-/// It runs until the process ends. The database and the store log their own failures.
+/// Starts the sweeps, which run until the process ends. The database and the store log their own failures.
 pub(crate) fn start(state: Arc<State>, catalog: Catalog, claim_timeout: Duration) {
     let slow = state.clone();
     tokio::spawn(async move {
@@ -88,13 +88,13 @@ pub(crate) fn start(state: Arc<State>, catalog: Catalog, claim_timeout: Duration
         }
     });
     tokio::spawn(async move {
-        // While the database was away no worker could show life, so each gets a while to.
+        // Workers can't send heartbeats during a database outage, so they get a grace period after one.
         let mut reachable_since = Instant::now();
         loop {
             if sweep_queue(&state, reachable_since.elapsed() > claim_timeout / 2).await.is_err() {
                 reachable_since = Instant::now();
             }
-            sleep(LONGEST_PAUSE.min(claim_timeout / 4)).await;
+            sleep(MAX_INTERVAL.min(claim_timeout / 4)).await;
         }
     });
 }

@@ -1,4 +1,4 @@
-//! Warnings about trouble that lasts, which must be neither silent nor a flood.
+//! Rate-limited warnings, for failures that persist.
 
 use std::{
     fmt::Display,
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 const REPEAT_EVERY: Duration = Duration::from_secs(10);
 
-/// When one subject was last warned of.
+/// The time of the last warning of one kind.
 pub(crate) struct Throttle(Mutex<Option<Instant>>);
 
 impl Throttle {
@@ -17,7 +17,8 @@ impl Throttle {
         Self(Mutex::new(None))
     }
 
-    /// Logs a warning, unless there was one a moment ago. The text may come from another machine.
+    /// Logs at most one warning per `REPEAT_EVERY`. The text may be remote, so control characters are
+    /// blanked.
     pub(crate) fn warn(&self, message: impl Display) {
         let mut last = self.0.lock();
         if last.is_none_or(|last| last.elapsed() >= REPEAT_EVERY) {

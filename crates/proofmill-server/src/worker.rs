@@ -1,4 +1,4 @@
-//! Claiming durable jobs and proving them. A lone server has one of these too.
+//! Claiming durable jobs and proving them. A standalone server runs a worker too.
 
 use std::{
     sync::Arc,
@@ -22,15 +22,15 @@ use crate::{
     state::State,
 };
 
-/// How long a worker leaves a new job to those that hold its circuit warm. It also bounds how often
-/// idle workers ask.
+/// How long a worker leaves a new job to workers that already have its key loaded. This also rate-limits idle
+/// workers' queries.
 const HEAD_START: Duration = Duration::from_millis(50);
-/// How long a listing of the keys' folder serves.
-const LISTING_AGE: Duration = Duration::from_millis(500);
+/// How long a listing of the key folder is cached.
+const LISTING_TTL: Duration = Duration::from_millis(500);
 const RETRY_EVERY: Duration = Duration::from_millis(250);
-/// How long an outcome is kept for a database that is away.
+/// How long to keep trying to record an outcome while the database is unavailable.
 const DELIVERY_TIME: Duration = Duration::from_secs(3600);
-/// How often a database that takes other writes may refuse an outcome, before that is given up.
+/// After this many failures to store an outcome while heartbeats succeed, the failure is stored instead.
 const MAX_REFUSALS: u32 = 3;
 
 pub(crate) struct Worker {
@@ -39,13 +39,13 @@ pub(crate) struct Worker {
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) lifetime: Lifetime,
     pub(crate) claim_timeout: Duration,
-    /// What a drain waits for.
+    /// The jobs in progress, which a drain waits for.
     pub(crate) busy: Arc<LoadCounter>,
     pub(crate) backoff: Backoff,
 }
 
 impl Worker {
-    /// Inputs and witnesses are claimed apart, since inputs spend most of their time on other cores.
+    /// Each body type has its own claim loop, since an input spends most of its time in witness generation.
     pub(crate) fn start(self) {
         let worker = Arc::new(self);
         for form in BodyType::ALL {
@@ -59,12 +59,12 @@ impl Worker {
         let (mut freed, mut only_warm, mut is_down) = (held.subscribe(), false, false);
         let (mut circuits, mut listed) = (Vec::new(), None::<Instant>);
         while self.lifetime.is_serving() {
-            if listed.is_none_or(|listed| listed.elapsed() > LISTING_AGE) {
+            if listed.is_none_or(|listed| listed.elapsed() > LISTING_TTL) {
                 (circuits, listed) =
                     (self.catalog.all().await.unwrap_or_default(), Some(Instant::now()));
             }
             let (running, width) = (*freed.borrow_and_update(), self.pipeline.width(form));
-            let (_, share) = self.busy.add(0);
+            let (_, reservation) = self.busy.add(0);
             let claim = match PRIORITIES.into_iter().find(|&rank| running.has_room(rank, width)) {
                 Some(min_priority) => self.claim(form, min_priority, &circuits, only_warm).await,
                 None => Ok(None),
@@ -80,7 +80,7 @@ impl Worker {
                     (self.clone(), held.clone(), claim.job.priority as usize);
                 held.send_modify(|running| running.0[rank] += 1);
                 tokio::spawn(async move {
-                    let _share = share;
+                    let _reservation = reservation;
                     let slot = scopeguard::guard((), |()| {
                         held.send_modify(|running| running.0[rank] -= 1)
                     });
@@ -91,19 +91,19 @@ impl Worker {
                 only_warm = false;
                 continue;
             }
-            drop(share);
+            drop(reservation);
             let is_new = tokio::select! {
                 _ = freed.changed() => false,
                 () = sleep(HEAD_START), if only_warm => false,
                 is_new = arrivals.next(), if !only_warm => is_new,
             };
             only_warm = is_new && !self.state.is_alone();
-            // The new job may be of a new key.
+            // The new job may be for a key that was just added.
             listed.take_if(|_| is_new && self.state.is_alone());
         }
     }
 
-    /// A job that it can't prove is left, for another worker or until its key is there.
+    /// Skips jobs that this worker can't prove. They wait for another worker, or for their key.
     async fn claim(
         &self,
         form: BodyType,
@@ -125,7 +125,7 @@ impl Worker {
         self.state.queue.claim(&ClaimFilter { form, min_priority, circuits, warm, timeout }).await
     }
 
-    /// Says whether it has ended the job. `slot` is its place among the jobs in progress.
+    /// Runs one attempt, and returns whether the job has ended. `slot` counts it among the running jobs.
     async fn attempt(&self, claim: &Claim, slot: impl Send) -> bool {
         let (queue, id) = (&self.state.queue, &claim.job.id);
         let work = async {
@@ -140,12 +140,12 @@ impl Worker {
         };
         let outcome = tokio::select! {
             outcome = work => outcome,
-            () = self.keep(claim) => {
+            () = self.send_heartbeats(claim) => {
                 tracing::info!("the job {id} was cancelled, or has gone to another worker");
                 return false;
             }
             () = self.lifetime.reached(Phase::Stopping) => {
-                // Otherwise its claim lapses.
+                // If this fails, the claim expires by itself.
                 let _ = queue.release(claim).await;
                 return false;
             }
@@ -171,8 +171,8 @@ impl Worker {
         self.deliver(claim, outcome, slot).await
     }
 
-    /// Records an outcome, and says whether that has ended the job. If the database fails, the slot goes to
-    /// another job while this is tried again.
+    /// Records an outcome, and returns whether the job has ended. If the database fails, this frees `slot`
+    /// for another job and retries.
     async fn deliver(
         &self,
         claim: &Claim,
@@ -210,7 +210,7 @@ impl Worker {
     }
 
     /// Sends heartbeats, and returns once the claim is lost.
-    async fn keep(&self, claim: &Claim) {
+    async fn send_heartbeats(&self, claim: &Claim) {
         let (queue, mut pause) = (&self.state.queue, self.claim_timeout / 4);
         let mut ending = queue.events.on_end(&claim.job.id);
         loop {

@@ -46,14 +46,14 @@ impl std::fmt::Display for Contents {
 
 /// A JSON file.
 ///
-/// It may be UTF-8, or UTF-16 with a byte-order mark, of up to 1 GiB, 2^24 values and 64 levels.
-/// Integers are decimal, or strings in decimal or after `0x`, and are read exactly. Unknown fields
-/// are ignored, and `protocol`, `curve` and `nPublic` are checked only where they are given.
+/// The file may be UTF-8, or UTF-16 with a byte-order mark, of up to 1 GiB, 2^24 values and 64 levels.
+/// Integers are JSON numbers, or strings in decimal or `0x` hexadecimal, and are never rounded. Unknown
+/// fields are ignored, and `protocol`, `curve` and `nPublic` are checked only if present.
 ///
 /// The readers give [`ErrorKind::InvalidValue`] only for a file that is otherwise well formed.
 pub struct Document {
     name: String,
-    /// It may be a circuit's secret input.
+    /// Zeroized, because the file may be a circuit's secret input.
     text: Zeroizing<String>,
 }
 
@@ -79,7 +79,7 @@ impl Document {
                 "the file isn't text in UTF-8 or UTF-16; check the path, or save it as UTF-8",
             ));
         }
-        // rapidsnark up to 0.0.7 writes the whole of a buffer that its text doesn't fill.
+        // rapidsnark up to 0.0.7 writes its whole buffer, including the NULs after the text.
         let trimmed = decoded.trim_end_matches(['\0', '\n', '\r']);
         syntax::check(source.name(), trimmed)?;
         let mut text = Zeroizing::new(String::new());
@@ -91,7 +91,7 @@ impl Document {
         Value(&self.text)
     }
 
-    /// The name that errors call the file by.
+    /// The file's name in error messages.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -125,11 +125,11 @@ impl Document {
     /// and `w`, if it is given, the root that `power` implies.
     pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
         self.require_kind::<E>(Protocol::Plonk, Contents::VerifyingKey)?;
-        let count = |name, most: usize| {
+        let count = |name, max: usize| {
             let field = self.required(name)?;
-            let count = field.integer()?.filter(|&count| count <= most);
+            let count = field.integer()?.filter(|&count| count <= max);
             count.ok_or_else(|| {
-                field.error(ErrorKind::Malformed, format_args!("must be at most {most}"))
+                field.error(ErrorKind::Malformed, format_args!("must be at most {max}"))
             })
         };
         let log_n = count("power", E::ScalarField::TWO_ADICITY as usize)? as u32;
@@ -201,12 +201,12 @@ impl Document {
         self.signal_list()?.items(|signal| signal.scalar()?.in_range())
     }
 
-    /// Checks them likewise, and only counts them, which takes no memory.
+    /// Validates and counts the public signals, without storing them.
     pub fn count_public_signals<F: PrimeField>(&self) -> Result<usize> {
         Ok(self.signal_list()?.items(|signal| signal.scalar::<F>()?.in_range().map(drop))?.len())
     }
 
-    /// rapidsnark's `null` means none.
+    /// rapidsnark writes `null` for an empty list.
     fn signal_list(&self) -> Result<Field<'_>> {
         self.require(Contents::PublicSignals)?;
         let list = if self.root().type_of() == Type::Null { Value("[]") } else { self.root() };

@@ -1,7 +1,7 @@
 //! Reading numbers and points out of JSON, with errors that name their place in it.
 //!
-//! A value is read in two steps, its form and then its validity. A caller that takes the first
-//! step for a whole file before any second one never calls a malformed file well formed.
+//! A value is read in two steps: its syntax, then its validity (range, curve, subgroup). Callers finish the
+//! first step for the whole file before the second, so `InvalidValue` implies a well-formed file.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -15,7 +15,7 @@ use super::value::{Type, Value};
 use crate::encoding::{Flaw, PointCheck};
 use crate::{Error, ErrorKind, Result, memory};
 
-/// More significant digits than any modulus has. Longer numbers are out of range unconverted.
+/// More significant digits than any modulus has. Longer numbers are rejected without being parsed.
 const MAX_DIGITS: usize = 256;
 
 /// A place in a document.
@@ -83,7 +83,7 @@ impl<'d> Field<'d> {
         invalid.map_or(Ok(items), Err)
     }
 
-    /// A decimal or `0x` integer, quoted or not. It is `None` if it doesn't fit in a `T`.
+    /// A decimal or `0x` integer, quoted or not. Returns `None` if it doesn't fit in a `T`.
     pub(super) fn integer<T: TryFrom<BigUint>>(&self) -> Result<Option<T>> {
         if !matches!(self.value.type_of(), Type::Number | Type::String) {
             return Err(self.wrong_type("an integer"));
@@ -162,7 +162,7 @@ pub(super) fn why_not_an_integer(text: &str) -> &'static str {
     }
 }
 
-/// A value whose form is right.
+/// A well-formed value whose validity hasn't been checked yet.
 pub(super) struct Unchecked<'d, T> {
     field: Field<'d>,
     value: std::result::Result<T, Flaw>,

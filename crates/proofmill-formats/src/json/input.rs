@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result, memory};
 /// With more digits than this, even a binary number is beyond every modulus.
 const MAX_DIGITS_BELOW_A_MODULUS: usize = 512;
 
-/// Every signal's path is spelled out, so these bound the memory that a small file can take.
+/// Each signal's full path is stored, so these limits keep a small file from taking much memory.
 const MAX_NAME_BYTES: usize = 512;
 const MAX_BYTES_OF_NAMES: usize = 64 << 20;
 
@@ -62,7 +62,7 @@ impl<'a> Literal<'a> {
     }
 }
 
-/// All of an input's signals. They are kept as text, which takes little more room than the file.
+/// All of an input's signals, kept as text so that they take little more memory than the file.
 pub struct Signals {
     /// A line for each signal.
     names: String,
@@ -71,7 +71,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// In the file's order.
+    /// The signals, in the file's order.
     pub fn iter(&self) -> impl Iterator<Item = Signal<'_>> {
         let lines = self.names.split_terminator('\n').zip(self.values.split_terminator('\n'));
         lines.map(|(name, values)| Signal { name, values })
@@ -107,7 +107,7 @@ impl<'a> Signal<'a> {
         self.literals().map(|literal| literal.element())
     }
 
-    /// Whether any of them is as large as the modulus, sign apart.
+    /// Whether any value's magnitude is at least the modulus.
     pub fn is_beyond<F: PrimeField>(self) -> bool {
         self.literals().any(|literal| literal.is_beyond::<F>())
     }
@@ -144,7 +144,7 @@ impl Reader<'_> {
         let (len, mut index) = (path.len(), 0);
         value.members(|name, member| {
             let dot = if len == 0 { "" } else { "." };
-            // Only so much of a name is needed to find it too long.
+            // 1024 characters are enough to detect that a name is too long.
             let step = name
                 .map_or_else(|| format!("[{index}]"), |name| format!("{dot}{:.1024}", name.text()));
             path.push_str(&step);
@@ -198,7 +198,7 @@ impl Reader<'_> {
         self.descend(path, value, Self::collect)
     }
 
-    /// A whole bus and one of its fields overlap too, which circom's modules don't notice.
+    /// Refuses a signal given twice, including as a bus and as one of its fields, which circom's WASM misses.
     fn refuse_repeats(&self) -> Result<()> {
         let mut names = memory::reserved(self.file, self.count)?;
         names.extend(self.signals.iter().map(Signal::name));
@@ -224,9 +224,9 @@ impl Document {
             let message = "an input must be an object with a field for each signal, such as {\"x\": 3}; check the path";
             return Err(Error::new(ErrorKind::Mismatch, file, message));
         }
-        // No value is longer here than in the file, so the secrets are never moved to more room.
-        let room = String::from_utf8(memory::reserved(file, root.0.len())?).expect("it is empty");
-        let signals = Signals { names: String::new(), values: room.into() };
+        // No value is longer here than in the file, so the buffer never reallocates and leaks a copy of them.
+        let buffer = String::from_utf8(memory::reserved(file, root.0.len())?).expect("it is empty");
+        let signals = Signals { names: String::new(), values: buffer.into() };
         let mut reader = Reader { file, signals, count: 0 };
         reader.collect(&mut String::new(), root)?;
         reader.refuse_repeats().map(|()| reader.signals)

@@ -36,7 +36,7 @@ impl<'d> Text<'d> {
         1 + self.text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count()
     }
 
-    /// serde_json's words and place, and what people usually meant by the text there.
+    /// serde_json's message and position, plus a hint for common mistakes.
     fn explain(&self, error: &serde_json::Error) -> Error {
         let line = self.text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
         let hint =
@@ -57,8 +57,8 @@ impl<'d> Text<'d> {
         self.error(format_args!("{error}{hint}"))
     }
 
-    /// One pass, before anything that takes time for each level. Every value but the first follows a comma
-    /// or an opening bracket.
+    /// Checks the depth and the number of values in one pass, before any step that rescans each level. Every
+    /// value but the first follows a comma or an opening bracket.
     fn check_limits(&self) -> Result<()> {
         let (mut depth, mut values, mut is_quoted) = (0usize, 0, false);
         let mut bytes = self.text.bytes().enumerate();

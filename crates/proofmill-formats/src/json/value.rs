@@ -1,7 +1,7 @@
 //! A view of valid JSON that builds no tree.
 //!
-//! A tree takes dozens of bytes for a value that is two in the file, and rounds long integers. Here a value
-//! is its own text, and serde_json finds its members each time that they are asked for.
+//! A parse tree takes dozens of bytes for a two-byte value, and rounds long integers. Here a value is a slice
+//! of the text, and serde_json parses its members again each time they are needed.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -25,7 +25,7 @@ pub(super) enum Type {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Value<'d>(pub(super) &'d str);
 
-/// Takes each member of an array or an object. An array's have no name.
+/// A callback for each member of an array or an object. An array's members have no name.
 type Visit<'a, 'd> = &'a mut dyn FnMut(Option<Value<'d>>, Value<'d>) -> Result<()>;
 
 struct Members<'a, 'd> {
@@ -80,8 +80,8 @@ impl<'d> Value<'d> {
         }
     }
 
-    /// A string's contents, or any other value as it was written. A string with half of a surrogate pair
-    /// keeps its escapes, so it is no number and no known name.
+    /// A string's contents, or any other value as it was written. A string with a lone surrogate keeps its
+    /// escapes, so it matches no number and no known name.
     pub(super) fn text(self) -> Cow<'d, str> {
         match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(escaped) if escaped.contains('\\') => {
@@ -105,7 +105,6 @@ impl<'d> Value<'d> {
         outcome
     }
 
-    /// Folds the members' names and values.
     pub(super) fn fold<T: Copy>(
         self,
         mut state: T,
@@ -119,7 +118,6 @@ impl<'d> Value<'d> {
         state
     }
 
-    /// The number of its members.
     pub(super) fn len(self) -> usize {
         self.fold(0, |count, _, _| count + 1)
     }

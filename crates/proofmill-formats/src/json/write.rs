@@ -63,7 +63,7 @@ pub fn public_signals<F: PrimeField>(signals: &[F]) -> String {
     if signals.is_empty() { "[\n]".into() } else { print(&signals.iter().map(element).collect()) }
 }
 
-/// As snarkjs does: indented by one space, with no newline at the end.
+/// Formats as snarkjs does: indented by one space, with no newline at the end.
 fn print(value: &Value) -> String {
     let mut text = Vec::new();
     let mut serializer = Serializer::with_formatter(&mut text, PrettyFormatter::with_indent(b" "));

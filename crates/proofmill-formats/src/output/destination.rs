@@ -1,4 +1,4 @@
-//! Finding out what an output's path leads to.
+//! Resolving an output's path to a regular file or a stream.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -16,7 +16,7 @@ const MAX_LINKS: usize = 40;
 
 #[derive(Debug)]
 pub(super) struct Destination {
-    /// As it was given.
+    /// The path as the user gave it.
     pub path: PathBuf,
     pub role: Role,
     pub target: Target,
@@ -29,7 +29,7 @@ pub(super) enum Target {
     Stream(Stream),
 }
 
-/// Something that is written in place.
+/// An output that is written in place, not replaced.
 #[derive(Debug)]
 pub(super) enum Stream {
     Stdout,
@@ -76,7 +76,7 @@ impl Destination {
         identity(self.path.as_path()).is_some_and(|own| identity(other) == Some(own))
     }
 
-    /// Whether writing one would lose the other. A stream can take several outputs in turn.
+    /// Whether one output would overwrite the other. A stream can take several outputs in turn.
     pub(super) fn collides(&self, other: &Self) -> bool {
         match (&self.target, &other.target) {
             (Target::Stream(_), Target::Stream(_)) => false,

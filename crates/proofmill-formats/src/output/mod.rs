@@ -15,16 +15,16 @@ use replace::Staged;
 /// What an output holds, which decides its mode and what it may replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It replaces anything but a key or a `.ptau`.
+    /// An ordinary file, which may replace anything but a key or a `.ptau`.
     Plain,
-    /// Likewise, and only its owner can read it.
+    /// Like `Plain`, but only its owner can read it.
     Secret,
-    /// A [marked](dev_mark) `.zkey`, which replaces only another.
+    /// A [marked](dev_mark) development `.zkey`, which may replace only another marked `.zkey`.
     DevZkey,
-    /// A marked `.params` file, likewise.
+    /// A marked `.params` file, which may replace only another marked `.params` file.
     DevParams,
-    /// It follows a development key among the outputs, and replaces only a file that was written with the
-    /// old key.
+    /// A file written together with a development key, and listed after it. It may replace only a companion
+    /// of the old key.
     Companion {
         /// Whether only its owner can read it.
         is_secret: bool,
@@ -40,14 +40,14 @@ impl Role {
 /// A file to be written.
 #[derive(Clone, Copy, Debug)]
 pub struct Output<'a> {
-    /// Where it goes.
+    /// The file's path.
     pub path: &'a Path,
     /// What it holds.
     pub role: Role,
 }
 
 impl<'a> Output<'a> {
-    /// One that is neither a secret nor a key.
+    /// An output that is neither a secret nor a key.
     pub fn plain(path: &'a Path) -> Self {
         Self { path, role: Role::Plain }
     }
@@ -65,8 +65,8 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Checks that `outputs` can be written, that none is another of them or one of `inputs`, and unless
-    /// `force` is given that each [may replace](Role) what is there. It leaves nothing on disk, so call it
+    /// Checks that `outputs` are writable and distinct from each other and from `inputs`. Without `force`,
+    /// also checks that each [may replace](Role) the existing file. This leaves nothing on disk, so call it
     /// before the long work.
     pub fn prepare(outputs: &[Output<'_>], inputs: &[&Path], force: bool) -> Result<Self> {
         let mut destinations: Vec<Destination> = Vec::new();
@@ -119,7 +119,7 @@ impl Outputs {
         self.write_provisionally(produce).map(Written::keep)
     }
 
-    /// Like [`write_with`](Self::write_with), for a caller with more to do that may yet fail.
+    /// Like [`write_with`](Self::write_with), but rolls back unless the caller calls [`Written::keep`].
     pub fn write_provisionally(
         self,
         mut produce: impl FnMut(usize, &mut BufWriter<&File>) -> io::Result<()>,
@@ -155,7 +155,7 @@ impl Outputs {
             }
         }
 
-        // A key may have been put there since the work began.
+        // A key may have appeared at one of the paths since `prepare`.
         self.check_protection()?;
         // Returning early drops these, which puts the old files back.
         let mut installed = Vec::new();
@@ -175,7 +175,7 @@ impl Outputs {
 pub struct Written(Vec<replace::Installed>);
 
 impl Written {
-    /// Lets go of the old files.
+    /// Commits the new files, and deletes the backups of the old ones.
     pub fn keep(self) {
         self.0.into_iter().for_each(replace::Installed::keep);
     }

@@ -12,14 +12,14 @@ use crate::file_kind::{FileKind, PARAMS, PTAU, ZKEY};
 use crate::source::Scratch;
 use crate::{Error, ErrorKind, Result, Source};
 
-fn refusal(path: &Path, victim: impl std::fmt::Display) -> Error {
+fn refusal(path: &Path, replaced: impl std::fmt::Display) -> Error {
     let message = format_args!(
-        "this output would replace {victim}; check the order of the arguments, or give --force to replace it"
+        "this output would replace {replaced}; check the order of the arguments, or give --force to replace it"
     );
     Error::new(ErrorKind::Usage, path.display(), message)
 }
 
-/// What is there now, unless there is nothing to lose.
+/// The file that an output would replace, unless it is absent or empty.
 fn existing(destination: &Destination) -> Result<Option<Source<'static>>> {
     let path = &destination.path;
     if destination.file().is_none() || !path.exists() {

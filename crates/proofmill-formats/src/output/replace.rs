@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, TempPath};
 
-/// Tries what replacing `path` needs, and leaves no trace.
+/// Checks that `path` can be replaced, leaving nothing on disk.
 pub(super) fn check_writable(path: &Path) -> io::Result<()> {
-    // A rename would get past a file's own protection, which its owner set for a reason.
+    // A rename would bypass a read-only file's permissions, so test them explicitly.
     unless_absent(File::options().write(true).open(path))?;
     temporary_beside(path, false).map(drop)
 }
@@ -61,10 +61,10 @@ impl Installed {
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        // The failure that led here is the one to report, so further ones are passed over.
+        // Errors are ignored here: the failure that caused the rollback is the one to report.
         if let Some(previous) = self.previous.take() {
             if let Err(mut failed) = previous.persist(&self.path) {
-                // It is now the only copy of the old contents.
+                // The backup is now the only copy of the old contents.
                 failed.path.disable_cleanup(true);
             }
         } else if !self.kept {
@@ -92,7 +92,7 @@ fn temporary_beside(path: &Path, is_secret: bool) -> io::Result<NamedTempFile> {
     };
     let temporary = temporary_names().tempfile_in(folder(path))?;
     let file = temporary.as_file();
-    // Only root may give a file away, but anyone may choose among their own groups.
+    // Only root may change a file's owner, but anyone may set one of their own groups.
     let _ = fchown(file, Some(old.uid()), Some(old.gid()))
         .or_else(|_| fchown(file, None, Some(old.gid())));
     // A secret keeps a temporary file's mode of 0600. Some file systems have one mode for all files, and

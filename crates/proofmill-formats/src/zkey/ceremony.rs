@@ -9,8 +9,8 @@ use crate::encoding::{PointCheck, point_bytes};
 
 const HASH_BYTES: usize = 64;
 
-/// δ in G1, as the last contribution left it; before any it is the generator. It is `None` for a key that
-/// has no such record, which proving doesn't need.
+/// δ in G1 after the last contribution, or the generator if there is none. Returns `None` if the key has no
+/// ceremony record, which proving doesn't need.
 pub(super) fn last_delta<E: Curve>(container: &Container) -> Option<E::G1Affine> {
     let mut section = container.section(layout::CEREMONY).ok()?;
     if section.take(HASH_BYTES).ok()? == [0; HASH_BYTES] {

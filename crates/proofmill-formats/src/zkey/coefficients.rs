@@ -1,7 +1,7 @@
-//! Reading a Groth16 key's matrices A and B, whose entries may be mixed in any order.
+//! Reading a Groth16 key's matrices A and B into CSR form. The file may have their entries in any order.
 //!
-//! One pass counts each block's entries of either matrix. That tells every block where its own
-//! go, so a second pass can decode them in parallel into their final vectors.
+//! The first pass counts each block's entries in each matrix. That gives every block its output range, so the
+//! second pass can decode the blocks in parallel into the final vectors.
 
 use ark_ff::PrimeField;
 use proofmill_host::for_each_block;
@@ -69,7 +69,6 @@ pub(super) fn read_matrices<F: PrimeField + Montgomery>(
     Ok(rayon::join(|| grouped(a), || grouped(b)).into())
 }
 
-/// Where an entry belongs.
 struct Position {
     matrix: usize,
     row: u32,

@@ -35,7 +35,7 @@ pub(super) const POWERS: SectionId = SectionId::new(14, "powers of tau");
 
 /// An addition is two `u32` wires, then two factors.
 pub(super) const ADDITION_BYTES: usize = 8 + 2 * SCALAR_BYTES;
-/// For each row, a PLONK polynomial's block has a coefficient and, after all of those, four values.
+/// A PLONK polynomial is stored as 5n scalars: n coefficients, then 4n evaluations.
 pub(super) const BLOCK_ROWS: usize = 5;
 /// A blinded quotient's last part has this many more coefficients than there are rows.
 pub(super) const MORE_POWERS: usize = 6;

@@ -46,7 +46,7 @@ impl<'a> Zkey<'a> {
         Ok(Self { container, protocol, curve })
     }
 
-    /// The name that errors call the file by.
+    /// The file's name in error messages.
     pub fn name(&self) -> &str {
         self.container.source().name()
     }
@@ -100,9 +100,9 @@ impl<'a> Zkey<'a> {
         self.container.source().require_unchanged().and(key)
     }
 
-    /// Whether the file begins with one key and ends with another, as it does while it is overwritten in
-    /// place. Every value in it may be valid all the same. It shows only in a key whose end refers to its
-    /// header: one of snarkjs's for Groth16, or a marked development key.
+    /// Whether the file begins with one key and ends with another, as while it is overwritten in place. Every
+    /// value in it may still be valid. This is detectable only if the key's end refers to its header: in
+    /// snarkjs's Groth16 keys, and in marked development keys.
     pub fn is_mixed<E: Curve>(&self) -> Result<bool> {
         Ok(match Mark::of(self.container.source())? {
             Mark::Own(_) => false,
@@ -123,7 +123,7 @@ impl<'a> Zkey<'a> {
         PlonkSections::locate(&self.container, self.header::<E>(Protocol::Plonk)?)
     }
 
-    /// The header after its moduli, if the key is of this kind.
+    /// The header after its moduli, if the key has this protocol and curve.
     fn header<E: Curve>(&self, needed: Protocol) -> Result<Section<'_>> {
         if self.protocol != needed {
             let message = format!(

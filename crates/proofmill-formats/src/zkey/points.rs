@@ -27,8 +27,8 @@ pub(super) fn read_points<P: SWCurveConfig<BaseField: Montgomery>>(
     let (mut points, mut b) = (array.allocate()?, vec![0; P::BaseField::STORED_BYTES]);
     P::COEFF_B.write_montgomery(&mut b);
     let b = Vec::from_iter(b.as_chunks().0.iter().copied().map(u64::from_le_bytes));
-    // The equation is most of the cost of reading a key. A block that fails it is gone over again, to
-    // name the point, and one with an unreduced coordinate fails whatever the equation says.
+    // The on-curve check is most of the cost of reading a key, so it is batched by block. A block that fails
+    // is rechecked point by point to name the bad one. Coordinates are range-checked either way.
     let (instructions, modulus) = (Instructions::default(), P::BaseField::characteristic());
     let is_sound = |block: &[u8]| {
         check == PointCheck::OnCurve && all_on_curve(instructions, modulus, &b, block)

@@ -29,7 +29,7 @@ pub(super) struct Groth16Sections<'s, E: Curve> {
 }
 
 impl<'s, E: Curve> Groth16Sections<'s, E> {
-    /// `header` has had its moduli taken.
+    /// `header` must be positioned after its moduli.
     pub(super) fn locate(container: &'s Container, mut header: Section) -> Result<Self> {
         let shape = take_shape::<E>(&mut header)?;
         let g1_array =

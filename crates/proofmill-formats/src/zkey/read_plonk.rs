@@ -26,7 +26,7 @@ fn scalar<F: Montgomery>(bytes: &[u8]) -> std::result::Result<F, Flaw> {
     F::read_montgomery(bytes).ok_or(Flaw::Unreduced)
 }
 
-/// The sizes, the number of additions and the number of rows that are wired.
+/// The sizes, the number of additions and the number of rows in use.
 fn take_shape<E: Curve>(header: &mut Section) -> Result<(Shape, usize, usize)> {
     let [all_wires, public, domain_size, additions, rows] =
         each([(); 5], |()| header.take_count())?;
@@ -49,7 +49,7 @@ fn take_shape<E: Curve>(header: &mut Section) -> Result<(Shape, usize, usize)> {
 }
 
 impl<'s, E: Curve> PlonkSections<'s, E> {
-    /// `header` has had its moduli taken.
+    /// `header` must be positioned after its moduli.
     pub(super) fn locate(container: &'s Container, mut header: Section) -> Result<Self> {
         let (shape, additions, rows) = take_shape::<E>(&mut header)?;
         let Shape { public, domain_size, .. } = shape;

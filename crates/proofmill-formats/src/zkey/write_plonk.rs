@@ -55,39 +55,39 @@ pub fn write_plonk<E: Curve>(
 
     // Coefficient j of L_i is ω^(−ij)/n.
     let (count, one) = (key.verifying_key.public.max(1), E::ScalarField::ONE);
-    let (mean, step) = (one / E::ScalarField::from(size as u64), one / key.verifying_key.root());
+    let (n_inv, step) = (one / E::ScalarField::from(size as u64), one / key.verifying_key.root());
     writer.begin_section(layout::LAGRANGE, count * block_bytes)?;
     for ratio in successors(Some(one), |&ratio| Some(ratio * step)).take(count) {
         block(
             &mut writer,
-            &Vec::from_iter(successors(Some(mean), |&term| Some(term * ratio)).take(size)),
+            &Vec::from_iter(successors(Some(n_inv), |&term| Some(term * ratio)).take(size)),
         )?;
     }
     write_points(&mut writer, layout::POWERS, &key.powers)
 }
 
 fn header<E: Curve>(key: &PlonkKey<E>) -> io::Result<Vec<u8>> {
-    let (shared, PlonkWiring { wires, additions, columns }) = (&key.verifying_key, &key.wiring);
+    let (vk, PlonkWiring { wires, additions, columns }) = (&key.verifying_key, &key.wiring);
     let (size, rows) = (key.fixed[0].len(), columns[0].len());
     layout::require_consistent(
-        1usize.checked_shl(shared.log_n) == Some(size)
+        1usize.checked_shl(vk.log_n) == Some(size)
             && key.fixed.iter().all(|polynomial| polynomial.len() == size)
             && columns.iter().all(|column| column.len() == rows)
-            && (shared.public..=size).contains(&rows)
+            && (vk.public..=size).contains(&rows)
             && key.powers.len() == size + MORE_POWERS,
     )?;
     let mut header = Vec::new();
     push_modulus::<E::BaseField>(&mut header)?;
     push_modulus::<E::ScalarField>(&mut header)?;
-    for count in [wires + additions.len(), shared.public, size, additions.len(), rows] {
+    for count in [wires + additions.len(), vk.public, size, additions.len(), rows] {
         push_count(&mut header, count)?;
     }
-    for shift in shared.shifts {
+    for shift in vk.shifts {
         let mut bytes = [0; SCALAR_BYTES];
         shift.write_montgomery(&mut bytes);
         header.extend(bytes);
     }
-    shared.fixed.iter().for_each(|point| push_point(&mut header, point));
-    push_point(&mut header, &shared.tau_g2);
+    vk.fixed.iter().for_each(|point| push_point(&mut header, point));
+    push_point(&mut header, &vk.tau_g2);
     Ok(header)
 }

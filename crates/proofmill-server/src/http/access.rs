@@ -1,4 +1,4 @@
-//! Who is let in.
+//! Access control: a bearer token, or loopback only if the server has none.
 
 use std::net::IpAddr;
 
@@ -11,10 +11,10 @@ use sha2::{Digest, Sha256};
 use super::Process;
 use crate::failure::{Code, Outcome};
 
-/// Probes that carry no token.
+/// Health probes need no token.
 const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];
 
-/// Digests are compared, so the time that it takes says nothing of the token.
+/// Compares digests, so that the timing leaks nothing about the token.
 fn has_token(request: &Request, token: &str) -> bool {
     let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     header.and_then(|value| value.split_once(' ')).is_some_and(|(scheme, given)| {
@@ -23,8 +23,8 @@ fn has_token(request: &Request, token: &str) -> bool {
     })
 }
 
-/// Whether a request is addressed to this machine, and comes from no other's web page. A browser reaches
-/// loopback for any page: it then sends that page's `Origin`, or after DNS rebinding its name as `Host`.
+/// Whether `Host` and `Origin` both name this machine. Any web page can make a browser call loopback, but the
+/// request then carries that page's `Origin` or, after DNS rebinding, its name as `Host`.
 fn is_local(request: &Request, listen: Option<&str>) -> bool {
     let own = listen.and_then(|address| address.parse::<Authority>().ok());
     let is_ours = |authority: &Authority| {

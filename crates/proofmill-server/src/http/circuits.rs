@@ -68,8 +68,8 @@ pub(super) async fn prove(
     Segment(name): Segment,
     request: Request,
 ) -> Outcome<Response> {
-    let (request, share) = server.take(&name, form(request.headers())?, request).await?;
-    let VerifiedProof { proof, public, device } = server.prove(request, share).await?;
+    let (request, reservation) = server.take(&name, form(request.headers())?, request).await?;
+    let VerifiedProof { proof, public, device } = server.prove(request, reservation).await?;
     let body = json_response(&json!({ "proof": proof, "public": public }));
     Ok(([("proofmill-device", device)], body).into_response())
 }

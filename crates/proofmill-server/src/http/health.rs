@@ -28,16 +28,16 @@ async fn backlog(process: &Process) -> Option<[Load; 2]> {
     timeout(TIMEOUT, process.state.queue.backlog()).await.ok()?.ok()
 }
 
-/// Whether the database takes writes, and whether the store does.
+/// Whether the database and the store, in that order, accept writes.
 async fn writable(process: &Process) -> [bool; 2] {
     let [for_database, for_store] = [(); 2].map(|()| process.state.clone());
     let database = process.database_probe.succeeds(async move { for_database.queue.probe().await });
     let store = process.store_probe.succeeds(async move { for_store.store.probe().await });
     let (database, store) = tokio::join!(timeout(TIMEOUT, database), timeout(TIMEOUT, store));
-    [database, store].map(|finding| finding.unwrap_or(false))
+    [database, store].map(|probed| probed.unwrap_or(false))
 }
 
-/// It needs no token, so it gives no details.
+/// This route needs no token, so its errors give no details.
 pub(super) async fn ready(State(process): State<Arc<Process>>) -> Response {
     let check = async || -> Outcome<Response> {
         if !process.lifetime.is_serving() {

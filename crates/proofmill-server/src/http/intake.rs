@@ -1,4 +1,4 @@
-//! Reading a request to prove. All that can refuse it is checked before its body is read.
+//! Reading a proof request. Admission is decided before the body is read.
 
 use std::{
     io::Write,
@@ -25,8 +25,8 @@ use crate::{
     prover::VerifiedProof,
 };
 
-/// Beyond the client timeout, a body gets a second for each so many bytes that have come.
-const MIN_BYTES_A_SECOND: f64 = 65536.0;
+/// The slowest upload allowed: a body gets the client timeout, plus a second per this many bytes received.
+const MIN_BYTES_PER_SECOND: f64 = 65536.0;
 
 /// A route's one parameter, decoded.
 pub(super) struct Segment(pub(super) String);
@@ -64,27 +64,27 @@ pub(super) fn form(headers: &HeaderMap) -> Outcome<BodyType> {
     })
 }
 
-fn too_large(circuit: &Circuit, most: u64) -> Failure {
+fn too_large(circuit: &Circuit, limit: u64) -> Failure {
     Code::TooLarge.because(format_args!(
-        "the body is over {most} bytes, which is the most for the circuit {:?}; check that it is for this circuit",
+        "the body is over {limit} bytes, which is the most for the circuit {:?}; check that it is for this circuit",
         circuit.name
     ))
 }
 
-/// Copies a body to shared memory as it arrives. It is `None` if there are too many bytes.
-async fn receive(mut body: Body, most: u64, patience: Duration) -> Outcome<Option<Payload>> {
+/// Copies a body to shared memory as it arrives. Returns `None` if it exceeds `limit` bytes.
+async fn receive(mut body: Body, limit: u64, idle_timeout: Duration) -> Outcome<Option<Payload>> {
     let (mut writer, started) = (PayloadWriter::new()?, Instant::now());
     loop {
-        let earned = Duration::from_secs_f64(writer.len as f64 / MIN_BYTES_A_SECOND);
-        let left = (patience + earned).saturating_sub(started.elapsed());
+        let earned = Duration::from_secs_f64(writer.len as f64 / MIN_BYTES_PER_SECOND);
+        let left = (idle_timeout + earned).saturating_sub(started.elapsed());
         let slow =
             |_| Code::Timeout.because("the body came too slowly; send it again, without pauses");
-        let Some(frame) = timeout(left.min(patience), body.frame()).await.map_err(slow)? else {
+        let Some(frame) = timeout(left.min(idle_timeout), body.frame()).await.map_err(slow)? else {
             return Ok(Some(writer.seal()?));
         };
         let broken = |_| Code::BadRequest.because("the body broke off; send it again");
         let bytes = frame.map_err(broken)?.into_data().unwrap_or_default();
-        if writer.len + bytes.len() as u64 > most {
+        if writer.len + bytes.len() as u64 > limit {
             return Ok(None);
         }
         writer.write_all(&bytes)?;
@@ -92,7 +92,7 @@ async fn receive(mut body: Body, most: u64, patience: Duration) -> Outcome<Optio
 }
 
 impl Server {
-    /// The share is the request's room in the queue.
+    /// Admits a request and reads its body. The reservation holds the request's place in the queue.
     pub(super) async fn take(
         &self,
         name: &str,
@@ -104,24 +104,24 @@ impl Server {
             Code::BadRequest.because("there is no such priority; give background, normal or urgent")
         })?;
         let circuit = self.process.catalog.find(name).await?;
-        let (most, body) = (circuit.max_body_bytes(form)?, request.into_body());
-        let expected = hyper::body::Body::size_hint(&body).exact().unwrap_or(most);
-        if expected > most {
-            return Err(too_large(&circuit, most));
+        let (limit, body) = (circuit.max_body_bytes(form)?, request.into_body());
+        let expected = hyper::body::Body::size_hint(&body).exact().unwrap_or(limit);
+        if expected > limit {
+            return Err(too_large(&circuit, limit));
         }
         let witness =
             if form == BodyType::Input { circuit.max_body_bytes(BodyType::Witness)? } else { 0 };
-        // It is counted first, so that a drain either waits for it or refuses it.
-        let (held, share) = self.process.requests.add(expected + witness);
+        // Count the request before checking the phase, so that a drain either waits for it or refuses it.
+        let (held, reservation) = self.process.requests.add(expected + witness);
         if !self.process.lifetime.is_serving() {
             return Err(Failure::draining());
         }
         self.bound.admits(held, expected + witness, priority)?;
         let started = Instant::now();
-        let body = self.unless_stopped(receive(body, most, self.process.client_timeout)).await?;
-        let body = body.ok_or_else(|| too_large(&circuit, most))?;
+        let body = self.unless_stopped(receive(body, limit, self.process.client_timeout)).await?;
+        let body = body.ok_or_else(|| too_large(&circuit, limit))?;
         self.process.metrics.stage("upload", started);
-        Ok((Request { circuit, form, priority, body }, share))
+        Ok((Request { circuit, form, priority, body }, reservation))
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
@@ -131,15 +131,15 @@ impl Server {
         }
     }
 
-    /// Dropping the future cancels the proof, and a client that leaves drops it.
+    /// Dropping the future cancels the proof, which happens when the client disconnects.
     pub(super) async fn prove(
         &self,
         request: Request,
-        room: Reservation,
+        reservation: Reservation,
     ) -> Outcome<VerifiedProof> {
         match &self.process.pipeline {
             Some(pipeline) => self.unless_stopped(pipeline.prove(request)).await,
-            None => self.unless_stopped(self.jobs.clone().prove(request, room)).await,
+            None => self.unless_stopped(self.jobs.clone().prove(request, reservation)).await,
         }
     }
 }

@@ -22,9 +22,9 @@ use crate::{
     queue::Job,
 };
 
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const MAX_WAIT: Duration = Duration::from_secs(300);
 
-fn shown(job: &Job) -> Response {
+fn render(job: &Job) -> Response {
     let mut json = json!({
         "id": job.id,
         "circuit": job.circuit,
@@ -61,10 +61,10 @@ pub(super) async fn submit(
     request: Request,
 ) -> Outcome<Response> {
     let key = idempotency_key(request.headers())?;
-    let (request, share) = server.take(&name, form(request.headers())?, request).await?;
-    let (job, is_new) = server.jobs.clone().submit(request, share, key).await?;
+    let (request, reservation) = server.take(&name, form(request.headers())?, request).await?;
+    let (job, is_new) = server.jobs.clone().submit(request, reservation, key).await?;
     let status = if is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
-    Ok((status, [(header::LOCATION, format!("/v1/jobs/{}", job.id))], shown(&job)).into_response())
+    Ok((status, [(header::LOCATION, format!("/v1/jobs/{}", job.id))], render(&job)).into_response())
 }
 
 pub(super) async fn follow(
@@ -76,21 +76,20 @@ pub(super) async fn follow(
     let wait = parameter(&uri, "wait")?.map_or(Some(Duration::ZERO), seconds);
     let wait = wait
         .ok_or_else(|| Code::BadRequest.because("`wait` is no time; give a number of seconds"))?;
-    let enough = async {
-        let _ =
-            timeout(wait.min(LONGEST_WAIT), server.process.lifetime.reached(Phase::Stopping)).await;
+    let deadline = async {
+        let _ = timeout(wait.min(MAX_WAIT), server.process.lifetime.reached(Phase::Stopping)).await;
     };
-    let mut job = server.jobs.follow(&id, enough).await?;
-    // No worker claims it while its key is missing or bad, so none has stored that as its error.
+    let mut job = server.jobs.follow(&id, deadline).await?;
+    // No worker claims a job whose key is missing or bad, so that error is never stored in its row.
     if job.status == "queued" {
         job.error = server.process.catalog.obstacle(&job.circuit, job.form).await.or(job.error);
     }
-    Ok(shown(&job))
+    Ok(render(&job))
 }
 
 pub(super) async fn delete(
     State(server): State<Arc<Server>>,
     Segment(id): Segment,
 ) -> Outcome<Response> {
-    Ok(shown(&server.jobs.delete(&id).await?))
+    Ok(render(&server.jobs.delete(&id).await?))
 }

@@ -1,4 +1,4 @@
-//! The routes, and what is done for every request.
+//! The HTTP routes and their middleware.
 
 mod access;
 mod circuits;
@@ -33,11 +33,11 @@ use crate::{
     state,
 };
 
-/// What a server and a worker both have.
+/// The state that both a server and a worker have.
 pub(crate) struct Process {
     pub(crate) catalog: Catalog,
     pub(crate) state: Arc<state::State>,
-    /// A server that leaves all proving to workers has none.
+    /// `None` on a server that leaves all proving to workers.
     pub(crate) pipeline: Option<Arc<Pipeline>>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) lifetime: Lifetime,
@@ -46,19 +46,19 @@ pub(crate) struct Process {
     /// The durable jobs that are claimed.
     pub(crate) claims: Arc<LoadCounter>,
     pub(crate) token: Option<String>,
-    /// The address that it was told to listen on.
+    /// The listen address, as it was configured.
     pub(crate) listen: Option<String>,
     pub(crate) database_probe: Probe,
     pub(crate) store_probe: Probe,
     pub(crate) client_timeout: Duration,
 }
 
-/// What only a server has.
+/// The state that only a server has.
 struct Server {
     process: Arc<Process>,
     jobs: Arc<Jobs>,
     bound: Load,
-    /// That of a request that names none.
+    /// The default priority of a request.
     priority: proofmill::Priority,
     shared_job: rapidsnark::SharedJob,
 }
@@ -101,7 +101,7 @@ async fn guard(State(process): State<Arc<Process>>, request: Request, next: Next
     response
 }
 
-/// A worker's routes, and any others.
+/// The health and metrics routes, which a worker has too, merged with `others`.
 pub(crate) fn router(process: Arc<Process>, others: Router) -> Router {
     Router::new()
         .route("/healthz", get(async || json_response(&json!({ "status": "ok" }))))

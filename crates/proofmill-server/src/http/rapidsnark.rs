@@ -1,4 +1,4 @@
-//! The routes of rapidsnark's `proverServer`: one job, which a new input displaces.
+//! The routes of rapidsnark's `proverServer`. It has a single job, which each new input replaces.
 
 use std::sync::Arc;
 
@@ -44,29 +44,29 @@ impl SharedJob {
     }
 }
 
-/// Every refusal shows in the status, or a client that ignores this answer would take the last job's
-/// proof for its own. Those that rapidsnark has no reason for are HTTP errors as well.
+/// Every refusal is recorded in `/status`: otherwise a client that ignores this response would mistake the
+/// previous job's proof for its own. Refusals that rapidsnark doesn't have are HTTP errors as well.
 pub(super) async fn input(
     State(server): State<Arc<Server>>,
     Segment(name): Segment,
     request: Request,
 ) -> Outcome<()> {
-    let (request, share) = match server.take(&name, BodyType::Input, request).await {
+    let (request, reservation) = match server.take(&name, BodyType::Input, request).await {
         Ok(taken) => taken,
         Err(failure) => {
             *server.shared_job.0.lock() = Stage::Ended(Err(failure.clone()));
-            let is_circuits = matches!(
+            let blames_circuit = matches!(
                 failure.code,
                 Code::UnknownCircuit | Code::NoGenerator | Code::CircuitUnavailable
             );
-            return if is_circuits { Ok(()) } else { Err(failure) };
+            return if blames_circuit { Ok(()) } else { Err(failure) };
         }
     };
     let (current, mut displaced) = oneshot::channel();
     *server.shared_job.0.lock() = Stage::Busy(current);
     tokio::spawn(async move {
         let outcome = tokio::select! {
-            outcome = server.prove(request, share) => outcome,
+            outcome = server.prove(request, reservation) => outcome,
             _ = &mut displaced => return,
         };
         let mut stage = server.shared_job.0.lock();

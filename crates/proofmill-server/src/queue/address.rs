@@ -1,10 +1,10 @@
-//! A PostgreSQL URL, in which nothing is ignored.
+//! Parsing a PostgreSQL URL. Unsupported parameters are errors.
 
 use proofmill::{Error, Result};
 use reqwest::Url;
 use sqlx::{ConnectOptions, postgres::PgConnectOptions};
 
-/// The parameters that sqlx 0.9 acts on, beside `options[NAME]`. It would pass over any other in silence.
+/// The parameters that sqlx 0.9 supports, besides `options[NAME]`. It silently ignores any other.
 const PARAMETERS: [&str; 18] = [
     "sslmode",
     "ssl-mode",
@@ -29,7 +29,7 @@ const PARAMETERS: [&str; 18] = [
 #[derive(Clone)]
 pub(crate) struct Address {
     pub(crate) options: PgConnectOptions,
-    /// Whether a server that takes no writes is refused as it is connected to.
+    /// Whether to refuse a read-only server when connecting.
     pub(super) must_be_writable: bool,
 }
 

@@ -1,7 +1,7 @@
-//! Taking a job, keeping it, and giving it up.
+//! Claiming a job, renewing the claim, and releasing it. A claim is a lease with a fencing token.
 //!
-//! A job's `claim` is set exactly while it runs, and to a new value each time. Every statement of a
-//! worker names its own, so one that has been taken for dead can change nothing.
+//! The `claim` column holds the token: it is set only while the job runs, and is new for each attempt. Every
+//! update by a worker must match its token, so a worker that was presumed dead can change nothing.
 
 use std::time::Duration;
 
@@ -22,15 +22,15 @@ use crate::{
 
 /// A warm circuit's job goes ahead of those of its priority that are up to this much older.
 const WARM_LEAD: Duration = Duration::from_secs(30);
-/// The bounds on a job's wait after a failure.
+/// The bounds on a job's retry delay.
 const MIN_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(64);
 
-/// What a worker asks for.
+/// Which jobs a worker will take.
 pub(crate) struct ClaimFilter<'a> {
     pub(crate) form: BodyType,
     pub(crate) min_priority: Priority,
-    /// The circuits that it can prove.
+    /// The circuits that the worker can prove.
     pub(crate) circuits: &'a [String],
     pub(crate) warm: &'a [String],
     /// How long the claim lasts without a heartbeat.
@@ -40,12 +40,12 @@ pub(crate) struct ClaimFilter<'a> {
 /// Which claims are taken back.
 #[derive(Clone, Copy)]
 pub(crate) enum Lost {
-    /// It is known that no worker lives.
+    /// Every claim, when no worker can be alive.
     All,
-    /// Those that have had no heartbeat in time.
+    /// The claims whose heartbeat is overdue.
     Lapsed,
-    /// Likewise, when the only worker is this process. It lives, so the database was at fault, and the
-    /// attempts aren't counted.
+    /// The same claims, when this process is the only worker. It is alive, so the database was at fault, and
+    /// the attempts aren't counted.
     LapsedOwn,
 }
 
@@ -56,15 +56,15 @@ pub(crate) struct Claim {
 }
 
 /// Queues a job again after the delay `$2` with the error `$1`, or fails it after its last attempt.
-const AGAIN: &str = "claim = NULL, error = $1, \
+const REQUEUE_OR_FAIL: &str = "claim = NULL, error = $1, \
     status = CASE WHEN attempts < most_attempts THEN 'queued' ELSE 'failed' END, \
     due = NOW + CASE WHEN attempts < most_attempts THEN $2 ELSE retention END";
 
-/// Queues a job again in the same way, with its attempt uncounted.
-const UNCOUNTED: &str = "claim = NULL, error = coalesce($1, error), status = 'queued', \
+/// Queues a job again after the delay `$2`, without counting the attempt.
+const REQUEUE_UNCOUNTED: &str = "claim = NULL, error = coalesce($1, error), status = 'queued', \
     attempts = attempts - 1, due = NOW + $2";
 
-/// Names as `CIRCUIT_HEX` has them, in a JSON array.
+/// A JSON array of circuit names, hex-encoded to match `CIRCUIT_HEX`.
 fn hex_list(names: &[String]) -> String {
     let hex = |name: &String| String::from_iter(name.bytes().map(|byte| format!("{byte:02x}")));
     json!(Vec::from_iter(names.iter().map(hex))).to_string()
@@ -107,7 +107,7 @@ impl Queue {
         Ok(job.map(|job| Claim { job, fence, timeout }))
     }
 
-    /// It is `None` if the claim has been lost.
+    /// Updates the job if the fencing token still matches. Returns `None` if the claim has been lost.
     async fn fenced(
         &self,
         claim: &Claim,
@@ -122,7 +122,7 @@ impl Queue {
         Ok(self.change(&statement, &parameters).await?.pop())
     }
 
-    /// Says whether the claim still holds.
+    /// Renews the claim, and returns whether it still holds.
     pub(crate) async fn heartbeat(&self, claim: &Claim) -> Outcome<bool> {
         Ok(self.fenced(claim, "due = NOW + $1", &[claim.timeout.into()]).await?.is_some())
     }
@@ -137,10 +137,10 @@ impl Queue {
             (outcome.as_ref().ok().map(text_of), outcome.as_ref().err().map(text_of));
         if let Some(failure) = outcome.as_ref().err().filter(|failure| failure.code.is_transient())
         {
-            // The backoff is exponential in both cases. With no count of failures, it follows the job's age.
+            // Both backoffs are exponential: for uncounted attempts, the delay grows with the job's age.
             let (changes, delay) = match failure.uses_attempt {
-                true => (AGAIN, MIN_DELAY * (1 << (claim.job.attempts - 1).clamp(0, 16))),
-                false => (UNCOUNTED, claim.age() / 2),
+                true => (REQUEUE_OR_FAIL, MIN_DELAY * (1 << (claim.job.attempts - 1).clamp(0, 16))),
+                false => (REQUEUE_UNCOUNTED, claim.age() / 2),
             };
             let delay = delay.clamp(MIN_DELAY, MAX_DELAY);
             return self.fenced(claim, changes, &[Text(error.as_deref()), delay.into()]).await;
@@ -157,7 +157,7 @@ impl Queue {
 
     /// Gives a job back for any worker to take at once, with the attempt uncounted.
     pub(crate) async fn release(&self, claim: &Claim) -> Outcome<Option<Job>> {
-        self.fenced(claim, UNCOUNTED, &[Text(None), Integer(0)]).await
+        self.fenced(claim, REQUEUE_UNCOUNTED, &[Text(None), Integer(0)]).await
     }
 
     /// Takes back the claims of workers that have died. That counts as an attempt, since a job may be
@@ -166,9 +166,9 @@ impl Queue {
         let failure = Code::WorkerLost
             .because("the worker died or fell silent during the job; check its log and its memory");
         let (changes, condition) = match which {
-            Lost::All => (AGAIN, ""),
-            Lost::Lapsed => (AGAIN, "AND due < NOW"),
-            Lost::LapsedOwn => (UNCOUNTED, "AND due < NOW"),
+            Lost::All => (REQUEUE_OR_FAIL, ""),
+            Lost::Lapsed => (REQUEUE_OR_FAIL, "AND due < NOW"),
+            Lost::LapsedOwn => (REQUEUE_UNCOUNTED, "AND due < NOW"),
         };
         let statement = format!(
             "UPDATE proofmill_jobs SET {changes} WHERE id IN \

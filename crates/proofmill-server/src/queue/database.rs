@@ -1,4 +1,4 @@
-//! SQLite or PostgreSQL, behind one way to run a statement.
+//! One interface for running statements on SQLite or PostgreSQL.
 
 use std::{fmt::Display, path::Path, sync::Arc, time::Duration};
 
@@ -19,8 +19,8 @@ use crate::{
 };
 
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
-/// PostgreSQL can't update a published table that has no primary key, and 0.1.0 made this one without. It is
-/// added by the first start that has the right to.
+/// Logical replication blocks updates to a published table with no primary key, and 0.1.0 created this table
+/// without one. The first process that starts with the table owner's rights adds the key.
 const ADD_PRIMARY_KEY: &str = "DO $$ BEGIN \
     IF EXISTS (SELECT 1 FROM pg_class WHERE oid = 'proofmill_schema'::regclass AND pg_has_role(relowner, 'USAGE')) \
         AND NOT EXISTS (SELECT 1 FROM pg_index WHERE indrelid = 'proofmill_schema'::regclass AND indisprimary) \
@@ -53,7 +53,6 @@ macro_rules! with_connection {
     };
 }
 
-/// A statement's parameter.
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
     Integer(i64),
@@ -79,7 +78,7 @@ pub(crate) trait Row:
 
 impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
 
-/// Logs the cause, which is no business of a client's.
+/// Logs the cause, which is kept from the client.
 fn unavailable(cause: impl Display) -> Failure {
     static FAILURES: Throttle = Throttle::new();
     FAILURES.warn(format_args!("the database of jobs failed: {cause}"));
@@ -95,7 +94,7 @@ impl From<sqlx::Error> for Failure {
 }
 
 impl Database {
-    /// One connection serves all, since SQLite has one writer. A commit is on the disk before it returns.
+    /// Uses a single connection, since SQLite allows one writer. A commit is on disk before it returns.
     pub(crate) async fn sqlite(file: &Path) -> Outcome<Self> {
         let options = SqliteConnectOptions::new()
             .filename(file)
@@ -114,9 +113,9 @@ impl Database {
         Ok(Self::Postgres(pool.into()))
     }
 
-    /// Spells out what the two write differently: the time; the lock on a row that is being claimed;
-    /// `AMONG[list]`, which tests for membership of a JSON array of strings; and `CIRCUIT_HEX`, a circuit's
-    /// name as UTF-8 in hexadecimal, in which form a database of any encoding can compare it with any name.
+    /// Expands the placeholders for SQL that differs between the two: `NOW`; `UNLESS_TAKEN`, which skips
+    /// locked rows; `AMONG[list]`, membership of a JSON array of strings; and `CIRCUIT_HEX`, the circuit's
+    /// name as hex-encoded UTF-8, which a database of any encoding can compare with any name.
     fn translate(&self, statement: &str) -> AssertSqlSafe<String> {
         let [now, lock, among, close, hex] = match self {
             Self::Sqlite(_) => [
@@ -146,7 +145,7 @@ impl Database {
         )
     }
 
-    /// Runs a statement as a transaction of its own. Its text is ours: all else goes in the parameters.
+    /// Runs a statement in its own transaction. `statement` must be trusted: all data goes in `parameters`.
     pub(crate) async fn rows<T: Row>(
         &self,
         statement: &str,
@@ -164,19 +163,19 @@ impl Database {
         }))
     }
 
-    /// Empties SQLite's write-ahead log, where deleted rows last until they are overwritten. It says
-    /// whether it could, which another program's reading prevents. PostgreSQL's log is its operator's.
+    /// Truncates SQLite's write-ahead log, which keeps deleted rows until they are overwritten. Returns false
+    /// if that fails, as when another program is reading. PostgreSQL's log is left to its operator.
     pub(super) async fn empty_log(&self) -> bool {
         let Self::Sqlite(_) = self else { return true };
         let rows = self.rows::<(i64, i64, i64)>("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await;
         matches!(rows.as_deref(), Ok([(0, _, _)]))
     }
 
-    /// Brings the tables up to this version, all or nothing, and returns the queue's own random name.
+    /// Migrates the schema in one transaction, and returns the random name that identifies this queue.
     pub(super) async fn migrate(&self) -> Outcome<String> {
         let (fresh, newest) = (random_id()?, MIGRATIONS.len() as i64);
         // `CREATE TABLE IF NOT EXISTS` would need the right to create, even if the table is there.
-        let (alone, is_made, add_key) = match self {
+        let (take_lock, table_exists, add_key) = match self {
             Self::Sqlite(_) => (
                 "SELECT 1",
                 "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'proofmill_schema'",
@@ -190,8 +189,8 @@ impl Database {
         };
         with_connection!(self, connection => {
             let mut change = connection.begin().await?;
-            sqlx::raw_sql(alone).execute(&mut *change).await?;
-            if !sqlx::query_scalar::<_, bool>(is_made).fetch_one(&mut *change).await? {
+            sqlx::raw_sql(take_lock).execute(&mut *change).await?;
+            if !sqlx::query_scalar::<_, bool>(table_exists).fetch_one(&mut *change).await? {
                 sqlx::raw_sql("CREATE TABLE proofmill_schema (version BIGINT NOT NULL, name TEXT PRIMARY KEY)")
                     .execute(&mut *change).await?;
             }

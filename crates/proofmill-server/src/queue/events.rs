@@ -1,7 +1,7 @@
 //! Waking workers and waiting clients, here and on other machines.
 //!
-//! An event is only a hint, and may be lost: whoever waits for one also looks every second. So it can be
-//! sent after its commit, with others. A `NOTIFY` within each commit would make them all take turns.
+//! An event is only a hint, and may be lost: every waiter also polls once a second. So events are batched and
+//! sent after their commits. A `NOTIFY` inside each transaction would serialise all the commits.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -20,12 +20,12 @@ use crate::{payload::BodyType, throttle::Throttle};
 
 const CHANNEL: &str = "proofmill_jobs_1";
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// A notification holds 8000 bytes.
-const MAX_IN_ONE: usize = 200;
+/// PostgreSQL limits a notification to 8000 bytes.
+const MAX_BATCH: usize = 200;
 /// Events that come within this long of the last notification share the next.
-const GATHER: Duration = Duration::from_millis(5);
+const BATCH_WINDOW: Duration = Duration::from_millis(5);
 
-/// A topic is a job's id, for its end, or a form's media type, for a new job of that form.
+/// A topic is a job's id, for the end of that job, or a media type, for a new job with that body type.
 #[derive(Default)]
 struct Topics(Mutex<HashMap<String, watch::Sender<()>>>);
 
@@ -40,18 +40,18 @@ pub(crate) struct Events {
     outbox: Option<mpsc::Sender<String>>,
 }
 
-/// Hears of whatever happens after it was made.
+/// Receives a topic's events from the time of subscribing.
 pub(crate) struct Subscription {
     topics: Arc<Topics>,
     topic: String,
-    heard: watch::Receiver<()>,
+    received: watch::Receiver<()>,
 }
 
 impl Events {
     pub(super) fn start(database: &Database) -> Self {
         let topics = Arc::<Topics>::default();
         let Database::Postgres(pool) = database else { return Self { topics, outbox: None } };
-        let (outbox, unsent) = mpsc::channel(16 * MAX_IN_ONE);
+        let (outbox, unsent) = mpsc::channel(16 * MAX_BATCH);
         tokio::spawn(send(database.clone(), unsent));
         tokio::spawn(listen(pool.address.options.clone(), topics.clone()));
         Self { topics, outbox: Some(outbox) }
@@ -63,8 +63,8 @@ impl Events {
     }
 
     pub(crate) fn on_end(&self, id: &str) -> Subscription {
-        let heard = self.topics.0.lock().entry(id.into()).or_default().subscribe();
-        Subscription { topics: self.topics.clone(), topic: id.into(), heard }
+        let received = self.topics.0.lock().entry(id.into()).or_default().subscribe();
+        Subscription { topics: self.topics.clone(), topic: id.into(), received }
     }
 
     pub(crate) fn on_arrival(&self, form: BodyType) -> Subscription {
@@ -73,17 +73,17 @@ impl Events {
 }
 
 impl Subscription {
-    /// Waits until it is time to look, and says whether an event is the cause.
+    /// Waits for an event or for the poll interval, and returns whether an event came.
     pub(crate) async fn next(&mut self) -> bool {
-        timeout(POLL_INTERVAL, self.heard.changed()).await.is_ok()
+        timeout(POLL_INTERVAL, self.received.changed()).await.is_ok()
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
         let mut topics = self.topics.0.lock();
-        // Its own receiver goes under the lock, so that exactly one of two sees itself as the last.
-        self.heard = watch::channel(()).1;
+        // Drop the receiver under the lock, so that exactly one of two concurrent drops sees itself as last.
+        self.received = watch::channel(()).1;
         if topics.get(&self.topic).is_some_and(watch::Sender::is_closed) {
             topics.remove(&self.topic);
         }
@@ -92,33 +92,33 @@ impl Drop for Subscription {
 
 async fn send(database: Database, mut unsent: mpsc::Receiver<String>) {
     let mut topics = Vec::new();
-    while unsent.recv_many(&mut topics, MAX_IN_ONE).await > 0 {
+    while unsent.recv_many(&mut topics, MAX_BATCH).await > 0 {
         topics.sort();
         topics.dedup();
         let (statement, text) = ("SELECT 1 FROM pg_notify($1, $2)", topics.join(" "));
         let _ = database.rows::<(i32,)>(statement, &[CHANNEL.into(), text.as_str().into()]).await;
         topics.clear();
-        sleep(GATHER).await;
+        sleep(BATCH_WINDOW).await;
     }
 }
 
-/// Listens until the connection fails, or doesn't answer after a silence.
-async fn hear(address: PgConnectOptions, topics: &Topics) -> Option<()> {
+/// Listens until the connection fails. After a silence, it repeats `LISTEN` as a keepalive.
+async fn listen_once(address: PgConnectOptions, topics: &Topics) -> Option<()> {
     let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(TIMEOUT);
     let mut listener = PgListener::connect_with(&pool.connect_lazy_with(address)).await.ok()?;
     listener.eager_reconnect(false);
     loop {
         let listen = sqlx::query(AssertSqlSafe(format!("LISTEN {CHANNEL}")));
         timeout(TIMEOUT, listen.execute(&mut listener)).await.ok()?.ok()?;
-        while let Ok(heard) = timeout(TIMEOUT, listener.try_recv()).await {
-            heard.ok()??.payload().split(' ').for_each(|topic| topics.wake(topic));
+        while let Ok(received) = timeout(TIMEOUT, listener.try_recv()).await {
+            received.ok()??.payload().split(' ').for_each(|topic| topics.wake(topic));
         }
     }
 }
 
 async fn listen(address: PgConnectOptions, topics: Arc<Topics>) {
     static FAILURES: Throttle = Throttle::new();
-    while hear(address.clone(), &topics).await.is_none() {
+    while listen_once(address.clone(), &topics).await.is_none() {
         FAILURES.warn(
             "the database's notifications can't be heard, so jobs are looked for once a second",
         );

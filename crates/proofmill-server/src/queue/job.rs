@@ -33,7 +33,7 @@ pub(crate) struct Job {
     pub(crate) error: Option<Failure>,
 }
 
-/// It is `None` for text that doesn't parse.
+/// Parses a nullable JSON column. The outer `None` means that the text doesn't parse.
 fn parsed<T: DeserializeOwned>(text: Option<String>) -> Option<Option<T>> {
     text.map(|text| serde_json::from_str(&text)).transpose().ok()
 }

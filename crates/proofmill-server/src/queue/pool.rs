@@ -1,7 +1,7 @@
 //! Connections to PostgreSQL.
 //!
-//! sqlx's pool waits without limit for a connection that has gone silent, as after a failover, and keeps
-//! its place meanwhile. Here one that isn't given back is simply closed.
+//! sqlx's pool waits for ever on a connection that has gone silent, as after a failover, and the connection
+//! keeps its slot meanwhile. This pool closes any connection that isn't explicitly given back.
 
 use std::time::{Duration, Instant};
 
@@ -14,47 +14,47 @@ use tokio::{
 
 use super::Address;
 
-/// A connection that has been idle for longer must first answer, within [`PING_TIME`].
-const FRESH: Duration = Duration::from_millis(100);
+/// A connection that has been idle for longer must answer a ping within [`PING_TIME`] before it is reused.
+const MAX_IDLE: Duration = Duration::from_millis(100);
 const PING_TIME: Duration = Duration::from_secs(2);
 
-/// What the statements rely on, whatever the database's own settings.
+/// Session settings that the statements rely on, whatever the database's defaults.
 ///
-/// A queue's size swings faster than the planner's statistics follow, and every statement has an index
-/// that suits at any size. The timeout is below ours, so that what we give up on doesn't commit later.
+/// The queue's size changes faster than the planner's statistics, so index scans are forced: every statement
+/// has a suitable index. The timeout is below ours, so that an abandoned statement can't commit later.
 const SETTINGS: &str = "SET enable_seqscan = off; SET enable_sort = off; SET jit = off; \
     SET statement_timeout = '9s'; SET default_transaction_isolation = 'read committed'; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Pool {
     pub(super) address: Address,
-    turns: Semaphore,
-    /// The last one used comes last.
+    permits: Semaphore,
+    /// A stack, with the most recently used connection on top.
     idle: Mutex<Vec<(PgConnection, Instant)>>,
 }
 
 pub(super) struct Taken<'a> {
     pub(super) connection: PgConnection,
     pool: &'a Pool,
-    _turn: SemaphorePermit<'a>,
+    _permit: SemaphorePermit<'a>,
 }
 
 impl Pool {
     pub(super) fn new(address: Address, connections: usize) -> Self {
-        Self { address, turns: Semaphore::new(connections), idle: Mutex::default() }
+        Self { address, permits: Semaphore::new(connections), idle: Mutex::default() }
     }
 
-    /// It may wait for ever, so the caller sets a limit.
+    /// May wait for ever, so the caller must set a timeout.
     pub(super) async fn take(&self) -> sqlx::Result<Taken<'_>> {
-        let _turn = self.turns.acquire().await.expect("it is never closed");
+        let _permit = self.permits.acquire().await.expect("it is never closed");
         let last = self.idle.lock().pop();
         if let Some((mut connection, since)) = last {
-            if since.elapsed() < FRESH
+            if since.elapsed() < MAX_IDLE
                 || matches!(timeout(PING_TIME, connection.ping()).await, Ok(Ok(())))
             {
-                return Ok(Taken { connection, pool: self, _turn });
+                return Ok(Taken { connection, pool: self, _permit });
             }
-            // The others are older still.
+            // The other connections have been idle for even longer.
             self.idle.lock().clear();
         }
         let mut connection = self.address.options.connect().await?;
@@ -67,12 +67,12 @@ impl Pool {
                 "the server is read-only, and target_session_attrs asks for one that takes writes";
             return Err(sqlx::Error::Configuration(cause.into()));
         }
-        Ok(Taken { connection, pool: self, _turn })
+        Ok(Taken { connection, pool: self, _permit })
     }
 }
 
 impl Taken<'_> {
-    /// For a connection whose last statement has been answered.
+    /// Returns the connection to the pool. Its last statement must have completed.
     pub(super) fn give_back(self) {
         self.pool.idle.lock().push((self.connection, Instant::now()));
     }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{Assignment, Parameters, Proof, assignment::Blinding};
 use crate::Result;
 
-/// Waits for a message. On one of rayon's threads it works meanwhile, since circuits use that pool.
+/// Waits for a message. On a rayon thread it runs pending tasks meanwhile, since circuits use that pool.
 fn receive<T>(from: &Receiver<T>) -> Option<T> {
     loop {
         match from.recv_timeout(Duration::from_millis(1)) {
@@ -25,7 +25,7 @@ fn receive<T>(from: &Receiver<T>) -> Option<T> {
     }
 }
 
-/// The caller proves. Each other thread holds one circuit, until the caller takes it.
+/// Proves on the calling thread. Each helper thread synthesizes one circuit and holds it until it is taken.
 pub(super) fn prove<C: Circuit<Scalar> + Send>(
     parameters: &Parameters,
     circuits: Vec<C>,
@@ -36,8 +36,8 @@ pub(super) fn prove<C: Circuit<Scalar> + Send>(
         .host_memory
         .or_else(|| Some(proofmill_host::available_bytes()? / 2))
         .unwrap_or(0);
-    let room = (budget / parameters.synthesis_bytes()).saturating_sub(1);
-    let threads = if count > 1 { room.min(count).min(rayon::current_num_threads()) } else { 0 };
+    let spare = (budget / parameters.synthesis_bytes()).saturating_sub(1);
+    let threads = if count > 1 { spare.min(count).min(rayon::current_num_threads()) } else { 0 };
 
     let waiting = Mutex::new(circuits.into_iter().enumerate());
     let waiting = || waiting.lock();
@@ -65,7 +65,7 @@ pub(super) fn prove<C: Circuit<Scalar> + Send>(
             let work = move || {
                 std::iter::from_fn(synthesize_next).try_for_each(|done| sender.send(done).ok())
             };
-            // The caller does whatever a thread that can't be started would have.
+            // If a thread can't be started, the other threads or the caller do its share.
             let _ = thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work);
         }
         std::iter::from_fn(|| receive(&receiver)).for_each(&mut prove);

@@ -1,4 +1,4 @@
-//! The functions of `bellperson::groth16`, in their own shapes.
+//! The proving functions of `bellperson::groth16`, with their familiar signatures.
 
 use bellpepper_core::Circuit;
 use blstrs::Scalar;

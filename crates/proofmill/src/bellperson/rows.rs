@@ -14,14 +14,14 @@ use super::{
 };
 use crate::{Error, groth16::setup::complete};
 
-/// A wire's flags for the sides on which it has a coefficient other than zero. Only those wires have
-/// bases, so a circuit's flags say how a key's lists are to be read.
+/// Density flags, set if a wire has a nonzero coefficient in A or in B (C isn't tracked). A key has A and B
+/// bases only for such wires, so the flags map wires to positions in its lists.
 pub(super) const SIDE_FLAGS: [u8; 3] = [1, 2, 0];
 
 /// Marks an input's column, until it is known where the private wires begin.
 const INPUT: u32 = 1 << 31;
 
-/// The terms of a side whose coefficients aren't zero, each with 0 for an input or 1 for a private wire.
+/// Visits the nonzero terms of a linear combination as (0 for input or 1 for private, index, coefficient).
 #[inline]
 fn each_term(
     side: &LinearCombination<Scalar>,
@@ -30,13 +30,13 @@ fn each_term(
     let inputs = side.iter_inputs().map(|(&index, k)| (0, index, k));
     inputs
         .chain(side.iter_aux().map(|(&index, k)| (1, index, k)))
-        .filter(|(.., k)| !is(k, Scalar::ZERO))
+        .filter(|(.., k)| !equal(k, Scalar::ZERO))
         .try_for_each(|(kind, index, k)| take(kind, index, k))
 }
 
-/// blstrs compares in constant time, which is several times slower.
+/// Variable-time equality. blstrs compares in constant time, which is several times slower.
 #[inline]
-fn is(a: &Scalar, b: Scalar) -> bool {
+fn equal(a: &Scalar, b: Scalar) -> bool {
     to_arkworks(*a) == to_arkworks(b)
 }
 
@@ -44,7 +44,7 @@ fn is(a: &Scalar, b: Scalar) -> bool {
 #[derive(Default)]
 pub(super) struct Values {
     pub(super) sides: [Secrets<Fr>; 2],
-    /// The [`SIDE_FLAGS`] of the inputs, and of the private wires, as far as the last row knew of them.
+    /// The [`SIDE_FLAGS`] of the inputs and of the private wires, for those allocated before the last row.
     flags: [Vec<u8>; 2],
     pub(super) first_failing: Option<usize>,
 }
@@ -59,14 +59,14 @@ impl Values {
     }
 
     #[inline]
-    fn cover(&mut self, counts: [usize; 2]) {
+    fn resize_flags(&mut self, counts: [usize; 2]) {
         self.flags.iter_mut().zip(counts).for_each(|(flags, count)| flags.resize(count, 0));
     }
 
     /// Adds the inputs' rows, as [`complete`] does, and returns every wire's flags.
     pub(super) fn complete(&mut self, wires: &Wires) -> Vec<u8> {
         self.sides[0].extend(wires.inputs.iter().copied().map(to_arkworks));
-        self.cover(wires.counts());
+        self.resize_flags(wires.counts());
         let [mut flags, private] = std::mem::take(&mut self.flags);
         flags.iter_mut().for_each(|flags| *flags |= SIDE_FLAGS[0]);
         append(&mut flags, &private);
@@ -76,23 +76,23 @@ impl Values {
 
 impl Rows for Values {
     fn push(&mut self, wires: &Wires, sides: [LinearCombination<Scalar>; 3]) -> Result<(), Misuse> {
-        self.cover(wires.counts());
+        self.resize_flags(wires.counts());
         let (values, mut sums) = ([&wires.inputs[..], wires.private()], [Scalar::ZERO; 3]);
         for ((side, sum), flag) in sides.iter().zip(&mut sums).zip(SIDE_FLAGS) {
             each_term(side, |kind, index, k| {
                 let value = values[kind].get(index).ok_or(Misuse::StrayVariable)?;
                 self.flags[kind][index] |= flag;
                 // Most wires are bits, and most coefficients are 1.
-                if is(value, Scalar::ONE) {
+                if equal(value, Scalar::ONE) {
                     *sum += k;
-                } else if !is(value, Scalar::ZERO) {
-                    *sum += if is(k, Scalar::ONE) { *value } else { k * value };
+                } else if !equal(value, Scalar::ZERO) {
+                    *sum += if equal(k, Scalar::ONE) { *value } else { k * value };
                 }
                 Ok(())
             })?;
         }
         let [a, b, c] = sums;
-        if !is(&(a * b), c) {
+        if !equal(&(a * b), c) {
             self.first_failing.get_or_insert(self.sides[0].len());
         }
         self.sides[0].push(to_arkworks(a));
@@ -103,7 +103,7 @@ impl Rows for Values {
     fn append(&mut self, other: &Self, before: [usize; 2]) -> Result<(), Misuse> {
         let failing = other.first_failing.map(|row| self.sides[0].len() + row);
         self.first_failing = self.first_failing.or(failing);
-        self.cover(before);
+        self.resize_flags(before);
         if let Some((constant, inputs)) = other.flags[0].split_first() {
             self.flags[0][0] |= constant;
             self.flags[0].extend(inputs);
@@ -119,7 +119,7 @@ impl Rows for Values {
 pub(super) struct Terms([Matrix<Fr>; 3]);
 
 impl Terms {
-    /// The circuit, filled up to its domain, and every wire's flags.
+    /// The circuit, padded to its domain's size, and every wire's flags.
     pub(super) fn complete(mut self, [inputs, private]: [usize; 2]) -> (Constraints<Fr>, Vec<u8>) {
         for matrix in &mut self.0 {
             matrix.columns.par_iter_mut().for_each(|column| {
@@ -137,7 +137,7 @@ impl Terms {
     }
 }
 
-/// It leaves room for the inputs' rows.
+/// Checks that wires and terms fit `u32` indices, with room for the extra row of each input.
 fn check_size(wires: usize, terms: usize) -> Result<(), Misuse> {
     let fits = wires < INPUT as usize && terms + wires < u32::MAX as usize;
     if fits { Ok(()) } else { Err(Misuse::TooLarge) }
@@ -164,8 +164,8 @@ impl Rows for Terms {
     fn append(&mut self, other: &Self, [inputs, private]: [usize; 2]) -> Result<(), Misuse> {
         for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
             let start = ours.columns.len();
-            let theirs_at_most = theirs.columns.par_iter().map(|column| column & !INPUT).max();
-            let wires = inputs + private + theirs_at_most.unwrap_or(0) as usize;
+            let max_index = theirs.columns.par_iter().map(|column| column & !INPUT).max();
+            let wires = inputs + private + max_index.unwrap_or(0) as usize;
             check_size(wires, start + theirs.columns.len())?;
             ours.row_starts.extend(theirs.row_starts[1..].iter().map(|end| start as u32 + end));
             ours.columns.extend(theirs.columns.iter().map(|&column| match column {
@@ -179,7 +179,7 @@ impl Rows for Terms {
     }
 }
 
-/// Nothing, for a circuit whose matrices are recorded.
+/// Keeps no constraints, for a circuit whose matrices are already recorded.
 #[derive(Default)]
 pub(super) struct WitnessOnly;
 

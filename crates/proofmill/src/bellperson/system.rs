@@ -14,10 +14,10 @@ use rayon::prelude::*;
 use super::to_arkworks;
 use crate::{Cancellation, Error};
 
-/// A synthesis looks for its cancellation after this many wires.
+/// Synthesis checks for cancellation once per this many wires.
 const WIRES_BETWEEN_CHECKS: usize = 1 << 12;
 
-/// Appends a slice. Touching new pages is most of the cost, so all cores share a long one.
+/// Appends a slice in parallel, since page faults are most of the cost of a long one.
 pub(super) fn append<T: Copy + Send + Sync>(to: &mut Vec<T>, from: &[T]) {
     to.par_extend(from.par_iter().copied().with_min_len(1 << 14));
 }
@@ -26,15 +26,15 @@ pub(super) fn append<T: Copy + Send + Sync>(to: &mut Vec<T>, from: &[T]) {
 #[derive(Default)]
 pub(super) struct Wires {
     pub(super) inputs: Vec<Scalar>,
-    /// Room for the inputs, and then the private wires. So a witness is never moved.
+    /// Space for the inputs, then the private wires, so that the witness is assembled in place.
     all: Secrets<Scalar>,
-    room: usize,
+    input_slots: usize,
 }
 
 impl Wires {
     #[inline]
     pub(super) fn private(&self) -> &[Scalar] {
-        &self.all[self.room..]
+        &self.all[self.input_slots..]
     }
 
     /// How many inputs and private wires there are.
@@ -43,15 +43,15 @@ impl Wires {
         [self.inputs.len(), self.private().len()]
     }
 
-    /// The inputs, which must be as many as were expected, and then the private wires.
+    /// The inputs, then the private wires. Panics unless there are `input_slots` inputs.
     pub(super) fn into_witness(mut self) -> Secrets<Fr> {
-        self.all[..self.room].copy_from_slice(&self.inputs);
-        // The types have one size, so this takes place within the vector.
+        self.all[..self.input_slots].copy_from_slice(&self.inputs);
+        // Both types have the same size, so the conversion reuses the allocation.
         Secrets::from(Vec::from_iter(std::mem::take(&mut *self.all).into_iter().map(to_arkworks)))
     }
 }
 
-/// What is kept of the constraints.
+/// How a system stores its constraints.
 pub(super) trait Rows: Default + Send {
     /// Whether the circuit is asked for its variables' values. If not, they are zeros.
     const HAS_VALUES: bool = true;
@@ -61,11 +61,11 @@ pub(super) trait Rows: Default + Send {
     /// Adds a row, or says what is wrong with it.
     fn push(&mut self, wires: &Wires, sides: [LinearCombination<Scalar>; 3]) -> Result<(), Misuse>;
 
-    /// Adds the rows of a system whose variables follow `before` ours, but for its constant.
+    /// Appends `other`'s rows. Its variables, except the constant, are renumbered to follow our `before`.
     fn append(&mut self, other: &Self, before: [usize; 2]) -> Result<(), Misuse>;
 }
 
-/// A mistake that the trait has no way to report when it is made.
+/// A circuit's mistake. `ConstraintSystem` can't return it, so it is reported after synthesis.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum Misuse {
     #[error("a constraint has a variable that its system never allocated")]
@@ -97,7 +97,7 @@ impl<R: Rows> System<R> {
         let mut all = Secrets::with_capacity(counts[0] + counts[1])
             .map_err(Error::host_memory("the witness"))?;
         all.resize(counts[0], Scalar::ZERO);
-        let wires = Wires { inputs: vec![Scalar::ONE], all, room: counts[0] };
+        let wires = Wires { inputs: vec![Scalar::ONE], all, input_slots: counts[0] };
         let mut system =
             Self { wires, rows, misuse: None, cancellation: Some(cancellation.clone()) };
         let outcome = circuit.synthesize(&mut system);
@@ -134,7 +134,7 @@ fn grown(values: &mut Vec<Scalar>, count: usize) -> &mut [Scalar] {
 impl<R: Rows> ConstraintSystem<Scalar> for System<R> {
     type Root = Self;
 
-    /// A part for another thread. As in bellperson, the circuit allocates its constant.
+    /// A system for another thread, merged by `extend`. As in bellperson, the circuit allocates its constant.
     fn new() -> Self {
         Self::default()
     }

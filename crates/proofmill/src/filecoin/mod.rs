@@ -32,7 +32,7 @@ fn height_of(bytes: u64) -> Option<u32> {
     (bytes.is_power_of_two() && (64..=1 << 62).contains(&bytes)).then(|| bytes.ilog2() - 5)
 }
 
-/// How much of a payload fills this many bytes of leaves.
+/// The payload bytes that fill this many bytes of leaves: Fr32 padding turns 127 bytes into 128.
 fn unpadded(bytes: u64) -> u64 {
     bytes / 128 * 127
 }

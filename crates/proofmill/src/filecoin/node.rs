@@ -1,4 +1,4 @@
-//! Nodes, their CIDs, and the paths between them.
+//! Merkle tree nodes, their CIDs, and inclusion proofs.
 
 use std::{fmt, iter::successors, sync::LazyLock};
 
@@ -16,7 +16,7 @@ pub(super) fn cid(codec: u64, hash_code: u64, digest: &[u8]) -> String {
 }
 
 impl Node {
-    /// SHA-256 of both, with the top two bits of its last byte cleared.
+    /// SHA-256 of `left` then `right`, with the top two bits of the digest's last byte cleared.
     pub fn parent(left: Self, right: Self) -> Self {
         let mut node = Self::default();
         hash_row(&mut node.0, [left.0, right.0].as_flattened());
@@ -41,7 +41,6 @@ impl Node {
     }
 }
 
-/// Its bytes in hexadecimal.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
@@ -54,7 +53,7 @@ impl fmt::Debug for Node {
     }
 }
 
-/// The path from a node to the root.
+/// The Merkle path from a node to the root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InclusionProof {
     /// The node's number in its row. Bit k is set if sibling k is on the left.
@@ -64,8 +63,8 @@ pub struct InclusionProof {
 }
 
 impl InclusionProof {
-    /// Whether a node, which stands for `size` bytes of leaves, is at this index in a tree over
-    /// `container_size` bytes. A leaf's size is 32, and a piece's is its padded size.
+    /// Whether `node`, the root of `size` bytes of leaves, is at this index in a tree over `container_size`
+    /// bytes. A leaf's size is 32, and a piece's is its padded size.
     pub fn verifies(&self, node: Node, size: u64, root: Node, container_size: u64) -> bool {
         let width = u32::try_from(self.siblings.len()).ok().and_then(|len| 1u64.checked_shl(len));
         let fits = size.is_power_of_two()

@@ -18,7 +18,7 @@ pub struct Piece {
     pub padded_size: u64,
     /// The bytes of its payload.
     pub payload_size: u64,
-    /// What finished hashing it.
+    /// The device that finished the hashing.
     pub device: Device,
 }
 
@@ -43,15 +43,15 @@ impl Piece {
     }
 }
 
-fn height_from(least: u64, what: &str, bytes: u64) -> Result<u32> {
-    height_of(bytes).filter(|_| bytes >= least).ok_or_else(|| {
+fn height_from(min_bytes: u64, what: &str, bytes: u64) -> Result<u32> {
+    height_of(bytes).filter(|_| bytes >= min_bytes).ok_or_else(|| {
         Error::Usage(format!(
-            "{what} of {bytes} bytes is impossible; give a power of two from {least} up"
+            "{what} of {bytes} bytes is impossible; give a power of two from {min_bytes} up"
         ))
     })
 }
 
-/// Commits to a payload, through Fr32 padding. The padded size is the least that fits, unless one is given.
+/// Computes CommP of a payload after Fr32 padding. `padded_size` defaults to the smallest that fits.
 pub fn commp(engine: &Engine, payload: Data<'_>, padded_size: Option<u64>) -> Result<Piece> {
     let height = padded_size.map(|bytes| height_from(128, "a padded size", bytes)).transpose()?;
     let Hashed { root, height, len, device } =

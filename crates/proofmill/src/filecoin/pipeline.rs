@@ -1,7 +1,7 @@
 //! Hashing data of any length, a chunk at a time.
 //!
-//! Each lane is a thread that reads a chunk, has its subtrees hashed, finishes the chunk's tree, and
-//! passes its rows on. So the stages overlap, and all that is kept of a chunk is its root.
+//! Each lane is a thread that reads a chunk, hashes its subtrees on the device, finishes the chunk's tree on
+//! the host, and sends its rows to the sink. The lanes' stages overlap, and only each chunk's root is kept.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -30,25 +30,25 @@ use crate::{
 const CHUNK_HEIGHT: u32 = 17;
 const CHUNK_BYTES: usize = NODE_BYTES << CHUNK_HEIGHT;
 const PART_BYTES: usize = 256 << 10;
-/// Each has a chunk, its rows, and a window of the output.
+/// Each lane holds a chunk, its rows, and a window of the output in memory.
 const MAX_LANES: usize = 32;
-const BYTES_A_SECOND_ON_A_CORE: f64 = 6e8;
+const CORE_BYTES_PER_SECOND: f64 = 6e8;
 
-/// The way out for data that is shorter than its sector.
+/// The remedy for data that is shorter than its sector.
 pub(super) const SAY_WHICH: &str = "give --padded if it has its Fr32 padding already, as a staged sector does, \
     or --unpadded if it is a payload that needs it; the two give different roots";
 
-/// Takes some consecutive nodes: their height, the number of the first in its row, and their bytes.
+/// Receives consecutive nodes of one row: their height, the index of the first, and their bytes.
 pub(super) type Sink<'a> = &'a (dyn Fn(u32, u64, &[u8]) -> Result<()> + Sync);
 
 /// How data becomes leaves.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
-    /// It is all of the leaves.
+    /// The data is all of the leaves.
     Sector,
-    /// It is the first leaves, and the rest are zeros.
+    /// The data is the first leaves, and the rest are zeros.
     Padded,
-    /// It gets Fr32 padding, and the rest are zeros.
+    /// The data gets Fr32 padding, and the remaining leaves are zeros.
     Payload,
 }
 
@@ -56,9 +56,9 @@ pub(super) enum Form {
 pub(super) struct Pipeline<'a, 'd> {
     pub(super) data: &'a Data<'d>,
     pub(super) form: Form,
-    /// The tree's height, if that is fixed. More data than fits it is then an error.
+    /// The tree's height, if fixed. Data that doesn't fit is then an error.
     pub(super) height: Option<u32>,
-    /// It gets every node of a tree of fixed height at least once.
+    /// Receives every node at least once, if the height is fixed.
     pub(super) sink: Option<Sink<'a>>,
 }
 
@@ -69,7 +69,7 @@ pub(super) struct Hashed {
     pub(super) device: Device,
 }
 
-/// What lasts when a job moves to another device.
+/// The read position, which survives a fallback to another device.
 #[derive(Default)]
 struct Progress {
     next_chunk: u64,
@@ -97,7 +97,7 @@ fn first_node(row: &[u8], height: u32) -> Node {
     row.first_chunk().map_or(Node::zero(height), |&node| Node(node))
 }
 
-/// The row above one whose other nodes are roots of zeros, which need no hashing.
+/// Hashes a row into the next. The row is implicitly padded with roots of zeros, which need no hashing.
 fn row_above(row: &[u8], height: u32) -> Vec<u8> {
     let (pairs, last) = row.split_at(row.len() / (2 * NODE_BYTES) * 2 * NODE_BYTES);
     let mut above = vec![0; pairs.len() / 2];
@@ -138,7 +138,7 @@ impl Pipeline<'_, '_> {
         }
     }
 
-    /// Passes on a part of a row that is `width` nodes wide, filled up with roots of zeros.
+    /// Sends `width` nodes of a row to the sink: `nodes`, padded with roots of zeros.
     fn emit(&self, height: u32, first: u64, width: u64, nodes: &[u8]) -> Result<()> {
         let (Some(sink), Some(top)) = (self.sink, self.height.filter(|&top| top >= height)) else {
             return Ok(());
@@ -152,10 +152,10 @@ impl Pipeline<'_, '_> {
         Ok(())
     }
 
-    /// A stream arrives more slowly than the CPU hashes, so it counts for nothing.
+    /// The estimated CPU time. A stream counts as zero, since it arrives more slowly than the CPU hashes.
     pub(super) fn effort(&self) -> Effort {
         Effort::Once(Duration::from_secs_f64(
-            self.data.known_len().unwrap_or(0) as f64 / BYTES_A_SECOND_ON_A_CORE,
+            self.data.known_len().unwrap_or(0) as f64 / CORE_BYTES_PER_SECOND,
         ))
     }
 
@@ -198,7 +198,7 @@ impl Pipeline<'_, '_> {
 }
 
 impl Run<'_, '_> {
-    /// Goes on from where the last device stopped. Every chunk that it finished has been checked.
+    /// Resumes where the previous device stopped. Every chunk that it finished has been checked.
     fn on(&self, place: &Place) -> Result<()> {
         let (hasher, stops) = (
             with_backend!(place, backend => backend.tree_hasher(MAX_LANES))?,
@@ -218,7 +218,7 @@ impl Run<'_, '_> {
                 .map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             joined.chain([watched]).collect()
         });
-        // A failure to read or write has lost a chunk, so it comes before any that could be retried.
+        // An I/O error has lost a chunk, so it takes precedence over device errors, which would be retried.
         let errors = outcomes.into_iter().filter_map(Result::err);
         errors.min_by_key(Error::blames_device).map_or(Ok(()), Err)
     }

@@ -22,7 +22,7 @@ pub(super) fn offset_of(top: u32, height: u32, index: u64) -> u64 {
     (64 << top) - (64 << (top - height)) + 32 * index
 }
 
-/// A tree is read and written out of order. This is asked before opening, which may block on a pipe.
+/// A tree file needs random access. Call this before opening, which could block on a pipe.
 pub(super) fn require_regular(path: &Path) -> Result<()> {
     if path.exists() && !path.is_file() && !path.is_dir() {
         let message = "a tree needs a regular file, not a pipe or a device; give it one";
@@ -31,11 +31,11 @@ pub(super) fn require_regular(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Why a file of this length is no tree.
+/// The error message for a file whose length fits no tree.
 fn objection(path: &Path, len: u64) -> String {
     match Source::open(path).and_then(|file| file.kind()) {
-        Ok(Kind::Foreign(what, way_out)) => {
-            format!("no tree has {len} bytes, and it seems to be {what}; {way_out}")
+        Ok(Kind::Foreign(what, remedy)) => {
+            format!("no tree has {len} bytes, and it seems to be {what}; {remedy}")
         }
         _ => format!(
             "no tree has {len} bytes, so it is cut short or is something else; build it again"
@@ -52,7 +52,7 @@ pub struct TreeFile {
 }
 
 impl TreeFile {
-    /// Opens it, and checks only its length.
+    /// Opens a tree file, and checks only its length.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         require_regular(path.as_ref())?;
         let (name, file) = (path.as_ref().display().to_string(), open(path.as_ref())?);
@@ -90,8 +90,8 @@ impl TreeFile {
         self.node(self.top, 0)
     }
 
-    /// The path from a node, which is verified against the file's root. A piece of padded size P at
-    /// byte x is node x/P at height log₂(P/32).
+    /// A node's Merkle path, verified against the file's root. A piece of padded size P at byte x is node x/P
+    /// at height log₂(P/32).
     pub fn inclusion_proof(&self, height: u32, index: u64) -> Result<InclusionProof> {
         let node = self.node(height, index)?;
         let siblings = (height..self.top).map(|row| self.node(row, index >> (row - height) ^ 1));
@@ -107,8 +107,8 @@ impl TreeFile {
         Ok(proof)
     }
 
-    /// Hashes the file's leaves, or else a sector that they must equal, and compares every node. The first
-    /// in the file that differs is [`Error::BadNode`].
+    /// Rebuilds the tree from `sector`, or else from the file's own leaves, and compares every node. The
+    /// first mismatch in file order gives [`Error::BadNode`].
     pub fn check(&self, engine: &Engine, sector: Option<(Data<'_>, Layout)>) -> Result<Tree> {
         let own = || {
             self.file.try_clone().map(|file| {
@@ -149,7 +149,7 @@ impl TreeFile {
                 device: hashed.device,
             });
         };
-        // Its children come earlier and so are right, which lets the host confirm what a GPU says.
+        // The node's children come earlier and so match. Rehash them on the host, in case the GPU was wrong.
         if row > 0
             && Node::parent(self.node(row - 1, 2 * index)?, self.node(row - 1, 2 * index + 1)?)
                 == self.node(row, index)?

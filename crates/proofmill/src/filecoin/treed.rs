@@ -19,10 +19,10 @@ use crate::{Device, Engine, Error, ErrorKind, Options, Result, engine::Work};
 pub struct Layout {
     /// The bytes of leaves. A stream needs it, and so does data that is shorter than its sector.
     pub sector_size: Option<u64>,
-    /// Whether the data is a payload, which gets Fr32 padding and is filled up with zeros.
+    /// Whether the data is a payload, which gets Fr32 padding and is then extended with zeros.
     pub is_unpadded: bool,
-    /// Whether the data has its Fr32 padding already, as a staged sector does, and is only filled up
-    /// with zeros. Short data with neither flag is refused.
+    /// Whether the data already has Fr32 padding, as a staged sector does, and is only extended with zeros.
+    /// Short data with neither flag is refused.
     pub is_padded: bool,
 }
 
@@ -42,13 +42,13 @@ impl Layout {
             misfit(name, "it is empty, a stream or only part of a sector, so the sector's size isn't known; give --sector-size")
         })?;
         let height = height_of(size).ok_or_else(|| {
-            let way_out = match self.sector_size {
+            let remedy = match self.sector_size {
                 Some(_) => "give --sector-size a power of two from 64 up, such as 32GiB",
                 None => &format!(
                     "for a file that is shorter than its sector give --sector-size, and {SAY_WHICH}"
                 ),
             };
-            misfit(name, format_args!("a sector of {size} bytes is impossible; {way_out}"))
+            misfit(name, format_args!("a sector of {size} bytes is impossible; {remedy}"))
         })?;
         let pipeline = Pipeline { data, form, height: Some(height), sink: None };
         known.map_or(Ok(()), |len| pipeline.check_filled(len)).map(|()| pipeline)
@@ -63,7 +63,7 @@ pub struct Tree {
     pub root: Node,
     /// The bytes of its leaves.
     pub sector_size: u64,
-    /// What finished hashing it.
+    /// The device that finished the hashing.
     pub device: Device,
 }
 
@@ -99,7 +99,7 @@ pub fn treed(
         );
         let (writer, failure) = (writer?, OnceLock::new());
         let sink = |height, first, nodes: &[u8]| {
-            // The cause is kept for `Outputs`, which has the words for it.
+            // Keep the I/O error for `Outputs`, which turns it into a message for the user.
             writer
                 .write(offset_of(top, height, first), nodes)
                 .map_err(|cause| Error::Usage(failure.get_or_init(|| cause).to_string()))
@@ -114,8 +114,8 @@ pub fn treed(
     Ok(Tree { root: hashed.root, sector_size: 32 << top, device: hashed.device })
 }
 
-/// treed_gpu's call. It needs no scratch space, so `buffer` may be empty, and the limit on each GPU's
-/// memory may be any size. Other settings come from [`Options::from_env`].
+/// A replacement for treed_gpu's function. It needs no scratch space, so `buffer` may be empty, and the limit
+/// on each GPU's memory may be any size. Other settings come from [`Options::from_env`].
 pub fn build_treed(
     in_path: impl AsRef<Path>,
     out_path: impl AsRef<Path>,

@@ -1,11 +1,11 @@
-//! The points at which a key's polynomials are taken. snarkjs and bellperson choose differently.
+//! The QAP's evaluation domains. snarkjs and bellperson choose different ones.
 
 use ark_ff::{FftField, PrimeField};
 use proofmill_compute::Domain;
 
 use crate::Result;
 
-/// What a key's H bases are multiplied by.
+/// The form of the scalars in the MSM over a key's H bases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Quotient {
     /// The n values of a·b − c on the coset.
@@ -24,8 +24,8 @@ pub(crate) struct Domains<F> {
 }
 
 impl<F: PrimeField> Domains<F> {
-    /// snarkjs takes its roots from 5 on every curve. Its coset is the odd powers of the root of
-    /// order 2n, or that of 25 where the field has no such root.
+    /// snarkjs derives its roots of unity from 5 on every curve. Its coset shift is the root of order 2n, or
+    /// 25 if the field has no such root.
     pub(crate) fn snarkjs(size: usize) -> Result<Self> {
         let (log_n, five) = (size.ilog2(), F::from(5u64));
         let rows = Domain::new(log_n, five)?;
@@ -37,7 +37,7 @@ impl<F: PrimeField> Domains<F> {
         Ok(Self { rows, coset: rows.coset(shift)?, quotient: Quotient::Values })
     }
 
-    /// bellperson takes both its roots and its coset from 7.
+    /// bellperson derives its roots of unity from 7, which is also its coset shift.
     #[cfg(feature = "bellperson")]
     pub(crate) fn bellperson(size: usize) -> Result<Self> {
         let seven = F::from(7u64);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{Result, curve::Curve};
 
-/// A proof, and what its verifier said.
+/// A proof, and whether it verified.
 #[derive(PartialEq, Eq)]
 pub(crate) struct Checked<E: Curve> {
     proof: Groth16Proof<E>,
@@ -34,7 +34,7 @@ pub(crate) fn prove<E: Curve>(
 ) -> Result<Checked<E>> {
     let blinding = Blinding { key, r: &inputs.blinding[0], s: &inputs.blinding[1] };
     let (verifier, mut early) = (&*key.verifier, None);
-    // `progress` may pause the job, so it stays on this thread, and holds up none of a shared pool's.
+    // `progress` may pause the job, so it runs on this thread, where it can't block a shared pool's worker.
     let sums = rayon::in_place_scope(|scope| {
         let masks = || rayon::join(|| blinding.of_a(), || blinding.of_b());
         let early = &mut early;
@@ -44,8 +44,8 @@ pub(crate) fn prove<E: Curve>(
         record(backend, resident, inputs, progress)
     })?;
     let (signals_loop, (mask_a, mask_b)) = early.expect("a scope waits for what it spawns");
-    // Waiting for a sum releases its buckets. That comes after the last allocation, so that every
-    // proof uses the same blocks.
+    // Waiting for an MSM frees its buckets. Enqueue the last MSM before any wait, so that every proof
+    // allocates the same memory blocks.
     let h = backend.msm(&resident.h, &{ sums.quotient })?;
 
     let a = blinded(sums.a, &*mask_a)?;

@@ -1,4 +1,4 @@
-//! The verifier's equation.
+//! The Groth16 verifier: e(πA, πB) = e(α, β)·e(IC₀ + Σ w_i·IC_i, γ)·e(πC, δ) (IACR ePrint 2016/260, §3.2).
 
 use ark_ec::{
     AffineRepr, VariableBaseMSM,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Below this many public signals, setting up an MSM costs more than multiplying each.
-const SIGNALS_WORTH_AN_MSM: usize = 32;
+const MIN_SIGNALS_FOR_MSM: usize = 32;
 
 /// A verifying key, with the work that doesn't depend on the proof already done.
 pub(crate) struct Verifier<E: Curve> {
@@ -45,21 +45,21 @@ impl<E: Curve> Verifier<E> {
         well_formed.then_some(part)
     }
 
-    /// Likewise for e(πC, δ).
+    /// The Miller loop of e(πC, δ), if πC is in its subgroup.
     pub(super) fn of_c(&self, c: &E::G1Affine) -> Option<E::TargetField> {
         let (well_formed, part) =
             rayon::join(|| in_subgroup(c), || E::miller_loop(*c, self.delta.clone()).0);
         well_formed.then_some(part)
     }
 
-    /// Likewise for e(α, β)·e(IC₀ + Σ w_i·IC_i, γ), if there is a signal for each base.
+    /// The Miller loops of e(α, β)·e(IC₀ + Σ w_i·IC_i, γ), if the number of signals matches the key.
     pub(super) fn of_signals(&self, public: &[E::ScalarField]) -> Option<E::TargetField> {
         let part =
             || E::miller_loop(self.statement(public), self.gamma.clone()).0 * self.alpha_beta;
         (public.len() == self.public_signals()).then(part)
     }
 
-    /// Whether the three parts' pairings multiply to 1, which makes a proof valid.
+    /// Whether the three parts multiply to 1 after the final exponentiation, which makes the proof valid.
     pub(super) fn cancel(parts: [Option<E::TargetField>; 3]) -> bool {
         let product = parts.into_iter().product::<Option<_>>().map(MillerLoopOutput);
         product.and_then(E::final_exponentiation).as_ref().is_some_and(PairingOutput::is_zero)
@@ -67,7 +67,7 @@ impl<E: Curve> Verifier<E> {
 
     fn statement(&self, public: &[E::ScalarField]) -> E::G1 {
         let (constant, bases) = (self.key.ic[0], &self.key.ic[1..]);
-        if public.len() < SIGNALS_WORTH_AN_MSM {
+        if public.len() < MIN_SIGNALS_FOR_MSM {
             bases
                 .par_iter()
                 .zip(public)

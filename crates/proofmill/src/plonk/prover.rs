@@ -35,15 +35,15 @@ fn factors<'a>(
     a * b * c
 }
 
-/// Either side of a step of the grand product.
+/// The numerator or the denominator of a step of the grand product.
 pub(super) static FACTORS: LazyLock<Formula> = LazyLock::new(|| {
     Formula::new(|terms| {
         factors(terms.inputs(), terms.inputs(), terms.constants(), terms.constants::<1>()[0])
     })
 });
 
-/// The gates and the permutation over Z_H, on a coset of the rows, where Z_H is constant. X there is
-/// the coset's shift, which is in the weights, times the rows' points.
+/// (gate constraint + α·permutation constraint)/Z_H on a coset of H, the rows' domain, where Z_H is constant.
+/// There X is the coset's shift times a point of H, and the shift is folded into the weights.
 pub(super) static QUOTIENT: LazyLock<Formula> = LazyLock::new(|| {
     Formula::new(|terms| {
         let (wires @ [a, b, c], [z, points], [q_m, q_l, q_r, q_o]) =
@@ -73,7 +73,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         progress: impl Fn(f64),
     ) -> Result<PlonkProof<E>> {
         let Self { backend, key, resident: Resident { wired, fixed, powers, .. } } = *self;
-        let (shared, public) =
+        let (vk, public) =
             (&key.verifier.key, public_signals::<E>(witness, key.verifier.key.public));
 
         // Round 1: commit to the wire polynomials a, b and c.
@@ -83,7 +83,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
             self.blinded(["a", "b", "c"][j], &columns[j], &blinding[2 * j..][..2])
         })?;
         let wires @ [of_a, of_b, of_c] = backend.commit(powers, [&a, &b, &c])?;
-        let mut challenges = Challenges::after_wires(shared, &public, &wires);
+        let mut challenges = Challenges::after_wires(vk, &public, &wires);
 
         // Round 2: commit to the permutation's grand product z.
         progress(0.3);
@@ -111,7 +111,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         // Round 5: commit to the opening proofs W_ξ and W_ξω. The linearisation's constant terms change
         // only the remainders of the divisions, which are dropped, so they are left out.
         let Combination { fixed: of_fixed, committed, .. } =
-            challenges.combination(shared, &public, evaluations);
+            challenges.combination(vk, &public, evaluations);
         let polynomials = fixed.iter().chain([&a, &b, &c, &z]).chain(&t);
         let sum = backend.vector("combination", t[2].len(), Secret)?;
         backend.add_multiples(
@@ -128,7 +128,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         })
     }
 
-    /// The polynomial with these values on the rows, plus a secret multiple of Z_H.
+    /// Interpolates values on the rows, and blinds the result with a secret multiple of Z_H.
     fn blinded(
         &self,
         name: &str,
@@ -141,7 +141,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         Ok(polynomial)
     }
 
-    /// β times each column's shift, and times that of a coset.
+    /// β·k·`shift` for each column's k: 1, k1 and k2.
     fn weights(&self, beta: E::ScalarField, shift: E::ScalarField) -> [E::ScalarField; 3] {
         let [k1, k2] = self.key.verifier.key.shifts;
         [E::ScalarField::ONE, k1, k2].map(|k| beta * k * shift)
@@ -172,9 +172,9 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         Ok(z)
     }
 
-    /// The coefficients of t, whose first 3n + 6 are right.
+    /// The coefficients of the quotient t. Only the first 3n + 6 are valid.
     ///
-    /// Two of its terms are cheaper as coefficients than as values. On the wide coset X^4n is a constant
+    /// Two terms are cheaper as coefficients than as evaluations. On the coset of size 4n, X^4n is a constant
     /// s, so (qC + PI)/Z_H is (qC + PI)·(1 + X^n + X^2n + X^3n)/(s − 1). And L_0/Z_H is 1/(n·(X − 1)).
     fn quotient(
         &self,
@@ -224,7 +224,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         Ok(t)
     }
 
-    /// t = t1 + X^n·t2 + X^2n·t3, with a secret moved across each boundary.
+    /// Splits t = t1 + X^n·t2 + X^2n·t3, and blinds the parts with secrets that cancel in that sum.
     fn split(&self, t: Polynomial<E>, blinding: &[E::ScalarField]) -> Result<[Polynomial<E>; 3]> {
         let (backend, size, one) = (self.backend, self.key.rows.size(), E::ScalarField::ONE);
         let parts = each(

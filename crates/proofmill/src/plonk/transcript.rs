@@ -9,7 +9,7 @@ use sha3::{Digest, Keccak256};
 
 use crate::curve::Curve;
 
-/// One challenge's input. Integers are plain and big-endian, and infinity is (0, 0).
+/// Hashes one challenge's input. Integers are canonical and big-endian, and infinity is (0, 0).
 #[derive(Default)]
 pub(super) struct Hash(Keccak256);
 
@@ -29,7 +29,7 @@ impl Hash {
     }
 }
 
-/// The challenges so far. Each round's method takes its messages, and draws the next.
+/// The challenges so far. Each round's method absorbs the prover's messages and derives the next challenge.
 pub(super) struct Challenges<E: Curve> {
     pub(super) beta: E::ScalarField,
     pub(super) gamma: E::ScalarField,
@@ -38,11 +38,11 @@ pub(super) struct Challenges<E: Curve> {
     v: E::ScalarField,
 }
 
-/// A sum of polynomials, and the value at ξ that an honest proof gives it.
+/// A linear combination of polynomials, and its value at ξ in an honest proof.
 pub(super) struct Combination<F> {
-    /// For qM, qL, qR, qO, qC, s1, s2 and s3.
+    /// The coefficients of qM, qL, qR, qO, qC, s1, s2 and s3.
     pub(super) fixed: [F; 8],
-    /// For a, b, c, z, t1, t2 and t3.
+    /// The coefficients of a, b, c, z, t1, t2 and t3.
     pub(super) committed: [F; 7],
     pub(super) value: F,
 }
@@ -71,7 +71,7 @@ impl<E: Curve> Challenges<E> {
         self.v = Hash::default().scalars(&[self.xi]).scalars(evaluations).challenge();
     }
 
-    /// The linearised identity, plus a, b, c, s1 and s2 times the powers of v.
+    /// The linearisation polynomial, plus a, b, c, s1 and s2 times v, v², …, v⁵: the batch opened at ξ.
     pub(super) fn combination(
         &self,
         key: &PlonkVerifyingKey<E>,
@@ -83,7 +83,7 @@ impl<E: Curve> Challenges<E> {
         let (size, root) = (E::ScalarField::from(1u64 << key.log_n), key.root());
         let xi_n = xi.pow([1 << key.log_n]);
 
-        // L_i(ξ) = ω^i·(ξ^n − 1)/(n·(ξ − ω^i)).
+        // The Lagrange basis at ξ: L_i(ξ) = ω^i·(ξ^n − 1)/(n·(ξ − ω^i)).
         let points =
             || successors(Some(one), |&point| Some(point * root)).take(public.len().max(1));
         let mut lagrange = Vec::from_iter(points().map(|point| size * (xi - point)));
@@ -95,15 +95,15 @@ impl<E: Curve> Challenges<E> {
 
         let factor = |value, label| value + beta * label + gamma;
         let of_z = alpha * factor(a, xi) * factor(b, k1 * xi) * factor(c, k2 * xi) + boundary;
-        let moved = alpha * factor(a, s1) * factor(b, s2) * next_z;
+        let permuted = alpha * factor(a, s1) * factor(b, s2) * next_z;
         let v = [1, 2, 3, 4, 5].map(|power| v.pow([power]));
         let opened: E::ScalarField =
             v.iter().zip(evaluations).map(|(&weight, value)| weight * value).sum();
         let of_t = one - xi_n;
         Combination {
-            fixed: [a * b, a, b, c, one, v[3], v[4], -moved * beta],
+            fixed: [a * b, a, b, c, one, v[3], v[4], -permuted * beta],
             committed: [v[0], v[1], v[2], of_z, of_t, of_t * xi_n, of_t * xi_n.square()],
-            value: statement + boundary + moved * (c + gamma) + opened,
+            value: statement + boundary + permuted * (c + gamma) + opened,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The verifier's equation.
+//! The PLONK verifier (IACR ePrint 2019/953), as snarkjs has it.
 
 use ark_ec::{
     AffineRepr,
@@ -62,8 +62,8 @@ impl<E: Curve> Verify<E> for Verifier<E> {
         self.key.public
     }
 
-    /// Both openings at once: e(W + u·W′, τ) = e(ξ·W + uξω·W′ + F − y + u·(Z − z̄), 1), where F is the
-    /// combination's commitment and y its value.
+    /// Checks both KZG openings at once: e(W + u·W′, τ) = e(ξ·W + uξω·W′ + F − y + u·(Z − z̄), 1), where F is
+    /// the commitment to the [`Combination`] and y its value.
     fn accepts(&self, proof: &PlonkProof<E>, public: &[E::ScalarField]) -> bool {
         let &PlonkProof { commitments, openings, evaluations } = proof;
         if public.len() != self.key.public

@@ -1,7 +1,7 @@
 //! From a witness to the values in the three columns.
 //!
-//! An addition's level is one more than its operands' highest. Those of one level are independent, so
-//! they are renumbered to lie together, and are one sparse product with all that comes before.
+//! An addition's level is one more than its operands' highest. The additions of a level are independent, so
+//! they are renumbered consecutively and computed as one CSR matrix–vector product over all earlier wires.
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use zeroize::Zeroizing;
 use super::each;
 use crate::Result;
 
-/// snarkjs sums each constraint's terms as a balanced tree, so its keys have a few dozen levels at
-/// most. With more than this, launches would cost more than one core's work, and the host adds.
+/// snarkjs sums each constraint's terms as a balanced tree, so its keys have a few dozen levels at most.
+/// Beyond this many, kernel launches would cost more than one core's work, so the host does the additions.
 const MAX_LEVELS: usize = 256;
 
 pub(super) struct Wiring<F> {
