@@ -43,9 +43,9 @@ cross_into() {
     conda_into "$1" "rust=$2" "rust-std-aarch64-unknown-linux-gnu=$2" gcc_impl_linux-aarch64
 }
 
-# It is also the check of the oldest Rust, which can't have the wasm feature.
+# It is also the check of the oldest Rust.
 for_aarch64() {
-    install_once cross cross_into 1.94.0
+    install_once cross cross_into 1.95.0
     PATH=$tools/cross/bin:$PATH CC_aarch64_unknown_linux_gnu=aarch64-conda-linux-gnu-gcc \
         RUSTFLAGS="-D warnings" cargo check --locked --target aarch64-unknown-linux-gnu \
         --no-default-features --features proofmill-cli/bellperson

@@ -9,10 +9,8 @@ mod sppark;
 
 use std::{env, error::Error, fs, process::ExitCode, time::Duration};
 
-use proofmill::{
-    CurveId, DeviceChoice, Engine, Protocol,
-    bench::{self, Circuit, MsmCase, NttCase, Shape, median_of},
-};
+use proofmill::{CurveId, DeviceChoice, Engine, Protocol};
+use proofmill_bench::{self as bench, Circuit, MsmCase, NttCase, Shape, median_of};
 use proofmill_compute::{Group, Scalar};
 
 use crate::sppark::{Msm, Ntt, SpparkField, SpparkGroup};

@@ -17,15 +17,20 @@ mod stages;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use proofmill::{Engine, ErrorKind, Result, size};
+use proofmill::{Engine, ErrorKind, Result};
 use proofmill_formats::output::{Output, Outputs};
+use proofmill_host::{os::Allocator, size};
 
 use crate::{
     arguments::Arguments, commands::Context, console::Console, settings::Settings,
     signals::Interruption, stages::Stages,
 };
 
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
 fn main() -> ExitCode {
+    Allocator::exit_when_exhausted();
     signals::survive_file_size_limit();
     let mut line = Vec::from_iter(std::env::args_os());
     let alias = rapidsnark::Alias::of(&line);

@@ -4,7 +4,6 @@
 //! then ends by that signal, as a shell expects. A job that is slow to notice isn't waited for.
 
 use std::{
-    fs,
     io::{self, Write},
     sync::{
         Arc, OnceLock,
@@ -15,6 +14,7 @@ use std::{
 };
 
 use proofmill::Cancellation;
+use proofmill_host::os::is_ignored;
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
     iterator::Signals,
@@ -37,19 +37,11 @@ pub fn survive_file_size_limit() {
     let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
 }
 
-/// A signal that the parent chose to ignore, as `nohup` does, stays ignored.
-fn is_ignored(signal: i32) -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-}
-
 impl Interruption {
     /// If the handlers can't be installed, signals end the process at once.
     pub fn install() -> Arc<Self> {
         let shared = Arc::<Self>::default();
+        // A signal that the parent chose to ignore, as `nohup` does, stays ignored.
         let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
         if let Ok(signals) = Signals::new(wanted) {
             let watcher = shared.clone();

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use ark_ec::pairing::Pairing;
 use ark_ec::short_weierstrass::{Affine, Projective, SWCurveConfig};
-use ark_ff::{BigInteger, PrimeField};
+use ark_ff::{BigInt, BigInteger, PrimeField};
 
 use crate::encoding::Montgomery;
 use crate::{Error, ErrorKind, Result};
@@ -49,7 +49,6 @@ impl CurveId {
     }
 
     /// The curve whose scalar field has this little-endian modulus.
-    #[doc(hidden)]
     pub fn with_scalar_modulus(modulus: &[u8]) -> Option<Self> {
         Self::ALL.iter().copied().find(|curve| curve.scalar_modulus() == modulus)
     }
@@ -100,7 +99,7 @@ impl FromStr for CurveId {
 pub trait Curve:
     Pairing<
         BaseField: Montgomery,
-        ScalarField: Montgomery,
+        ScalarField: Montgomery + PrimeField<BigInt = BigInt<4>>,
         G1Affine = Affine<<Self as Curve>::G1Config>,
         G2Affine = Affine<<Self as Curve>::G2Config>,
         G1 = Projective<<Self as Curve>::G1Config>,
@@ -125,4 +124,23 @@ impl Curve for ark_bls12_381::Bls12_381 {
     const ID: CurveId = CurveId::Bls12_381;
     type G1Config = ark_bls12_381::g1::Config;
     type G2Config = ark_bls12_381::g2::Config;
+}
+
+/// Evaluates an expression with `$E` standing for the [`Curve`] that a [`CurveId`] names. The caller
+/// must depend on the curves' crates.
+#[macro_export]
+macro_rules! with_curve {
+    ($id:expr, $E:ident => $body:expr) => {
+        match $id {
+            $crate::CurveId::Bn254 => {
+                type $E = ark_bn254::Bn254;
+                $body
+            }
+            $crate::CurveId::Bls12_381 => {
+                type $E = ark_bls12_381::Bls12_381;
+                $body
+            }
+            other => unreachable!("{other} has no type here"),
+        }
+    };
 }

@@ -38,4 +38,4 @@ pub use file_kind::Kind;
 pub use groth16::{Groth16Key, Groth16Proof, Groth16VerifyingKey};
 pub use matrix::Matrix;
 pub use plonk::{Addition, PlonkKey, PlonkProof, PlonkVerifyingKey, PlonkWiring};
-pub use source::Source;
+pub use source::{Source, read_wasm};

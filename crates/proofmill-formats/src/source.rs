@@ -37,6 +37,23 @@ enum Storage<'a> {
     Memory(Box<dyn AsRef<[u8]> + Send + Sync + 'a>),
 }
 
+impl Kind {
+    /// What a file seems to be.
+    pub fn of_source(source: &Source<'_>) -> Result<Self> {
+        source.head(&mut Scratch::default()).map(Self::of)
+    }
+}
+
+/// All of a file's bytes, if it begins like WebAssembly.
+pub fn read_wasm(source: &Source<'_>) -> Result<Vec<u8>> {
+    source.require(WASM)?;
+    if source.len > MAX_WHOLE_BYTES {
+        let message = "the file is over WebAssembly's limit of 1 GiB; check the path";
+        return Err(source.error(ErrorKind::Malformed, message));
+    }
+    Ok(std::mem::take(&mut *source.to_vec()?))
+}
+
 impl<'a> Source<'a> {
     /// Opens a file, which is read as needed, or a pipe, which is read to its end now.
     ///
@@ -96,14 +113,7 @@ impl<'a> Source<'a> {
         &self.name
     }
 
-    /// What it seems to be.
-    #[doc(hidden)]
-    pub fn kind(&self) -> Result<Kind> {
-        self.head(&mut Scratch::default()).map(Kind::of)
-    }
-
     /// All of its bytes, which are cleared when they are dropped.
-    #[doc(hidden)]
     pub fn to_vec(&self) -> Result<Zeroizing<Vec<u8>>> {
         let (mut scratch, len) = (Scratch::default(), self.len as usize);
         if let Storage::Memory(bytes) = &self.storage {
@@ -112,17 +122,6 @@ impl<'a> Source<'a> {
             self.read(0, len, &mut scratch)?;
         }
         Ok(scratch)
-    }
-
-    /// All of its bytes, if it begins like WebAssembly.
-    #[doc(hidden)]
-    pub fn wasm(&self) -> Result<Vec<u8>> {
-        self.require(WASM)?;
-        if self.len > MAX_WHOLE_BYTES {
-            let message = "the file is over WebAssembly's limit of 1 GiB; check the path";
-            return Err(self.error(ErrorKind::Malformed, message));
-        }
-        Ok(std::mem::take(&mut *self.to_vec()?))
     }
 
     pub(crate) fn head<'s>(&'s self, scratch: &'s mut Scratch) -> Result<&'s [u8]> {

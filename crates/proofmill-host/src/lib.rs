@@ -7,11 +7,11 @@ pub mod folders;
 pub mod os;
 pub mod scratch;
 mod secrets;
+pub mod size;
 mod uncached;
 mod vectors;
 
 pub use capacity::{available_bytes, resident_bytes, total_bytes};
-pub use os::has_writer;
 pub use secrets::Secrets;
 pub use uncached::{clear_uncached, write_uncached};
 pub use vectors::{Refused, collect, fill_in_blocks, filled, for_each_block, reserved};

@@ -11,13 +11,18 @@ const CLEARED_AT_ONCE: usize = 1 << 18;
 
 /// A vector that is cleared, by all cores, when it is dropped. One that outgrows its room may leave
 /// a copy behind.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Secrets<T: Copy + Default + Send>(Vec<T>);
 
 impl<T: Copy + Default + Send> Secrets<T> {
     /// An empty one. Too little memory is an error, where `Vec` would abort.
     pub fn with_capacity(len: usize) -> Result<Self, Refused> {
         reserved(len).map(Self)
+    }
+
+    /// The elements, which won't be cleared.
+    pub fn into_inner(mut self) -> Vec<T> {
+        std::mem::take(&mut self.0)
     }
 
     /// Like `retain`, but clears what that would leave beyond the end.

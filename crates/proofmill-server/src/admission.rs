@@ -2,15 +2,16 @@
 
 use std::ops::{Add, Sub};
 
-use proofmill::{Priority, size};
+use proofmill::Priority;
+use proofmill_host::size;
 use tokio::sync::watch;
 
 use crate::failure::{Code, Outcome};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Load {
-    pub(crate) jobs: u64,
-    pub(crate) bytes: u64,
+pub struct Load {
+    pub jobs: u64,
+    pub bytes: u64,
 }
 
 impl Add for Load {

@@ -14,9 +14,10 @@ use std::{
 use parking_lot::Mutex;
 use proofmill::{
     Error, ErrorKind, Source, VerifyingKey,
-    inspect::{KeyHeader, Kind, key_header},
+    inspect::{KeyHeader, key_header},
     witness::Calculator,
 };
+use proofmill_formats::Kind;
 
 use crate::{
     failure::{Code, Failure, Outcome},
@@ -49,7 +50,9 @@ struct Opened {
 
 impl Generator {
     fn new(path: PathBuf, stamp: Stamp) -> Self {
-        if let Ok(Kind::Foreign(what, way_out)) = Source::open(&path).and_then(|file| file.kind()) {
+        if let Ok(Kind::Foreign(what, way_out)) =
+            Source::open(&path).and_then(|file| Kind::of_source(&file))
+        {
             tracing::warn!("the witness generator {path:?} seems to be {what}; {way_out}");
         }
         Self { path, stamp, opened: Mutex::default() }

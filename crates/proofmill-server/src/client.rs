@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// While a request waits, the server is asked this often whether it lives, and has this long to answer.
-const PULSE: Duration = Duration::from_secs(5);
+const HEARTBEAT: Duration = Duration::from_secs(5);
 /// The longest pause before a server with a full queue is asked again.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// How long a server with a full queue is asked again.
@@ -30,7 +30,7 @@ pub struct Client {
     base: Url,
     token: Option<String>,
     /// How long the server may be silent.
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// A server's proof, which has been verified here.
@@ -42,9 +42,9 @@ pub struct RemoteProof {
 }
 
 /// A successful answer.
-pub(crate) struct Answer {
+pub struct Answer {
     pub(crate) body: Bytes,
-    pub(crate) device: String,
+    pub device: String,
 }
 
 #[derive(Deserialize)]
@@ -53,7 +53,7 @@ struct Refusal {
 }
 
 impl Answer {
-    pub(crate) fn verified(&self, key: &VerifyingKey) -> Result<Proof> {
+    pub fn verified(&self, key: &VerifyingKey) -> Result<Proof> {
         let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let part =
             |name: &str| Source::from_bytes(format!("the server's {name}"), json[name].to_string());
@@ -68,7 +68,7 @@ impl Answer {
 impl Client {
     /// It makes no connection yet.
     pub fn new(url: &str, connection: &Connection) -> Result<Self> {
-        let (token, patience) = (connection.token.read()?, connection.server_timeout);
+        let (token, timeout) = (connection.token.read()?, connection.server_timeout);
         let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
         let base = Url::parse(url).ok().filter(is_http).ok_or_else(|| {
             Error::Usage("--server is no HTTP URL; give one like http://127.0.0.1:8080".into())
@@ -89,7 +89,7 @@ impl Client {
         let unusable = |error| {
             Code::Unknown.because(format_args!("HTTP can't be used: {}", with_causes(&error)))
         };
-        Ok(Self { http: builder.build().map_err(unusable)?, base, token, patience })
+        Ok(Self { http: builder.build().map_err(unusable)?, base, token, timeout })
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -102,24 +102,24 @@ impl Client {
     /// Returns once the server has been silent for too long. A proof may take any time, so the server's
     /// life shows in its answers to `/healthz`. A proxy's 5xx is no sign of it.
     async fn watch(&self) -> Failure {
-        let (server, pulse) =
-            (self.base.origin().ascii_serialization(), PULSE.min(self.patience / 4));
+        let (server, heartbeat) =
+            (self.base.origin().ascii_serialization(), HEARTBEAT.min(self.timeout / 4));
         let (mut heard, mut has_warned) = (Instant::now(), false);
-        while heard.elapsed() < self.patience {
-            sleep(pulse).await;
-            let answer = self.request(Method::GET, &["healthz"]).timeout(pulse).send().await;
+        while heard.elapsed() < self.timeout {
+            sleep(heartbeat).await;
+            let answer = self.request(Method::GET, &["healthz"]).timeout(heartbeat).send().await;
             if answer.is_ok_and(|answer| !answer.status().is_server_error()) {
                 (heard, has_warned) = (Instant::now(), false);
             } else if !std::mem::replace(&mut has_warned, true) {
                 tracing::warn!(
                     "{server} isn't answering, and is given up after {:?} of silence",
-                    self.patience
+                    self.timeout
                 );
             }
         }
         Code::Unknown.because(format_args!(
             "{server} has been silent for {:?}; check the server, or raise --server-timeout",
-            self.patience
+            self.timeout
         ))
     }
 
@@ -153,16 +153,11 @@ impl Client {
         }
     }
 
-    pub(crate) async fn get(&self, path: &[&str]) -> Outcome<Bytes> {
-        Ok(self.send(self.request(Method::GET, path).timeout(2 * self.patience)).await?.body)
+    pub async fn get(&self, path: &[&str]) -> Outcome<Bytes> {
+        Ok(self.send(self.request(Method::GET, path).timeout(2 * self.timeout)).await?.body)
     }
 
-    pub(crate) async fn post(
-        &self,
-        circuit: &str,
-        body: Bytes,
-        priority: Priority,
-    ) -> Outcome<Answer> {
+    pub async fn post(&self, circuit: &str, body: Bytes, priority: Priority) -> Outcome<Answer> {
         let mut client = self.clone();
         client.base.set_query(Some(&format!("priority={priority}")));
         let request = client.request(Method::POST, &["v1", "circuits", circuit, "prove"]);

@@ -76,9 +76,9 @@ impl Code {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Failure {
+pub struct Failure {
     pub(crate) code: Code,
-    pub(crate) message: String,
+    pub message: String,
     /// Whether a transient failure counts against the job's attempts, because the job may have caused it.
     #[serde(skip)]
     pub(crate) uses_attempt: bool,

@@ -1,7 +1,10 @@
-//! The proving service: what `proofmill serve`, `worker`, `loadtest` and `prove --server` run.
+//! The proving service: what `proofmill serve`, `worker` and `prove --server` run.
 //!
 //! Its stable interface is HTTP, which `docs/service.md` describes. The items here are for the command
 //! line, and are not a stable API.
+
+// The command line's load tests use many of these types' fields, whose names say what they hold.
+#![allow(missing_docs)]
 
 mod admission;
 mod backoff;
@@ -10,14 +13,13 @@ mod client;
 mod failure;
 mod http;
 mod jobs;
-pub mod loadtest;
 mod metrics;
 mod payload;
 mod phase;
 mod pipeline;
 mod probe;
 mod prover;
-mod queue;
+pub mod queue;
 mod run;
 mod semaphore;
 mod settings;
@@ -29,7 +31,11 @@ mod system;
 mod throttle;
 mod worker;
 
-pub use client::{Client, RemoteProof};
-pub use prover::Launcher;
+pub use admission::Load;
+pub use client::{Answer, Client, RemoteProof};
+pub use failure::Failure;
+pub use payload::BodyType;
+pub use prover::{Launcher, VerifiedProof};
 pub use run::{serve, work};
-pub use settings::{Connection, Serve, Work};
+pub use settings::{Connection, JobPolicy, Serve, Work, seconds};
+pub use system::{joined, random_id, runtime};

@@ -8,14 +8,14 @@ use std::{
 };
 
 use memmap2::{Mmap, MmapOptions};
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use proofmill_host::os;
 use sha2::{Digest, Sha256};
 
 use crate::system::blocking;
 
 /// What a client sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BodyType {
+pub enum BodyType {
     Witness,
     Input,
 }
@@ -35,7 +35,7 @@ impl BodyType {
     }
 
     /// Of a file's contents. Whatever isn't JSON is best explained by the reader of witnesses.
-    pub(crate) fn of(contents: &[u8]) -> Self {
+    pub fn of(contents: &[u8]) -> Self {
         let first = contents.iter().find(|byte| byte.is_ascii_graphic());
         if first == Some(&b'{') { Self::Input } else { Self::Witness }
     }
@@ -49,8 +49,7 @@ pub(crate) struct PayloadWriter {
 
 impl PayloadWriter {
     pub(crate) fn new() -> io::Result<Self> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        Ok(Self { file: memfd_create("witness", flags)?.into(), len: 0 })
+        Ok(Self { file: os::memory_file("witness")?, len: 0 })
     }
 
     pub(crate) fn seal(self) -> io::Result<Payload> {
@@ -78,8 +77,8 @@ pub(crate) struct Payload {
 impl Payload {
     /// Takes a file in memory, which may have been sealed before.
     pub(crate) fn sealed(file: OwnedFd) -> io::Result<Self> {
-        fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW)?;
         let file = File::from(file);
+        os::seal(&file)?;
         Ok(Self { len: file.metadata()?.len(), file: file.into() })
     }
 

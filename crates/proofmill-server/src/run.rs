@@ -49,7 +49,8 @@ impl Signals {
 
 /// Runs `service`, or the prover if this process was launched as the prover child.
 fn launch(node: &Node, options: &Options, service: impl Future<Output = Result<()>>) -> Result<()> {
-    system::set_limits();
+    proofmill_host::os::forbid_core_files();
+    proofmill_host::os::raise_open_file_limit();
     let runtime = system::runtime()?;
     if let Some(device) = prover::role(&options.device) {
         // A terminal or systemd signals the child too, but the prover must outlast its parent's drain.

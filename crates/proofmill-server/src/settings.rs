@@ -3,11 +3,12 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use clap::{Args, value_parser};
-use proofmill::{Error, Result, size};
+use proofmill::{Error, Result};
+use proofmill_host::size;
 
 use crate::admission::Load;
 
-pub(crate) fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds above zero")
 }
@@ -143,10 +144,10 @@ pub struct Serve {
 
 /// What a server promises of a job. They are stored with it, so workers needn't be told.
 #[derive(Clone, Copy)]
-pub(crate) struct JobPolicy {
-    pub(crate) attempts: u16,
-    pub(crate) timeout: Duration,
-    pub(crate) retention: Duration,
+pub struct JobPolicy {
+    pub attempts: u16,
+    pub timeout: Duration,
+    pub retention: Duration,
 }
 
 impl Serve {

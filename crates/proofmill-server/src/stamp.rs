@@ -26,7 +26,7 @@ pub(crate) struct Stamp {
 }
 
 fn has_writer(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| proofmill_host::has_writer(&file))
+    File::open(path).is_ok_and(|file| proofmill_host::os::has_writer(&file))
 }
 
 impl Stamp {

@@ -30,7 +30,7 @@ pub(crate) const BODIES: &str = "bodies-1";
 /// How long a bucket may be silent.
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// An upload shows no progress, so it gets a second more for each so many bytes.
-const MIN_BYTES_A_SECOND: u64 = 2_000_000;
+const MIN_BYTES_PER_SECOND: u64 = 2_000_000;
 /// Clients and the sweeper wait for a deletion.
 const DELETE_TIME: Duration = Duration::from_secs(10);
 /// Twice the size at which SQLite starts its write-ahead log over.
@@ -54,18 +54,15 @@ fn unavailable(error: impl std::error::Error) -> Failure {
 
 /// Refuses a body that would leave the database on the same disk no room to end jobs, and so free any.
 fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
-    let disk = rustix::fs::statvfs(folder)?;
-    // A file system of no fixed size reports no blocks.
-    if disk.f_blocks == 0
-        || disk.f_bavail.saturating_mul(disk.f_frsize) >= bytes as u64 + DATABASE_RESERVE
-    {
+    let free = proofmill_host::os::free_bytes(folder)?;
+    if free.is_none_or(|free| free >= bytes as u64 + DATABASE_RESERVE) {
         return Ok(());
     }
     Err(io::Error::new(io::ErrorKind::StorageFull, format!("the disk of {folder:?} is full")))
 }
 
 fn upload_time(bytes: u64) -> Duration {
-    TIMEOUT + Duration::from_secs(bytes / MIN_BYTES_A_SECOND)
+    TIMEOUT + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND)
 }
 
 async fn in_time<T>(answer: impl Future<Output = T>) -> Outcome<T> {

@@ -2,7 +2,6 @@
 
 use std::panic;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{runtime::Runtime, task::JoinError};
 
 use crate::failure::{Code, Outcome};
@@ -14,12 +13,12 @@ pub(crate) fn prepare_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-pub(crate) fn runtime() -> Outcome<Runtime> {
+pub fn runtime() -> Outcome<Runtime> {
     Ok(tokio::runtime::Builder::new_multi_thread().enable_all().build()?)
 }
 
 /// A task's result. One that was cancelled belongs to a runtime that is ending, so nothing follows it.
-pub(crate) async fn joined<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
+pub async fn joined<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
     match task.await.map_err(JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(payload)) => panic::resume_unwind(payload),
@@ -32,7 +31,7 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
 }
 
 /// 128 random bits, in hexadecimal.
-pub(crate) fn random_id() -> Outcome<String> {
+pub fn random_id() -> Outcome<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| {
         Code::ProverFailed.because(proofmill::Error::Randomness(error.to_string()))
@@ -42,18 +41,6 @@ pub(crate) fn random_id() -> Outcome<String> {
 
 pub(crate) fn is_id(text: &str) -> bool {
     text.len() == 32 && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
-}
-
-/// Turns off core files, which would put witnesses on a disk, and allows as many open files as may be.
-pub(crate) fn set_limits() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    // Neither raises a hard limit, so neither needs a privilege.
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-}
-
-pub(crate) fn max_open_files() -> u64 {
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 pub(crate) fn cores() -> usize {

@@ -187,3 +187,16 @@ impl From<DriverError> for Error {
         ComputeError::from(error).into()
     }
 }
+
+impl From<proofmill_witness::Error> for Error {
+    fn from(error: proofmill_witness::Error) -> Self {
+        use proofmill_witness::Error as Cause;
+        match error {
+            Cause::File(error) => Self::File(error),
+            Cause::Usage(message) => Self::Usage(message),
+            Cause::Assertion { input, message } => Self::Assertion { input, message },
+            Cause::Failed(message) => Self::Calculator(message),
+            Cause::Cancelled => Self::Cancelled,
+        }
+    }
+}

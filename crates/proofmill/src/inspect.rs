@@ -1,15 +1,15 @@
-//! What any supported file is, for `proofmill inspect` and the service. This is not a stable API.
+//! What any supported file is, as `proofmill inspect` shows it.
 
 use ark_ec::pairing::Pairing;
-pub use proofmill_formats::Kind;
 use proofmill_formats::{
-    ErrorKind,
+    ErrorKind, Kind,
     json::{Contents, Document},
     params::{self, Params},
     r1cs::R1cs,
     sym,
     zkey::Zkey,
 };
+use proofmill_witness::{Generator, Shape};
 use serde_json::{Map, Value};
 
 use crate::{
@@ -17,11 +17,11 @@ use crate::{
     curve::with_curve,
     scheme::{ProvingKey, Scheme, Verify},
     scheme::{SchemeId, with_scheme},
-    witness::Calculator,
 };
 
 /// What a `.zkey` says of its circuit.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct KeyHeader {
     /// The key's protocol.
     pub protocol: Protocol,
@@ -31,6 +31,8 @@ pub struct KeyHeader {
     pub wires: usize,
     /// How many of those are public.
     pub public_signals: usize,
+    /// The number of rows, which is a power of two.
+    pub domain_size: usize,
 }
 
 /// Checks a key's header against the sizes of its sections, without reading those.
@@ -38,7 +40,13 @@ pub fn key_header(source: Source<'_>) -> Result<KeyHeader> {
     let file = Zkey::open(source)?;
     let (protocol, curve) = (file.protocol(), file.curve());
     let shape = with_scheme!(SchemeId::of_key(&file)?, curve, S => S::shape(&file))?;
-    Ok(KeyHeader { protocol, curve, wires: shape.wires, public_signals: shape.public })
+    Ok(KeyHeader {
+        protocol,
+        curve,
+        wires: shape.wires,
+        public_signals: shape.public,
+        domain_size: shape.domain_size,
+    })
 }
 
 #[derive(Default)]
@@ -65,7 +73,7 @@ impl Facts {
         let refuse = |message: String| {
             Err(proofmill_formats::Error::new(ErrorKind::Mismatch, source.name(), message).into())
         };
-        match source.kind()? {
+        match Kind::of_source(&source)? {
             Kind::Zkey => return self.add("kind", "proving key").of_key(&Zkey::open(source)?),
             Kind::Json => return self.add("kind", "JSON").of_json(&Document::open(source)?),
             Kind::Wtns => {
@@ -99,7 +107,9 @@ impl Facts {
             }
             Kind::Wasm => {
                 self.add("kind", "witness calculator");
-                if let Some((curve, wires, inputs)) = Calculator::from_wasm(source)?.shape()? {
+                if let Some(Shape { curve, wires, inputs }) =
+                    Generator::from_wasm(source, None)?.shape()?
+                {
                     self.curve(curve).add("wires", wires).add("input_values", inputs);
                 }
             }

@@ -40,17 +40,15 @@
 
 #[cfg(feature = "bellperson")]
 pub mod bellperson;
-#[cfg(feature = "bench")]
-#[doc(hidden)]
-pub mod bench;
 mod curve;
 mod dev_key;
 mod engine;
 mod error;
 pub mod filecoin;
 pub mod groth16;
-#[doc(hidden)]
 pub mod inspect;
+#[cfg(feature = "instrument")]
+pub mod instrument;
 mod kernels;
 pub mod plonk;
 mod prepared;
@@ -58,8 +56,6 @@ mod proof;
 mod random;
 mod residency;
 mod scheme;
-#[doc(hidden)]
-pub mod size;
 pub mod toolkit;
 pub mod witness;
 

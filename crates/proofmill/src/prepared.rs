@@ -142,8 +142,7 @@ impl PreparedKey {
         self.place().device()
     }
 
-    /// The same key, planned and uploaded again by another engine.
-    #[cfg(feature = "bench")]
+    #[cfg(feature = "instrument")]
     pub(crate) fn reloaded(&self, engine: &Engine) -> Result<Self> {
         self.key.reload(engine).map(|()| Self { engine: engine.clone(), key: self.key.clone() })
     }
@@ -164,7 +163,7 @@ trait AnyKey: Send + Sync {
     fn verifying_key(&self) -> VerifyingKey;
     fn wires(&self) -> usize;
     fn last_place(&self) -> Place;
-    #[cfg(feature = "bench")]
+    #[cfg(feature = "instrument")]
     fn reload(&self, engine: &Engine) -> Result<()>;
 }
 
@@ -193,7 +192,7 @@ impl<S: Scheme> LoadedKey<S> {
     }
 
     /// What is wrong with a witness or the key, when the device isn't at fault.
-    fn blame(&self, witness: &Witness, values: &[Integer<S::Curve>]) -> Error {
+    fn blame(&self, witness: &Witness, values: &[Integer]) -> Error {
         let damaged = |cause| {
             let message = format_args!(
                 "the key is damaged: {cause}; let whatever writes it finish, or fetch it again"
@@ -254,7 +253,7 @@ impl<S: Scheme> AnyKey for LoadedKey<S> {
         self.residency.place()
     }
 
-    #[cfg(feature = "bench")]
+    #[cfg(feature = "instrument")]
     fn reload(&self, engine: &Engine) -> Result<()> {
         self.residency.unload();
         self.residency.upload(engine)

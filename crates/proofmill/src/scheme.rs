@@ -126,7 +126,7 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
         &self,
         backend: &impl Backend,
         resident: &Self::Resident,
-        witness: &[Integer<Self::Curve>],
+        witness: &[Integer],
         blinding: &[Scalar<Self>],
         progress: impl Fn(f64) + Send,
     ) -> Result<Self::Raw>;
@@ -135,7 +135,7 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
     fn verified(&self, raw: &Self::Raw, public: &[Scalar<Self>]) -> Option<ProofOf<Self>>;
 
     /// The first row that a witness fails, if the key can tell.
-    fn failing_row(&self, witness: &[Integer<Self::Curve>]) -> Result<Option<usize>>;
+    fn failing_row(&self, witness: &[Integer]) -> Result<Option<usize>>;
 }
 
 pub(crate) type ProofOf<S> = <<S as Scheme>::Verifier as Verify<<S as Scheme>::Curve>>::Proof;

@@ -2,10 +2,8 @@
 
 use std::fs;
 
-use proofmill::{
-    CurveId, DeviceChoice, Engine, Options,
-    bench::{Circuit, Shape},
-};
+use proofmill::{CurveId, DeviceChoice, Engine, Options};
+use proofmill_bench::{Circuit, Shape};
 use proofmill_driver::{Compiler, Cuda, Driver};
 
 /// The process's resident memory, in kibibytes.

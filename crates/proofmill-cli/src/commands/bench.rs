@@ -7,10 +7,8 @@ use std::{
 };
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
-use proofmill::{
-    CurveId, Error, Protocol, Result,
-    bench::{self, Circuit, Timing},
-};
+use proofmill::{CurveId, Error, Protocol, Result};
+use proofmill_bench::{self as bench, Circuit, Timing};
 use proofmill_formats::{
     Error as FileError, ErrorKind,
     output::{Output, Outputs, Role},

@@ -2,10 +2,8 @@
 
 use std::{fmt::Display, sync::Arc, time::Instant};
 
-use proofmill::{
-    CurveId, DeviceChoice, Engine, GpuCount, Options, Result,
-    bench::{Circuit, Shape, prove_cleanly},
-};
+use proofmill::{CurveId, DeviceChoice, Engine, GpuCount, Options, Result};
+use proofmill_bench::{Circuit, Shape, prove_cleanly};
 use proofmill_driver::{Compiler, Cuda, Error as DriverError};
 use serde_json::json;
 

@@ -5,6 +5,7 @@ mod devices;
 mod doctor;
 mod inspect;
 mod lease;
+mod loadtest;
 mod precompile;
 mod proofs;
 mod remote;
@@ -19,7 +20,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use proofmill::{Engine, Options, Result};
 use proofmill_formats::output::Output;
-use proofmill_server::{Serve, Work, loadtest::Loadtest};
+use proofmill_server::{Serve, Work};
 
 use crate::{
     console::Console, report::Report, settings::Settings, signals::Interruption, stages::Stages,
@@ -89,7 +90,7 @@ pub enum Command {
     Bench(bench::Command),
     /// Time a running server or a fleet's queue, checking each result
     #[command(subcommand)]
-    Loadtest(Loadtest),
+    Loadtest(loadtest::Loadtest),
 }
 
 impl Command {
@@ -137,7 +138,7 @@ impl Command {
             Self::Precompile(command) => command.run(context),
             Self::Tune(command) => command.run(context),
             Self::Bench(command) => command.run(context),
-            Self::Loadtest(loadtest) => service::loadtest(context, loadtest),
+            Self::Loadtest(loadtest) => loadtest.run(&context.engine),
             Self::Serve(_) | Self::Worker(_) => unreachable!("lasting commands have no context"),
         }
     }

@@ -1,13 +1,12 @@
-//! `serve`, `worker` and `loadtest`.
+//! `serve` and `worker`.
 
 use std::net::SocketAddr;
 
 use proofmill::{Error, Result};
-use proofmill_server::loadtest::Loadtest;
 use serde_json::json;
 
-use super::{Command, Context};
-use crate::{console::Console, report::Report, restart, settings::Settings};
+use super::Command;
+use crate::{console::Console, restart, settings::Settings};
 
 /// Runs the command if it is one that lasts. Those drain on a signal, where others are interrupted.
 pub fn run_if_lasting(
@@ -39,14 +38,4 @@ pub fn run_if_lasting(
             .and_then(|options| proofmill_server::work(work, &options, restart::again, ready)),
         _ => return None,
     })
-}
-
-pub fn loadtest(context: &Context<'_>, loadtest: &Loadtest) -> Result<Report> {
-    let findings = loadtest.run(&context.engine)?;
-    let device = findings.json["service"]["device"].clone();
-    let mut report = Report::new(findings.text, findings.json).failing(findings.failure);
-    if device.is_string() {
-        report.json["device"] = device;
-    }
-    Ok(report)
 }

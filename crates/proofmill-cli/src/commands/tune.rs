@@ -3,11 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, builder::PossibleValuesParser, value_parser};
-use proofmill::{
-    CurveId, Result,
-    bench::Tuning,
-    bench::tune::{self, CATALOGUE, Own, case_of},
-};
+use proofmill::{CurveId, Result};
+use proofmill_bench::tune::{self, CATALOGUE, Own, case_of};
+use proofmill_compute::Tuning;
 use proofmill_runtime::tune::{Case, Row};
 use serde_json::{Map, Value, json};
 

@@ -18,8 +18,8 @@ pub trait Packed: Copy + Send + Sync + 'static {
     /// The size of the layout.
     const BYTES: usize;
 
-    /// Whether host memory has the same layout, which saves the CPU a copy.
-    #[doc(hidden)]
+    /// Whether host memory has the same layout, which saves the CPU a copy. Only this crate can
+    /// prove that, so other implementations keep the default.
     const IN_PLACE: Option<InPlace<Self>> = None;
 
     /// Writes exactly [`BYTES`](Self::BYTES) bytes.

@@ -6,32 +6,32 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use proofmill_host::Secrets;
 use rayon::prelude::*;
-use zeroize::Zeroize;
 
 use crate::{Result, Scalar, Secrecy, Vector, handles::Storage, host};
 
 /// Elements that are cleared when dropped, if they are secret.
 #[derive(Clone)]
-pub(crate) struct Elements<T: Zeroize + Send> {
-    pub(crate) values: Vec<T>,
+pub(crate) struct Elements<T: Copy + Default + Send> {
+    pub(crate) values: Secrets<T>,
     secrecy: Secrecy,
 }
 
-impl<T: Zeroize + Send> Elements<T> {
+impl<T: Copy + Default + Send> Elements<T> {
     pub(crate) fn collect(
         name: &str,
         secrecy: Secrecy,
         items: impl IndexedParallelIterator<Item = T>,
     ) -> Result<Self> {
-        Ok(Self { values: host::collect(name, items)?, secrecy })
+        Ok(Self { values: host::collect(name, items)?.into(), secrecy })
     }
 }
 
-impl<T: Zeroize + Send> Drop for Elements<T> {
+impl<T: Copy + Default + Send> Drop for Elements<T> {
     fn drop(&mut self) {
-        if self.secrecy == Secrecy::Secret {
-            self.values.par_iter_mut().with_min_len(1 << 14).for_each(Zeroize::zeroize);
+        if self.secrecy == Secrecy::Public {
+            std::mem::take(&mut self.values).into_inner();
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Reading proofs, verification keys and public signals.
 
+use std::borrow::Cow;
+
 use ark_ff::{FftField, PrimeField};
 use rayon::prelude::*;
-use zeroize::Zeroizing;
+use zeroize::{Zeroize, Zeroizing};
 
 use super::field::{Field, Unchecked};
 use super::syntax;
@@ -74,6 +76,11 @@ impl Document {
         let mut scratch = Scratch::default();
         let bytes = source.read(0, source.len() as usize, &mut scratch)?;
         let (decoded, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+        let decoded = scopeguard::guard(decoded, |text| {
+            if let Cow::Owned(mut copy) = text {
+                copy.zeroize();
+            }
+        });
         if has_errors {
             return Err(malformed(
                 "the file isn't text in UTF-8 or UTF-16; check the path, or save it as UTF-8",

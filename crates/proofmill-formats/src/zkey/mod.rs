@@ -91,7 +91,8 @@ impl<'a> Zkey<'a> {
 
     /// Reads only the verifier's part of a PLONK key, whose points are all in their subgroups.
     pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
-        Ok(self.plonk_sections()?.verifying_key)
+        let key = self.plonk_sections()?.verifying_key;
+        self.container.source().require_unchanged().map(|()| key)
     }
 
     /// Reads a PLONK key, with the same checks as [`groth16_key`](Self::groth16_key).

@@ -27,7 +27,7 @@ fn huge(head: &[u8]) -> Source<'static> {
 #[test]
 fn huge_files_of_the_wrong_kind_are_refused_unread() {
     assert_fails(Document::open(huge(b"[")), Malformed, "over the limit of 1 GiB");
-    assert_fails(huge(b"\0asm").wasm(), Malformed, "limit of 1 GiB");
+    assert_fails(proofmill_formats::read_wasm(&huge(b"\0asm")), Malformed, "limit of 1 GiB");
     assert_fails(Zkey::open(huge(b"")), Mismatch, "doesn't begin like one");
     assert_fails(
         sym::read(&huge(b"1,1,0,main.a\n"), |_, _| {}),

@@ -15,7 +15,6 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use proofmill::{Error, Result};
-use rustix::net::sockopt;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::Semaphore,
@@ -71,7 +70,7 @@ impl Listener {
 
     /// It returns once the process is stopping, and the last answers have gone.
     pub(crate) async fn serve(self, router: Router, process: Arc<Process>) {
-        let most = MAX_CONNECTIONS.min(system::max_open_files() / 4) as u32;
+        let most = MAX_CONNECTIONS.min(proofmill_host::os::max_open_files() / 4) as u32;
         let room = Arc::new(Semaphore::new(most as usize));
         let accept = async {
             while let Ok(permit) = room.clone().acquire_owned().await {
@@ -96,13 +95,10 @@ impl Listener {
 }
 
 /// Has the kernel end a connection whose client has vanished, or won't read its answer.
-fn watch(stream: &TcpStream, patience: Duration) -> io::Result<()> {
-    let probe = (patience / 2).clamp(Duration::from_secs(1), Duration::from_secs(3600));
+fn watch(stream: &TcpStream, timeout: Duration) -> io::Result<()> {
+    let probe = (timeout / 2).clamp(Duration::from_secs(1), Duration::from_secs(3600));
     stream.set_nodelay(true)?;
-    sockopt::set_socket_keepalive(stream, true)?;
-    sockopt::set_tcp_keepidle(stream, probe)?;
-    sockopt::set_tcp_keepintvl(stream, probe)?;
-    Ok(sockopt::set_tcp_user_timeout(stream, 2 * probe.as_millis() as u32)?)
+    proofmill_host::os::keep_alive(stream, probe)
 }
 
 /// Whatever goes wrong here is the client's, and ends only its connection.

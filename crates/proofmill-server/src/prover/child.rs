@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use proofmill::{
     Cancellation, DeviceChoice, Engine, Error, ErrorKind, GpuCount, Job, Options, Source, Witness,
 };
-use rustix::process::{Signal, getpid, kill_process};
+// An orderly exit would wait for the driver, which may be hung.
+use proofmill_host::os::{self, kill_self};
 
 use super::{
     keys::{CachedKey, Keys},
@@ -37,17 +38,11 @@ const WITNESS: &str = "witness.wtns";
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// An orderly exit would wait for the driver, which may be hung.
-fn end() -> ! {
-    let _ = kill_process(getpid(), Signal::KILL);
-    std::process::abort()
-}
-
 fn report(report: &Report) {
     let mut line = serde_json::to_vec(report).expect("a report is plain data");
     line.push(b'\n');
     if io::stdout().write_all(&line).is_err() {
-        end();
+        kill_self();
     }
 }
 
@@ -77,11 +72,11 @@ struct Child {
 /// Serves the orders on standard input until the service goes.
 pub(crate) fn run(node: &Node, mut options: Options) -> ! {
     // It was started as `/proc/self/exe`, so `top` would call it "exe".
-    let _ = std::fs::write("/proc/self/comm", "proofmill-prove");
+    os::set_process_name("proofmill-prove");
     let explain = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         explain(panic);
-        end();
+        kill_self();
     }));
     options.cpu_when_poisoned = false;
     let engine = Engine::new(options.clone());
@@ -112,7 +107,7 @@ pub(crate) fn run(node: &Node, mut options: Options) -> ! {
                     child.jobs.lock().insert(task.id, cancellation.clone());
                     scope.spawn(move || child.answer(&task, file, cancellation));
                 }
-                _ => end(),
+                _ => kill_self(),
             }
         }
     })

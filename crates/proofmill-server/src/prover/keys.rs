@@ -11,7 +11,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use proofmill::{Engine, Error, Job, PreparedKey, Priority, Result, Source, size};
+use proofmill::{Engine, Error, Job, PreparedKey, Priority, Result, Source};
+use proofmill_host::size;
 
 use crate::stamp::Stamp;
 

@@ -5,19 +5,11 @@
 
 use std::{
     ffi::OsString,
-    io::{self, IoSlice, IoSliceMut},
-    mem::MaybeUninit,
+    io,
     os::fd::{AsFd, OwnedFd},
 };
 
-use rustix::{
-    cmsg_space,
-    io::retry_on_intr,
-    net::{
-        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-        SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-    },
-};
+use proofmill_host::os;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -42,10 +34,10 @@ pub(super) struct Task {
 
 /// A verified proof. The queue stores this.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct VerifiedProof {
-    pub(crate) proof: Value,
-    pub(crate) public: Value,
-    pub(crate) device: String,
+pub struct VerifiedProof {
+    pub proof: Value,
+    pub public: Value,
+    pub device: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,33 +69,13 @@ pub(super) enum Report {
 impl Order {
     /// It never waits: the socket holds hundreds of orders, so a full one means a prover that is stuck.
     pub(super) fn send(&self, socket: impl AsFd, witness: Option<&Payload>) -> io::Result<()> {
-        let (text, files) = (serde_json::to_vec(self)?, Vec::from_iter(witness.map(AsFd::as_fd)));
-        let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if !files.is_empty() {
-            control.push(SendAncillaryMessage::ScmRights(&files));
-        }
-        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-        Ok(sendmsg(socket, &[IoSlice::new(&text)], &mut control, flags).map(drop)?)
+        os::send_packet(socket, &serde_json::to_vec(self)?, witness.map(AsFd::as_fd))
     }
 
-    /// It is an error once the service has gone.
+    /// Fails once the service has gone.
     pub(super) fn receive(socket: impl AsFd) -> io::Result<(Self, Option<OwnedFd>)> {
         let mut text = vec![0; MAX_ORDER_BYTES];
-        let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let received = retry_on_intr(|| {
-            recvmsg(
-                &socket,
-                &mut [IoSliceMut::new(&mut text)],
-                &mut control,
-                RecvFlags::CMSG_CLOEXEC,
-            )
-        })?;
-        let file = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-            _ => None,
-        });
-        Ok((serde_json::from_slice(&text[..received.bytes])?, file))
+        let (len, file) = os::receive_packet(socket, &mut text)?;
+        Ok((serde_json::from_slice(&text[..len])?, file))
     }
 }

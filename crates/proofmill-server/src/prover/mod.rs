@@ -16,7 +16,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use messages::{Status, VerifiedProof};
+pub(crate) use self::messages::Status;
+pub use self::messages::VerifiedProof;
 use parking_lot::Mutex;
 use proofmill::{DeviceChoice, Priority};
 use tokio::{sync::RwLock, time::sleep};

@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use proofmill_host::os;
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     process::{Child, ChildStdout},
@@ -98,8 +98,7 @@ impl Shared {
 impl Process {
     pub(super) async fn start(mut command: Command) -> Outcome<Self> {
         let (kind, flags) = (SocketType::SEQPACKET, SocketFlags::CLOEXEC);
-        let (socket, theirs) =
-            socketpair(AddressFamily::UNIX, kind, flags, None).map_err(std::io::Error::from)?;
+        let (socket, theirs) = os::packet_pair().map_err(std::io::Error::from)?;
         command.stdin(theirs).stdout(Stdio::piped());
         let mut child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
         let mut reports =
@@ -135,7 +134,7 @@ impl Process {
         if self.has_ended() || Order::Prove(task).send(&self.socket, Some(witness)).is_err() {
             self.shared.pending.lock().remove(&id);
             // A prover that takes no orders is told to end, if it hasn't.
-            let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
+            os::hang_up(&self.socket);
         }
         let _cancel = scopeguard::guard((), |()| {
             if self.shared.pending.lock().contains_key(&id) {

@@ -27,15 +27,15 @@ const PARAMETERS: [&str; 18] = [
 ];
 
 #[derive(Clone)]
-pub(crate) struct Address {
-    pub(crate) options: PgConnectOptions,
+pub struct Address {
+    pub options: PgConnectOptions,
     /// Whether to refuse a read-only server when connecting.
     pub(super) must_be_writable: bool,
 }
 
 impl Address {
     /// No error shows the URL, which may hold a password.
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let bad = |cause: &str| Error::Usage(format!("--database {cause}"));
         let malformed =
             || bad("is no PostgreSQL URL of one host; give postgres://USER@HOST:PORT/NAME");

@@ -27,14 +27,14 @@ const MIN_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(64);
 
 /// Which jobs a worker will take.
-pub(crate) struct ClaimFilter<'a> {
-    pub(crate) form: BodyType,
-    pub(crate) min_priority: Priority,
+pub struct ClaimFilter<'a> {
+    pub form: BodyType,
+    pub min_priority: Priority,
     /// The circuits that the worker can prove.
-    pub(crate) circuits: &'a [String],
-    pub(crate) warm: &'a [String],
+    pub circuits: &'a [String],
+    pub warm: &'a [String],
     /// How long the claim lasts without a heartbeat.
-    pub(crate) timeout: Duration,
+    pub timeout: Duration,
 }
 
 /// Which claims are taken back.
@@ -49,8 +49,8 @@ pub(crate) enum Lost {
     LapsedOwn,
 }
 
-pub(crate) struct Claim {
-    pub(crate) job: Job,
+pub struct Claim {
+    pub job: Job,
     fence: String,
     timeout: Duration,
 }
@@ -80,7 +80,7 @@ impl Claim {
 
 impl Queue {
     /// The oldest job of the highest priority, unless a warm circuit has one that is nearly as old.
-    pub(crate) async fn claim(&self, wanted: &ClaimFilter<'_>) -> Outcome<Option<Claim>> {
+    pub async fn claim(&self, wanted: &ClaimFilter<'_>) -> Outcome<Option<Claim>> {
         let ready = "FROM proofmill_jobs WHERE status = 'queued' AND form = $1 AND priority >= $2 \
              AND due <= NOW AND CIRCUIT_HEX AMONG[$3]";
         let first = "ORDER BY priority DESC, created LIMIT 1";
@@ -128,7 +128,7 @@ impl Queue {
     }
 
     /// Records an attempt's outcome, unless the claim has been lost.
-    pub(crate) async fn settle(
+    pub async fn settle(
         &self,
         claim: &Claim,
         outcome: &Outcome<VerifiedProof>,

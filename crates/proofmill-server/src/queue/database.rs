@@ -29,7 +29,7 @@ const ADD_PRIMARY_KEY: &str = "DO $$ BEGIN \
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(crate) enum Database {
+pub enum Database {
     Sqlite(SqlitePool),
     Postgres(Arc<Pool>),
 }
@@ -54,7 +54,7 @@ macro_rules! with_connection {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Value<'a> {
+pub enum Value<'a> {
     Integer(i64),
     Text(Option<&'a str>),
 }
@@ -71,10 +71,7 @@ impl From<Duration> for Value<'_> {
     }
 }
 
-pub(crate) trait Row:
-    for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin
-{
-}
+pub trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin {}
 
 impl<T: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin> Row for T {}
 
@@ -107,7 +104,7 @@ impl Database {
         Ok(Self::Sqlite(pool.connect_with(options).await?))
     }
 
-    pub(crate) async fn postgres(address: Address, connections: u32) -> Outcome<Self> {
+    pub async fn postgres(address: Address, connections: u32) -> Outcome<Self> {
         let pool = Pool::new(address, connections as usize);
         timeout(TIMEOUT, pool.take()).await.map_err(unavailable)??.give_back();
         Ok(Self::Postgres(pool.into()))
@@ -146,11 +143,7 @@ impl Database {
     }
 
     /// Runs a statement in its own transaction. `statement` must be trusted: all data goes in `parameters`.
-    pub(crate) async fn rows<T: Row>(
-        &self,
-        statement: &str,
-        parameters: &[Value<'_>],
-    ) -> Outcome<Vec<T>> {
+    pub async fn rows<T: Row>(&self, statement: &str, parameters: &[Value<'_>]) -> Outcome<Vec<T>> {
         Ok(with_connection!(self, connection => {
             let mut query = sqlx::query_as(self.translate(statement));
             for &parameter in parameters {

@@ -18,8 +18,8 @@ pub(super) type Fields =
     (String, String, String, String, i64, String, i64, i64, i64, Option<String>, Option<String>);
 
 #[derive(Clone)]
-pub(crate) struct Job {
-    pub(crate) id: String,
+pub struct Job {
+    pub id: String,
     pub(crate) circuit: String,
     pub(crate) form: BodyType,
     pub(crate) digest: String,
@@ -29,7 +29,7 @@ pub(crate) struct Job {
     pub(crate) attempts: i64,
     pub(crate) created: i64,
     pub(crate) due: i64,
-    pub(crate) result: Option<VerifiedProof>,
+    pub result: Option<VerifiedProof>,
     pub(crate) error: Option<Failure>,
 }
 

@@ -9,10 +9,11 @@ mod pool;
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-pub(crate) use address::Address;
-pub(crate) use claims::{Claim, ClaimFilter, Lost};
-pub(crate) use database::Database;
-pub(crate) use job::Job;
+pub use address::Address;
+pub(crate) use claims::Lost;
+pub use claims::{Claim, ClaimFilter};
+pub use database::Database;
+pub use job::Job;
 use proofmill::Priority;
 
 use self::{
@@ -35,23 +36,23 @@ const MAX_PURGED: usize = 1000;
 /// A probe's row is larger than a usual result, so that it doesn't fit where that wouldn't.
 const PROBE_BYTES: usize = 16 << 10;
 
-pub(crate) struct NewJob<'a> {
-    pub(crate) id: &'a str,
-    pub(crate) circuit: &'a str,
-    pub(crate) form: BodyType,
-    pub(crate) bytes: u64,
-    pub(crate) digest: &'a str,
-    pub(crate) idempotency_key: Option<&'a str>,
-    pub(crate) priority: Priority,
+pub struct NewJob<'a> {
+    pub id: &'a str,
+    pub circuit: &'a str,
+    pub form: BodyType,
+    pub bytes: u64,
+    pub digest: &'a str,
+    pub idempotency_key: Option<&'a str>,
+    pub priority: Priority,
 }
 
-pub(crate) struct Queue {
+pub struct Queue {
     database: Database,
-    /// It tells this queue's witnesses from another's in the same store.
+    /// Tells this queue's witnesses from another's in the same store.
     pub(crate) name: String,
     pub(crate) events: Events,
     /// Whether deleted jobs may still be in the database's log.
-    has_remains: AtomicBool,
+    has_deleted_jobs_in_log: AtomicBool,
 }
 
 /// JSON in ASCII, which a database of any encoding can hold. A message may quote a client's input.
@@ -65,9 +66,9 @@ fn text_of(value: &impl serde::Serialize) -> String {
 }
 
 impl Queue {
-    pub(crate) async fn open(database: Database) -> Outcome<Self> {
+    pub async fn open(database: Database) -> Outcome<Self> {
         let (name, events) = (database.migrate().await?, Events::start(&database));
-        Ok(Self { database, name, events, has_remains: true.into() })
+        Ok(Self { database, name, events, has_deleted_jobs_in_log: true.into() })
     }
 
     /// Writes a row and deletes it. It is one of a job that ended long ago, so it is purged if it is left.
@@ -84,9 +85,10 @@ impl Queue {
 
     /// Leaves no trace of deleted jobs. What can't be done now is done by the next call.
     async fn scrub(&self, has_deleted: bool) {
-        if (self.has_remains.swap(false, SeqCst) || has_deleted) && !self.database.empty_log().await
+        if (self.has_deleted_jobs_in_log.swap(false, SeqCst) || has_deleted)
+            && !self.database.empty_log().await
         {
-            self.has_remains.store(true, SeqCst);
+            self.has_deleted_jobs_in_log.store(true, SeqCst);
         }
     }
 
@@ -107,7 +109,7 @@ impl Queue {
     }
 
     /// The queued jobs, and the running ones.
-    pub(crate) async fn backlog(&self) -> Outcome<[Load; 2]> {
+    pub async fn backlog(&self) -> Outcome<[Load; 2]> {
         let total = |status| {
             format!(
                 "SELECT '{status}', count(*), CAST(coalesce(sum(bytes), 0) AS BIGINT) \
@@ -125,8 +127,8 @@ impl Queue {
         Ok(loads)
     }
 
-    /// It is `None` if another job of the circuit has its idempotency key.
-    pub(crate) async fn insert(&self, job: &NewJob<'_>, policy: JobPolicy) -> Outcome<Option<Job>> {
+    /// Returns `None` if another job of the circuit has its idempotency key.
+    pub async fn insert(&self, job: &NewJob<'_>, policy: JobPolicy) -> Outcome<Option<Job>> {
         let statement = "INSERT INTO proofmill_jobs (id, circuit, form, bytes, digest, idempotency_key, \
              priority, most_attempts, deadline, retention, created, due, status) \
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NOW + $9, $10, NOW, 0, 'queued') ON CONFLICT DO NOTHING";
@@ -145,11 +147,11 @@ impl Queue {
         Ok(self.change(statement, &parameters).await?.pop())
     }
 
-    pub(crate) async fn get(&self, id: &str) -> Outcome<Option<Job>> {
+    pub async fn get(&self, id: &str) -> Outcome<Option<Job>> {
         self.select("id = $1", &[id.into()]).await
     }
 
-    pub(crate) async fn keyed(&self, circuit: &str, key: &str) -> Outcome<Option<Job>> {
+    pub async fn keyed(&self, circuit: &str, key: &str) -> Outcome<Option<Job>> {
         self.select("circuit = $1 AND idempotency_key = $2", &[circuit.into(), key.into()]).await
     }
 

@@ -26,7 +26,7 @@ const SETTINGS: &str = "SET enable_seqscan = off; SET enable_sort = off; SET jit
     SET statement_timeout = '9s'; SET default_transaction_isolation = 'read committed'; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
-pub(crate) struct Pool {
+pub struct Pool {
     pub(super) address: Address,
     permits: Semaphore,
     /// A stack, with the most recently used connection on top.

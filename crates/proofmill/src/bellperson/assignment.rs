@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use super::{
     Key, Proof,
-    prepared::{Named, Prepared},
+    prepared::{NamedKey, Prepared},
 };
 use crate::{
     Engine, Error, Proved, Result,
@@ -36,7 +36,7 @@ pub(crate) fn fresh_blinding() -> Result<Blinding> {
 pub struct Assignment {
     pub(super) engine: Engine,
     pub(super) name: String,
-    pub(super) parameters: Arc<Named>,
+    pub(super) parameters: Arc<NamedKey>,
     pub(super) prepared: Arc<Prepared>,
     pub(super) witness: Secrets<Fr>,
     /// Az and Bz, unless the matrices are recorded.
@@ -65,7 +65,7 @@ impl Assignment {
         &self.witness[1..][..self.prepared.residency.key.verifier.public_signals()]
     }
 
-    #[cfg(feature = "bench")]
+    #[cfg(feature = "instrument")]
     pub(crate) fn place(&self) -> Result<Place> {
         self.prepared.residency.upload(&self.engine)?;
         Ok(self.prepared.residency.place())

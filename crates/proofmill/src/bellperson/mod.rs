@@ -39,7 +39,7 @@ use std::io::{self, Write};
 
 use ark_bls12_381::{Bls12_381, Fr};
 pub use assignment::Assignment;
-#[cfg(feature = "bench")]
+#[cfg(feature = "instrument")]
 pub(crate) use assignment::fresh_blinding;
 use bellpepper_core::SynthesisError;
 use blstrs::Scalar;

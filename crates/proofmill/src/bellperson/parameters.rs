@@ -23,7 +23,7 @@ use super::{
     Assignment, Key, Proof,
     assignment::fresh_blinding,
     batch,
-    prepared::{Named, Prepared},
+    prepared::{NamedKey, Prepared},
     rows::{Terms, Values, WitnessOnly},
     system::{Rows, System},
 };
@@ -44,7 +44,7 @@ const CIRCUIT: &str = "the circuit";
 #[derive(Clone)]
 pub struct Parameters {
     pub(super) engine: Engine,
-    named: Arc<Named>,
+    named: Arc<NamedKey>,
     prepared: Arc<Mutex<Option<Arc<Prepared>>>>,
     pub(super) host_memory: Option<usize>,
     is_for_development: bool,
@@ -60,7 +60,7 @@ fn terms(engine: &Engine, circuit: impl Circuit<Scalar>) -> Result<(Constraints<
 
 impl Parameters {
     fn new(engine: &Engine, name: &str, key: params::Key) -> Self {
-        let named = Arc::new(Named { name: name.into(), key });
+        let named = Arc::new(NamedKey { name: name.into(), key });
         Self {
             engine: engine.clone(),
             named,

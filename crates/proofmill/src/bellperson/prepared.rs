@@ -17,12 +17,12 @@ use crate::{
 };
 
 /// A key, and what errors call it.
-pub(super) struct Named {
+pub(super) struct NamedKey {
     pub(super) name: String,
     pub(super) key: params::Key,
 }
 
-impl Named {
+impl NamedKey {
     fn check(&self, circuit: &str, what: &str, found: usize, expected: usize) -> Result<()> {
         if found == expected {
             return Ok(());
@@ -81,7 +81,7 @@ pub(super) struct Prepared {
 impl Prepared {
     pub(super) fn new(
         engine: &Engine,
-        named: &Named,
+        named: &NamedKey,
         circuit: &str,
         flags: Vec<u8>,
         matrices: Option<Matrices>,

@@ -17,8 +17,8 @@ pub(crate) use fingerprint::fingerprint;
 pub use job::{Job, Progress};
 pub use options::{DeviceChoice, GpuCount, Options};
 use parking_lot::{Mutex, MutexGuard};
-pub use place::Device;
-pub(crate) use place::{Place, with_backend};
+pub(crate) use place::with_backend;
+pub use place::{Device, Place};
 use proofmill_compute::{Cpu, Gpu, Tuning};
 #[cfg(feature = "emulator")]
 use proofmill_driver::Emulator;
@@ -75,13 +75,12 @@ impl Engine {
         Self { job, ..self.clone() }
     }
 
-    #[cfg(feature = "bench")]
+    #[cfg(feature = "instrument")]
     pub(crate) fn trying(&self, tuning: Tuning) -> Self {
         Self { trial: Some(tuning.into()), ..self.clone() }
     }
 
-    /// Gives `work` an engine that stays on the first GPU, and that GPU's tune file.
-    #[cfg(feature = "bench")]
+    #[cfg(feature = "instrument")]
     pub(crate) fn with_tune_file<T>(
         &self,
         work: impl FnOnce(&Self, &tune_file::TuneFile<'_>) -> Result<T>,

@@ -164,8 +164,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The request that a job makes among the GPUs with these UUIDs. A long wait is a note.
-    #[doc(hidden)]
+    /// The request that a job makes among the GPUs with these UUIDs. A long wait is logged.
     pub fn lease_request(
         &self,
         job: &Job,
@@ -174,7 +173,7 @@ impl Options {
         let mut request = Request::new(&job.name, gpus);
         let among = request.gpus.len();
         request.count = match self.gpus {
-            GpuCount::UpTo(most) if self.device.ordinals().is_empty() => among.min(most.get()),
+            GpuCount::UpTo(limit) if self.device.ordinals().is_empty() => among.min(limit.get()),
             GpuCount::UpTo(_) | GpuCount::All => among,
             GpuCount::Exactly(count) if count.get() <= among => count.get(),
             GpuCount::Exactly(count) => {

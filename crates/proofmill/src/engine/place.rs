@@ -1,7 +1,7 @@
 //! A back end that has been chosen, and its name.
 
 use std::{
-    fmt, fs,
+    fmt,
     sync::{Arc, LazyLock},
 };
 
@@ -45,7 +45,8 @@ impl fmt::Display for Device {
 
 /// Where a job runs.
 #[derive(Clone)]
-pub(crate) enum Place {
+pub enum Place {
+    /// The host's cores.
     Cpu(Cpu),
     /// One or more GPUs, and the word for their kind in a [`DeviceChoice`](crate::DeviceChoice).
     Gpu(Gpu, &'static str),
@@ -62,14 +63,11 @@ macro_rules! with_backend {
 }
 pub(crate) use with_backend;
 
-static CPU_NAME: LazyLock<String> = LazyLock::new(|| {
-    let info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    model.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).to_owned()
-});
+static CPU_NAME: LazyLock<String> = LazyLock::new(proofmill_host::os::processor_name);
 
 impl Place {
-    pub(crate) fn device(&self) -> Device {
+    /// Its name.
+    pub fn device(&self) -> Device {
         match self {
             Self::Cpu(_) => Device {
                 id: "cpu".into(),

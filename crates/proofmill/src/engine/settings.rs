@@ -6,7 +6,9 @@ use std::{env, time::Duration};
 use proofmill_runtime::lease::LockFolder;
 
 use super::Options;
-use crate::{Error, Priority, Result, size};
+use proofmill_host::size;
+
+use crate::{Error, Priority, Result};
 
 /// Changes the options as a text says, or gives the cause and the way out.
 type Apply = fn(&mut Options, &str) -> std::result::Result<(), String>;

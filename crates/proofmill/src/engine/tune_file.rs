@@ -9,8 +9,9 @@ use proofmill_runtime::tune::{Key, Rejection, Tunes, default_path};
 use super::{Options, catalogue::CATALOGUE};
 
 /// A GPU's tune file, which need not exist.
-pub(crate) struct TuneFile<'a> {
-    pub(crate) path: PathBuf,
+pub struct TuneFile<'a> {
+    /// Where it is.
+    pub path: PathBuf,
     driver: &'a dyn Driver,
     gpu: &'a DeviceInfo,
 }
@@ -26,7 +27,8 @@ impl<'a> TuneFile<'a> {
         Some(Self { path, driver, gpu })
     }
 
-    pub(crate) fn key(&self) -> Key {
+    /// The card, driver and kernels that its rows must have been measured with.
+    pub fn key(&self) -> Key {
         let mut key = Key::default();
         (key.device, key.compute_capability) = (self.gpu.name.clone(), self.gpu.arch.to_string());
         key.multiprocessors = self.gpu.multiprocessors;
@@ -37,7 +39,8 @@ impl<'a> TuneFile<'a> {
         key
     }
 
-    pub(crate) fn read(&self) -> Result<Option<Tunes<Tuning>>, Rejection> {
+    /// Its rows, or `None` if it doesn't exist.
+    pub fn read(&self) -> Result<Option<Tunes<Tuning>>, Rejection> {
         Tunes::read(&self.path, || self.key(), &CATALOGUE)
     }
 

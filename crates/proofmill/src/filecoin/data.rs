@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 use proofmill_formats::ErrorKind;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use proofmill_host::os::wait_readable;
 
 use crate::{Cancellation, Error, Result, Source};
 
@@ -53,8 +53,7 @@ struct Polled<'a>(&'a File, &'a Cancellation);
 
 impl Read for Polled<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let tick = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-        while poll(&mut [PollFd::new(self.0, PollFlags::IN)], Some(&tick))? == 0 {
+        while !wait_readable(self.0, std::time::Duration::from_millis(20))? {
             self.1.check().map_err(io::Error::other)?;
         }
         self.0.read(bytes)

@@ -3,14 +3,10 @@
 use std::{fs::File, io, os::unix::fs::FileExt};
 
 use memmap2::MmapOptions;
-use rustix::{
-    fs::{FallocateFlags, fallocate, fstatfs},
-    io::Errno,
-};
+use proofmill_host::os;
 
 use crate::Cancellation;
 
-const TMPFS: u64 = 0x0102_1994;
 /// Below this, mapping costs more than taking turns.
 const MIN_MAPPED: usize = 256 << 10;
 /// In tmpfs this much takes about 30 ms, between which a job can be cancelled.
@@ -27,12 +23,10 @@ fn reserve(file: &File, len: u64, cancellation: &Cancellation) -> io::Result<boo
     let mut start = 0;
     while start < len && cancellation.check().is_ok() {
         let step = RESERVED_AT_ONCE.min(len - start);
-        match fallocate(file, FallocateFlags::empty(), start, step) {
-            Ok(()) => start += step,
-            Err(Errno::INTR) => {}
-            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => break,
-            Err(cause) => return Err(cause.into()),
+        if !os::preallocate(file, start, step)? {
+            break;
         }
+        start += step;
     }
     Ok(start == len)
 }
@@ -41,8 +35,7 @@ impl<'a> Writer<'a> {
     /// The file is new, and nobody else knows its name.
     pub(super) fn new(file: &'a File, len: u64, cancellation: &Cancellation) -> io::Result<Self> {
         file.set_len(len)?;
-        let is_tmpfs = fstatfs(file).is_ok_and(|system| system.f_type as u64 == TMPFS);
-        Ok(Self { file, maps: reserve(file, len, cancellation)? && is_tmpfs })
+        Ok(Self { file, maps: reserve(file, len, cancellation)? && os::is_in_tmpfs(file) })
     }
 
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

@@ -109,7 +109,7 @@ impl<E: Curve> Scheme for Key<E> {
         &self,
         backend: &impl Backend,
         resident: &Resident<E>,
-        witness: &[Integer<E>],
+        witness: &[Integer],
         blinding: &[E::ScalarField],
         progress: impl Fn(f64) + Send,
     ) -> Result<Checked<E>> {
@@ -124,7 +124,7 @@ impl<E: Curve> Scheme for Key<E> {
     }
 
     /// A key has no C matrix.
-    fn failing_row(&self, _: &[Integer<E>]) -> Result<Option<usize>> {
+    fn failing_row(&self, _: &[Integer]) -> Result<Option<usize>> {
         Ok(None)
     }
 }

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, VecDeque};
 use ark_ff::PrimeField;
 use proofmill_formats::{Addition, Matrix, PlonkWiring, r1cs::Constraints};
 
-/// A circuit whose rows are ab·qM + a·qL + b·qR + c·qO + qC = 0, but that the first ones equal the
+/// A circuit whose rows are ab·qM + a·qL + b·qR + c·qO + qC = 0. The first rows instead equal the
 /// public signals.
-pub(crate) struct Gates<F> {
-    pub(crate) public: usize,
-    pub(crate) wiring: PlonkWiring<F>,
+pub struct Gates<F> {
+    /// The number of public signals.
+    pub public: usize,
+    /// The wires in each row.
+    pub wiring: PlonkWiring<F>,
     /// Each row's qM, qL, qR, qO and qC.
-    pub(crate) selectors: [Vec<F>; 5],
+    pub selectors: [Vec<F>; 5],
 }
 
 /// The factor of each wire in a linear combination, none of them zero. Wire 0 is the constant.

@@ -68,7 +68,7 @@ pub(super) struct Rounds<'a, B, E: Curve> {
 impl<B: Backend, E: Curve> Rounds<'_, B, E> {
     pub(super) fn prove(
         &self,
-        witness: &[Integer<E>],
+        witness: &[Integer],
         blinding: &[E::ScalarField],
         progress: impl Fn(f64),
     ) -> Result<PlonkProof<E>> {

@@ -2,85 +2,53 @@
 
 mod calculator;
 mod check;
-#[cfg(feature = "wasm")]
-mod host;
-mod input;
-mod log;
-#[cfg(feature = "wasm")]
-mod names;
-mod program;
-#[cfg(feature = "wasm")]
-mod wasm;
-mod watch;
 
 use std::{
-    any::Any,
     fmt,
     io::{self, Write},
 };
 
-pub use calculator::Calculator;
+use ark_ff::{BigInt, PrimeField};
+pub use calculator::{Calculator, Input};
 pub use check::{Check, Violation};
-pub use input::Input;
-pub use log::LOG_TARGET;
-pub use watch::Limits;
+use proofmill_formats::ErrorKind;
+use proofmill_witness::Wires;
+pub use proofmill_witness::{LOG_TARGET, Limits};
 
-use ark_ec::pairing::Pairing;
-use ark_ff::PrimeField;
-use proofmill_formats::{
-    ErrorKind,
-    wtns::{self, Wtns},
-};
-use proofmill_host::Secrets;
-use zeroize::Zeroizing;
+use crate::{CurveId, Result, Source, curve::Curve};
 
-use crate::{
-    CurveId, Result, Source,
-    curve::{Curve, with_curve},
-};
-
-pub(crate) type Integer<E> = <<E as Pairing>::ScalarField as PrimeField>::BigInt;
+/// A wire's value, in either curve's scalar field and not in Montgomery form.
+pub(crate) type Integer = BigInt<4>;
 
 /// The value of every wire of a circuit. It is cleared from memory when dropped.
 pub struct Witness {
     name: String,
-    curve: CurveId,
-    wires: usize,
-    /// The curve's `Secrets<Integer>`, each below the modulus.
-    values: Box<dyn Any + Send + Sync>,
+    wires: Wires,
 }
 
 impl Witness {
     /// Reads and checks a `.wtns` file.
     pub fn read(source: Source<'_>) -> Result<Self> {
-        let file = Wtns::open(source)?;
-        with_curve!(file.curve(), E => Ok(Self::new::<E>(file.name(), file.values::<<E as Pairing>::ScalarField>()?)))
+        Ok(Self { name: source.name().into(), wires: Wires::read(source)? })
     }
 
-    pub(crate) fn new<E: Curve>(name: &str, mut values: Zeroizing<Vec<Integer<E>>>) -> Self {
-        let values = Secrets::from(std::mem::take(&mut *values));
-        Self { name: name.into(), curve: E::ID, wires: values.len(), values: Box::new(values) }
+    pub(crate) fn new(name: &str, wires: Wires) -> Self {
+        Self { name: name.into(), wires }
     }
 
     /// The curve in whose scalar field the values lie.
     pub fn curve(&self) -> CurveId {
-        self.curve
+        self.wires.curve()
     }
 
     /// The number of values, the constant 1 included.
     pub fn wires(&self) -> usize {
-        self.wires
+        self.wires.values().len()
     }
 
     /// Writes it as a `.wtns`, byte for byte as snarkjs does.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        with_curve!(self.curve, E => wtns::write::<<E as Pairing>::ScalarField>(self.values::<E>(), &mut out))
-    }
-
-    fn values<E: Curve>(&self) -> &[Integer<E>] {
-        self.values
-            .downcast_ref::<Secrets<Integer<E>>>()
-            .expect("the values have their curve's type")
+        self.wires.write(&mut out)
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -88,13 +56,13 @@ impl Witness {
     }
 
     /// The values, if they suit the named key on this curve with this many wires.
-    pub(crate) fn values_for<E: Curve>(&self, key: &str, wires: usize) -> Result<&[Integer<E>]> {
-        let cause = if self.curve != E::ID {
-            format!("the witness is for the curve {}, but {key} is for {}", self.curve, E::ID)
-        } else if self.wires != wires {
-            format!("the witness has {} wires, but the circuit of {key} has {wires}", self.wires)
+    pub(crate) fn values_for<E: Curve>(&self, key: &str, wires: usize) -> Result<&[Integer]> {
+        let cause = if self.curve() != E::ID {
+            format!("the witness is for the curve {}, but {key} is for {}", self.curve(), E::ID)
+        } else if self.wires() != wires {
+            format!("the witness has {} wires, but the circuit of {key} has {wires}", self.wires())
         } else {
-            return Ok(self.values::<E>());
+            return Ok(self.wires.values());
         };
         let message = format!("{cause}; use a witness of the circuit that it was made for");
         Err(proofmill_formats::Error::new(ErrorKind::Mismatch, &self.name, message).into())
@@ -102,7 +70,7 @@ impl Witness {
 }
 
 /// The first `count` values after the constant.
-pub(crate) fn public_signals<E: Curve>(values: &[Integer<E>], count: usize) -> Vec<E::ScalarField> {
+pub(crate) fn public_signals<E: Curve>(values: &[Integer], count: usize) -> Vec<E::ScalarField> {
     let element = |&value| E::ScalarField::from_bigint(value).expect("a witness is reduced");
     values[1..=count].iter().map(element).collect()
 }
@@ -110,6 +78,6 @@ pub(crate) fn public_signals<E: Curve>(values: &[Integer<E>], count: usize) -> V
 /// Shows no value.
 impl fmt::Debug for Witness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Witness({:?}, {}, {} wires)", self.name, self.curve, self.wires)
+        write!(f, "Witness({:?}, {}, {} wires)", self.name, self.curve(), self.wires())
     }
 }

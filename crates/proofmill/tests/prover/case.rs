@@ -3,8 +3,8 @@
 use ark_ff::{BigInteger, PrimeField};
 use proofmill::{
     CurveId, DeviceChoice, Engine, Error, Options, PreparedKey, Protocol, Source, Witness,
-    bench::{Circuit, Shape},
 };
+use proofmill_bench::{Circuit, Shape};
 use proofmill_driver::{Emulator, EmulatorOptions};
 
 use crate::support::Fixture;

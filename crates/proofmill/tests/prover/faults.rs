@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use proofmill::{
     CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, PreparedKey, Protocol, Witness,
-    bench::{Circuit, Shape},
     groth16,
 };
+use proofmill_bench::{Circuit, Shape};
 use proofmill_driver::{
     Emulator,
     emulator::{Call, Effect, Fault},

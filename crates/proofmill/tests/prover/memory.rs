@@ -2,10 +2,8 @@
 
 use std::{sync::LazyLock, thread};
 
-use proofmill::{
-    CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, PreparedKey, Protocol,
-    bench::{Circuit, Shape},
-};
+use proofmill::{CurveId, DeviceChoice, Engine, Error, ErrorKind, Options, PreparedKey, Protocol};
+use proofmill_bench::{Circuit, Shape};
 use proofmill_driver::{
     Driver, Emulator, EmulatorOptions,
     emulator::{Call, Counters, Effect, Fault},

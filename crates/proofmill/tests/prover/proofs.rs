@@ -2,11 +2,8 @@
 
 use std::{collections::HashSet, thread};
 
-use proofmill::{
-    CurveId, DeviceChoice, Engine, Error, ErrorKind, Proof, Protocol,
-    bench::{Circuit, Shape},
-    groth16,
-};
+use proofmill::{CurveId, DeviceChoice, Engine, Error, ErrorKind, Proof, Protocol, groth16};
+use proofmill_bench::{Circuit, Shape};
 
 use crate::support::{FIXTURES, Fixture, any_gpu, emulated};
 

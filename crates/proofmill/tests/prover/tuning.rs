@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use proofmill::{
-    CurveId, DeviceChoice, Engine, Protocol,
-    bench::tune::{self, CATALOGUE, Workload, case_of},
-};
+use proofmill::{CurveId, DeviceChoice, Engine, Protocol};
+use proofmill_bench::tune::{self, CATALOGUE, Workload, case_of};
 use proofmill_driver::Emulator;
 
 use crate::case::{Case, LARGE, on_gpus, sized};

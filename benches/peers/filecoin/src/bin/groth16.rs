@@ -2,7 +2,7 @@
 //!
 //! The arguments are proofmill's path, and a folder in tmpfs.
 
-#[path = "../../../../../crates/proofmill/src/bench/pairs.rs"]
+#[path = "../../../../../crates/proofmill-bench/src/pairs.rs"]
 mod pairs;
 
 use std::{

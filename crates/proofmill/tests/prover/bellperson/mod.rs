@@ -17,8 +17,8 @@ use circuits::{Preimage, Random};
 use proofmill::{
     DeviceChoice, Engine, Job, Source,
     bellperson::{self as ours, Parameters},
-    bench::Pairs,
 };
+use proofmill_bench::Pairs;
 use sha2::{Digest, Sha256};
 
 use crate::{

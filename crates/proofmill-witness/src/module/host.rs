@@ -8,19 +8,19 @@ use std::{
 use ark_ff::BigInt;
 use wasmtime::{Caller, Config, Engine, Linker, ResourceLimiter, Store, UpdateDeadline};
 
-use super::{log::log, watch::Watch};
+use crate::{log::log, watch::Watch};
 
 /// A longer message or line is cut.
 const MAX_TEXT: usize = 1 << 16;
 const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 
-pub(super) struct Host {
-    pub(super) watch: Watch,
+pub(crate) struct Host {
+    pub(crate) watch: Watch,
     /// The code that the module stopped with.
-    pub(super) exception: Option<i32>,
+    pub(crate) exception: Option<i32>,
     /// Where in the circuit that was, innermost first.
-    pub(super) trace: String,
-    pub(super) is_out_of_memory: bool,
+    pub(crate) trace: String,
+    pub(crate) is_out_of_memory: bool,
     line: String,
 }
 
@@ -53,7 +53,7 @@ impl ResourceLimiter for Host {
     }
 }
 
-pub(super) static ENGINE: LazyLock<Result<Engine, String>> = LazyLock::new(|| {
+pub(crate) static ENGINE: LazyLock<Result<Engine, String>> = LazyLock::new(|| {
     Engine::new(Config::new().epoch_interruption(true)).map_err(|error| error.to_string())
 });
 
@@ -82,7 +82,7 @@ fn append(text: &mut String, separator: &str, item: &str) {
 }
 
 /// circom's imports. A `log` is its items with spaces between them, and then a lone newline.
-pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
+pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
     let mut linker = Linker::new(engine);
     linker.func_wrap(
         "runtime",
@@ -119,7 +119,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
 }
 
 /// Gives `work` a store whose module is interrupted every tick, to see whether it must stop.
-pub(super) fn with_store<T>(
+pub(crate) fn with_store<T>(
     engine: &Engine,
     watch: Watch,
     work: impl FnOnce(Store<Host>) -> crate::Result<T>,

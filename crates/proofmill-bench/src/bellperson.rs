@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Pairs, Timing, circuit::cleanly, measure::measure};
-use crate::{
-    Engine, Result,
-    bellperson::{Parameters, fresh_blinding},
-};
+use proofmill::{Engine, Result, bellperson::Parameters, instrument};
+
+use crate::{Pairs, Timing, circuit::cleanly, measure::measure};
 
 /// Times warm proofs of a circuit that is already synthesized. The last phase is the synthesis, which
 /// the median leaves out.
@@ -20,11 +18,10 @@ pub fn bellperson_proofs(
     parameters.synthesize(circuit)?;
     let started = Instant::now();
     let assignment = parameters.synthesize(circuit)?;
-    let (synthesis, place, mut verification) =
-        (started.elapsed(), assignment.place()?, Duration::ZERO);
+    let (synthesis, mut verification) = (started.elapsed(), Duration::ZERO);
+    let (place, prove) = instrument::prover_of(&assignment)?;
     let mut timing = measure(engine, &place, runs, || {
-        let proved = assignment.prove_with(&fresh_blinding()?);
-        verification = cleanly(&place.device(), proved)?.verification_time;
+        verification = cleanly(&place.device(), prove())?.verification_time;
         Ok(())
     })?;
     timing

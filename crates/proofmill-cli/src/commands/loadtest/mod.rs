@@ -6,10 +6,10 @@ mod queue;
 use std::time::Duration;
 
 use clap::Subcommand;
-use proofmill::{Engine, Error, Result};
+use proofmill::{Engine, Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
-use crate::{failure::Code, system};
+use crate::report::Report;
 
 /// What to put under load.
 #[derive(Subcommand)]
@@ -21,28 +21,30 @@ pub enum Loadtest {
 }
 
 /// What was measured.
-pub struct Findings {
-    /// The figures, for people.
-    pub text: String,
-    /// The same, as an object.
-    pub json: Value,
+struct Findings {
+    text: String,
+    json: Value,
     /// Set if a request failed.
-    pub failure: Option<Error>,
+    failure: Option<Error>,
 }
 
 impl Loadtest {
-    /// Runs it. The engine gives the library's own rate.
-    pub fn run(&self, engine: &Engine) -> Result<Findings> {
-        let runtime = system::runtime()?;
-        match self {
+    /// The engine gives the library's own rate.
+    pub fn run(&self, engine: &Engine) -> Result<Report> {
+        let runtime = proofmill_server::runtime()?;
+        let Findings { text, mut json, failure } = match self {
             Self::Proofs(settings) => settings.run(engine, &runtime),
             Self::Queue(settings) => runtime.block_on(settings.run()),
+        }?;
+        if let Some(device) = json["service"].get("device").cloned() {
+            json["device"] = device;
         }
+        Ok(Report::new(text, json).failing(failure))
     }
 }
 
 fn wrong(what: &str) -> Error {
-    Code::Unknown.because(format_args!("the check of the results failed: {what}")).into()
+    Error::other(ErrorKind::Failure, format!("the check of the results failed: {what}"))
 }
 
 /// The median, the 99th percentile and the longest of some times, by nearest rank.

@@ -2,11 +2,15 @@
 
 use std::{
     fmt,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::log::printable;
-use crate::{Error, Job, Result};
+use crate::{Error, Result};
+
+/// Says whether the caller has cancelled a calculation.
+pub type IsCancelled = Arc<dyn Fn() -> bool + Send + Sync>;
 
 /// What one calculation may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,23 +30,25 @@ impl Default for Limits {
 
 /// A calculation that is running, and what ends it early.
 #[derive(Clone)]
-pub(super) struct Watch {
-    pub(super) name: String,
-    pub(super) limits: Limits,
+pub(crate) struct Watch {
+    pub(crate) name: String,
+    pub(crate) limits: Limits,
     started: Instant,
-    job: Job,
+    is_cancelled: IsCancelled,
 }
 
 impl Watch {
     /// How often it is checked.
-    pub(super) const TICK: Duration = Duration::from_millis(10);
+    pub(crate) const TICK: Duration = Duration::from_millis(10);
 
-    pub(super) fn start(name: &str, limits: Limits, job: &Job) -> Self {
-        Self { name: name.into(), limits, started: Instant::now(), job: job.clone() }
+    pub(crate) fn start(name: &str, limits: Limits, is_cancelled: IsCancelled) -> Self {
+        Self { name: name.into(), limits, started: Instant::now(), is_cancelled }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        self.job.cancellation.check()?;
+    pub(crate) fn check(&self) -> Result<()> {
+        if (self.is_cancelled)() {
+            return Err(Error::Cancelled);
+        }
         if self.started.elapsed() > self.limits.time {
             return Err(self.failed(format_args!(
                 "it didn't finish in {:?}; allow it more time",
@@ -52,10 +58,7 @@ impl Watch {
         Ok(())
     }
 
-    pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {
-        Error::Calculator(printable(&format!(
-            "{}: the witness wasn't computed: {cause}",
-            self.name
-        )))
+    pub(crate) fn failed(&self, cause: impl fmt::Display) -> Error {
+        Error::Failed(printable(&format!("{}: the witness wasn't computed: {cause}", self.name)))
     }
 }

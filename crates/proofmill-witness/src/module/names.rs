@@ -5,15 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use proofmill_formats::sym;
-
-use crate::Source;
+use proofmill_formats::{Source, sym};
 
 const BASIS: u64 = 0xcbf2_9ce4_8422_2325;
 const PRIME: u64 = 0x0100_0000_01b3;
 
 /// 64-bit FNV-1a.
-pub(super) fn hash(name: &[u8]) -> u64 {
+pub(crate) fn hash(name: &[u8]) -> u64 {
     name.iter().fold(BASIS, step)
 }
 
@@ -22,14 +20,14 @@ fn step(state: u64, &byte: &u8) -> u64 {
 }
 
 /// Where circom puts the `.sym` of `NAME_js/NAME.wasm`, and where people do.
-pub(super) fn files_near(wasm: &Path) -> Vec<PathBuf> {
+pub(crate) fn files_near(wasm: &Path) -> Vec<PathBuf> {
     let beside = wasm.with_extension("sym");
     let above = beside.file_name().map(|name| beside.with_file_name("..").join(name));
     [beside].into_iter().chain(above).collect()
 }
 
 /// The names that have these hashes, as far as these `.sym` files have them.
-pub(super) fn find(hashes: &[u64], symbols: &[PathBuf]) -> HashMap<u64, String> {
+pub(crate) fn find(hashes: &[u64], symbols: &[PathBuf]) -> HashMap<u64, String> {
     let mut names = HashMap::new();
     for source in symbols.iter().filter(|path| path.is_file()).flat_map(Source::open) {
         // A file that is damaged only gives fewer names.

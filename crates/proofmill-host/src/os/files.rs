@@ -1,30 +1,19 @@
-//! System calls that the standard library lacks.
-
-#![allow(unsafe_code)]
+//! Files, and the file systems that hold them.
 
 use std::{
-    ffi::{CStr, OsStr},
     fs::{File, Metadata},
     io,
-    mem::MaybeUninit,
     os::fd::AsRawFd,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{MetadataExt, OpenOptionsExt},
-    },
-    path::{Path, PathBuf},
-    ptr,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::Path,
+    time::Duration,
 };
 
 use rustix::{
-    fs::Mode,
-    io::{FdFlags, fcntl_setfd},
+    event::{PollFd, PollFlags, poll},
+    fs::{FallocateFlags, MemfdFlags, Mode, SealFlags, fcntl_add_seals, memfd_create},
+    io::{Errno, FdFlags, fcntl_setfd},
 };
-
-/// The size of a page of host memory, in bytes.
-pub fn page_size() -> usize {
-    rustix::param::page_size()
-}
 
 /// Opens a file for reading, without blocking even if it is a pipe.
 pub fn open_nonblocking(path: &Path) -> io::Result<File> {
@@ -52,19 +41,6 @@ pub fn inherit_across_exec(file: &File) -> io::Result<()> {
     Ok(fcntl_setfd(file, FdFlags::empty())?)
 }
 
-/// The path of the loaded library that contains an address.
-pub fn library_containing(address: usize) -> Option<PathBuf> {
-    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` takes any address. On success it has filled `info`, whose name is terminated.
-    let name = unsafe {
-        if libc::dladdr(ptr::without_provenance(address), info.as_mut_ptr()) == 0 {
-            return None;
-        }
-        CStr::from_ptr(info.assume_init().dli_fname)
-    };
-    Some(OsStr::from_bytes(name.to_bytes()).into())
-}
-
 /// From `asm-generic/fcntl.h`. The `libc` crate lacks it.
 const F_SETSIG: libc::c_int = 10;
 
@@ -88,9 +64,51 @@ pub fn has_writer(file: &File) -> bool {
     io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock && is_local(file)
 }
 
+const TMPFS: u32 = 0x0102_1994;
+
+/// The magic number of a file's file system (statfs(2)).
+fn file_system(file: &File) -> Option<u32> {
+    Some(rustix::fs::fstatfs(file).ok()?.f_type as u32)
+}
+
 fn is_local(file: &File) -> bool {
     const EXT4_XFS_BTRFS_ZFS_TMPFS_OVERLAY: [u32; 6] =
-        [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0x0102_1994, 0x794c_7630];
-    rustix::fs::fstatfs(file)
-        .is_ok_and(|system| EXT4_XFS_BTRFS_ZFS_TMPFS_OVERLAY.contains(&(system.f_type as u32)))
+        [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, TMPFS, 0x794c_7630];
+    file_system(file).is_some_and(|magic| EXT4_XFS_BTRFS_ZFS_TMPFS_OVERLAY.contains(&magic))
+}
+
+/// Whether a file is in tmpfs.
+pub fn is_in_tmpfs(file: &File) -> bool {
+    file_system(file) == Some(TMPFS)
+}
+
+/// The room that is left on a folder's file system, or `None` if that has no fixed size.
+pub fn free_bytes(folder: &Path) -> io::Result<Option<u64>> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok((disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize)))
+}
+
+/// Allocates disk space for a range of a file. Returns false if the file system can't.
+pub fn preallocate(file: &File, start: u64, len: u64) -> io::Result<bool> {
+    let allocate = || rustix::fs::fallocate(file, FallocateFlags::empty(), start, len);
+    match rustix::io::retry_on_intr(allocate) {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => Ok(false),
+        outcome => Ok(outcome.map(|()| true)?),
+    }
+}
+
+/// Waits until a read wouldn't block, and returns false if the timeout came first.
+pub fn wait_readable(file: &File, timeout: Duration) -> io::Result<bool> {
+    let timeout = timeout.try_into().map_err(io::Error::other)?;
+    Ok(poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&timeout))? > 0)
+}
+
+/// Creates a file that exists only in memory, and can be [sealed](seal).
+pub fn memory_file(name: &str) -> io::Result<File> {
+    Ok(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?.into())
+}
+
+/// Forbids every process to change or resize a [`memory_file`].
+pub fn seal(file: &File) -> io::Result<()> {
+    Ok(fcntl_add_seals(file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW)?)
 }

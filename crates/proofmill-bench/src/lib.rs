@@ -1,11 +1,11 @@
-//! The benchmarks' workloads. Each checks its result. This is not a stable API.
+//! The workloads behind `proofmill bench` and `proofmill tune`. Each checks its result. This serves the
+//! command line and the tests, and is not a stable API.
 
 #[cfg(feature = "bellperson")]
 mod bellperson;
 mod circuit;
 mod gates;
 mod inputs;
-mod kernels;
 mod measure;
 mod msm;
 mod ntt;
@@ -17,10 +17,8 @@ pub mod tune;
 pub use bellperson::bellperson_proofs;
 pub use circuit::{Circuit, proofs, prove_cleanly};
 pub use inputs::Shape;
-pub use kernels::kernel_sources;
 pub use measure::{Timing, median_of};
 pub use msm::{MsmCase, msm};
 pub use ntt::{NttCase, ntt};
 #[cfg(feature = "bellperson")]
 pub use pairs::Pairs;
-pub use proofmill_compute::Tuning;

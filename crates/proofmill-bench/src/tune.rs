@@ -6,19 +6,17 @@ use std::{
 };
 
 use ark_ec::pairing::Pairing;
+pub use proofmill::instrument::{CATALOGUE, case_of};
+use proofmill::{
+    CurveId, Engine, Error, PreparedKey, Protocol, Result, Source, Witness,
+    inspect::key_header,
+    instrument::{TuneFile, reloaded, with_tune_file, with_tuning},
+};
 use proofmill_compute::{Error::TooLittleMemory, Group, Tuning};
-use proofmill_formats::{Curve, ErrorKind, zkey::Zkey};
+use proofmill_formats::{Curve, ErrorKind, with_curve};
 use proofmill_runtime::tune::{Case, Choice, Row, Tunes};
 
 use super::{Circuit, MsmCase, NttCase, Shape, median_of, prove_cleanly};
-pub use crate::engine::catalogue::{CATALOGUE, case_of};
-use crate::{
-    CurveId, Engine, Error, PreparedKey, Protocol, Result, Source, Witness,
-    curve::with_curve,
-    engine::tune_file::TuneFile,
-    scheme::Scheme,
-    scheme::{SchemeId, with_scheme},
-};
 
 /// A trial has about this long for its timed runs, so short work gets more of them.
 const TRIAL_TIME: Duration = Duration::from_millis(100);
@@ -62,7 +60,7 @@ impl Workload {
 
     fn of_proofs(key: PreparedKey, witness: Witness) -> Self {
         Self(Box::new(move |engine, runs| {
-            let key = key.reloaded(engine)?;
+            let key = reloaded(&key, engine)?;
             median_of(runs, || prove_cleanly(&key, &witness).map(drop))
         }))
     }
@@ -76,14 +74,14 @@ impl Workload {
     ) -> Result<Option<Duration>> {
         let mut tuning = Tuning::default();
         choice.apply(&mut tuning);
-        if_it_fits(self.0(&engine.trying(tuning), runs))
+        if_it_fits(self.0(&with_tuning(engine, tuning), runs))
     }
 }
 
 fn without_tables(engine: &Engine) -> Engine {
     let mut tuning = Tuning::default();
     tuning.table_rows = 1;
-    engine.trying(tuning)
+    with_tuning(engine, tuning)
 }
 
 fn if_it_fits<T>(outcome: Result<T>) -> Result<Option<T>> {
@@ -104,14 +102,11 @@ pub struct Own<'a> {
 impl Own<'_> {
     /// The cases that its proofs select: the proof's own, and then its transforms'.
     pub fn cases(&self) -> Result<Vec<Case<Tuning>>> {
-        let file = Zkey::open(Source::open(self.key)?)?;
-        let shape = with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => S::shape(&file))?;
-        let wires = if file.protocol() == Protocol::Plonk { 0 } else { shape.wires };
-        let work = [
-            (file.protocol().snarkjs_name(), shape.domain_size.max(wires)),
-            ("ntt", shape.domain_size),
-        ];
-        Ok(work.into_iter().filter_map(|(name, len)| case_of(name, file.curve(), len)).collect())
+        let key = key_header(Source::open(self.key)?)?;
+        let wires = if key.protocol == Protocol::Plonk { 0 } else { key.wires };
+        let work =
+            [(key.protocol.snarkjs_name(), key.domain_size.max(wires)), ("ntt", key.domain_size)];
+        Ok(work.into_iter().filter_map(|(name, len)| case_of(name, key.curve, len)).collect())
     }
 
     fn workload(&self, engine: &Engine) -> Result<Option<Workload>> {
@@ -126,7 +121,7 @@ impl Own<'_> {
 
 /// A tune file's path, and its rows if it exists. One that would be ignored is an error that says why.
 pub fn in_force(engine: &Engine) -> Result<(PathBuf, Option<Tunes<Tuning>>)> {
-    engine.with_tune_file(|_, file| {
+    with_tune_file(engine, |_, file| {
         let ignored = |reason| {
             refusal(
                 file,
@@ -174,7 +169,7 @@ pub fn tune(
     mut report: impl FnMut(&Row<Tuning>) -> Result<()>,
 ) -> Result<PathBuf> {
     let end = Instant::now() + budget;
-    engine.with_tune_file(|engine, file| {
+    with_tune_file(engine, |engine, file| {
         save(file, None)?;
         if let (None, Ok(Some(known))) = (&own, file.read()) {
             cases.sort_by_key(|&case| known.row(case).is_some());

@@ -2,13 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use proofmill_compute::{Needs, Program};
-use proofmill_runtime::Profiling;
-
-use crate::{
+use proofmill::{
     Device, Engine, Error,
-    engine::{Effort, Place, Work},
+    instrument::{Place, profiling},
 };
+use proofmill_runtime::Profiling;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -38,15 +36,16 @@ pub fn median_of<E>(runs: usize, mut run: impl FnMut() -> Result<(), E>) -> Resu
     Ok(times[times.len() / 2])
 }
 
-/// Runs a job with its memory planned, and gives that memory back.
-pub(super) fn planned<T: Send>(
-    engine: &Engine,
-    needs: &Needs,
-    programs: &[Program],
-    job: impl Fn(&Place) -> Result<T> + Sync,
-) -> Result<T> {
-    engine.run(&Work::new(Effort::Repeated, programs), |place| place.job(needs, &job))
+/// Evaluates an expression with `$backend` standing for a [`Place`]'s back end.
+macro_rules! on_backend {
+    ($place:expr, $backend:ident => $body:expr) => {
+        match $place {
+            proofmill::instrument::Place::Cpu($backend) => $body,
+            proofmill::instrument::Place::Gpu($backend, _) => $body,
+        }
+    };
 }
+pub(super) use on_backend;
 
 /// The name of a phase that no timed run has: uploading bases, and building their tables.
 pub(super) const PREPARATION: &str = "preparing, before";
@@ -86,7 +85,7 @@ pub(super) fn measure(
 
     profile(Profiling::Serial)?;
     run()?;
-    let timelines = profile(engine.profiling())?;
+    let timelines = profile(profiling(engine))?;
     let mut spans: Vec<_> = timelines.into_iter().flat_map(|timeline| timeline.spans).collect();
     spans.sort_by_key(|span| span.start);
     let mut phases: Vec<(String, Duration)> = Vec::new();
@@ -101,7 +100,7 @@ pub(super) fn measure(
             None => phases.push((name, span.duration)),
         }
     }
-    if engine.profiling() != Profiling::Off {
+    if profiling(engine) != Profiling::Off {
         run()?;
     }
     Ok(Timing {

@@ -2,11 +2,10 @@
 
 use ark_ff::PrimeField;
 use ark_std::rand::{Rng, SeedableRng, rngs::StdRng};
+use proofmill::Result;
 use proofmill_compute::Error::OutOfHostMemory;
 use proofmill_host::Refused;
 use rayon::prelude::*;
-
-use crate::Result;
 
 /// What the scalars of a benchmark look like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,24 +3,19 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
-    os::{fd::AsRawFd, unix::process::CommandExt},
     path::Path,
-    process::{Child, Command, ExitStatus, Stdio},
+    process::{Command, ExitStatus, Stdio},
     sync::mpsc,
     thread,
 };
 
 use ark_ec::pairing::Pairing;
-use rustix::{
-    fs::{MemfdFlags, memfd_create},
-    io::{FdFlags, fcntl_setfd},
-    process::{self, Pid, Resource, Rlimit, Signal},
-};
+use proofmill_formats::{CurveId, Source, with_curve};
+use proofmill_host::os::{ProcessGroup, memory_file, path_of};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use super::{Input, Witness, log::log, watch::Watch};
-use crate::{CurveId, Error, Result, Source, curve::with_curve};
+use crate::{Error, Input, Result, Wires, log::log, watch::Watch};
 
 /// Generators keep large arrays on the stack.
 const STACK_BYTES: u64 = 1 << 30;
@@ -50,14 +45,14 @@ fn plain_json(input: &Input, curve: CurveId) -> Zeroizing<String> {
 
 /// A program's curve shows only in its witness. So an input that depends on the modulus is tried for
 /// each curve in turn.
-pub(super) fn calculate(path: &Path, input: &Input, watch: &Watch) -> Result<Witness> {
+pub(crate) fn calculate(path: &Path, input: &Input, watch: &Watch) -> Result<Wires> {
     let (texts, mut first_error) =
         (Vec::from_iter(CurveId::ALL.iter().map(|&curve| plain_json(input, curve))), None);
     let is_fixed = texts.iter().all(|text| *text == texts[0]);
     for (&curve, text) in CurveId::ALL.iter().zip(&texts) {
         match run(path, text, input, watch) {
-            Ok(witness) if is_fixed || witness.curve == curve => {
-                with_curve!(witness.curve, E => input.warn_of_reductions::<<E as Pairing>::ScalarField>());
+            Ok(witness) if is_fixed || witness.curve() == curve => {
+                with_curve!(witness.curve(), E => input.warn_of_reductions::<<E as Pairing>::ScalarField>());
                 return Ok(witness);
             }
             Ok(_) => {}
@@ -70,47 +65,15 @@ pub(super) fn calculate(path: &Path, input: &Input, watch: &Watch) -> Result<Wit
     Err(first_error.unwrap_or_else(|| watch.failed("its curve changes from run to run")))
 }
 
-/// A child and its descendants, which end with this.
-struct Family(Child);
-
-impl Drop for Family {
-    fn drop(&mut self) {
-        // Both fail only if nothing is left.
-        let _ = process::kill_process_group(Pid::from_child(&self.0), Signal::KILL);
-        let _ = self.0.wait();
-    }
-}
-
-fn path_of(file: &File) -> String {
-    format!("/dev/fd/{}", file.as_raw_fd())
-}
-
-#[allow(unsafe_code)]
-fn start(path: &Path, files: &[File; 2]) -> io::Result<(Family, io::PipeReader)> {
-    let (inherited, (reader, writer)) =
-        ([files[0].try_clone()?, files[1].try_clone()?], io::pipe()?);
-    let mut command = Command::new(path);
-    command.args(inherited.each_ref().map(path_of)).process_group(0);
+fn start(path: &Path, files: &[File]) -> io::Result<(ProcessGroup, io::PipeReader)> {
+    let (mut command, (reader, writer)) = (Command::new(path), io::pipe()?);
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-    let maximum = process::getrlimit(Resource::Stack).maximum;
-    let stack = Rlimit {
-        current: Some(maximum.map_or(STACK_BYTES, |most| most.min(STACK_BYTES))),
-        maximum,
-    };
-    let prepare = move || {
-        inherited.iter().try_for_each(|file| fcntl_setfd(file, FdFlags::empty()))?;
-        process::setrlimit(Resource::Stack, stack)?;
-        // A failed assertion aborts, and a core would put the secrets on a disk.
-        process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
-        Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
-    };
-    // SAFETY: the closure only makes system calls, and neither allocates nor takes a lock.
-    Ok((Family(unsafe { command.pre_exec(prepare) }.spawn()?), reader))
+    Ok((ProcessGroup::spawn(command, files, STACK_BYTES)?, reader))
 }
 
 /// Passes its output on until it ends, and returns the last lines.
 fn follow(
-    mut family: Family,
+    mut group: ProcessGroup,
     output: io::PipeReader,
     watch: &Watch,
 ) -> Result<(ExitStatus, Vec<String>)> {
@@ -132,7 +95,7 @@ fn follow(
     };
     let status = loop {
         watch.check()?;
-        if let Some(status) = family.0.try_wait().map_err(|error| watch.failed(error))? {
+        if let Some(status) = group.0.try_wait().map_err(|error| watch.failed(error))? {
             break status;
         }
         match lines.recv_timeout(Watch::TICK) {
@@ -140,7 +103,7 @@ fn follow(
             Err(_) => thread::sleep(Watch::TICK / 10),
         }
     };
-    drop(family);
+    drop(group);
     while let Ok(line) = lines.recv_timeout(100 * Watch::TICK) {
         watch.check()?;
         pass_on(line);
@@ -148,23 +111,23 @@ fn follow(
     Ok((status, last))
 }
 
-fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Witness> {
+fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Wires> {
     let in_memory = |name: &str, contents: &str| -> io::Result<File> {
-        let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+        let mut file = memory_file(name)?;
         file.write_all(contents.as_bytes()).map(|()| file)
     };
     let files = [in_memory("input.json", text), in_memory("witness.wtns", "")];
     let [json, wtns] = files.map(|file| file.map_err(|error| watch.failed(error)));
     let files = [json?, wtns?];
-    let (family, output) = start(path, &files).map_err(|error| {
+    let (group, output) = start(path, &files).map_err(|error| {
         Error::Usage(format!(
             "{:?} can't be run: {error}; check its mode, and that it is for this machine",
             watch.name
         ))
     })?;
-    let (status, said) = follow(family, output, watch)?;
+    let (status, said) = follow(group, output, watch)?;
     if status.success() {
-        let witness = Source::open(path_of(&files[1])).map_err(Error::from).and_then(Witness::read);
+        let witness = Source::open(path_of(&files[1])).map_err(Error::from).and_then(Wires::read);
         return witness
             .map_err(|error| watch.failed(format_args!("it wrote no valid witness ({error})")));
     }

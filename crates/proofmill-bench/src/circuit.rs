@@ -5,23 +5,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ark_ff::{Field, PrimeField};
+use ark_ec::pairing::Pairing;
+use ark_ff::PrimeField;
 use ark_std::rand::Rng;
+use proofmill::{
+    CurveId, DevKey, Device, Engine, Error, PreparedKey, Protocol, Proved, Result, Source, Witness,
+    instrument::{self, Setup, place_of},
+};
 use proofmill_compute::Domain;
-use proofmill_formats::{Matrix, r1cs::Constraints};
+use proofmill_formats::{Matrix, r1cs::Constraints, with_curve};
 use rayon::prelude::*;
-use zeroize::Zeroizing;
 
 use super::{
     Shape, Timing,
     gates::random_gates,
     inputs::generate,
     measure::{PREPARATION, measure, median_of, settled},
-};
-use crate::{
-    CurveId, DevKey, Device, Engine, Error, PreparedKey, Protocol, Proved, Result, Source, Witness,
-    curve::{Curve, with_curve},
-    groth16, plonk,
 };
 
 /// A valid key and a witness for a random circuit, with as many wires as rows and one public signal.
@@ -70,32 +69,33 @@ impl Circuit {
         log_n: u32,
         shape: Shape,
     ) -> Result<Self> {
-        with_curve!(curve, E => Self::on_curve::<E>(engine, protocol, log_n, shape))
+        with_curve!(curve, E => Self::in_field::<<E as Pairing>::ScalarField>(engine, protocol, curve, log_n, shape))
     }
 
-    fn on_curve<E: Curve>(
+    fn in_field<F: Setup>(
         engine: &Engine,
         protocol: Protocol,
+        curve: CurveId,
         log_n: u32,
         shape: Shape,
     ) -> Result<Self> {
-        let (least, spare) = if protocol == Protocol::Plonk { (3, 2) } else { (2, 0) };
-        if log_n < least {
+        let (min_log_n, spare) = if protocol == Protocol::Plonk { (3, 2) } else { (2, 0) };
+        if log_n < min_log_n {
             return Err(Error::Usage(format!(
-                "the benchmark's circuit needs at least 2^{least} rows"
+                "the benchmark's circuit needs at least 2^{min_log_n} rows"
             )));
         }
-        let wires = Domain::new(log_n + spare, E::ScalarField::from(5u64))?.size() >> spare;
-        let mut z = shape.scalars::<E::ScalarField>(wires, 5)?;
-        z[0] = E::ScalarField::ONE;
-        let integers = Zeroizing::new(z.par_iter().map(|value| value.into_bigint()).collect());
+        let wires = Domain::new(log_n + spare, F::from(5u64))?.size() >> spare;
+        let mut z = shape.scalars::<F>(wires, 5)?;
+        z[0] = F::ONE;
+        let integers = z.par_iter().map(|value| value.into_bigint()).collect();
         let key = match protocol {
-            Protocol::Plonk => plonk::setup::dev_key::<E>(engine, &random_gates(z)?)?,
-            _ => groth16::setup::dev_key::<E>(engine, random_constraints(&z)?)?,
+            Protocol::Plonk => F::plonk_key(engine, &random_gates(z)?)?,
+            _ => F::groth16_key(engine, random_constraints(&z)?)?,
         };
         Ok(Self {
             key,
-            witness: Witness::new::<E>("the benchmark's witness", integers),
+            witness: instrument::witness("the benchmark's witness", curve, integers),
             witness_file: None,
         })
     }
@@ -124,8 +124,8 @@ pub fn proofs(
 ) -> Result<Timing> {
     let started = Instant::now();
     let key = key.prepare(engine)?;
-    let (preparation, mut verification) = (settled(&key.place(), started)?, Duration::ZERO);
-    let mut timing = measure(engine, &key.place(), runs, || {
+    let (preparation, mut verification) = (settled(&place_of(&key), started)?, Duration::ZERO);
+    let mut timing = measure(engine, &place_of(&key), runs, || {
         verification = prove_cleanly(&key, &witness)?.verification_time;
         Ok(())
     })?;

@@ -2,11 +2,11 @@
 
 use ark_ff::PrimeField;
 use ark_std::rand::Rng;
+use proofmill::{Result, instrument::Gates};
 use proofmill_formats::{Addition, PlonkWiring};
 use rayon::prelude::*;
 
 use super::{Shape, inputs::generate};
-use crate::{Result, plonk::gates::Gates};
 
 /// A row for each wire of this witness, with random wiring and full-width selectors. There are half as
 /// many additions. Each but the first takes a random earlier addition, and any earlier wire.

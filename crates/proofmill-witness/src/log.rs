@@ -4,10 +4,10 @@
 pub const LOG_TARGET: &str = "circuit";
 
 /// Text from a circuit, with nothing in it that could control a terminal.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\t', " ")
 }
 
-pub(super) fn log(line: &str) {
+pub(crate) fn log(line: &str) {
     tracing::info!(target: LOG_TARGET, "{}", printable(line));
 }

@@ -4,35 +4,35 @@ use std::fmt;
 
 use ark_ff::PrimeField;
 use proofmill_formats::{
-    ErrorKind,
+    ErrorKind, Source,
     json::{Document, Signal, Signals},
 };
 
 use super::log::printable;
-use crate::{Error, Result, Source};
+use crate::{Error, Result};
 
 /// A circuit's `input.json`.
 pub struct Input {
-    pub(super) name: String,
-    pub(super) signals: Signals,
+    /// What errors call it.
+    pub name: String,
+    pub(crate) signals: Signals,
 }
 
 impl Input {
-    /// Reads it. Integers of any length are exact, quoted or not, and may be negative or, in quotes, hexadecimal.
-    /// Booleans are 0 and 1, arrays may be nested, and objects are buses.
+    /// Reads it.
     pub fn read(source: Source<'_>) -> Result<Self> {
         let file = Document::open(source)?;
         Ok(Self { signals: file.circuit_input()?, name: file.name().into() })
     }
 
-    pub(super) fn warn_of_reductions<F: PrimeField>(&self) {
+    pub(crate) fn warn_of_reductions<F: PrimeField>(&self) {
         let reduced = self.signals.iter().filter(|signal| signal.is_beyond::<F>());
         let predicate = "has a value beyond the field's modulus, which is reduced";
         self.warn_of(reduced.map(Signal::name), predicate);
     }
 
     /// It is one line, however many signals there are.
-    pub(super) fn warn_of<'a>(&self, mut names: impl Iterator<Item = &'a str>, predicate: &str) {
+    pub(crate) fn warn_of<'a>(&self, mut names: impl Iterator<Item = &'a str>, predicate: &str) {
         let Some(first) = names.next() else { return };
         let others = match names.count() {
             0 => String::new(),
@@ -42,7 +42,7 @@ impl Input {
         tracing::warn!("{file}: the signal {name}{others} {predicate}");
     }
 
-    pub(super) fn misfit(&self, cause: impl fmt::Display) -> Error {
+    pub(crate) fn misfit(&self, cause: impl fmt::Display) -> Error {
         proofmill_formats::Error::new(
             ErrorKind::Mismatch,
             &self.name,
@@ -51,7 +51,7 @@ impl Input {
         .into()
     }
 
-    pub(super) fn refused(&self, message: &str) -> Error {
+    pub(crate) fn refused(&self, message: &str) -> Error {
         Error::Assertion { input: self.name.clone(), message: printable(message) }
     }
 }

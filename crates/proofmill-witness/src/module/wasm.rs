@@ -7,27 +7,20 @@ use std::{
     path::PathBuf,
 };
 
-use ark_ff::{BigInteger, PrimeField};
-use proofmill_compute::Packed;
-use proofmill_formats::ErrorKind;
-use proofmill_host::{cache::Cache, folders};
+use ark_ff::{BigInt, BigInteger, PrimeField};
+use proofmill_formats::{Curve, CurveId, ErrorKind, with_curve};
+use proofmill_host::{Secrets, cache::Cache, folders, size};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 use wasmtime::{
     Engine, Instance, InstancePre, Memory, Module, Store, TypedFunc, WasmParams, WasmResults,
 };
-use zeroize::Zeroizing;
 
 use super::{
-    Input, Integer, Witness,
     host::{self, ENGINE, Host},
     names,
-    watch::Watch,
 };
-use crate::{
-    CurveId, Error, Result,
-    curve::{Curve, with_curve},
-};
+use crate::{Error, Input, Result, Shape, Wires, watch::Watch};
 
 const ELEMENT_BYTES: usize = 32;
 /// How many missing signals are named.
@@ -47,7 +40,7 @@ fn unusable(name: &str, cause: &wasmtime::Error) -> Error {
     if code.or(root.downcast_ref().copied()) != Some(Errno::NOMEM) {
         return not_a_calculator(name, root);
     }
-    Error::Calculator(format!(
+    Error::Failed(format!(
         "{name}: the system refused the memory to run it; WebAssembly reserves over 4 GiB of \
          addresses, so raise `ulimit -v`, or use circom's C++ generator"
     ))
@@ -71,20 +64,20 @@ fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Module> {
     Ok(module)
 }
 
-pub(super) struct Compiled {
+pub(crate) struct Compiled {
     module: InstancePre<Host>,
     /// Files that may have its signals' names.
-    pub(super) symbols: Vec<PathBuf>,
+    symbols: Vec<PathBuf>,
 }
 
 impl Compiled {
-    pub(super) fn new(name: &str, bytes: &[u8]) -> Result<Self> {
-        let engine = ENGINE.as_ref().map_err(|cause| {
-            Error::Calculator(format!("WebAssembly can't be run here: {cause}"))
-        })?;
+    pub(crate) fn new(name: &str, bytes: &[u8], symbols: Vec<PathBuf>) -> Result<Self> {
+        let engine = ENGINE
+            .as_ref()
+            .map_err(|cause| Error::Failed(format!("WebAssembly can't be run here: {cause}")))?;
         let module = compile(engine, bytes)
             .and_then(|module| host::linker(engine)?.instantiate_pre(&module));
-        Ok(Self { module: module.map_err(|cause| unusable(name, &cause))?, symbols: Vec::new() })
+        Ok(Self { module: module.map_err(|cause| unusable(name, &cause))?, symbols })
     }
 
     fn run<T>(&self, watch: Watch, work: impl FnOnce(&mut Running) -> Result<T>) -> Result<T> {
@@ -104,13 +97,17 @@ impl Compiled {
         })
     }
 
-    pub(super) fn shape(&self, watch: Watch) -> Result<(CurveId, usize, usize)> {
+    pub(crate) fn shape(&self, watch: Watch) -> Result<Shape> {
         self.run(watch, |module| {
-            Ok((module.curve()?, module.count("getWitnessSize")?, module.count("getInputSize")?))
+            Ok(Shape {
+                curve: module.curve()?,
+                wires: module.count("getWitnessSize")?,
+                inputs: module.count("getInputSize")?,
+            })
         })
     }
 
-    pub(super) fn calculate(&self, input: &Input, watch: Watch) -> Result<Witness> {
+    pub(crate) fn calculate(&self, input: &Input, watch: Watch) -> Result<Wires> {
         self.run(watch, |module| {
             with_curve!(module.curve()?, E => {
                 module.call::<_, ()>("init", 0)?;
@@ -128,7 +125,7 @@ fn explain(host: &Host, cause: wasmtime::Error) -> Error {
         Err(_) if host.is_out_of_memory || host.exception == Some(5) => {
             host.watch.failed(format_args!(
                 "it needs more than {} of memory; allow it more, or use circom's C++ generator",
-                crate::size::show(host.watch.limits.memory as u64)
+                size::show(host.watch.limits.memory as u64)
             ))
         }
         Err(cause) => unusable(&host.watch.name, &cause),
@@ -147,6 +144,11 @@ struct Running {
     memory: Memory,
     /// The address of the buffer through which field elements pass.
     shared: usize,
+}
+
+/// Reads up to eight little-endian bytes.
+fn integer(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |high, &byte| high << 8 | u64::from(byte))
 }
 
 fn halves(hash: u64) -> (u32, u32) {
@@ -198,8 +200,8 @@ impl Running {
         let memory = self.memory.data(&self.store);
         let windows = memory[..memory.len().min((1 << 16) + 128 * total)].windows(16).step_by(4);
         let entries = windows.map(|bytes| {
-            let [first, size] = [8, 12].map(|at| u64::from(u32::unpack(&bytes[at..at + 4])));
-            Entry { hash: u64::unpack(&bytes[..8]), signals: first..first + size }
+            let [first, size] = [8, 12].map(|at| integer(&bytes[at..at + 4]));
+            Entry { hash: integer(&bytes[..8]), signals: first..first + size }
         });
         let is_likely = |entry: &Entry| {
             entry.hash >> 32 != 0 && entry.signals.start > 0 && !entry.signals.is_empty()
@@ -297,7 +299,8 @@ impl Running {
         for (signal, (high, low)) in signals {
             let name = signal.name();
             for (index, value) in (0..).zip(signal.values::<E::ScalarField>()) {
-                value.into_bigint().pack(self.buffer()?);
+                let limbs = value.into_bigint().0.map(u64::to_le_bytes);
+                self.buffer()?.copy_from_slice(limbs.as_flattened());
                 let outcome = set.call(&mut self.store, (high, low, index));
                 let host = self.store.data();
                 outcome.map_err(|cause| match host.exception {
@@ -318,18 +321,19 @@ impl Running {
         Ok(())
     }
 
-    fn witness<E: Curve>(&mut self) -> Result<Witness> {
+    fn witness<E: Curve>(&mut self) -> Result<Wires> {
         let (wires, get) = (self.count("getWitnessSize")?, self.function::<u32, ()>("getWitness")?);
-        let mut values = Zeroizing::new(Vec::new());
+        let mut values = Secrets::default();
         values.try_reserve_exact(wires).map_err(|error| self.store.data().watch.failed(error))?;
         for wire in 0..wires as u32 {
             get.call(&mut self.store, wire).map_err(|cause| explain(self.store.data(), cause))?;
-            values.push(Integer::<E>::unpack(self.buffer()?));
+            let bytes = self.buffer()?;
+            values.push(BigInt([0, 8, 16, 24].map(|at| integer(&bytes[at..at + 8]))));
         }
         let is_reduced = values.iter().all(|value| *value < E::ScalarField::MODULUS);
         if !is_reduced || values.first().is_none_or(|first| first.num_bits() != 1) {
             return Err(self.broken("its witness isn't 1 and then field elements"));
         }
-        Ok(Witness::new::<E>("", values))
+        Ok(Wires::new(E::ID, values))
     }
 }

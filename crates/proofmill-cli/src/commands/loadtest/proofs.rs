@@ -12,20 +12,14 @@ use std::{
 use bytes::Bytes;
 use clap::{Args, value_parser};
 use proofmill::{
-    Engine, Error, PreparedKey, Priority, Result, Source, VerifyingKey, Witness, size,
+    Engine, Error, ErrorKind, PreparedKey, Priority, Result, Source, VerifyingKey, Witness,
 };
+use proofmill_host::size;
+use proofmill_server::{Answer, BodyType, Client, Connection, joined, seconds};
 use serde_json::{Map, Value, json};
 use tokio::{runtime::Runtime, time::sleep};
 
 use super::{Findings, latencies, wrong};
-use crate::{
-    Client, Connection,
-    client::Answer,
-    failure::{Code, Outcome},
-    payload::BodyType,
-    settings::seconds,
-    system::joined,
-};
 
 /// The library's rate is the best with any of these numbers of threads.
 const THREADS: [usize; 3] = [1, 4, 8];
@@ -64,7 +58,7 @@ pub struct Settings {
 struct Scrape(BTreeMap<String, f64>);
 
 impl Scrape {
-    async fn of(client: &Client) -> Outcome<Self> {
+    async fn of(client: &Client) -> Result<Self> {
         let text = client.get(&["metrics"]).await?;
         let sample = |line: &str| {
             line.rsplit_once(' ').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)))
@@ -87,7 +81,7 @@ impl Scrape {
 }
 
 struct Run {
-    answers: Vec<(Duration, Outcome<Answer>)>,
+    answers: Vec<(Duration, Result<Answer>)>,
     /// From the first request to the last answer.
     time: Duration,
     /// The first is from before the load.
@@ -139,7 +133,7 @@ impl Settings {
         Ok((best, proved.proof.public_signals_json()))
     }
 
-    async fn load(&self, client: &Client, circuit: &str, body: &Bytes) -> Outcome<Run> {
+    async fn load(&self, client: &Client, circuit: &str, body: &Bytes) -> Result<Run> {
         let mut scrapes = vec![(Duration::ZERO, Scrape::of(client).await?)];
         let (started, seconds) = (Instant::now(), self.seconds);
         let clients = Vec::from_iter((0..self.clients).map(|_| {
@@ -150,7 +144,7 @@ impl Settings {
                     let sent = Instant::now();
                     let answer = client.post(&circuit, body.clone(), Priority::Normal).await;
                     let has_failed = answer.is_err();
-                    answers.push((sent.elapsed(), answer));
+                    answers.push((sent.elapsed(), answer.map_err(Error::from)));
                     if has_failed {
                         sleep(Duration::from_secs(1)).await;
                     }
@@ -221,13 +215,8 @@ impl Settings {
         });
         describe_server(&scrapes, &mut found);
         found.failure = failures.first().map(|first| {
-            Code::Unknown
-                .because(format_args!(
-                    "{} requests failed, the first with: {}",
-                    failures.len(),
-                    first.message
-                ))
-                .into()
+            let message = format!("{} requests failed, the first with: {first}", failures.len());
+            Error::other(ErrorKind::Failure, message)
         });
         Ok(found)
     }

@@ -11,20 +11,17 @@ use std::{
 
 use clap::{Args, value_parser};
 use proofmill::{Priority, Result};
+use proofmill_server::{
+    BodyType, JobPolicy, VerifiedProof, joined,
+    queue::{Address, ClaimFilter, Database, NewJob, Queue},
+    random_id,
+};
 use serde_json::json;
 
 use super::{Findings, latencies, wrong};
-use crate::{
-    failure::{Code, Outcome},
-    payload::BodyType,
-    prover::VerifiedProof,
-    queue::{Address, ClaimFilter, Database, NewJob, Queue},
-    settings::JobPolicy,
-    system::{joined, random_id},
-};
 
 const HOUR: Duration = Duration::from_secs(3600);
-const TERMS: JobPolicy = JobPolicy { attempts: 1, timeout: HOUR, retention: HOUR };
+const POLICY: JobPolicy = JobPolicy { attempts: 1, timeout: HOUR, retention: HOUR };
 const CIRCUITS: [&str; 4] = ["a", "b", "c", "d"];
 
 #[derive(Args)]
@@ -44,18 +41,18 @@ pub struct Settings {
 }
 
 /// What a server does for a new job.
-async fn submit(queue: &Queue, number: u32) -> Outcome<()> {
+async fn submit(queue: &Queue, number: u32) -> Result<()> {
     let (id, circuit) = (&random_id()?, CIRCUITS[number as usize % CIRCUITS.len()]);
     let (form, priority, digest) = (BodyType::Witness, Priority::Normal, &id.repeat(2));
     queue.keyed(circuit, id).await?;
     queue.backlog().await?;
     let job =
         NewJob { id, circuit, form, bytes: 32 << 20, digest, idempotency_key: Some(id), priority };
-    queue.insert(&job, TERMS).await.map(drop)
+    Ok(queue.insert(&job, POLICY).await.map(drop)?)
 }
 
 /// What a worker does for a job, and a server to answer its client. It gives the job's id.
-async fn complete(queue: &Queue, number: u32) -> Outcome<String> {
+async fn complete(queue: &Queue, number: u32) -> Result<String> {
     let (circuits, warm) = (CIRCUITS.map(String::from), number as usize % CIRCUITS.len());
     let (form, min_priority, warm) =
         (BodyType::Witness, Priority::Background, &circuits[warm..=warm]);
@@ -72,7 +69,7 @@ async fn complete(queue: &Queue, number: u32) -> Outcome<String> {
     queue.settle(&claim, &Ok(proven)).await?;
     match queue.get(id).await?.and_then(|job| job.result) {
         Some(result) if result.public == json!([id]) => Ok(id.clone()),
-        _ => Err(Code::Unknown.because(wrong("a job doesn't have the result that it was given"))),
+        _ => Err(wrong("a job doesn't have the result that it was given")),
     }
 }
 
@@ -112,7 +109,7 @@ impl Settings {
                     submit(&queue, number).await?;
                     done.push((complete(&queue, number).await?, began.elapsed()));
                 }
-                Outcome::Ok(done)
+                Result::Ok(done)
             })
         }));
         let (mut ids, mut times) = (HashSet::new(), Vec::new());

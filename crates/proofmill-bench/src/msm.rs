@@ -3,15 +3,15 @@
 use std::{sync::Arc, time::Instant};
 
 use ark_ec::short_weierstrass::{Affine, Projective};
+use proofmill::{CurveId, Engine, Result, instrument::planned};
 use proofmill_compute::{Backend, BaseList, Group, Needs, Program, Scalars, Secrecy};
-use proofmill_formats::Curve;
+use proofmill_formats::{Curve, with_curve};
 use rayon::prelude::*;
 
 use super::{
     Shape, Timing,
-    measure::{PREPARATION, check, measure, planned, settled},
+    measure::{PREPARATION, check, measure, on_backend, settled},
 };
-use crate::{CurveId, Engine, Result, curve::with_curve, engine::with_backend};
 
 /// An MSM's inputs, and its answer.
 pub struct MsmCase<G: Group> {
@@ -32,7 +32,7 @@ impl<G: Group> MsmCase<G> {
             * logarithms.par_iter().zip(&scalars).map(|(&k, s)| k * s).sum::<G::ScalarField>();
         let needs = Needs::new::<G::ScalarField>().vectors(1, logarithms.len()).multiples::<G>();
         let bases = planned(engine, &needs, &[Program::multiples::<G>()], |place| {
-            with_backend!(place, backend => {
+            on_backend!(place, backend => {
                 let vector = backend.vector("logarithms", logarithms.len(), Secrecy::Public)?;
                 backend.write(&vector, Scalars::Elements(&logarithms))?;
                 Ok(backend.multiples(G::GENERATOR, &vector)?)
@@ -50,7 +50,7 @@ impl<G: Group> MsmCase<G> {
             false => (needs, vec![Program::msm::<G>()]),
         };
         planned(engine, &needs, &programs, |place| {
-            with_backend!(place, backend => {
+            on_backend!(place, backend => {
                 let started = Instant::now();
                 let bases = backend.bases("bases", &list)?;
                 let preparation = (PREPARATION.into(), settled(place, started)?);

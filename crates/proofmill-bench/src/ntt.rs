@@ -1,18 +1,18 @@
 //! One forward NTT: data on the device, output in bit-reversed order.
 
 use ark_ec::pairing::Pairing;
+use proofmill::{
+    CurveId, Engine, Result,
+    instrument::{Place, planned},
+};
 use proofmill_compute::{Backend, Direction, Domain, Needs, Program, Scalar, Scalars, Secrecy};
+use proofmill_formats::with_curve;
 use rayon::prelude::*;
 
 use super::{
     Shape, Timing,
     inputs::scalar,
-    measure::{check, measure, planned},
-};
-use crate::{
-    CurveId, Engine, Result,
-    curve::with_curve,
-    engine::{Place, with_backend},
+    measure::{check, measure, on_backend},
 };
 
 /// A transform's input.
@@ -74,7 +74,7 @@ impl<F: Scalar> NttCase<F> {
             engine,
             &needs.transform(self.domain).transform(self.domain),
             &[Program::scalars::<F>()],
-            |place| with_backend!(place, backend => self.time_on(engine, place, backend, runs)),
+            |place| on_backend!(place, backend => self.time_on(engine, place, backend, runs)),
         )
     }
 

@@ -1,0 +1,3 @@
+//! Generators that are programs of their own.
+
+pub(crate) mod program;
