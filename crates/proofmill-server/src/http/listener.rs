@@ -22,7 +22,7 @@ use tokio::{
 };
 
 use super::Process;
-use crate::{failure::Code, phase::Phase, system};
+use crate::{failure::Code, phase::Phase};
 
 /// Each may hold a buffer, a socket and two files in memory.
 const MAX_CONNECTIONS: u64 = 8192;

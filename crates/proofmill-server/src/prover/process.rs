@@ -97,8 +97,7 @@ impl Shared {
 
 impl Process {
     pub(super) async fn start(mut command: Command) -> Outcome<Self> {
-        let (kind, flags) = (SocketType::SEQPACKET, SocketFlags::CLOEXEC);
-        let (socket, theirs) = os::packet_pair().map_err(std::io::Error::from)?;
+        let (socket, theirs) = os::packet_pair()?;
         command.stdin(theirs).stdout(Stdio::piped());
         let mut child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
         let mut reports =

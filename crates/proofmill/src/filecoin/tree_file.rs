@@ -33,7 +33,7 @@ pub(super) fn require_regular(path: &Path) -> Result<()> {
 
 /// The error message for a file whose length fits no tree.
 fn objection(path: &Path, len: u64) -> String {
-    match Source::open(path).and_then(|file| file.kind()) {
+    match Source::open(path).and_then(|file| Kind::of_source(&file)) {
         Ok(Kind::Foreign(what, remedy)) => {
             format!("no tree has {len} bytes, and it seems to be {what}; {remedy}")
         }
