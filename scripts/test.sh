@@ -49,11 +49,12 @@ step scripts/lint-cpp.sh
 test_options=(--test-threads $(($(nproc) + 2)))
 [[ -z $skipped ]] || test_options+=(--skip fleet)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
-    test_options+=(--include-ignored --skip tmpfs)
+    test_options+=(--include-ignored --skip tmpfs --skip larger_circuits)
 else
     echo "There is no GPU, so the tests that need one are left out." >&2
 fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
+[[ $* != --all ]] || step cargo test --locked --workspace --all-features --test tiers -- --ignored
 if unshare --map-root-user --mount mount -t tmpfs tmpfs /tmp 2>/dev/null; then
     step cargo test --locked --workspace --all-features --test cli --test service -- --ignored tmpfs
 else

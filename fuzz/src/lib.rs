@@ -4,6 +4,7 @@
 mod files;
 mod heap;
 mod state;
+mod witness;
 
 /// A parser may hold this much for each byte of a file. The worst is JSON whose every seven bytes are
 /// a signal with the longest name.
@@ -38,6 +39,8 @@ pub const PARSERS: &[Parser] = &[
     Parser { sees_truncation: false, ..parser("sym", files::sym, files::sym_samples) },
     parser("params", files::params, files::params_samples),
     parser("json", files::json, files::json_samples),
+    Parser { sees_truncation: false, ..parser("wasm", witness::module, witness::module_samples) },
+    parser("tape", witness::tape, witness::tape_samples),
     parser("tune", state::tune, state::tune_samples),
     parser("cache", state::cache, state::cache_samples),
     parser("locks", state::locks, state::lock_samples),
@@ -50,8 +53,8 @@ impl Parser {
     /// If the parser does, blames the machine, or takes memory out of proportion to the file.
     pub fn accepts(&self, file: &[u8]) -> bool {
         let (accepted, bytes) = heap::peak_of(|| (self.read)(file));
-        let most = FIXED_BYTES + BYTES_PER_BYTE * file.len();
-        assert!(bytes <= most, "{} asked for {bytes} bytes to read {}", self.name, file.len());
+        let limit = FIXED_BYTES + BYTES_PER_BYTE * file.len();
+        assert!(bytes <= limit, "{} asked for {bytes} bytes to read {}", self.name, file.len());
         accepted
     }
 }

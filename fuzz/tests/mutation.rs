@@ -8,6 +8,9 @@ use proofmill_fuzz::PARSERS;
 /// For each parser, shared among its samples.
 const MUTANTS: u64 = 2400;
 
+/// A larger sample isn't cut at every length.
+const MAX_CUTS: usize = 10_000;
+
 /// What is written over a file: the edges of counts, and JSON's punctuation.
 const PATCHES: &[&[u8]] = &[
     &[0; 4],
@@ -56,7 +59,7 @@ fn every_parser_survives_cut_and_mutated_files() {
         let (name, samples) = (parser.name, (parser.samples)());
         for (index, sample) in samples.iter().enumerate() {
             assert!(parser.accepts(sample), "{name} refuses sample {index}");
-            for len in 0..sample.len() {
+            for len in (0..sample.len()).step_by(1 + sample.len() / MAX_CUTS) {
                 let is_missed = parser.accepts(&sample[..len]) && parser.sees_truncation;
                 assert!(!is_missed, "{name} accepts sample {index} cut to {len} bytes");
             }

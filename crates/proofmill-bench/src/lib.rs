@@ -12,6 +12,7 @@ mod ntt;
 #[cfg(feature = "bellperson")]
 mod pairs;
 pub mod tune;
+mod witness;
 
 #[cfg(feature = "bellperson")]
 pub use bellperson::bellperson_proofs;
@@ -22,3 +23,4 @@ pub use msm::{MsmCase, msm};
 pub use ntt::{NttCase, ntt};
 #[cfg(feature = "bellperson")]
 pub use pairs::Pairs;
+pub use witness::{WitnessTiming, witness};

@@ -26,6 +26,35 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
   out[i] = (words[bit / 64] >> (bit % 64) & 1) != 0 ? Fp::one() : Fp{};
 }
 
+// out[i] is integer `skip` + i of a packed vector, whose layout `proofmill-cpu` describes. The
+// limbs begin with those of the first group. `radix` is the element R, which puts an integer in
+// Montgomery form.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    expand_packed(u32 first_block, Fp* out, const u64* groups, const u64* limbs, Fp radix, u32 skip,
+                  u32 count) {
+  const u32 i = thread_index(first_block);
+  if (i >= count) return;
+  const u32 place = (skip + i) % 64;
+  const u64* group = groups + size_t{3} * ((skip + i) / 64);
+  const u64 flags = group[0];
+  const u64 stored = group[1];
+  const bool flag = (flags >> place & 1) != 0;
+  if ((stored >> place & 1) == 0) {
+    out[i] = flag ? Fp::one() : Fp{};
+    return;
+  }
+  const u64 before = stored & ((u64{1} << place) - 1);
+  const int offset = __popcll(before) + 3 * __popcll(before & flags);
+  const u64* own = limbs + (group[2] - groups[2]) + offset;
+  Fp integer{};
+#pragma unroll
+  for (int half = 0; half < N && half < 8; half++) {
+    const u64 limb = half < 2 || flag ? own[half / 2] : 0;
+    integer.limbs.v[half] = static_cast<u32>(limb >> (half % 2 * 32));
+  }
+  out[i] = radix * integer;
+}
+
 // out[i] = leads[t]·Π factors[j] over the set bits j of i below its top bit t, and out[0] = first.
 // Both powers and twiddle factors have this form.
 KERNEL __launch_bounds__(VECTOR_THREADS)

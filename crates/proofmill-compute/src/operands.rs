@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use ark_ff::BigInteger;
+use proofmill_cpu::PackedSlice;
 
 use crate::{Error, Result, Scalar, Vector, error::require};
 
@@ -16,6 +17,8 @@ pub enum Scalars<'a, F: Scalar> {
     Integers(&'a [F::BigInt]),
     /// The same integers as [plain limbs](crate::limbs).
     Limbs(&'a [u64]),
+    /// Integers of 256 bits as the witness engine packs them, which a GPU expands for itself.
+    Packed(PackedSlice<'a>),
 }
 
 impl<F: Scalar> Scalars<'_, F> {
@@ -27,6 +30,7 @@ impl<F: Scalar> Scalars<'_, F> {
             Self::Elements(elements) => elements.len(),
             Self::Integers(integers) => integers.len(),
             Self::Limbs(limbs) => limbs.len() / Self::LIMBS,
+            Self::Packed(packed) => packed.len(),
         }
     }
 
@@ -43,6 +47,7 @@ impl<F: Scalar> Scalars<'_, F> {
         match self {
             Self::Elements(elements) => Self::Elements(&elements[range]),
             Self::Integers(integers) => Self::Integers(&integers[range]),
+            Self::Packed(packed) => Self::Packed(packed.part(range)),
             Self::Limbs(limbs) => {
                 Self::Limbs(&limbs[range.start * Self::LIMBS..range.end * Self::LIMBS])
             }
@@ -53,6 +58,8 @@ impl<F: Scalar> Scalars<'_, F> {
         if let Self::Limbs(limbs) = self {
             crate::limbs::check_whole(limbs, Self::LIMBS, "scalars")?;
         }
+        let fits = Self::LIMBS == 4 || !matches!(self, Self::Packed(_));
+        require(fits, || "packed integers need a field of four limbs".into())?;
         to.check_len(self.len())
     }
 }

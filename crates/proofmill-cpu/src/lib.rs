@@ -12,10 +12,13 @@ mod instructions;
 mod membership;
 mod msm;
 mod ntt;
+mod packed;
 
+pub use field::scalar::ScalarField;
 pub use instructions::Instructions;
 pub use membership::all_on_curve;
 pub use msm::{Bases, Curve, Term, Terms};
 pub use ntt::Ntt;
+pub use packed::{GROUP_LEN, PackedIntegers, PackedSlice};
 use proofmill_host::scratch;
 pub use proofmill_host::scratch::{OutOfMemory, Scratch};

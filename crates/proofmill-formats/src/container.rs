@@ -143,17 +143,19 @@ impl<'w, W: Write + ?Sized> ContainerWriter<'w, W> {
     /// Like [`array`](Self::array), within a section that has already been begun.
     pub(crate) fn items<T>(
         &mut self,
-        items: &[T],
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
         size: usize,
-        encode: impl Fn(&T, &mut [u8]),
+        encode: impl Fn(T, &mut [u8]),
     ) -> io::Result<()> {
-        let per_block = BLOCK_BYTES / size;
-        let mut buffer = Scratch::new(vec![0; per_block.min(items.len()) * size]);
-        for block in items.chunks(per_block) {
-            for (item, bytes) in block.iter().zip(buffer.chunks_exact_mut(size)) {
-                encode(item, bytes);
-            }
-            self.out.write_all(&buffer[..block.len() * size])?;
+        let mut items = items.into_iter();
+        let mut buffer = Scratch::new(vec![0; (BLOCK_BYTES / size).min(items.len()) * size]);
+        while items.len() > 0 {
+            let block = buffer.len().min(items.len() * size);
+            buffer
+                .chunks_exact_mut(size)
+                .zip(&mut items)
+                .for_each(|(bytes, item)| encode(item, bytes));
+            self.out.write_all(&buffer[..block])?;
         }
         Ok(())
     }

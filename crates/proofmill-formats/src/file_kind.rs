@@ -31,11 +31,15 @@ pub(crate) const SYM: FileKind = kind("a list of signals' names (.sym)", CHECK_O
 pub(crate) const WASM: FileKind = kind("a witness calculator (.wasm)", CHECK_ORDER);
 const PROGRAM: FileKind = kind("a program", CHECK_ORDER);
 
+const GRAPH: FileKind =
+    kind("a graph for circom-witnesscalc", "give the circuit's .wasm or .wtns instead");
+
 const HTML: FileKind =
     kind("an HTML or XML page", "a download probably failed, so fetch the file again");
 
 const SIGNATURES: &[(&[u8], FileKind)] = &[
     (b"zkey", ZKEY),
+    (b"wtns.graph.", GRAPH),
     (b"wtns", WTNS),
     (b"r1cs", R1CS),
     (b"ptau", PTAU),

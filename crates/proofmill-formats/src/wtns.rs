@@ -78,7 +78,7 @@ impl<'a> Wtns<'a> {
 
 /// Writes canonical integers as a witness over `F`, byte for byte as snarkjs does.
 pub fn write<F: PrimeField>(
-    values: &[F::BigInt],
+    values: impl ExactSizeIterator<Item = F::BigInt>,
     out: &mut (impl Write + ?Sized),
 ) -> io::Result<()> {
     let mut header = Vec::new();
@@ -86,5 +86,7 @@ pub fn write<F: PrimeField>(
     push_count(&mut header, values.len())?;
     let mut writer = ContainerWriter::begin(out, &FORMAT, 2)?;
     writer.section(HEADER, &header)?;
-    writer.array(VALUES, values, 8 * F::BigInt::NUM_LIMBS, write_integer)
+    let size = 8 * F::BigInt::NUM_LIMBS;
+    writer.begin_section(VALUES, values.len() * size)?;
+    writer.items(values, size, |value, bytes| write_integer(&value, bytes))
 }

@@ -42,6 +42,7 @@ pub struct CacheStatus {
 pub struct Cache {
     folder: Option<PathBuf>,
     extension: &'static str,
+    mode: u32,
     warned: Once,
 }
 
@@ -62,7 +63,13 @@ impl Drop for BuildLock {
 impl Cache {
     /// A cache in this folder. Without a folder it stores nothing.
     pub fn new(folder: Option<PathBuf>, extension: &'static str) -> Self {
-        Self { folder, extension, warned: Once::new() }
+        // A container image's cache is often filled by one user and read by another.
+        Self { folder, extension, mode: 0o644, warned: Once::new() }
+    }
+
+    /// The same cache, whose new entries only their owner can read.
+    pub fn private(self) -> Self {
+        Self { mode: 0o600, ..self }
     }
 
     /// Where an entry is stored.
@@ -132,9 +139,8 @@ impl Cache {
         let [major, minor] = compiler.map(u32::to_le_bytes);
         let mut entry = [output, &FORMAT, &major, &minor].concat();
         entry.extend(Sha256::digest(&entry));
-        // A container image's cache is often filled by one user and read by another.
         let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o644))
+            .permissions(Permissions::from_mode(self.mode))
             .tempfile_in(self.created_folder()?)?;
         // No sync: the checksum catches an entry torn by a crash.
         file.write_all(&entry)?;

@@ -62,11 +62,11 @@ impl Generator {
         let (program, wasm) = (key.with_extension(""), key.with_extension("wasm"));
         let is_program = fs::metadata(&program).is_ok_and(|file| file.mode() & 0o111 != 0);
         let found = |path: PathBuf| Stamp::of(&path).map(|stamp| (path, stamp));
-        // A compiled generator is the faster.
-        is_program.then(|| found(program)).flatten().or_else(|| found(wasm))
+        // Once it is traced, a `.wasm` is the faster.
+        found(wasm).or_else(|| found(program).filter(|_| is_program))
     }
 
-    /// Blocks while a `.wasm` is compiled, the first time.
+    /// Blocks while a `.wasm` is read, the first time.
     fn open(&self, node: &Node, has_settled: bool) -> Outcome<Opened> {
         let mut opened = self.opened.lock();
         if let Some(opened) = opened.as_ref().filter(|opened| opened.was_settled || !has_settled) {

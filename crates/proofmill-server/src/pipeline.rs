@@ -83,7 +83,7 @@ impl Pipeline {
         let permit = self.proving.enter(priority).await;
         let started = self.metrics.stage("queue", queued);
         circuit.header()?;
-        let proven = self.prover.prove(&circuit, &body, priority, permit).await?;
+        let proven = self.prover.prove(&circuit, &body, form, priority, permit).await?;
         self.metrics.stage("prove", started);
         Ok(proven)
     }
@@ -123,7 +123,7 @@ impl Pipeline {
                 )));
             }
             let mut writer = PayloadWriter::new()?;
-            witness.write(&mut writer)?;
+            witness.write_packed(&mut writer)?;
             Ok(writer.seal()?)
         });
         witness.await.inspect(|_| _ = self.metrics.stage("witness", started))

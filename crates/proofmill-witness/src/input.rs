@@ -2,16 +2,20 @@
 
 use std::fmt;
 
+use ark_ec::pairing::Pairing;
 use ark_ff::PrimeField;
 use proofmill_formats::{
-    ErrorKind, Source,
+    CurveId, ErrorKind, Source,
     json::{Document, Signal, Signals},
+    with_curve,
 };
+use zeroize::Zeroizing;
 
 use super::log::printable;
-use crate::{Error, Result};
+use crate::{Error, Result, field::Wide};
 
 /// A circuit's `input.json`.
+#[derive(Clone)]
 pub struct Input {
     /// What errors call it.
     pub name: String,
@@ -25,21 +29,29 @@ impl Input {
         Ok(Self { signals: file.circuit_input()?, name: file.name().into() })
     }
 
-    pub(crate) fn warn_of_reductions<F: PrimeField>(&self) {
-        let reduced = self.signals.iter().filter(|signal| signal.is_beyond::<F>());
-        let predicate = "has a value beyond the field's modulus, which is reduced";
-        self.warn_of(reduced.map(Signal::name), predicate);
+    /// A signal's values, modulo the curve's order.
+    pub(crate) fn residues(signal: Signal<'_>, curve: CurveId) -> Zeroizing<Vec<Wide>> {
+        let mut residues = Zeroizing::new(Vec::with_capacity(signal.count()));
+        with_curve!(curve, E => {
+            let values = signal.values::<<E as Pairing>::ScalarField>();
+            residues.extend(values.map(|value| Wide(value.into_bigint().0)));
+        });
+        residues
     }
 
-    /// It is one line, however many signals there are.
-    pub(crate) fn warn_of<'a>(&self, mut names: impl Iterator<Item = &'a str>, predicate: &str) {
-        let Some(first) = names.next() else { return };
-        let others = match names.count() {
+    /// The warning is one line, however many signals there are.
+    pub(crate) fn warn_of_reductions(&self, curve: CurveId) {
+        let is_beyond = |signal: &Signal<'_>| with_curve!(curve, E => signal.is_beyond::<<E as Pairing>::ScalarField>());
+        let mut reduced = self.signals.iter().filter(is_beyond);
+        let Some(first) = reduced.next() else { return };
+        let others = match reduced.count() {
             0 => String::new(),
             count => format!(", like {count} more,"),
         };
-        let (file, name) = (printable(&self.name), printable(first));
-        tracing::warn!("{file}: the signal {name}{others} {predicate}");
+        let (file, name) = (printable(&self.name), printable(first.name()));
+        tracing::warn!(
+            "{file}: the signal {name}{others} has a value beyond the field's modulus, which is reduced"
+        );
     }
 
     pub(crate) fn misfit(&self, cause: impl fmt::Display) -> Error {

@@ -1,20 +1,31 @@
 //! From a circom circuit and an input to a witness. It knows no device and no proof system.
 //!
+//! A `.wasm` has three [tiers](Tier). `module` recognises circom's field library and translates the rest, which
+//! `interpreter` runs with concrete values as the plain tier. `trace` runs the same interpreter with symbolic
+//! values, and leaves a `tape`. `external` has wasmtime, for whatever those decline, and circom's C++ generators.
+//!
 //! This serves the `proofmill` crate. Only what that exports of it is a stable API.
 
-mod calculator;
+mod circuit;
 mod error;
 mod external;
+mod field;
+mod generator;
+mod host;
 mod input;
+mod interpreter;
 mod log;
-#[cfg(feature = "wasm")]
 mod module;
+mod tape;
+mod trace;
 mod watch;
 mod wires;
 
-pub use calculator::{Generator, Shape};
+pub use circuit::Tier;
 pub use error::{Error, Result};
+pub use generator::{Generator, Shape};
 pub use input::Input;
 pub use log::LOG_TARGET;
-pub use watch::{IsCancelled, Limits};
-pub use wires::Wires;
+pub use trace::Pieces;
+pub use watch::{Controls, Limits};
+pub use wires::{Values, Wires};

@@ -7,7 +7,3 @@ pub const LOG_TARGET: &str = "circuit";
 pub(crate) fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\t', " ")
 }
-
-pub(crate) fn log(line: &str) {
-    tracing::info!(target: LOG_TARGET, "{}", printable(line));
-}

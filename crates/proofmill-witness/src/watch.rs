@@ -1,16 +1,18 @@
-//! The limits on a calculation.
+//! The limits on a calculation, and its caller's part in it.
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
-use super::log::printable;
-use crate::{Error, Result};
-
-/// Says whether the caller has cancelled a calculation.
-pub type IsCancelled = Arc<dyn Fn() -> bool + Send + Sync>;
+use crate::{
+    Error, Result,
+    log::{LOG_TARGET, printable},
+};
 
 /// What one calculation may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,34 +30,65 @@ impl Default for Limits {
     }
 }
 
-/// A calculation that is running, and what ends it early.
+/// How a caller steers a calculation. By default it is never cancelled, and logs are [`tracing`] events.
+#[derive(Clone)]
+pub struct Controls {
+    /// What it may take.
+    pub limits: Limits,
+    /// Asked now and then.
+    pub is_cancelled: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// Takes each line that the circuit logs.
+    pub log: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Default for Controls {
+    fn default() -> Self {
+        let log = Arc::new(|line: &str| tracing::info!(target: LOG_TARGET, "{}", printable(line)));
+        Self { limits: Limits::default(), is_cancelled: Arc::new(|| false), log }
+    }
+}
+
+/// A calculation that is running. Clones share it.
 #[derive(Clone)]
 pub(crate) struct Watch {
+    /// The generator's file.
     pub(crate) name: String,
     pub(crate) limits: Limits,
+    controls: Controls,
     started: Instant,
-    is_cancelled: IsCancelled,
+    lines_shown: Arc<AtomicUsize>,
 }
 
 impl Watch {
-    /// How often it is checked.
+    /// How often it is checked while another thread or process works.
     pub(crate) const TICK: Duration = Duration::from_millis(10);
 
-    pub(crate) fn start(name: &str, limits: Limits, is_cancelled: IsCancelled) -> Self {
-        Self { name: name.into(), limits, started: Instant::now(), is_cancelled }
+    pub(crate) fn start(name: &str, controls: &Controls) -> Self {
+        let (limits, controls, started) = (controls.limits, controls.clone(), Instant::now());
+        Self { name: name.into(), limits, controls, started, lines_shown: Arc::default() }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if (self.is_cancelled)() {
+        if (self.controls.is_cancelled)() {
             return Err(Error::Cancelled);
-        }
-        if self.started.elapsed() > self.limits.time {
-            return Err(self.failed(format_args!(
-                "it didn't finish in {:?}; allow it more time",
-                self.limits.time
-            )));
+        } else if self.started.elapsed() > self.limits.time {
+            let limit = self.limits.time;
+            return Err(
+                self.failed(format_args!("it didn't finish in {limit:?}; allow it more time"))
+            );
         }
         Ok(())
+    }
+
+    pub(crate) fn log(&self, line: &str) {
+        (self.controls.log)(line);
+    }
+
+    /// Logs the line with this number, unless a tier that gave up has shown it already.
+    pub(crate) fn log_once(&self, number: usize, line: &str) {
+        if self.lines_shown.fetch_max(number + 1, Relaxed) <= number {
+            self.log(line);
+        }
     }
 
     pub(crate) fn failed(&self, cause: impl fmt::Display) -> Error {

@@ -49,7 +49,7 @@ impl_setup!(ark_bls12_381::Fr, ark_bls12_381::Bls12_381);
 
 /// A witness with these values, each below the curve's modulus.
 pub fn witness(name: &str, curve: CurveId, values: Vec<BigInt<4>>) -> Witness {
-    Witness::new(name, proofmill_witness::Wires::new(curve, values.into()))
+    Witness::new(name, crate::witness::Wires::new(curve, values.into()))
 }
 
 /// Runs a job with its device leased and its memory planned, and gives that memory back.

@@ -6,7 +6,6 @@
 //! use proofmill::{Engine, Job, Options, PreparedKey, Source, witness::{Calculator, Input}};
 //!
 //! # std::env::set_current_dir("../../examples/cubic").unwrap();
-//! # #[cfg(feature = "wasm")] {
 //! let engine = Engine::new(Options::default());
 //! let key = PreparedKey::load(&engine, Source::open("circuit.zkey")?)?;
 //! let input = Input::read(Source::open("input.json")?)?;
@@ -14,7 +13,6 @@
 //! let proof = key.prove(&witness)?.proof;
 //! key.verifying_key().verify(&proof)?;
 //! println!("{}\n{}", proof.to_json(), proof.to_calldata());
-//! # }
 //! # Ok::<(), proofmill::Error>(())
 //! ```
 //!

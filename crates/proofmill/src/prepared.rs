@@ -13,7 +13,7 @@ use crate::{
     residency::Residency,
     scheme::{Scheme, Verify},
     scheme::{SchemeId, with_scheme},
-    witness::{Integer, public_signals},
+    witness::{Wires, public_signals},
 };
 
 /// The key is read, the GPU starts and the witness is computed, all at once. Under `auto`, a circuit that
@@ -192,7 +192,7 @@ impl<S: Scheme> LoadedKey<S> {
     }
 
     /// What is wrong with a witness or the key, when the device isn't at fault.
-    fn blame(&self, witness: &Witness, values: &[Integer]) -> Error {
+    fn blame(&self, witness: &Witness, values: &Wires) -> Error {
         let damaged = |cause| {
             let message = format_args!(
                 "the key is damaged: {cause}; let whatever writes it finish, or fetch it again"

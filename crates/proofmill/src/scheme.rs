@@ -10,7 +10,7 @@ use proofmill_formats::{
     zkey::{Shape, Zkey},
 };
 
-use crate::{FileError, FileErrorKind, Protocol, Result, curve::Curve, witness::Integer};
+use crate::{FileError, FileErrorKind, Protocol, Result, curve::Curve, witness::Wires};
 
 pub(crate) type Scalar<S> = <<S as Scheme>::Curve as ark_ec::pairing::Pairing>::ScalarField;
 
@@ -126,7 +126,7 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
         &self,
         backend: &impl Backend,
         resident: &Self::Resident,
-        witness: &[Integer],
+        witness: &Wires,
         blinding: &[Scalar<Self>],
         progress: impl Fn(f64) + Send,
     ) -> Result<Self::Raw>;
@@ -135,7 +135,7 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
     fn verified(&self, raw: &Self::Raw, public: &[Scalar<Self>]) -> Option<ProofOf<Self>>;
 
     /// The first row that a witness fails, if the key can tell.
-    fn failing_row(&self, witness: &[Integer]) -> Result<Option<usize>>;
+    fn failing_row(&self, witness: &Wires) -> Result<Option<usize>>;
 }
 
 pub(crate) type ProofOf<S> = <<S as Scheme>::Verifier as Verify<<S as Scheme>::Curve>>::Proof;

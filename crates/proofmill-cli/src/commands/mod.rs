@@ -1,6 +1,7 @@
 //! The commands.
 
 mod bench;
+mod bench_witness;
 mod devices;
 mod doctor;
 mod inspect;
@@ -87,10 +88,18 @@ pub enum Command {
     Tune(tune::Command),
     /// Time an MSM, an NTT or a proof, checking each result
     #[command(subcommand)]
-    Bench(bench::Command),
+    Bench(Benchmark),
     /// Time a running server or a fleet's queue, checking each result
     #[command(subcommand)]
     Loadtest(loadtest::Loadtest),
+}
+
+#[derive(Subcommand)]
+pub enum Benchmark {
+    #[command(flatten)]
+    Sized(bench::Command),
+    /// A circuit's witness, on each tier of the witness engine
+    Witness(bench_witness::Command),
 }
 
 impl Command {
@@ -103,6 +112,7 @@ impl Command {
             Self::Treed(command) => command.files(),
             Self::Inspect { file } => (vec![file], vec![]),
             Self::Zkey(command) => command.files(),
+            Self::Precompile(command) => command.files(),
             _ => Files::default(),
         }
     }
@@ -137,7 +147,8 @@ impl Command {
             Self::Doctor => doctor::run(context),
             Self::Precompile(command) => command.run(context),
             Self::Tune(command) => command.run(context),
-            Self::Bench(command) => command.run(context),
+            Self::Bench(Benchmark::Sized(command)) => command.run(context),
+            Self::Bench(Benchmark::Witness(command)) => command.run(context),
             Self::Loadtest(loadtest) => loadtest.run(&context.engine),
             Self::Serve(_) | Self::Worker(_) => unreachable!("lasting commands have no context"),
         }

@@ -1,16 +1,32 @@
 //! `precompile`.
 
+use std::path::PathBuf;
+
 use clap::Args;
-use proofmill::{CurveId, Error, Precompiled, Result};
+use proofmill::{
+    CurveId, Error, Precompiled, Result, Source,
+    witness::{Input, Tape},
+};
 use proofmill_driver::{Arch, Compiler};
 use proofmill_formats::{Error as FileError, ErrorKind};
 use serde_json::json;
 
-use super::Context;
-use crate::report::Report;
+use super::{Context, Files, wtns::Limits};
+use crate::{report::Report, size};
 
 #[derive(Args)]
 pub struct Command {
+    /// A circuit to trace, which makes its witnesses many times faster. Without one, kernels are compiled
+    #[arg(value_name = "CIRCUIT.wasm", requires = "sample", conflicts_with_all = ["arch", "curve"])]
+    circuit: Option<PathBuf>,
+
+    /// A typical input for it, which should not be secret
+    #[arg(value_name = "INPUT.json")]
+    sample: Option<PathBuf>,
+
+    #[command(flatten)]
+    limits: Limits,
+
     /// The architectures, such as sm_80,sm_90 [default: those of this machine's GPUs]
     #[arg(long, value_delimiter = ',')]
     arch: Vec<Arch>,
@@ -21,7 +37,27 @@ pub struct Command {
 }
 
 impl Command {
+    pub fn files(&self) -> Files<'_> {
+        (self.circuit.iter().chain(&self.sample).map(PathBuf::as_path).collect(), vec![])
+    }
+
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
+        let (Some(circuit), Some(sample)) = (&self.circuit, &self.sample) else {
+            return self.kernels(context);
+        };
+        context.console.progress(0.0, "tracing the circuit");
+        let input = Input::read(Source::open(sample)?)?;
+        let Tape { path, bytes, .. } =
+            self.limits.open(circuit)?.precompile(&input, &context.options.job)?;
+        tracing::info!(
+            "a tape shows its sample's widths, loop counts and indices, so {} should not be secret",
+            sample.display()
+        );
+        let text = format!("a tape of {} is in {}\n", size::show(bytes as u64), path.display());
+        Ok(Report::new(text, json!({ "tape": path.display().to_string(), "bytes": bytes })))
+    }
+
+    fn kernels(&self, context: &Context<'_>) -> Result<Report> {
         let mut architectures = self.arch.clone();
         if architectures.is_empty() {
             let gpus = context.engine.gpus().map_err(|error| {

@@ -27,13 +27,17 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn calculate(&self, circuit: &Path, input: &Input, job: &Job) -> Result<Witness> {
+    pub fn open(&self, circuit: &Path) -> Result<Calculator> {
         let mut calculator = Calculator::open(circuit)?;
         let limits = &mut calculator.limits;
         limits.time =
             self.witness_timeout.map_or(limits.time, |seconds| Duration::from_secs(seconds.into()));
         limits.memory = self.witness_memory.unwrap_or(limits.memory);
-        calculator.calculate(input, job)
+        Ok(calculator)
+    }
+
+    pub fn calculate(&self, circuit: &Path, input: &Input, job: &Job) -> Result<Witness> {
+        self.open(circuit)?.calculate(input, job)
     }
 }
 
@@ -96,8 +100,7 @@ impl Command {
                     &Input::read(Source::open(input)?)?,
                     &context.options.job,
                 )?;
-                let json =
-                    json!({ "curve": witness.curve().snarkjs_name(), "wires": witness.wires() });
+                let json = json!({ "curve": witness.curve().snarkjs_name(), "wires": witness.wires(), "tape": witness.is_from_tape() });
                 Ok(Report::new("", json).file(move |out| witness.write(out)))
             }
             Self::Check { circuit, witness: path, sym } => {

@@ -1,5 +1,7 @@
 //! `wtns calculate` on inputs as people write them, and `wtns check`.
 
+use std::{fs, os::unix::fs::MetadataExt};
+
 use crate::support::*;
 
 const CALCULATE: &str = "wtns calculate circuit.wasm input.json witness.wtns";
@@ -15,24 +17,43 @@ fn with_input(fields: &[&str]) -> Folder {
 }
 
 #[test]
-fn the_fixtures_witnesses_are_snarkjs_s_byte_for_byte_cached_or_not() {
+fn the_fixtures_witnesses_are_snarkjs_s_with_a_tape_a_damaged_one_or_none() {
     for fixture in [TINY, BITS, "plonk-bls12381-tiny"] {
         let (folder, cache) = (Folder::of(fixture), Folder::empty());
         let theirs = folder.take("witness.wtns");
-        for is_damaged_next in [false, true, false] {
-            assert_eq!(
-                folder
-                    .proofmill(CALCULATE)
-                    .env("PROOFMILL_CACHE_DIR", cache.path(""))
-                    .succeeds()
-                    .stderr,
-                ""
-            );
+        let run = |line| folder.proofmill(line).env("PROOFMILL_CACHE_DIR", cache.path(""));
+        let calculate = |uses_tape: bool| {
+            let printed = run("wtns calculate --json").succeeds();
+            assert_eq!((&*printed.stderr, &printed.json()["tape"]), ("", &uses_tape.into()));
             assert!(folder.take("witness.wtns") == theirs);
-            let [entry] =
-                Vec::from_iter(files_in(&cache.path("circuits")).into_keys()).try_into().unwrap();
-            cache.edit(entry.to_str().unwrap(), |bytes| bytes[5000] ^= u8::from(is_damaged_next));
-        }
+        };
+        calculate(false);
+        assert!(files_in(&cache.path("")).is_empty());
+        let printed = run("precompile circuit.wasm input.json --json").succeeds();
+        assert_says(&printed.stderr, &["input.json should not be secret"]);
+        let tape = printed.json()["tape"].as_str().unwrap().to_owned();
+        assert_eq!(fs::metadata(&tape).unwrap().mode() & 0o777, 0o600);
+        calculate(true);
+        cache.edit(&tape, |bytes| bytes[100] ^= 1);
+        calculate(false);
+        let phases =
+            &run("bench witness circuit.wasm input.json --json").succeeds().json()["phases_ms"];
+        assert!(
+            ["wasmtime", "plain", "tape, one core"].iter().all(|tier| phases[tier].is_number()),
+            "{phases}"
+        );
+    }
+}
+
+#[test]
+fn an_empty_signal_draws_no_warning_and_a_graph_is_named() {
+    let folder = with_input(&[POINTS, PATH, r#""k": 4, "none": []"#]);
+    assert_eq!(folder.proofmill(CALCULATE).succeeds().stderr, "k is 4\n");
+    folder.write("graph.bin", b"wtns.graph.001\x07\0\0\0\0\0\0\0");
+    for line in
+        ["wtns calculate graph.bin", "wtns check circuit.r1cs graph.bin", "inspect graph.bin"]
+    {
+        assert_says(&folder.proofmill(line).exits(2).stderr, &["graph.bin", "circom-witnesscalc"]);
     }
 }
 

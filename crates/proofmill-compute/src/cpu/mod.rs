@@ -85,6 +85,13 @@ impl Backend for Cpu {
                 let pairs = to.par_iter_mut().zip(all.par_chunks(F::BigInt::NUM_LIMBS));
                 pairs.for_each(|(to, own)| *to = reduced(limbs::integer(own)))
             }
+            Scalars::Packed(packed) => to.par_iter_mut().enumerate().for_each(|(index, to)| {
+                *to = match packed.get(index) {
+                    [0, 0, 0, 0] => F::ZERO,
+                    [1, 0, 0, 0] => F::ONE,
+                    own => reduced(limbs::integer(&own)),
+                }
+            }),
         })
     }
 

@@ -51,6 +51,7 @@ macro_rules! on_both_drivers {
 on_both_drivers!(
     pointwise: vectors::pointwise_on_parts::<Fr>,
     integers: vectors::integers_are_reduced::<Fr>,
+    packed: vectors::packed_integers::<Fr>,
     powers: vectors::powers::<Fr>,
     bit_reversal: vectors::bit_reversal::<Fr>,
     transforms: ntt::every_size::<Fr>,

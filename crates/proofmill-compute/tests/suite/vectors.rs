@@ -2,6 +2,7 @@
 
 use ark_ff::BigInteger;
 use proofmill_compute::{Pointwise, Scalar, Scalars, Secrecy};
+use proofmill_cpu::PackedIntegers;
 use proptest::prelude::any;
 
 use crate::{
@@ -13,10 +14,37 @@ on_both_fields!(
     every_pair_of_edges,
     pointwise_on_parts,
     integers_are_reduced,
+    packed_integers,
     powers,
     bit_reversal,
     copies_larger_than_a_staging_block
 );
+
+/// With few wide ones they are expanded on a GPU, and with many on the host.
+pub fn packed_integers<F: Scalar>(backend: &impl Tested) {
+    for (len, one_in) in [(1, 1), (64, 1000), (333, 1), (333, 9), (1000, 31)] {
+        let (mut packed, mut expected) = (PackedIntegers::default(), Vec::new());
+        for i in 0..len as u64 {
+            let noise = (i + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let limbs = match ((i + 1) % one_in == 0, noise >> 62) {
+                (false, high) => (packed.push_bit(high > 1), [high >> 1, 0, 0, 0]).1,
+                (true, 0) => (packed.push_word(!i), [!i, 0, 0, 0]).1,
+                (true, _) => (packed.push_wide([noise, i, !i, !noise]), [noise, i, !i, !noise]).1,
+            };
+            expected.push(F::from_le_bytes_mod_order(limbs.map(u64::to_le_bytes).as_flattened()));
+        }
+        for range in [0..len, len / 3..len, len / 5..len - len / 7, len..len] {
+            let vector = backend.vector("packed", range.len(), Secrecy::Secret).unwrap();
+            backend
+                .write(&vector, Scalars::<F>::Packed(packed.as_slice().part(range.clone())))
+                .unwrap();
+            assert!(
+                backend.read(&vector).unwrap() == expected[range.clone()],
+                "{len}, {one_in}, {range:?}"
+            );
+        }
+    }
+}
 
 fn every_pair_of_edges<F: Scalar>(backend: &impl Tested) {
     let edges = edges::<F>();

@@ -20,6 +20,7 @@ pub(crate) mod extension;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
 mod inverse;
+pub(crate) mod scalar;
 #[cfg(test)]
 mod tests;
 mod words;

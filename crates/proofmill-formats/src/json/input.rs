@@ -56,13 +56,16 @@ impl<'a> Literal<'a> {
     }
 
     fn is_beyond<F: PrimeField>(&self) -> bool {
+        // No digit has over four bits.
+        let is_short = 4 * self.digits.len() < F::MODULUS_BIT_SIZE as usize;
+        let size = || BigUint::parse_bytes(self.digits.as_bytes(), self.radix);
         self.digits.len() > MAX_DIGITS_BELOW_A_MODULUS
-            || BigUint::parse_bytes(self.digits.as_bytes(), self.radix)
-                .is_some_and(|size| size >= F::MODULUS.into())
+            || (!is_short && size().is_some_and(|size| size >= F::MODULUS.into()))
     }
 }
 
 /// All of an input's signals, kept as text so that they take little more memory than the file.
+#[derive(Clone)]
 pub struct Signals {
     /// A line for each signal.
     names: String,

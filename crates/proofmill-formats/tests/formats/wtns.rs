@@ -23,7 +23,7 @@ fn every_fixture_is_read_and_written_back_as_snarkjs_wrote_it() {
         let values = witness.values::<E::ScalarField>().unwrap();
         assert_eq!((witness.curve(), witness.len()), (E::ID, values.len()));
         let mut file = Vec::new();
-        wtns::write::<E::ScalarField>(&values, &mut file).unwrap();
+        wtns::write::<E::ScalarField>(values.iter().copied(), &mut file).unwrap();
         assert!(file == bytes(folder, "witness.wtns"), "{folder}");
     }
     for_each_groth16_fixture!(check);

@@ -137,8 +137,11 @@ impl Child {
     fn answer(&self, task: &Task, file: OwnedFd, cancellation: Cancellation) {
         let read = || {
             let bytes = Payload::sealed(file)?.map()?;
-            Witness::read(Source::from_bytes(WITNESS, bytes))
-                .map_err(|error| Failure::of_input(&error, WITNESS, Code::ProverFailed))
+            let witness = match task.is_packed {
+                true => Witness::read_packed(WITNESS, &bytes),
+                false => Witness::read(Source::from_bytes(WITNESS, bytes)),
+            };
+            witness.map_err(|error| Failure::of_input(&error, WITNESS, Code::ProverFailed))
         };
         let (witness, was_warm) = (read(), self.keys.warm().contains(&task.circuit));
         let outcome = match &witness {
@@ -246,6 +249,7 @@ mod tests {
                 circuit: "cubic".into(),
                 key: example.join("circuit.zkey").into(),
                 priority,
+                is_packed: false,
             };
             child.prove(&task, &witness, Cancellation::default()).is_ok()
         };

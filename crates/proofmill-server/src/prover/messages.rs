@@ -30,6 +30,8 @@ pub(super) struct Task {
     pub(super) circuit: String,
     pub(super) key: OsString,
     pub(super) priority: usize,
+    /// Whether the service computed the witness, and sends it packed.
+    pub(super) is_packed: bool,
 }
 
 /// A verified proof. The queue stores this.

@@ -29,7 +29,7 @@ use self::{
 use crate::{
     catalog::Circuit,
     failure::{Code, Outcome},
-    payload::Payload,
+    payload::{BodyType, Payload},
     semaphore::Permit,
 };
 
@@ -153,6 +153,7 @@ impl Prover {
         &self,
         circuit: &Circuit,
         witness: &Payload,
+        origin: BodyType,
         priority: Priority,
         permit: Permit,
     ) -> Outcome<VerifiedProof> {
@@ -167,6 +168,7 @@ impl Prover {
                 circuit: circuit.name.clone(),
                 key: circuit.path.clone().into(),
                 priority: priority as usize,
+                is_packed: origin == BodyType::Input,
             };
             match self.living().await?.prove(task, witness, permit.clone()).await {
                 Ok(proven) => {

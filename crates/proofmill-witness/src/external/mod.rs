@@ -1,3 +1,5 @@
-//! Generators that are programs of their own.
+//! Running a generator with something other than our own engine.
 
 pub(crate) mod program;
+#[cfg(feature = "wasm")]
+pub(crate) mod wasm;

@@ -10,12 +10,12 @@ use std::{
 };
 
 use ark_ec::pairing::Pairing;
-use proofmill_formats::{CurveId, Source, with_curve};
+use proofmill_formats::{CurveId, ErrorKind, Source, with_curve};
 use proofmill_host::os::{ProcessGroup, memory_file, path_of};
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use crate::{Error, Input, Result, Wires, log::log, watch::Watch};
+use crate::{Error, Input, Result, Wires, watch::Watch};
 
 /// Generators keep large arrays on the stack.
 const STACK_BYTES: u64 = 1 << 30;
@@ -51,10 +51,7 @@ pub(crate) fn calculate(path: &Path, input: &Input, watch: &Watch) -> Result<Wir
     let is_fixed = texts.iter().all(|text| *text == texts[0]);
     for (&curve, text) in CurveId::ALL.iter().zip(&texts) {
         match run(path, text, input, watch) {
-            Ok(witness) if is_fixed || witness.curve() == curve => {
-                with_curve!(witness.curve(), E => input.warn_of_reductions::<<E as Pairing>::ScalarField>());
-                return Ok(witness);
-            }
+            Ok(witness) if is_fixed || witness.curve() == curve => return Ok(witness),
             Ok(_) => {}
             Err(error @ Error::Assertion { .. }) if !is_fixed => {
                 first_error = first_error.or(Some(error))
@@ -89,7 +86,7 @@ fn follow(
     thread::Builder::new().spawn(forward).map_err(|error| watch.failed(error))?;
     let mut last = Vec::new();
     let mut pass_on = |line: String| {
-        log(&line);
+        watch.log(&line);
         last.drain(..last.len().saturating_sub(LAST_LINES - 1));
         last.push(line);
     };
@@ -143,6 +140,10 @@ fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Wires> {
         "Not all inputs",
         "assigned twice",
     ];
+    if said.iter().any(|line| line.starts_with(".dat file not found")) {
+        let message = "its .dat file is missing; copy that from circom's output, and name it as the program with .dat added";
+        return Err(proofmill_formats::Error::new(ErrorKind::Mismatch, &watch.name, message).into());
+    }
     Err(match (quote(&["Failed assert"]), quote(&misfits)) {
         (Some(assertion), _) => input.refused(&assertion),
         (_, Some(misfit)) => input.misfit(misfit),

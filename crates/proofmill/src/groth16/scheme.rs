@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use proofmill_compute::{Backend, Direction, Needs, Program, Scalars};
+use proofmill_compute::{Backend, Direction, Needs, Program};
 use proofmill_formats::{
     Groth16Proof, Result as FileResult,
     zkey::{Shape, Zkey},
@@ -20,7 +20,7 @@ use crate::{
     curve::Curve,
     scheme::SchemeId,
     scheme::{ProvingKey, Scheme, Verify},
-    witness::{Integer, public_signals},
+    witness::{Wires, public_signals, scalars},
 };
 
 impl<E: Curve> ProvingKey for Key<E> {
@@ -109,13 +109,12 @@ impl<E: Curve> Scheme for Key<E> {
         &self,
         backend: &impl Backend,
         resident: &Resident<E>,
-        witness: &[Integer],
+        witness: &Wires,
         blinding: &[E::ScalarField],
         progress: impl Fn(f64) + Send,
     ) -> Result<Checked<E>> {
         let public = &public_signals::<E>(witness, self.verifier.public_signals());
-        let inputs =
-            Inputs { witness: Scalars::Integers(witness), sides: [&[]; 2], public, blinding };
+        let inputs = Inputs { witness: scalars(witness), sides: [&[]; 2], public, blinding };
         schedule::prove(backend, self, resident, inputs, progress)
     }
 
@@ -124,7 +123,7 @@ impl<E: Curve> Scheme for Key<E> {
     }
 
     /// A key has no C matrix.
-    fn failing_row(&self, _: &[Integer]) -> Result<Option<usize>> {
+    fn failing_row(&self, _: &Wires) -> Result<Option<usize>> {
         Ok(None)
     }
 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Result,
     curve::Curve,
-    witness::{Integer, public_signals},
+    witness::{Wires, public_signals},
 };
 
 /// The polynomials that a circuit fixes, in a key's order: the gates' selectors, and the permutation's
@@ -98,7 +98,7 @@ impl<E: Curve> Key<E> {
 
     /// The first row at which ab·qM + a·qL + b·qR + c·qO + qC isn't the public signal, or else zero.
     /// Copies can't fail, since the columns are gathered from one witness.
-    pub(super) fn first_failure(&self, witness: &[Integer]) -> Result<Option<usize>> {
+    pub(super) fn first_failure(&self, witness: &Wires) -> Result<Option<usize>> {
         let cpu = Cpu::new();
         let [a, b, c] = self.wiring.columns(&cpu, &self.wiring.upload(&cpu)?, witness)?;
         let evaluate = cpu.transform(self.rows, Direction::Forward)?;

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Result,
     curve::Curve,
-    witness::{Integer, public_signals},
+    witness::{Wires, public_signals},
 };
 
 /// Π (value + weight·label + γ) over the three columns.
@@ -68,7 +68,7 @@ pub(super) struct Rounds<'a, B, E: Curve> {
 impl<B: Backend, E: Curve> Rounds<'_, B, E> {
     pub(super) fn prove(
         &self,
-        witness: &[Integer],
+        witness: &Wires,
         blinding: &[E::ScalarField],
         progress: impl Fn(f64),
     ) -> Result<PlonkProof<E>> {

@@ -24,7 +24,7 @@ use crate::{
     curve::Curve,
     scheme::SchemeId,
     scheme::{ProvingKey, Scheme, Verify},
-    witness::Integer,
+    witness::Wires,
 };
 
 impl<E: Curve> ProvingKey for Key<E> {
@@ -115,7 +115,7 @@ impl<E: Curve> Scheme for Key<E> {
         &self,
         backend: &impl Backend,
         resident: &Resident<E>,
-        witness: &[Integer],
+        witness: &Wires,
         blinding: &[E::ScalarField],
         progress: impl Fn(f64),
     ) -> Result<PlonkProof<E>> {
@@ -126,7 +126,7 @@ impl<E: Curve> Scheme for Key<E> {
         self.verifier.accepts(proof, public).then_some(*proof)
     }
 
-    fn failing_row(&self, witness: &[Integer]) -> Result<Option<usize>> {
+    fn failing_row(&self, witness: &Wires) -> Result<Option<usize>> {
         self.first_failure(witness)
     }
 }

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use ark_ff::BigInt;
 use proofmill_compute::{
     Backend, Matrix, Needs, Order, Pointwise, Scalar, Scalars, Secrecy::Secret, SparseMatrix,
     Vector,
@@ -15,6 +16,7 @@ use zeroize::Zeroizing;
 
 use super::each;
 use crate::Result;
+use crate::witness::{Wires, element, scalars};
 
 /// snarkjs sums each constraint's terms as a balanced tree, so its keys have a few dozen levels at most.
 /// Beyond this many, kernel launches would cost more than one core's work, so the host does the additions.
@@ -54,7 +56,7 @@ fn by_level<F>(wires: usize, additions: &[Addition<F>]) -> Option<Vec<Vec<usize>
     Some(levels)
 }
 
-impl<F: Scalar> Wiring<F> {
+impl<F: Scalar<BigInt = BigInt<4>>> Wiring<F> {
     pub(super) fn new(wiring: PlonkWiring<F>, rows: usize) -> Result<Self> {
         let PlonkWiring { wires, mut additions, mut columns } = wiring;
         let (all_wires, mut levels) = (wires + additions.len(), Vec::new());
@@ -104,13 +106,13 @@ impl<F: Scalar> Wiring<F> {
         })
     }
 
-    fn add_on_host(&self, witness: &[F::BigInt]) -> Zeroizing<Vec<F>> {
+    fn add_on_host(&self, witness: &Wires) -> Zeroizing<Vec<F>> {
         let mut sums = Zeroizing::new(Vec::with_capacity(self.in_sequence.len()));
         for Addition { wires, factors } in &self.in_sequence {
             let values = wires.map(|wire| match (wire as usize).checked_sub(self.wires) {
                 Some(earlier) => sums[earlier],
                 None if wire == 0 => F::ZERO,
-                None => F::from_bigint(witness[wire as usize]).expect("a witness is reduced"),
+                None => element(witness, wire as usize),
             });
             sums.push(F::sum_of_products(&values, factors));
         }
@@ -122,10 +124,10 @@ impl<F: Scalar> Wiring<F> {
         &self,
         backend: &impl Backend,
         wired: &Wired<F>,
-        witness: &[F::BigInt],
+        witness: &Wires,
     ) -> Result<[Vector<F>; 3]> {
         let all = backend.vector("witness", self.all_wires, Secret)?;
-        backend.write(&all.part(0..self.wires)?, Scalars::Integers(witness))?;
+        backend.write(&all.part(0..self.wires)?, scalars(witness))?;
         // Constants are in qC, and wire 0 fills the cells that aren't used.
         backend.pointwise(&all.part(0..1)?, Pointwise::Constant(F::ZERO))?;
         let mut known = self.wires + self.in_sequence.len();

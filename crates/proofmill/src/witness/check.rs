@@ -7,7 +7,7 @@ use proofmill_formats::{Matrix, r1cs::R1cs, sym};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::Witness;
+use super::{Witness, element};
 use crate::{
     Result, Source,
     curve::{Curve, with_curve},
@@ -57,9 +57,10 @@ impl Witness {
 
     fn check_on<E: Curve>(&self, file: &R1cs<'_>, symbols: Option<Source<'_>>) -> Result<Check> {
         let [wires, _, constraints] = file.counts();
-        let integers = self.values_for::<E>(file.name(), wires)?.par_iter();
-        let values: Zeroizing<Vec<_>> =
-            Zeroizing::new(integers.map(|&value| E::ScalarField::from(value)).collect());
+        let given = self.values_for::<E>(file.name(), wires)?;
+        let values: Zeroizing<Vec<_>> = Zeroizing::new(
+            (0..wires).into_par_iter().map(|wire| element::<E::ScalarField>(given, wire)).collect(),
+        );
         let circuit = file.constraints::<E::ScalarField>()?;
         let matrices = [&circuit.a, &circuit.b, &circuit.c];
         let sides = |row| {

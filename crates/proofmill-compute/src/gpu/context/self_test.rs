@@ -7,6 +7,7 @@ use ark_ec::{
     short_weierstrass::{Affine, Projective},
 };
 use ark_ff::PrimeField;
+use proofmill_cpu::PackedIntegers;
 
 use super::source::NTT_LOG_TILE;
 use crate::{
@@ -60,6 +61,16 @@ fn vector_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
     backend.pointwise(&a, Pointwise::ProductMinus(&a, &b, &c))?;
     backend.write_bits(&b, &[0x8000_f00d_0000_0001])?;
     backend.pointwise(&a, Pointwise::Sum(&a, &b))?;
+    if F::BYTES == 32 {
+        let mut packed = PackedIntegers::default();
+        (0..LEN as u64).for_each(|i| match i % 8 {
+            3 => packed.push_word(!i),
+            6 => packed.push_wide([i, !i, i << 40, i]),
+            _ => packed.push_bit(i % 3 == 0),
+        });
+        backend.write(&b.part(1..LEN)?, Scalars::Packed(packed.as_slice().part(1..LEN)))?;
+        backend.pointwise(&a, Pointwise::Sum(&a, &b))?;
+    }
     backend.bit_reverse(&a)?;
     backend.read(&a)
 }

@@ -20,7 +20,7 @@ pub(super) mod sparse;
 pub(super) mod store;
 mod transfer;
 pub(crate) mod tree;
-mod vector;
+pub(super) mod vector;
 
 use std::{ops::Range, sync::Arc};
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use parking_lot::Mutex;
+use proofmill_cpu::PackedSlice;
 use proofmill_host::write_uncached;
 use proofmill_runtime::{Buffer, Region, STAGING_BYTES};
 use rayon::prelude::*;
@@ -61,6 +62,16 @@ impl Card<'_> {
         assert_eq!(to.bytes(), items.len() * T::BYTES);
         upload_packed(self, to, T::BYTES, &|range, bytes| {
             write_uncached(bytes, &items[range], T::BYTES, &pack)
+        })
+    }
+
+    /// Fills a region with 32 bytes for each integer.
+    pub(super) fn upload_expanded(self, to: Region<'_>, integers: PackedSlice<'_>) -> Result<()> {
+        assert_eq!(to.bytes(), 32 * integers.len());
+        upload_packed(self, to, 32, &|range, bytes| {
+            for (index, bytes) in range.zip(bytes.chunks_exact_mut(32)) {
+                bytes.copy_from_slice(integers.get(index).map(u64::to_le_bytes).as_flattened());
+            }
         })
     }
 

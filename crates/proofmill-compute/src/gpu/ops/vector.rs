@@ -1,6 +1,7 @@
 //! Operations on vectors that take each page by itself, and their kernels in `kernels/vector.cu`.
 
-use proofmill_runtime::{Held, Region, Writes};
+use proofmill_cpu::PackedSlice;
+use proofmill_runtime::{Buffer, Held, Region, Writes};
 
 use super::{
     Card,
@@ -18,6 +19,9 @@ use crate::{
 /// These kernels are bound by memory: streaming an element takes as long as about two products.
 pub(super) const PRODUCTS_PER_ELEMENT: f64 = 2.0;
 
+/// Packed integers that take more than this are expanded by the host.
+const MAX_PACKED_BYTES: usize = 16 << 20;
+
 pub(super) fn vector<F: Scalar>(
     gpu: &Gpu,
     name: &str,
@@ -29,18 +33,63 @@ pub(super) fn vector<F: Scalar>(
 
 pub(super) fn write<F: Scalar>(gpu: &Gpu, to: &Vector<F>, from: Scalars<'_, F>) -> Result<()> {
     from.check_fills(to)?;
-    let to = RawVector::of(gpu, to)?;
+    let (name, to) = (to.name(), RawVector::of(gpu, to)?);
     to.shards().into_iter().try_for_each(|(card, range)| {
         to.write_on(card, range.clone(), Writes::All, |to| {
             match from.part(range) {
                 Scalars::Elements(elements) => return card.upload(to, elements),
                 Scalars::Integers(integers) => card.upload(to, integers)?,
                 Scalars::Limbs(limbs) => card.upload(to, limbs)?,
+                Scalars::Packed(integers) => {
+                    let radix = packed(&montgomery_radix::<F>());
+                    if expand_packed(card, &Program::scalars::<F>(), to, integers, &radix, name)? {
+                        return Ok(());
+                    }
+                    card.upload_expanded(to, integers)?;
+                }
             }
             // Read as Montgomery form, the integer x stands for x/R, so multiply it by R.
             scale(card, to, to, montgomery_radix::<F>())
         })
     })
+}
+
+/// The most GPU memory that writing packed integers takes, for vectors of up to this length.
+pub(crate) fn packed_bytes(len: usize) -> usize {
+    (16 * len).min(MAX_PACKED_BYTES)
+}
+
+/// Uploads integers as they are packed, and expands them on the GPU. Returns false, having done nothing, if
+/// the plan has no room for that or if it wouldn't halve the upload.
+fn expand_packed(
+    card: Card<'_>,
+    program: &Program,
+    to: Region<'_>,
+    integers: PackedSlice<'_>,
+    radix: &[u8],
+    name: &str,
+) -> Result<bool> {
+    let (len, (groups, limbs, skipped)) = (integers.len(), integers.parts());
+    if !card.gpu.plan.tiling.is_whole()
+        || size_of_val(groups) + size_of_val(limbs) > packed_bytes(len)
+        || len == 0
+    {
+        return Ok(false);
+    }
+    let grid = vector_grid(card, "pointwise", program, "expand_packed", len)?;
+    let groups = card.buffer_of(name, groups.as_flattened(), Secrecy::Secret)?;
+    let limbs =
+        (!limbs.is_empty()).then(|| card.buffer_of(name, limbs, Secrecy::Secret)).transpose()?;
+    assert_eq!(to.bytes(), len * radix.len());
+    // SAFETY: `parts` gives every group of the range, and every limb that those groups name.
+    unsafe {
+        card.launch_split(&grid, len as f64, &|launch| {
+            let inputs =
+                launch.writes(to).reads(groups.all()).reads(limbs.as_ref().map(Buffer::all));
+            inputs.bytes(radix).u32(narrow(skipped)).u32(narrow(len))
+        })
+    }?;
+    Ok(true)
 }
 
 pub(super) fn write_bits<F: Scalar>(gpu: &Gpu, to: &Vector<F>, words: &[u64]) -> Result<()> {

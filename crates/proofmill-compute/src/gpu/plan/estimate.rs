@@ -12,7 +12,7 @@ use crate::{
     Needs,
     gpu::{
         context::self_test,
-        ops::{msm, multiples, ntt, reverse, sparse, store},
+        ops::{msm, multiples, ntt, reverse, sparse, store, vector},
     },
     windows::{MAX_TABLE_ROWS, Windows},
 };
@@ -107,7 +107,8 @@ impl Estimate<'_> {
         }
         // Outside an arena, the pool keeps separate blocks for each length of slice.
         let lengths = if tiling.is_tight { 1 } else { 3 };
-        lengths * scratch + partial_sums + STREAM_BUFFERS * self.stream_bytes(tiling)
+        let packed = if tiling.is_whole() { vector::packed_bytes(self.longest()) } else { 0 };
+        lengths * scratch + packed + partial_sums + STREAM_BUFFERS * self.stream_bytes(tiling)
     }
 
     /// The pages that one operation holds. Without paging, it is all vectors and twiddles.

@@ -11,8 +11,13 @@ const BASIS: u64 = 0xcbf2_9ce4_8422_2325;
 const PRIME: u64 = 0x0100_0000_01b3;
 
 /// 64-bit FNV-1a.
-pub(crate) fn hash(name: &[u8]) -> u64 {
-    name.iter().fold(BASIS, step)
+pub(crate) fn hash(name: &str) -> u64 {
+    name.as_bytes().iter().fold(BASIS, step)
+}
+
+/// The upper and lower halves of the hash, as a module takes it.
+pub(super) fn halves(name: &str) -> [u32; 2] {
+    [(hash(name) >> 32) as u32, hash(name) as u32]
 }
 
 fn step(state: u64, &byte: &u8) -> u64 {

@@ -1,0 +1,56 @@
+//! Single operations in a field of four limbs, for code that has no vectors to work on.
+
+#[cfg(target_arch = "x86_64")]
+use super::adx::Adx;
+use super::{Arithmetic, Inverter, Portable, Words};
+
+type Limbs = [u64; 4];
+
+/// Montgomery arithmetic modulo an odd prime p < 2^255, with R = 2^256. Arguments and results are below p.
+pub struct ScalarField {
+    portable: Words<Portable, 4>,
+    #[cfg(target_arch = "x86_64")]
+    adx: Option<Words<Adx, 4>>,
+    inverter: Inverter<4>,
+}
+
+impl ScalarField {
+    /// The field with this modulus, in the fastest instructions that the processor has.
+    pub fn new(p: &Limbs) -> Self {
+        Self {
+            portable: Words::new(Portable, p),
+            #[cfg(target_arch = "x86_64")]
+            adx: Some(crate::Instructions::default().without_lanes())
+                .filter(|instructions| instructions.0 == super::Set::Adx)
+                .map(|instructions| Words::new(Adx::new(instructions), p)),
+            inverter: Inverter::new(p),
+        }
+    }
+
+    /// a + b mod p.
+    #[inline(always)]
+    pub fn add(&self, a: Limbs, b: Limbs) -> Limbs {
+        self.portable.add(a, b)
+    }
+
+    /// a − b mod p.
+    #[inline(always)]
+    pub fn sub(&self, a: Limbs, b: Limbs) -> Limbs {
+        self.portable.sub(a, b)
+    }
+
+    /// a·b/R mod p.
+    #[inline(always)]
+    pub fn mul(&self, a: Limbs, b: Limbs) -> Limbs {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(adx) = &self.adx {
+            return adx.mul(a, b);
+        }
+        self.portable.mul(a, b)
+    }
+
+    /// R²/a mod p, or zero for zero.
+    pub fn invert(&self, a: Limbs) -> Limbs {
+        self.inverter.invert(&a)
+    }
+}

@@ -1,0 +1,157 @@
+//! Vectors of 256-bit integers, most of which are bits or fit one limb, as a real circuit's wires do.
+//!
+//! Each group of 64 integers has three words: `flags`, `stored` and `start`. An integer whose bit in
+//! `stored` is clear is its bit in `flags`. The others follow each other in the limbs from `start` on, and
+//! take four limbs if their flag is set and otherwise one. So two population counts find any of them.
+
+use std::ops::Range;
+
+use proofmill_host::Secrets;
+
+/// The integers in a group.
+pub const GROUP_LEN: usize = 64;
+
+/// An owned packed vector. It is cleared when dropped.
+#[derive(Default)]
+pub struct PackedIntegers {
+    len: usize,
+    groups: Secrets<[u64; 3]>,
+    limbs: Secrets<u64>,
+}
+
+impl PackedIntegers {
+    /// An empty vector with room for `len` integers, which take this many limbs. One that outgrows its
+    /// room may leave a copy behind.
+    pub fn with_capacity(len: usize, limbs: usize) -> Result<Self, proofmill_host::Refused> {
+        let groups = Secrets::with_capacity(len.div_ceil(GROUP_LEN))?;
+        Ok(Self { len: 0, groups, limbs: Secrets::with_capacity(limbs)? })
+    }
+
+    /// Takes the parts that a [`PackedSlice`] shows, if they agree with each other.
+    pub fn from_parts(len: usize, groups: Secrets<[u64; 3]>, limbs: Secrets<u64>) -> Option<Self> {
+        let end = groups.iter().try_fold(0, |next, group| {
+            (group[2] == next as u64).then(|| limb_index(group, u64::MAX))
+        });
+        (groups.len() == len.div_ceil(GROUP_LEN) && end == Some(limbs.len())).then_some(Self {
+            len,
+            groups,
+            limbs,
+        })
+    }
+
+    /// Appends an integer of one limb or four, or with no limbs the bit `flag`.
+    #[inline(always)]
+    fn push(&mut self, flag: bool, limbs: &[u64]) {
+        let place = self.len % GROUP_LEN;
+        if place == 0 {
+            self.groups.push([0, 0, self.limbs.len() as u64]);
+        }
+        let group = &mut self.groups[self.len / GROUP_LEN];
+        group[0] |= u64::from(flag) << place;
+        group[1] |= u64::from(!limbs.is_empty()) << place;
+        self.limbs.extend_from_slice(limbs);
+        self.len += 1;
+    }
+
+    /// Appends 0 or 1.
+    #[inline]
+    pub fn push_bit(&mut self, bit: bool) {
+        self.push(bit, &[]);
+    }
+
+    /// Appends a whole group of bits, the lowest first. The length must be a multiple of [`GROUP_LEN`].
+    #[inline]
+    pub fn push_group(&mut self, bits: u64) {
+        assert!(self.len.is_multiple_of(GROUP_LEN));
+        self.groups.push([bits, 0, self.limbs.len() as u64]);
+        self.len += GROUP_LEN;
+    }
+
+    /// Appends an integer of one limb.
+    #[inline]
+    pub fn push_word(&mut self, word: u64) {
+        self.push(false, &[word]);
+    }
+
+    /// Appends any integer.
+    #[inline]
+    pub fn push_wide(&mut self, limbs: [u64; 4]) {
+        self.push(true, &limbs);
+    }
+
+    /// All of it.
+    pub fn as_slice(&self) -> PackedSlice<'_> {
+        PackedSlice { groups: &self.groups, limbs: &self.limbs, start: 0, len: self.len }
+    }
+}
+
+/// The index of the first limb after those of a group's integers in `mask`.
+#[inline(always)]
+fn limb_index(&[flags, stored, start]: &[u64; 3], mask: u64) -> usize {
+    let (all, wide) = ((stored & mask).count_ones(), (stored & flags & mask).count_ones());
+    start as usize + (all + 3 * wide) as usize
+}
+
+/// A range of a [`PackedIntegers`].
+#[derive(Clone, Copy)]
+pub struct PackedSlice<'a> {
+    groups: &'a [[u64; 3]],
+    limbs: &'a [u64],
+    start: usize,
+    len: usize,
+}
+
+impl<'a> PackedSlice<'a> {
+    /// How many integers there are.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Those in this range. Like a slice, it panics if the range is out of bounds.
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Self { start: self.start + range.start, len: range.len(), ..self }
+    }
+
+    /// One integer. Like a slice, it panics if the index is out of bounds.
+    #[inline]
+    pub fn get(&self, index: usize) -> [u64; 4] {
+        assert!(index < self.len);
+        let (group, place) = ((self.start + index) / GROUP_LEN, (self.start + index) % GROUP_LEN);
+        let group = &self.groups[group];
+        let (flag, is_stored) = (group[0] >> place & 1, group[1] >> place & 1 == 1);
+        if !is_stored {
+            return [flag, 0, 0, 0];
+        }
+        let limbs = &self.limbs[limb_index(group, (1 << place) - 1)..];
+        if flag == 1 { [limbs[0], limbs[1], limbs[2], limbs[3]] } else { [limbs[0], 0, 0, 0] }
+    }
+
+    /// The integers of four limbs, which alone can be large.
+    pub fn wide(self) -> impl Iterator<Item = [u64; 4]> {
+        let (groups, _, skipped) = self.parts();
+        let places = groups.iter().enumerate().filter(|(_, group)| group[0] & group[1] != 0);
+        let places = places.flat_map(|(number, group)| {
+            let is_wide = |place: &usize| (group[0] & group[1]) >> place & 1 == 1;
+            (0..GROUP_LEN).filter(is_wide).map(move |place| number * GROUP_LEN + place)
+        });
+        let indices = places.filter_map(move |place| place.checked_sub(skipped));
+        indices.filter(move |&index| index < self.len).map(move |index| self.get(index))
+    }
+
+    /// The groups that the range touches, their limbs, and how many integers of the first group precede
+    /// the range. The first group's `start` is the index that the first of these limbs has in the whole.
+    pub fn parts(self) -> (&'a [[u64; 3]], &'a [u64], usize) {
+        let groups =
+            &self.groups[self.start / GROUP_LEN..(self.start + self.len).div_ceil(GROUP_LEN)];
+        let ends = groups.first().zip(groups.last());
+        let limbs =
+            ends.map_or(0..0, |(first, last)| first[2] as usize..limb_index(last, u64::MAX));
+        (groups, &self.limbs[limbs], self.start % GROUP_LEN)
+    }
+}

@@ -1,0 +1,152 @@
+//! What a caller sees when a module fails, passes a limit, or isn't as circom made it.
+
+use std::time::{Duration, Instant};
+
+use proofmill_witness::{Controls, Error, Pieces, Tier, Wires};
+
+use crate::support::*;
+
+const LOWER_TIERS: [Tier; 2] = [Tier::Plain, Tier::Wasmtime];
+
+fn circuit(body: &str) -> String {
+    format!(
+        "pragma circom 2.0.0;\ntemplate T() {{ signal input a; signal output out;\n{body}\n}} component main = T();"
+    )
+}
+
+#[test]
+fn deep_recursion_gives_a_witness_and_endless_recursion_a_limit() {
+    let module = compile(LATEST, "bn128", &fixture("recursion.circom"));
+    let mut tally = Tally::default();
+    compare(
+        &module,
+        &[r#"{"n": 7000}"#.into(), r#"{"n": 3}"#.into()],
+        2,
+        &[Pieces::Large],
+        &mut tally,
+    );
+    assert_eq!((tally.accepted, tally.tapes), (2, 2));
+    let mut controls = Controls::default();
+    controls.limits.memory = 256 << 20;
+    for tier in LOWER_TIERS {
+        let error = open(&module).calculate_on(tier, &input(r#"{"n": -1}"#), &controls).err();
+        assert!(matches!(error, Some(Error::Failed(_))), "{tier:?}: {error:?}");
+    }
+}
+
+#[test]
+fn a_circuit_with_no_inputs_fails_with_its_line() {
+    let generator = open(&compile(LATEST, "bn128", &fixture("inputless.circom")));
+    for tier in LOWER_TIERS {
+        let error = outcome(&generator, Some(tier), "{}").unwrap().0.unwrap_err();
+        assert!(
+            matches!(&error, Error::Assertion { message, .. } if message.ends_with("line: 2")),
+            "{error:?}"
+        );
+    }
+}
+
+#[test]
+fn every_compiler_s_logs_are_lines_and_its_assertions_have_their_place() {
+    for compiler in COMPILERS {
+        let generator = open(&compile(
+            compiler,
+            "bn128",
+            &circuit("log(a); log(a + 1); out <== a; assert(a != 5);"),
+        ));
+        generator
+            .trace(&input(r#"{"a": 2}"#), Pieces::Large, &Controls::default())
+            .unwrap()
+            .unwrap();
+        assert_eq!(outcome(&generator, Some(Tier::Tape), r#"{"a": 3}"#).unwrap().1, ["3", "4"]);
+        let (file, lines) = outcome(&generator, None, r#"{"a": 5}"#).unwrap();
+        assert_eq!(lines, ["5", "6"]);
+        assert!(
+            file.as_ref().is_err_and(|error| error.to_string() == "Error in template T_0 line: 3"),
+            "{file:?}"
+        );
+    }
+}
+
+#[test]
+fn a_run_that_is_left_to_wasmtime_logs_each_line_once() {
+    let generator = open(&compile(
+        LATEST,
+        "bn128",
+        &circuit("var t[2] = [7, 8]; log(1); out <-- t[a]; log(2);"),
+    ));
+    assert!(outcome(&generator, Some(Tier::Plain), r#"{"a": -50}"#).is_none());
+    let (file, lines) = outcome(&generator, None, r#"{"a": -50}"#).unwrap();
+    assert!(file.is_ok() && lines == ["1", "2"], "{lines:?}");
+    // Beyond the memory it crashes, which is no refusal of the input.
+    assert!(matches!(
+        outcome(&generator, None, r#"{"a": 99999999}"#).unwrap().0,
+        Err(Error::Failed(_))
+    ));
+}
+
+#[test]
+fn a_module_with_another_library_runs_in_wasmtime() {
+    let mut module = compile(LATEST, "bn128", &circuit("out <-- a << 200;"));
+    let before = outcome(&open(&module), None, r#"{"a": 1}"#).unwrap();
+    // The library's limit on shifts, which is 254, is its first data.
+    let limit =
+        module.array_windows().position(|bytes| bytes == b"\x08\xfe\0\0\0\0\0\0\0").unwrap();
+    module[limit + 1] = 100;
+    let generator = open(&module);
+    assert!(outcome(&generator, Some(Tier::Plain), r#"{"a": 1}"#).is_none());
+    let after = outcome(&generator, None, r#"{"a": 1}"#).unwrap();
+    assert!(after.0.as_ref().is_ok_and(|file| file[76 + 32..][..32] == [0; 32]) && after != before);
+}
+
+#[test]
+fn the_limits_cover_every_tier_and_tracing() {
+    let generator = open(&compile(
+        LATEST,
+        "bn128",
+        &circuit("var x = a; for (var i = 0; i < a; i++) { x = x * x + i; } out <-- x;"),
+    ));
+    let mut controls = Controls::default();
+    controls.limits.memory = 2 << 20;
+    assert_eq!(generator.trace(&input(r#"{"a": 100000}"#), Pieces::Large, &controls), Ok(None));
+    controls.limits.time = Duration::from_millis(100);
+    let endless = input(r#"{"a": 99999999999}"#);
+    let errors = LOWER_TIERS.map(|tier| generator.calculate_on(tier, &endless, &controls).err());
+    for error in
+        errors.into_iter().chain([generator.trace(&endless, Pieces::Large, &controls).err()])
+    {
+        assert!(
+            error.as_ref().is_some_and(|error| error.to_string().contains("didn't finish")),
+            "{error:?}"
+        );
+    }
+}
+
+/// The later inputs are wider than the first, and take a new tape.
+#[test]
+fn a_generator_that_is_reused_traces_in_the_background() {
+    let generator = open(&compile(LATEST, "bn128", &circuit("out <== a * a;")));
+    for json in [r#"{"a": 3}"#, r#"{"a": "-3"}"#] {
+        let expected = outcome(&generator, None, json);
+        assert!(outcome(&generator, Some(Tier::Tape), json).is_none());
+        let started = Instant::now();
+        while outcome(&generator, Some(Tier::Tape), json).is_none() {
+            assert!(
+                outcome(&generator, None, json) == expected && started.elapsed().as_secs() < 300
+            );
+        }
+        assert!(outcome(&generator, Some(Tier::Tape), json) == expected);
+    }
+}
+
+#[test]
+fn a_packed_witness_is_checked_when_it_is_read() {
+    let generator = open(&compile(LATEST, "bn128", &circuit("out <== a * a;")));
+    let (wires, mut bytes) =
+        (generator.calculate(&input(r#"{"a": -7}"#), &Controls::default()).unwrap(), Vec::new());
+    wires.write_packed(&mut bytes).unwrap();
+    assert!(Wires::read_packed("w", &bytes).unwrap() == wires);
+    assert!((0..bytes.len()).all(|len| Wires::read_packed("w", &bytes[..len]).is_err()));
+    *bytes.last_mut().unwrap() = 0xff;
+    assert!(Wires::read_packed("w", &bytes).is_err());
+}

@@ -1,0 +1,107 @@
+//! Every operator, on the values at which its behaviour or its type changes.
+
+use num_bigint::BigUint;
+use proofmill_witness::Pieces;
+
+use crate::support::*;
+
+pub const BINARY: [&str; 20] = [
+    "+", "-", "*", "/", "**", "\\", "%", "<<", ">>", "&", "|", "^", "==", "!=", "<", "<=", ">",
+    ">=", "&&", "||",
+];
+
+/// In order of size, so that each class of input has its turn as a sample.
+pub fn boundaries(p: &BigUint) -> Vec<BigUint> {
+    let power = |bits: u32| BigUint::from(1u8) << bits;
+    let mut values = Vec::from_iter([0u32, 1, 2, 63, 64, 253, 254, 255, 1025].map(BigUint::from));
+    values.extend(
+        [31, 32, 63, 64, 128, 252].into_iter().flat_map(|bits| [power(bits) - 1u8, power(bits)]),
+    );
+    values.extend([
+        power(253),
+        p >> 1,
+        (p >> 1) + 1u8,
+        p - power(63),
+        p - power(31),
+        p - 254u8,
+        p - 2u8,
+        p - 1u8,
+    ]);
+    values
+}
+
+/// Each operator on the inputs, on a difference that may be negative, on narrow values, and with constants.
+fn circuit() -> String {
+    let pairs = [
+        ("a", "b"),
+        ("(a - b)", "(b & 255)"),
+        ("(a % 7 - 3)", "(b % 5 - 2)"),
+        ("(a & 1)", "(b & 1)"),
+        ("(a % (1 << 121))", "(b % (1 << 100))"),
+        ("a", "64"),
+        ("a", "(1 << 64)"),
+        ("(a >> 1)", "((1 << 253) - 1)"),
+        ("b", "(0 - 3)"),
+        ("5", "b"),
+    ];
+    let mut expressions = Vec::new();
+    for (x, y) in pairs {
+        expressions.extend(["-", "!", "~"].map(|operator| format!("{operator}({x} + b)")));
+        expressions.extend(BINARY.map(|operator| match operator {
+            "\\" | "%" => format!("{y} != 0 ? {x} {operator} {y} : 0"),
+            _ => format!("{x} {operator} {y}"),
+        }));
+    }
+    let body = String::from_iter(
+        expressions
+            .iter()
+            .enumerate()
+            .map(|(i, expression)| format!("out[{i}] <-- {expression};\n")),
+    );
+    format!(
+        "pragma circom 2.0.0; template T() {{ signal input a; signal input b; signal output out[{}];\n{body}}} component main = T();",
+        expressions.len()
+    )
+}
+
+fn check(compiler: &str, prime: &str) {
+    let (module, values, mut tally) =
+        (compile(compiler, prime, &circuit()), boundaries(&modulus(prime)), Tally::default());
+    let json = |a: &BigUint, b: &BigUint| format!(r#"{{"a": "{a}", "b": "{b}"}}"#);
+    let last = values.len() - 1;
+    let samples =
+        [(1, 1), (1, 7), (7, 2), (11, 10), (15, 15), (4, 17), (17, 17), (last, 1), (last, last)];
+    let mut inputs = Vec::from_iter(samples.map(|(a, b)| json(&values[a], &values[b])));
+    inputs.extend(values.iter().flat_map(|a| values.iter().map(|b| json(a, b))));
+    compare(&module, &inputs, samples.len(), &[Pieces::Large], &mut tally);
+    assert_eq!((tally.refused, tally.irregular, tally.tapes), (0, 0, samples.len()), "{tally:?}");
+    assert!(tally.hits > inputs.len(), "{tally:?}");
+}
+
+#[test]
+fn on_bn254() {
+    check(LATEST, "bn128");
+}
+
+#[test]
+fn on_bls12_381() {
+    check(COMPILERS[1], "bls12381");
+}
+
+/// Divisions that trap, a loop that the input ends, and indices that leave their array or even the stack.
+#[test]
+fn traps_loops_and_wild_indices() {
+    let (module, mut tally) =
+        (compile(LATEST, "bn128", &fixture("edges.circom")), Tally::default());
+    let indices = ["1", "0", "2", "3", "-1", "-5", "-300", "4294967297", "107374183", "99999999"];
+    let inputs = indices.iter().flat_map(|at| {
+        [(5, 3), (5, 2), (7, 3), (5, 0), (6, 900)].map(|(a, divisor)| {
+            format!(r#"{{"a": {a}, "b": 2, "divisor": {divisor}, "at": "{at}"}}"#)
+        })
+    });
+    compare(&module, &Vec::from_iter(inputs), 12, &[Pieces::All], &mut tally);
+    assert!(
+        tally.refused > 20 && tally.irregular > 0 && tally.hits > 12 && tally.hits < tally.tries,
+        "{tally:?}"
+    );
+}
