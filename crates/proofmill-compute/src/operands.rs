@@ -59,7 +59,7 @@ impl<F: Scalar> Scalars<'_, F> {
             crate::limbs::check_whole(limbs, Self::LIMBS, "scalars")?;
         }
         let fits = Self::LIMBS == 4 || !matches!(self, Self::Packed(_));
-        require(fits, || "packed integers need a field of four limbs".into())?;
+        require!(fits, "packed integers need a field of four limbs");
         to.check_len(self.len())
     }
 }
