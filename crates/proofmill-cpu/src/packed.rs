@@ -132,16 +132,19 @@ impl<'a> PackedSlice<'a> {
         if flag == 1 { [limbs[0], limbs[1], limbs[2], limbs[3]] } else { [limbs[0], 0, 0, 0] }
     }
 
-    /// The integers of four limbs, which alone can be large.
-    pub fn wide(self) -> impl Iterator<Item = [u64; 4]> {
-        let (groups, _, skipped) = self.parts();
-        let places = groups.iter().enumerate().filter(|(_, group)| group[0] & group[1] != 0);
-        let places = places.flat_map(|(number, group)| {
-            let is_wide = |place: &usize| (group[0] & group[1]) >> place & 1 == 1;
-            (0..GROUP_LEN).filter(is_wide).map(move |place| number * GROUP_LEN + place)
-        });
-        let indices = places.filter_map(move |place| place.checked_sub(skipped));
-        indices.filter(move |&index| index < self.len).map(move |index| self.get(index))
+    /// Whether every integer of four limbs passes a test, in the groups that the range touches.
+    pub fn all_wide(self, test: impl Fn([u64; 4]) -> bool) -> bool {
+        self.parts().0.iter().all(|group| {
+            let (mut rest, mut limbs) = (group[1], &self.limbs[group[2] as usize..]);
+            while rest & group[0] != 0 {
+                let is_wide = group[0] >> rest.trailing_zeros() & 1 == 1;
+                if is_wide && !test([limbs[0], limbs[1], limbs[2], limbs[3]]) {
+                    return false;
+                }
+                (rest, limbs) = (rest & (rest - 1), &limbs[if is_wide { 4 } else { 1 }..]);
+            }
+            true
+        })
     }
 
     /// The groups that the range touches, their limbs, and how many integers of the first group precede

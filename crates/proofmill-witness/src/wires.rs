@@ -49,7 +49,7 @@ impl Wires {
         let (all, modulus) = (packed.as_slice(), Field::of(curve).modulus);
         let is_valid = !all.is_empty()
             && Wide(all.get(0)) == Wide::ONE
-            && all.wide().all(|value| Wide(value) < modulus);
+            && all.all_wide(|value| Wide(value) < modulus);
         is_valid.then_some(Self { curve, values: Storage::Packed(packed), is_from_tape: false })
     }
 

@@ -33,12 +33,6 @@ impl ScalarField {
         self.portable.add(a, b)
     }
 
-    /// a − b mod p.
-    #[inline(always)]
-    pub fn sub(&self, a: Limbs, b: Limbs) -> Limbs {
-        self.portable.sub(a, b)
-    }
-
     /// a·b/R mod p.
     #[inline(always)]
     pub fn mul(&self, a: Limbs, b: Limbs) -> Limbs {
@@ -47,6 +41,16 @@ impl ScalarField {
             return adx.mul(a, b);
         }
         self.portable.mul(a, b)
+    }
+
+    /// a/R mod p, in half the time of a product by 1.
+    #[inline(always)]
+    pub fn divide_by_radix(&self, a: Limbs) -> Limbs {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(adx) = &self.adx {
+            return adx.divide_by_radix(a);
+        }
+        self.portable.divide_by_radix(a)
     }
 
     /// R²/a mod p, or zero for zero.

@@ -114,6 +114,13 @@ impl<R: LimbOps, const N: usize> Words<R, N> {
         self.ops.add_row(&mut low, &mut top, multiple, &self.p);
         shifted(&low, top)
     }
+
+    /// a/R mod p, for a reduced a. It needs no correction, since (a + (R − 1)·p)/R < p.
+    #[inline(always)]
+    pub(super) fn divide_by_radix(&self, mut a: [u64; N]) -> [u64; N] {
+        unrolled!(_round in ..N => { a = self.drop_limb(a, 0) });
+        a
+    }
 }
 
 impl<R: LimbOps, const N: usize> Arithmetic<N> for Words<R, N> {

@@ -109,20 +109,22 @@ impl Field {
         Wide(self.montgomery.mul(a.0, b.0))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_montgomery(&self, residue: Wide) -> Wide {
         self.product(residue, self.r_squared)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_residue(&self, montgomery: Wide) -> Wide {
-        self.product(montgomery, Wide::ONE)
+        Wide(self.montgomery.divide_by_radix(montgomery.0))
     }
 
     /// Inverts elements in Montgomery form with one inversion, by Montgomery's trick. Zeros stay zero.
     pub(crate) fn invert_all(&self, elements: &mut [Wide]) {
-        if let [element] = elements {
-            return *element = Wide(self.montgomery.invert(element.0));
+        if elements.len() <= 1 {
+            return elements
+                .iter_mut()
+                .for_each(|only| *only = Wide(self.montgomery.invert(only.0)));
         }
         let mut prefixes = zeroize::Zeroizing::new(Vec::with_capacity(elements.len()));
         let mut total = self.to_montgomery(Wide::ONE);

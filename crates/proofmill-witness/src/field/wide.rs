@@ -76,11 +76,12 @@ impl Wide {
         *self ^ Self([0, 0, 0, 1 << 63])
     }
 
-    /// The 64 bits that start at some bit, with zeros beyond the end.
+    /// The 64 bits that start at some bit below 256, with zeros beyond the end.
     #[inline(always)]
     pub(crate) fn word_at(&self, first: u32) -> u64 {
-        let limb = |index: u32| u128::from(self.0.get(index as usize).copied().unwrap_or(0));
-        ((limb(first / 64 + 1) << 64 | limb(first / 64)) >> (first % 64)) as u64
+        let limb = first as usize / 64 % 4;
+        let next = self.0[(limb + 1) % 4] * u64::from(limb < 3);
+        ((u128::from(next) << 64 | u128::from(self.0[limb])) >> (first % 64)) as u64
     }
 
     /// The unsigned quotient and remainder, by Algorithm D of Knuth's TAOCP, section 4.3.1. Both are

@@ -11,7 +11,7 @@ use crate::{
     field::Operator,
     host::Stop,
     module::{
-        Module,
+        Layout, Module,
         op::{Import, Op, Register},
     },
     watch::Watch,
@@ -160,10 +160,7 @@ impl<'m> Machine<'m> {
     /// The word at an address.
     #[inline(always)]
     pub(crate) fn word(&self, address: u32) -> Result<u32, Stop> {
-        let offset = self.module.layout.integer_offset(address, 4).ok_or(Stop::Irregular)?;
-        let bytes =
-            self.integers.get(offset..).and_then(<[u8]>::first_chunk).ok_or(Stop::Irregular)?;
-        Ok(u32::from_le_bytes(*bytes))
+        load(&self.integers, &self.module.layout, address, 4).map(|word| word as u32)
     }
 
     /// The cell of each wire.
@@ -239,6 +236,45 @@ impl<'m> Machine<'m> {
                         next - 1,
                     )?;
                 }
+                Op::Test { out, a, b } => {
+                    values.arithmetic(
+                        Operator::Less,
+                        [out.cell(r); 2],
+                        [a.cell(r), b.cell(r)],
+                        next - 1,
+                    )?;
+                    if !V::IS_TRACING
+                        && let Op::Branch { cell, when, target, .. } = ops[next as usize]
+                    {
+                        next = if values.truth(cell.cell(r))? == Some(when) {
+                            tick().map(|()| target)?
+                        } else {
+                            next + 1
+                        };
+                    }
+                }
+                Op::Step { out, a, b, copy } => {
+                    values.arithmetic(
+                        Operator::Add,
+                        [out.cell(r), copy.cell(r)],
+                        [a.cell(r), b.cell(r)],
+                        next - 1,
+                    )?;
+                    if !V::IS_TRACING
+                        && let Op::Jump { target } = ops[next as usize]
+                    {
+                        next = tick().map(|()| target)?;
+                    }
+                }
+                Op::CountDown { to, base, offset, target } => {
+                    let address = word(r, base).wrapping_add(offset);
+                    r[usize::from(to)] = load(integers, layout, address, 4)?;
+                    if !V::IS_TRACING {
+                        let missing = word(r, to).wrapping_sub(1);
+                        store(integers, layout, address, 4, missing)?;
+                        next = if missing == 0 { next + 4 } else { tick().map(|()| target)? };
+                    }
+                }
                 Op::Copy { to, from } => values.copy(to.cell(r), from.cell(r))?,
                 Op::Branch { cell, when, target, .. } => match values.truth(cell.cell(r))? {
                     Some(truth) if truth == when => next = tick().map(|()| target)?,
@@ -271,19 +307,19 @@ impl<'m> Machine<'m> {
                         .ok_or(Stop::Irregular)?;
                 }
                 Op::Load { to, bytes, base, offset } => {
+                    r[usize::from(to)] =
+                        load(integers, layout, word(r, base).wrapping_add(offset), bytes)?;
+                }
+                Op::LoadElement { to, base, index, scale, offset } => {
                     let offset =
-                        layout.integer_offset(word(r, base).wrapping_add(offset), bytes.into());
-                    r[usize::from(to)] = offset
-                        .and_then(|offset| load(integers.get(offset..)?, bytes))
-                        .ok_or(Stop::Irregular)?;
+                        offset.wrapping_add(values.index(index.cell(r))?.wrapping_mul(scale));
+                    r[usize::from(to)] =
+                        load(integers, layout, word(r, base).wrapping_add(offset), 4)?;
                 }
                 Op::Store { from, bytes, base, offset } => {
                     let address = word(r, base).wrapping_add(offset);
                     values.before_store(address)?;
-                    let offset = layout.integer_offset(address, bytes.into());
-                    offset
-                        .and_then(|offset| store(integers.get_mut(offset..)?, bytes, word(r, from)))
-                        .ok_or(Stop::Irregular)?;
+                    store(integers, layout, address, bytes, word(r, from))?;
                 }
                 Op::Jump { target } => next = tick().map(|()| target)?,
                 Op::JumpIf { register, when, target } => {
@@ -335,19 +371,30 @@ impl<'m> Machine<'m> {
 }
 
 #[inline(always)]
-fn load(from: &[u8], bytes: u8) -> Option<u64> {
-    Some(match bytes {
-        4 => u32::from_le_bytes(*from.first_chunk()?).into(),
-        1 => (*from.first()?).into(),
-        _ => u64::from_le_bytes(*from.first_chunk()?),
-    })
+fn load(integers: &[u8], layout: &Layout, address: u32, bytes: u8) -> Result<u64, Stop> {
+    let from =
+        layout.integer_offset(address, bytes.into()).and_then(|offset| integers.get(offset..));
+    let value = from.and_then(|from| match bytes {
+        4 => from.first_chunk().map(|&word| u32::from_le_bytes(word).into()),
+        1 => from.first().map(|&byte| byte.into()),
+        _ => from.first_chunk().map(|&word| u64::from_le_bytes(word)),
+    });
+    value.ok_or(Stop::Irregular)
 }
 
 #[inline(always)]
-fn store(to: &mut [u8], bytes: u8, word: u32) -> Option<()> {
-    match bytes {
-        4 => *to.first_chunk_mut()? = word.to_le_bytes(),
-        _ => *to.first_mut()? = word as u8,
-    }
-    Some(())
+fn store(
+    integers: &mut [u8],
+    layout: &Layout,
+    address: u32,
+    bytes: u8,
+    word: u32,
+) -> Result<(), Stop> {
+    let to =
+        layout.integer_offset(address, bytes.into()).and_then(|offset| integers.get_mut(offset..));
+    let done = to.and_then(|to| match bytes {
+        4 => to.first_chunk_mut().map(|to| *to = word.to_le_bytes()),
+        _ => to.first_mut().map(|to| *to = word as u8),
+    });
+    done.ok_or(Stop::Irregular)
 }

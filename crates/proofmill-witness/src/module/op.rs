@@ -6,6 +6,13 @@ use crate::field::Operator;
 /// One of a frame's registers. Register 0 is always zero.
 pub(crate) type Register = u8;
 
+/// These registers follow the locals. They hold the numbers of the frame's first cell and of the
+/// component's first signal.
+pub(super) const FRAME: Register = 64;
+pub(super) const SIGNALS: Register = 65;
+/// Each of the rest is written once for each time that it is read.
+pub(super) const FIRST_TEMPORARY: Register = 66;
+
 /// The cell whose number is a register's value plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Operand(u32);
@@ -93,6 +100,27 @@ pub(crate) enum Op {
         b: Operand,
         copy: Operand,
     },
+    /// The next three are the commonest ops, marked so that the plain tier runs them and their successors with
+    /// one dispatch. This is a `Less` with no copy, before a `Branch`.
+    Test {
+        out: Operand,
+        a: Operand,
+        b: Operand,
+    },
+    /// An `Add` before a `Jump`.
+    Step {
+        out: Operand,
+        a: Operand,
+        b: Operand,
+        copy: Operand,
+    },
+    /// The load of a component's count of missing inputs, before four ops that decrement it and jump unless it is 0.
+    CountDown {
+        to: Register,
+        base: Register,
+        offset: u32,
+        target: u32,
+    },
     Copy {
         to: Operand,
         from: Operand,
@@ -150,6 +178,14 @@ pub(crate) enum Op {
         base: Register,
         offset: u32,
     },
+    /// `to` = the word at `base` + `offset` + `index`·`scale`, with the index taken from a cell.
+    LoadElement {
+        to: Register,
+        base: Register,
+        index: Operand,
+        scale: u32,
+        offset: u32,
+    },
     Store {
         from: Register,
         bytes: u8,
@@ -193,4 +229,38 @@ pub(crate) enum Op {
     },
     /// The body of a function that couldn't be translated.
     Unsupported,
+}
+
+/// Marks the ops that begin one of the common sequences.
+pub(super) fn mark_sequences(ops: &mut [Op]) {
+    for first in 0..ops.len() {
+        ops[first] = match ops[first..] {
+            [
+                Op::Arithmetic { operator: Operator::Less, out, a, b, copy },
+                Op::Branch { .. },
+                ..,
+            ] if copy == out => Op::Test { out, a, b },
+            [Op::Arithmetic { operator: Operator::Add, out, a, b, copy }, Op::Jump { .. }, ..] => {
+                Op::Step { out, a, b, copy }
+            }
+            [
+                Op::Load { to, bytes: 4, base, offset },
+                decrement @ Op::Linear { to: less, .. },
+                store,
+                reload,
+                Op::JumpIf { register, when: true, target },
+                ..,
+            ] if decrement
+                == (Op::Linear { to: less, a: to, b: 0, scales: [1, 0], offset: u32::MAX })
+                && store == (Op::Store { from: less, bytes: 4, base, offset })
+                && reload == (Op::Load { to: register, bytes: 4, base, offset })
+                && [to, less, register]
+                    .iter()
+                    .all(|&register| register >= FIRST_TEMPORARY && register != base) =>
+            {
+                Op::CountDown { to, base, offset, target }
+            }
+            _ => continue,
+        };
+    }
 }

@@ -82,12 +82,30 @@ opcodes! {
     LoadBit,
     LoadWord,
     LoadWide,
+    /// Stores adjacent bits of the input. The immediates are an index, a shift, and a count of up to 64.
+    StoreWordBits,
+    StoreWideBits,
     /// The immediates are a piece and the start of its part of the store. The first output is whether a check
     /// of its head failed.
     Call,
 }
 
 impl Opcode {
+    /// Whether it has no output, so that nothing waits for it.
+    pub(super) fn is_sink(self) -> bool {
+        use Opcode::*;
+        matches!(
+            self,
+            CheckWord
+                | CheckWide
+                | StoreBit
+                | StoreWord
+                | StoreWide
+                | StoreWordBits
+                | StoreWideBits
+        )
+    }
+
     /// Whether a run reads all of its inputs before it writes any output.
     pub(super) fn is_batched(self) -> bool {
         matches!(self, Self::FieldInvert | Self::WordInvert)

@@ -51,8 +51,14 @@ impl Store {
 
     #[inline(always)]
     pub(super) fn wide(&self, index: usize) -> Wide {
-        self.four_limbs(index)
-            .map_or(Wide::ZERO, |limbs| Wide(limbs.each_ref().map(|limb| limb.load(Relaxed))))
+        self.four_limbs(index).map_or(Wide::ZERO, |limbs| {
+            Wide([
+                limbs[0].load(Relaxed),
+                limbs[1].load(Relaxed),
+                limbs[2].load(Relaxed),
+                limbs[3].load(Relaxed),
+            ])
+        })
     }
 
     pub(super) fn get(&self, source: Source) -> Wide {
@@ -281,8 +287,18 @@ impl Runner<'_> {
         has_failed: &mut bool,
     ) -> Result<Option<usize>, Stop> {
         let (field, store, mut code) = (self.field, self.store, *rest);
-        let [word_mask, wide_mask] = slots.map(|count| (count as usize).next_power_of_two() - 1);
-        let (words, wides) = (&mut frame.words[..word_mask + 1], &mut frame.wides[..wide_mask + 1]);
+        let [word_len, wide_len] = slots.map(|count| (count as usize).next_power_of_two());
+        let (words, wides) = (&mut frame.words[..word_len], &mut frame.wides[..wide_len]);
+        let (Some(word_mask), Some(wide_mask)) =
+            (words.len().checked_sub(1), wides.len().checked_sub(1))
+        else {
+            return Err(Stop::Irregular);
+        };
+        let bits = store.bits.get(base[0]..).unwrap_or_default();
+        let store_bits = |index: u32, count: u32, word: u64| {
+            let places = bits.iter().skip(index as usize).take(count.min(64) as usize);
+            places.zip(0..).for_each(|(bit, place)| bit.store((word >> place) as u8 & 1, Relaxed));
+        };
         macro_rules! w {
             ($slot:expr) => {
                 words[$slot as usize & word_mask]
@@ -294,6 +310,7 @@ impl Runner<'_> {
             };
         }
         let low_bits = |word: u64, width: u32| (word & !u64::MAX.unbounded_shl(width)) as i64;
+        let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
         let other = |index: u32| OTHERS.get(index as usize).copied().unwrap_or(Operator::BitAnd);
         while let Some(&header) = code.split_off_first() {
             let count = (header >> 8) as usize;
@@ -304,7 +321,7 @@ impl Runner<'_> {
             }
             match *Opcode::ALL.get(header as u8 as usize).ok_or(Stop::Irregular)? {
                 Opcode::WordConstant => {
-                    each!([low, high, to] => w!(to) = i64::from(high) << 32 | i64::from(low))
+                    each!([low, high, to] => w!(to) = join(low, high) as i64)
                 }
                 Opcode::MulAdd => {
                     each!([a, b, c, to] => w!(to) = w!(a).wrapping_mul(w!(b)).wrapping_add(w!(c)))
@@ -331,11 +348,8 @@ impl Runner<'_> {
                     each!([index, a, b, to] => w!(to) = other(index).on_words(w!(a), w!(b)).unwrap_or(0))
                 }
                 Opcode::WideConstant => {
-                    for [halves @ .., to] in take::<9>(&mut code, count)? {
-                        z!(*to) =
-                            Wide([0, 2, 4, 6].map(|low| {
-                                u64::from(halves[low + 1]) << 32 | u64::from(halves[low])
-                            }));
+                    for &[a, b, c, d, e, f, g, h, to] in take(&mut code, count)? {
+                        z!(to) = Wide([join(a, b), join(c, d), join(e, f), join(g, h)]);
                     }
                 }
                 Opcode::Widen => each!([a, to] => z!(to) = w!(a).into()),
@@ -397,7 +411,7 @@ impl Runner<'_> {
                 Opcode::CheckWord => each!([a] => *has_failed |= w!(a) != 0),
                 Opcode::CheckWide => each!([a] => *has_failed |= !z!(a).is_zero()),
                 Opcode::StoreBit => {
-                    each!([index, a] => if let Some(bit) = store.bits.get(base[0] + index as usize) {
+                    each!([index, a] => if let Some(bit) = bits.get(index as usize) {
                         bit.store(w!(a) as u8 & 1, Relaxed);
                     })
                 }
@@ -410,6 +424,12 @@ impl Runner<'_> {
                     each!([index, a] => if let Some(limbs) = store.four_limbs(base[1] + index as usize) {
                         limbs.iter().zip(z!(a).0).for_each(|(limb, value)| limb.store(value, Relaxed));
                     })
+                }
+                Opcode::StoreWordBits => {
+                    each!([index, shift, count, a] => store_bits(index, count, (w!(a) as u64).wrapping_shr(shift)))
+                }
+                Opcode::StoreWideBits => {
+                    each!([index, shift, count, a] => store_bits(index, count, z!(a).word_at(shift)))
                 }
                 Opcode::LoadBit => {
                     each!([index, to] => w!(to) = store.bit(base[0] + index as usize) as i64)

@@ -13,6 +13,8 @@ use super::{
 };
 
 const MAX_RUN: u32 = (1 << 24) - 1;
+/// Steps are scheduled this many at a time. With more, a wide circuit has more live values than the cache holds.
+const WINDOW: usize = 1 << 13;
 
 /// Which values are in which slots.
 struct Frame<'a> {
@@ -69,10 +71,9 @@ impl Frame<'_> {
 /// How much an opcode's ready steps want to go next. Stores and checks hold nothing up, so they wait to make a
 /// long run, and inversions wait for everything, to share one.
 fn urgency(opcode: Opcode, ready: usize) -> usize {
-    use Opcode::{CheckWide, CheckWord, StoreBit, StoreWide, StoreWord};
     match opcode {
         _ if ready == 0 || opcode.is_batched() => ready.min(1),
-        StoreBit | StoreWord | StoreWide | CheckWord | CheckWide => 1 + ready,
+        _ if opcode.is_sink() => 1 + ready,
         _ => 256 * ready,
     }
 }
@@ -99,21 +100,24 @@ pub(super) fn program(
     }
     results.iter().for_each(|&value| reads[value as usize] += 1);
 
-    let mut waiting = Vec::from_iter(steps.iter().map(|step| step.inputs.len()));
+    // Each step waits for its inputs, and all but a sink for its window too.
+    let mut waiting = Vec::from_iter(
+        steps.iter().map(|step| step.inputs.len() + usize::from(!step.opcode.is_sink())),
+    );
     let mut ready = vec![VecDeque::new(); Opcode::ALL.len()];
-    for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.inputs.is_empty()) {
-        ready[step.opcode as usize].push_back(index);
-    }
-    let mut provide = |value: Value, ready: &mut [VecDeque<usize>]| {
-        for &reader in
-            &readers[starts[value as usize] as usize..starts[value as usize + 1] as usize]
-        {
-            waiting[reader] -= 1;
-            if waiting[reader] == 0 {
-                ready[steps[reader].opcode as usize].push_back(reader);
+    let mut release = |released: &[usize], ready: &mut [VecDeque<usize>]| {
+        for &step in released {
+            waiting[step] -= 1;
+            if waiting[step] == 0 {
+                ready[steps[step].opcode as usize].push_back(step);
             }
         }
     };
+    let readers_of = |value: Value| {
+        &readers[starts[value as usize] as usize..starts[value as usize + 1] as usize]
+    };
+    let producers = Vec::from_iter((0..steps.len()).filter(|&step| !steps[step].opcode.is_sink()));
+    let mut windows = producers.chunks(WINDOW);
     let mut frame = Frame {
         classes,
         slots: vec![0; classes.len()],
@@ -123,7 +127,7 @@ pub(super) fn program(
     };
     for &value in parameters {
         frame.allocate(value);
-        provide(value, &mut ready);
+        release(readers_of(value), &mut ready);
     }
     let (parameters, mut code) = (frame.marked(parameters), Vec::new());
     loop {
@@ -132,7 +136,9 @@ pub(super) fn program(
         let Some(opcode) =
             opcodes.max_by_key(|&opcode| urgency(opcode, ready[opcode as usize].len()))
         else {
-            break;
+            let Some(window) = windows.next() else { break };
+            release(window, &mut ready);
+            continue;
         };
         let limit = if opcode.is_batched() {
             MAX_RUN.min(ready[opcode as usize].len() as u32)
@@ -145,7 +151,7 @@ pub(super) fn program(
             && let Some(index) = ready[opcode as usize].pop_front()
         {
             frame.encode(&steps[index], &mut code);
-            steps[index].outputs.clone().for_each(|value| provide(value, &mut ready));
+            steps[index].outputs.clone().for_each(|value| release(readers_of(value), &mut ready));
             count += 1;
         }
         code[header] = count << 8 | opcode as u32;

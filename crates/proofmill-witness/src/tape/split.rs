@@ -1,6 +1,8 @@
 //! Dividing a piece's steps between its head and its tail. What the head computes for the tail goes through the
 //! store, like a wire.
 
+use rustc_hash::FxHashMap;
+
 use super::{
     Class, Piece, Source,
     lower::{Outline, Step, Steps, Value, lower},
@@ -33,6 +35,57 @@ fn needed(
 
 fn is_constant(step: &Step) -> bool {
     matches!(step.opcode, Opcode::WordConstant | Opcode::WideConstant)
+}
+
+/// `Num2Bits` takes many bits from one value, and mostly only stores them. One step does that for up to 64.
+fn store_bits_together(steps: Vec<Step>, all: &Steps) -> Vec<Step> {
+    let mut reads = vec![0u32; all.classes.len()];
+    steps
+        .iter()
+        .flat_map(|step| &step.inputs)
+        .chain(&all.results)
+        .for_each(|&value| reads[value as usize] += 1);
+    let is_stored =
+        |step: &&Step| step.opcode == Opcode::StoreBit && reads[step.inputs[0] as usize] == 1;
+    let mut only_stored =
+        FxHashMap::from_iter(steps.iter().filter(is_stored).map(|step| (step.inputs[0], None)));
+    let mut kept = Vec::<Step>::with_capacity(steps.len());
+    for step in steps {
+        match (step.opcode, &step.immediates[..]) {
+            (Opcode::WordBits | Opcode::WideBitsToWord, &[shift, 1])
+                if let Some(origin) = only_stored.get_mut(&step.outputs.start) =>
+            {
+                let opcode = if step.opcode == Opcode::WordBits {
+                    Opcode::StoreWordBits
+                } else {
+                    Opcode::StoreWideBits
+                };
+                *origin = Some((opcode, shift, step.inputs));
+            }
+            (Opcode::StoreBit, &[index])
+                if let Some(Some((opcode, shift, inputs))) =
+                    only_stored.remove(&step.inputs[0]) =>
+            {
+                let last =
+                    kept.last_mut().filter(|last| last.opcode == opcode && last.inputs == inputs);
+                match last.map(|last| &mut last.immediates[..]) {
+                    Some([first, low, count @ ..64])
+                        if (*first + *count, *low + *count) == (index, shift) =>
+                    {
+                        *count += 1
+                    }
+                    _ => kept.push(Step {
+                        opcode,
+                        immediates: vec![index, shift, 1],
+                        inputs,
+                        outputs: 0..0,
+                    }),
+                }
+            }
+            _ => kept.push(step),
+        }
+    }
+    kept
 }
 
 /// Compiles a piece, and says where it stores each of its wires. It is `None` if the store would be too large.
@@ -90,7 +143,8 @@ pub(crate) fn compile(outline: &Outline<'_>) -> Option<(Piece, Vec<Source>)> {
         let maker = if tail_makes[index] { &mut tail } else { &mut head };
         maker.push(Step { opcode: save, immediates, inputs: vec![value], outputs: 0..0 });
     }
-    tail.append(&mut loads);
+    tail.splice(..0, loads);
+    let [head, tail] = [head, tail].map(|steps| store_bits_together(steps, &all));
     let (head, tail) = (
         program(&head, &all.classes, &all.parameters, &all.results),
         program(&tail, &all.classes, &[], &[]),

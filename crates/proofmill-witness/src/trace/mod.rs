@@ -178,12 +178,7 @@ pub(crate) fn trace(
                 return Ok(is_right.then_some(tape));
             }
             Err(Stop::Obstacle) if tracer.learn() => {}
-            Err(Stop::Obstacle | Stop::Irregular) => {
-                if std::env::var_os("DEBUG_WITNESS").is_some() {
-                    eprintln!("gave up {:?} at {}", tracer.cells.obstacle, tracer.machine.next);
-                }
-                break;
-            }
+            Err(Stop::Obstacle | Stop::Irregular) => break,
             Err(stop) => return Err(stop),
         }
     }
@@ -227,9 +222,6 @@ impl Tracer<'_> {
 
     /// Notes how to avoid the obstacle, and returns whether that is new.
     fn learn(&mut self) -> bool {
-        if std::env::var_os("DEBUG_WITNESS").is_some() {
-            eprintln!("obstacle {:?} at {}", self.cells.obstacle, self.machine.next);
-        }
         let Symbolic { lessons, scopes, obstacle, .. } = &mut self.cells;
         let add = |set: &mut FxHashSet<u32>, items: &[u32]| {
             let before = set.len();

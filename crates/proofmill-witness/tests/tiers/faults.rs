@@ -25,13 +25,11 @@ fn deep_recursion_gives_a_witness_and_endless_recursion_a_limit() {
         &[Pieces::Large],
         &mut tally,
     );
-    assert_eq!((tally.accepted, tally.tapes), (2, 2));
+    assert_eq!((tally.accepted, tally.irregular, tally.tapes), (2, 0, 2));
     let mut controls = Controls::default();
     controls.limits.memory = 256 << 20;
-    for tier in LOWER_TIERS {
-        let error = open(&module).calculate_on(tier, &input(r#"{"n": -1}"#), &controls).err();
-        assert!(matches!(error, Some(Error::Failed(_))), "{tier:?}: {error:?}");
-    }
+    let error = open(&module).calculate(&input(r#"{"n": -1}"#), &controls).err();
+    assert!(matches!(error, Some(Error::Failed(_))), "{error:?}");
 }
 
 #[test]

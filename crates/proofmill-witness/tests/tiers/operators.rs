@@ -10,7 +10,6 @@ pub const BINARY: [&str; 20] = [
     ">=", "&&", "||",
 ];
 
-/// In order of size, so that each class of input has its turn as a sample.
 pub fn boundaries(p: &BigUint) -> Vec<BigUint> {
     let power = |bits: u32| BigUint::from(1u8) << bits;
     let mut values = Vec::from_iter([0u32, 1, 2, 63, 64, 253, 254, 255, 1025].map(BigUint::from));
@@ -68,14 +67,19 @@ fn check(compiler: &str, prime: &str) {
     let (module, values, mut tally) =
         (compile(compiler, prime, &circuit()), boundaries(&modulus(prime)), Tally::default());
     let json = |a: &BigUint, b: &BigUint| format!(r#"{{"a": "{a}", "b": "{b}"}}"#);
-    let last = values.len() - 1;
-    let samples =
-        [(1, 1), (1, 7), (7, 2), (11, 10), (15, 15), (4, 17), (17, 17), (last, 1), (last, last)];
-    let mut inputs = Vec::from_iter(samples.map(|(a, b)| json(&values[a], &values[b])));
+    // With 7 | a, 5 | b and a < b, every difference is negative, so no guard assumes otherwise. The last two
+    // samples leave such guards.
+    let widths =
+        [(4, 8), (16, 16), (32, 32), (8, 64), (64, 64), (128, 128), (8, 250), (250, 8), (250, 250)];
+    let mut samples = Vec::from_iter(
+        widths.map(|(a, b)| (BigUint::from(7u8) << (a - 4), BigUint::from(5u8) << (b - 3))),
+    );
+    samples.extend([(0u128, 1u8), (13, 4), (u128::MAX - 4, 4)].map(|(a, b)| (a.into(), b.into())));
+    let mut inputs = Vec::from_iter(samples.iter().map(|(a, b)| json(a, b)));
     inputs.extend(values.iter().flat_map(|a| values.iter().map(|b| json(a, b))));
     compare(&module, &inputs, samples.len(), &[Pieces::Large], &mut tally);
     assert_eq!((tally.refused, tally.irregular, tally.tapes), (0, 0, samples.len()), "{tally:?}");
-    assert!(tally.hits > inputs.len(), "{tally:?}");
+    assert!(tally.hits > 2 * inputs.len(), "{tally:?}");
 }
 
 #[test]

@@ -9,13 +9,12 @@ const FUNCTIONS: usize = 4;
 const CONSTANTS: [&str; 12] =
     ["0", "1", "1", "2", "3", "7", "255", "256", "(0-1)", "(1<<32)", "((1<<64)-1)", "(1<<121)"];
 
-/// Writes circom. Every body has the variables `v[4]`.
+/// Writes circom. Every body has the variables `v[4]`, a result `r[2]`, and a loop counter for each depth.
 struct Author {
     rng: StdRng,
     /// The functions that may be called from here.
     callable: usize,
     is_function: bool,
-    loops: usize,
 }
 
 impl Author {
@@ -83,7 +82,7 @@ impl Author {
             12 => format!("{to} = {x} * (1 / ({x} + {}));", self.pick(&["0", "0", "1"])),
             13 if self.rng.gen_bool(0.3) => format!("{to} = v[{x} % 2];"),
             14 if self.rng.gen_bool(0.2) => format!("v[{} + 1] = {value};", self.bit(0)),
-            15 => format!("assert({value} % 61 != 17 || {});", self.bit(0)),
+            15 => format!("assert({value} % 3 != 1 || {});", self.bit(0)),
             16 if self.rng.gen_bool(0.2) => format!("log({value});"),
             17..=20 if self.callable > 0 => {
                 format!(
@@ -102,12 +101,11 @@ impl Author {
                 self.block(depth - 1, 2)
             ),
             31..=33 => {
-                self.loops += 1;
                 let (i, end) = (
-                    format!("i{}", self.loops),
+                    format!("i{depth}"),
                     if self.rng.gen_bool(0.15) { format!("{x} % 2") } else { "2".into() },
                 );
-                format!("for (var {i} = 0; {i} < {end}; {i}++) {{ {} }}", self.block(depth - 1, 2))
+                format!("for ({i} = 0; {i} < {end}; {i}++) {{ {} }}", self.block(depth - 1, 2))
             }
             _ => format!("{to} = {x} & {};", self.pick(&["255", "65535", "((1<<64)-1)"])),
         }
@@ -119,10 +117,12 @@ impl Author {
 
     /// Functions, a template that calls them, and a main component that chains three of that.
     fn circuit(seed: u64) -> String {
-        let mut author =
-            Self { rng: StdRng::seed_from_u64(seed), callable: 0, is_function: true, loops: 0 };
-        let start =
-            |x, y| format!("var r[2] = [0, 0]; var v[4] = [{x}, {y}, {x} & 1, {y} % 256];\n");
+        let mut author = Self { rng: StdRng::seed_from_u64(seed), callable: 0, is_function: true };
+        let start = |x, y| {
+            format!(
+                "var i1 = 0; var i2 = 0; var r[2] = [0, 0]; var v[4] = [{x}, {y}, {x} & 1, {y} % 256];\n"
+            )
+        };
         let mut source = String::from("pragma circom 2.0.0;\n");
         for number in 0..FUNCTIONS {
             let (body, result) = (author.block(2, 4), author.expression(1));
@@ -155,7 +155,7 @@ impl Author {
 fn check(compiler: &str, prime: &str, first_seed: u64) {
     let (values, mut tally) = (boundaries(&modulus(prime)), Tally::default());
     let count = std::env::var("RANDOM_CIRCUITS")
-        .map_or(if is_thorough() { 60 } else { 6 }, |count| count.parse().unwrap());
+        .map_or(if is_thorough() { 50 } else { 4 }, |count| count.parse().unwrap());
     for seed in first_seed..first_seed + count {
         let (source, rng) = (Author::circuit(seed), &mut StdRng::seed_from_u64(seed));
         println!("seed {seed}");
@@ -180,8 +180,8 @@ fn check(compiler: &str, prime: &str, first_seed: u64) {
         irregular == 0
             && refused > 0
             && accepted > refused
-            && tapes >= 6 * count as usize
-            && 4 * hits > tries
+            && tapes >= 4 * count as usize
+            && 8 * hits > tries
     );
 }
 

@@ -15,14 +15,9 @@ use self::{
 };
 use super::{
     ELEMENT_BYTES, Function, Layout, Role, Sections, Signature, library,
-    op::{Integer, Op, Register},
+    op::{FRAME, Integer, Op, Register, SIGNALS, mark_sequences},
     require,
 };
-
-/// These registers follow the locals. They hold the numbers of the frame's first cell and of the
-/// component's first signal.
-const FRAME: Register = 64;
-const SIGNALS: Register = 65;
 
 struct Translator<'a> {
     sections: &'a Sections<'a>,
@@ -47,7 +42,9 @@ struct Translator<'a> {
 
 /// Translates every function after the library.
 pub(super) fn all(sections: &Sections<'_>, layout: &Layout) -> Option<(Vec<Op>, Vec<Function>)> {
-    let (mut ops, mut functions) = (Vec::new(), Vec::new());
+    // An op comes from a dozen bytes or more, as a rule.
+    let bytes: usize = sections.bodies.iter().map(|body| body.as_bytes().len()).sum();
+    let (mut ops, mut functions) = (proofmill_host::reserved(bytes / 12).ok()?, Vec::new());
     let bodies = sections.bodies.iter().zip(&sections.signatures).skip(library::FUNCTIONS as usize);
     for (number, (body, &signature)) in (0..).zip(bodies) {
         let start = ops.len().try_into().ok()?;
@@ -69,9 +66,6 @@ pub(super) fn all(sections: &Sections<'_>, layout: &Layout) -> Option<(Vec<Op>, 
         };
         let (is_whole, mut function) = (translator.body(body).is_some(), translator.function);
         if !is_whole {
-            if std::env::var_os("DEBUG_WITNESS").is_some() {
-                eprintln!("unsupported {number} after {:?}", ops.last());
-            }
             // Some functions are never called, since the host does their work.
             ops.truncate(start as usize);
             ops.push(Op::Unsupported);
@@ -79,6 +73,7 @@ pub(super) fn all(sections: &Sections<'_>, layout: &Layout) -> Option<(Vec<Op>, 
         }
         functions.push(function);
     }
+    mark_sequences(&mut ops);
     Some((ops, functions))
 }
 
@@ -220,6 +215,17 @@ impl Translator<'_> {
     }
 
     fn load(&mut self, bytes: u8, memarg: MemArg) -> Option<()> {
+        if let (4, Some(&Entry::Sum(Sum { base, index, scale, offset }))) =
+            (bytes, self.stack.last())
+            && let Some(&mut Op::Index { to, cell }) = self.fusable()
+            && to == index
+        {
+            let offset = offset.wrapping_add(memarg.offset.try_into().ok()?);
+            self.pop_entry()?;
+            self.push(Sum::of(to));
+            *self.ops.last_mut()? = Op::LoadElement { to, base, index: cell, scale, offset };
+            return Some(());
+        }
         let ((base, offset), to) = (self.pop_address(memarg)?, self.push_temporary()?);
         self.ops.push(Op::Load { to, bytes, base, offset });
         Some(())

@@ -1,13 +1,12 @@
 //! The translator's symbolic stack, and the temporary registers that it refers to.
 
-use super::{FRAME, SIGNALS, Translator};
+use super::Translator;
 use crate::module::{
     ELEMENT_BYTES,
-    op::{Integer, Op, Operand, Register},
+    op::{FIRST_TEMPORARY, FRAME, Integer, Op, Operand, Register, SIGNALS},
     require,
 };
 
-const FIRST_TEMPORARY: Register = SIGNALS + 1;
 /// No instruction takes more temporaries than this, apart from settling the stack.
 const MIN_FREE: usize = 24;
 
@@ -127,7 +126,7 @@ impl Translator<'_> {
         // A load's temporary is used once, so the load can go straight to its destination. A plain register
         // may hold 64 bits, which only `Or` copies whole.
         match self.fusable() {
-            Some(Op::Load { to: loaded, .. })
+            Some(Op::Load { to: loaded, .. } | Op::LoadElement { to: loaded, .. })
                 if sum == Sum::of(*loaded) && a >= FIRST_TEMPORARY =>
             {
                 *loaded = to
