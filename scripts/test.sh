@@ -2,7 +2,7 @@
 # Runs the lints and tests. It needs Rust, a C++ compiler, pip and npm, and installs the rest under
 # .tools/. The tests that need a GPU run if there is one. Those of a fleet, and the check of
 # the dependencies, run if micromamba can install their programs, and must if CI is set.
-# usage: test.sh [--all], which adds every case of the fault sweeps, and clippy on benches/
+# usage: test.sh [--all], which adds larger circuits, every case of the sweeps, and clippy on benches/
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 if [[ $* != "" && $* != --all ]]; then

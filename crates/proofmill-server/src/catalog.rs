@@ -62,8 +62,7 @@ impl Generator {
         let (program, wasm) = (key.with_extension(""), key.with_extension("wasm"));
         let is_program = fs::metadata(&program).is_ok_and(|file| file.mode() & 0o111 != 0);
         let found = |path: PathBuf| Stamp::of(&path).map(|stamp| (path, stamp));
-        // Once it is traced, a `.wasm` is the faster.
-        found(wasm).or_else(|| found(program).filter(|_| is_program))
+        is_program.then(|| found(program)).flatten().or_else(|| found(wasm))
     }
 
     /// Blocks while a `.wasm` is read, the first time.

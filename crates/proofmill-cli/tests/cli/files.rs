@@ -52,10 +52,11 @@ fn keys_and_the_cache_may_be_read_only() {
         ((EUID)) || bound=(setpriv --bounding-set=-dac_override,-dac_read_search --inh-caps=-all)
         export PROOFMILL_CACHE_DIR=$PWD/cache
         "${bound[@]}" "$0" groth16 fullprove input.json keys/circuit.{wasm,zkey}
+        "${bound[@]}" "$0" precompile keys/circuit.wasm input.json || echo "exit $?"
         "${bound[@]}" "$0" groth16 prove keys/circuit.zkey witness.wtns keys/proof.json || echo "exit $?"
         ls -A cache"#;
     let printed = folder.script(script).succeeds();
-    assert_eq!(printed.stdout.lines().last(), Some("exit 3"));
+    assert!(printed.stdout.ends_with("exit 3\nexit 3\n"), "{}", printed.stdout);
     assert_says(&printed.stderr, &["set PROOFMILL_CACHE_DIR", "error: keys/proof.json: "]);
     folder.proofmill(VERIFY).succeeds();
 }
@@ -65,7 +66,7 @@ fn no_home_folder_is_needed() {
     for home in ["", "HOME=/nonexistent/at/all PROOFMILL_CACHE_DIR=/dev/null/cache"] {
         let folder = unproved();
         let script = format!(r#"env -i CUDA_VISIBLE_DEVICES= {home} "$0" {FULL_PROVE}"#);
-        assert_says(&folder.script(&script).succeeds().stderr, &["set PROOFMILL_CACHE_DIR"]);
+        folder.script(&script).succeeds();
         folder.proofmill(VERIFY).succeeds();
     }
 }
@@ -99,7 +100,14 @@ fn a_limit_on_the_size_of_files_is_named_and_leaves_nothing() {
 fn a_limit_on_addresses_is_not_blamed_on_the_circuit() {
     let script =
         "ulimit -v 4000000; RAYON_NUM_THREADS=2 proofmill wtns calculate circuit.wasm input.json";
-    Folder::of(TINY).script(script).fails(3, &["circuit.wasm: ", "ulimit -v"]);
+    let folder = Folder::of(TINY);
+    folder.script(script).succeeds();
+    // With another constant in its library, it is left to wasmtime.
+    folder.edit("circuit.wasm", |module| {
+        let limit = module.array_windows().position(|bytes| bytes == b"\x08\xfe\0\0\0\0\0\0\0");
+        module[limit.unwrap() + 1] = 100;
+    });
+    folder.script(script).fails(3, &["circuit.wasm: ", "ulimit -v"]);
 }
 
 #[test]

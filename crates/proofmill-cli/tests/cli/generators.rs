@@ -60,7 +60,11 @@ fn each_way_of_failing_has_its_code() {
             "fails: Failed assert in template/function T line 9",
         ),
         ("echo 'Not all inputs have been set' >&2; exit 1", 2, "input.json: Not all inputs"),
-        ("echo '.dat file not found: x.dat'; kill -ABRT $$", 2, "its .dat file is missing"),
+        (
+            "echo '  what():  open: No such file or directory'; kill -ABRT $$",
+            2,
+            "its .dat file is missing",
+        ),
         ("kill -SEGV $$", 3, "SIGSEGV"),
         ("echo nonsense >\"$2\"", 3, "wrote no valid witness"),
         ("(sleep 3; touch late) & sleep 100", 3, "didn't finish in 1s"),

@@ -87,7 +87,6 @@ fn bench_replaces_only_what_it_wrote() {
 }
 
 #[test]
-#[cfg(feature = "wasm")]
 fn only_its_owner_can_read_a_witness() {
     let folder = Folder::of(TINY);
     let mode = |name| fs::metadata(folder.path(name)).unwrap().permissions().mode() & 0o777;
@@ -127,11 +126,12 @@ fn a_mix_of_two_keys_is_blamed_and_not_the_witness() {
 }
 
 #[test]
-#[cfg(feature = "wasm")]
 fn a_relative_cache_folder_is_not_used() {
     let folder = Folder::of(TINY);
-    let mut run =
-        folder.proofmill("wc").env("XDG_CACHE_HOME", "relative").env("HOME", folder.path("home"));
+    let mut run = folder
+        .proofmill("precompile circuit.wasm input.json")
+        .env("XDG_CACHE_HOME", "relative")
+        .env("HOME", folder.path("home"));
     run.command.env_remove("PROOFMILL_CACHE_DIR");
     run.succeeds();
     assert!(folder.path("home/.cache/proofmill").exists() && !folder.path("relative").exists());

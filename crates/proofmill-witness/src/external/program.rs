@@ -140,7 +140,8 @@ fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Wires> {
         "Not all inputs",
         "assigned twice",
     ];
-    if said.iter().any(|line| line.starts_with(".dat file not found")) {
+    // circom's own line about its `.dat` is lost when it aborts, and this one is its C++ library's.
+    if said.iter().any(|line| line.contains("what():  open: No such file")) {
         let message = "its .dat file is missing; copy that from circom's output, and name it as the program with .dat added";
         return Err(proofmill_formats::Error::new(ErrorKind::Mismatch, &watch.name, message).into());
     }

@@ -42,6 +42,8 @@ struct Activation {
     /// Each path that has returned, with the result's cells.
     returns: Vec<(Id, Vec<Cell>)>,
     value: u64,
+    /// Whether an arm has returned and been undone, so that the cells aren't as that return left them.
+    has_undone_return: bool,
 }
 
 /// The machine at a branch.
@@ -113,7 +115,14 @@ impl Tracer<'_> {
     ) -> Result<bool, Stop> {
         let scope = self.cells.scope();
         let (path, branches) = (scope.path, scope.branches.len());
-        let mut call = Activation { function, site, path, returns: Vec::new(), value: 0 };
+        let mut call = Activation {
+            function,
+            site,
+            path,
+            returns: Vec::new(),
+            value: 0,
+            has_undone_return: false,
+        };
         let stack_top = self.stack_top();
         self.machine.enter(function, arguments, to)?;
         self.active[function as usize] += 1;
@@ -123,7 +132,7 @@ impl Tracer<'_> {
         let scope = self.cells.scope();
         scope.path = path;
         scope.branches.truncate(branches);
-        if matches!(call.returns[..], [(only, _)] if only == path) {
+        if call.returns.len() == 1 && !call.has_undone_return {
             return Ok(true);
         }
         // The cells and the stack are as the last path left them, which may have failed.
@@ -292,7 +301,10 @@ impl Tracer<'_> {
         let scope = self.cells.scope();
         let outer_journal = scope.journal.replace(Vec::new());
         (scope.path, self.machine.next) = (path, start);
-        Ok((Fork { registers, stack_top, outer_journal }, self.run(call, join)?))
+        let returns = call.returns.len();
+        let flow = self.run(call, join)?;
+        call.has_undone_return |= call.returns.len() > returns;
+        Ok((Fork { registers, stack_top, outer_journal }, flow))
     }
 
     /// Goes back to a fork, and returns what the arm did if it reached the join.

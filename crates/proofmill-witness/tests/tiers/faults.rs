@@ -148,3 +148,15 @@ fn a_packed_witness_is_checked_when_it_is_read() {
     *bytes.last_mut().unwrap() = 0xff;
     assert!(Wires::read_packed("w", &bytes).is_err());
 }
+
+/// The callee's return has the path that it was called on, and the other arm is pruned.
+#[test]
+fn a_branch_that_its_caller_has_decided_gives_its_result() {
+    let function =
+        "function f(x) { var t[2] = [3, 4]; if (x == 1) { return 7; } return t[x % 2]; }";
+    let source = circuit("var v = 0; if (a == 1) { v = f(a); } out <-- v;");
+    let module = compile(LATEST, "bn128", &source.replacen('\n', &format!("\n{function}\n"), 1));
+    let (inputs, mut tally) = ([2, 1].map(|a| format!(r#"{{"a": {a}}}"#)), Tally::default());
+    compare(&module, &inputs, 2, &[Pieces::Large], &mut tally);
+    assert!(tally.tapes == 2 && tally.hits >= 3, "{tally:?}");
+}

@@ -110,6 +110,7 @@ impl Unit {
                 "deinterleave",
                 "digits",
                 "expand_bits",
+                "expand_packed",
             ],
             Self::Sparse => &["short_rows", "long_rows"],
             Self::Ntt => &["ntt_forward", "ntt_inverse"],
