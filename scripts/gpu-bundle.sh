@@ -32,20 +32,9 @@ cargo test --locked --workspace --all-features --no-run --message-format json |
     sed -nE 's|.*"manifest_path":"[^"]*/([^/"]+)/Cargo.toml".*"test":true\},"features".*"executable":"([^"]+)".*|\1 \2|p' |
     while read -r package program; do
         name=$(basename "$program")
-        [[ $("$program" --list --ignored) != *": test"* ]] ||
+        [[ $name == tiers-* || $("$program" --list --ignored) != *": test"* ]] ||
             strip -o "$bundle/tests/$package.${name%-*}" "$program"
     done
 cp "$CARGO_TARGET_DIR"/debug/deps/libproofmill_capi.{so,a} "$bundle/tests"
 
-# circom sees little beyond its folder.
-source=$PWD/tests/fixtures/circom/circuits/signed.circom
-cd "$bundle"
-cp -r "$tools/circomlib/node_modules/circomlib" .
-for rounds in 1 32; do
-    name=signed$rounds
-    sed "s/= Signed(1)/= Signed($rounds)/" "$source" >$name.circom
-    "$tools/circom/node_modules/.bin/circom2" $name.circom --wasm --r1cs --O1 -l .
-    mv ${name}_js/$name.wasm .
-    rm -r $name.circom ${name}_js
-done
-rm -r circomlib
+scripts/corpus.sh "$bundle/corpus"

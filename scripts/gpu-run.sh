@@ -4,11 +4,10 @@
 # network. A part that fails is named, and the others still run.
 # usage: gpu-run.sh FOLDER [PART...], by default all of them
 set -uo pipefail
-parts=(tests sanitizer sppark proofs tables skew memory commands fullprove bellperson large post
+parts=(tests sanitizer sppark proofs tables skew memory commands witnesses bellperson large post
     commp trees service sharing launches)
 bundle=$(realpath "$1") root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..") origin=$PWD
 (($# == 1)) || parts=("${@:2}")
-signed_input=$root/tests/fixtures/circom/circuits/signed.json
 scratch=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$scratch"' EXIT
 PATH=$bundle:$PATH
@@ -22,7 +21,7 @@ run_tests() {
     name=$(basename "$1")
     echo "-- $name"
     CARGO_MANIFEST_DIR=$root/crates/${name%.*} env -u PROOFMILL_DEVICE ${WRAPPER:+"${WRAPPER[@]}"} \
-        "$@" --ignored --skip tmpfs --skip larger_circuits --quiet
+        "$@" --ignored --skip tmpfs --quiet
 }
 
 part_tests() {
@@ -88,11 +87,29 @@ part_commands() {
     proofmill groth16 verify
 }
 
-part_fullprove() {
-    proofmill groth16 dev-setup "$bundle/signed32.r1cs" circuit.zkey
-    for device in gpu gpu gpu gpu cpu cpu cpu; do
-        time proofmill groth16 fullprove "$signed_input" "$bundle/signed32.wasm" circuit.zkey \
-            --device $device --json
+# Starts a server for the folder `keys`, and sets its `url`.
+serve() {
+    coproc proofmill serve --keys keys --state state --listen 127.0.0.1:0
+    trap 'kill $COPROC_PID' EXIT
+    read -r _ _ url <&"${COPROC[0]}"
+}
+
+part_witnesses() {
+    local module name
+    mkdir keys
+    serve
+    for module in "$bundle"/corpus/*.wasm; do
+        name=$(basename "$module" .wasm)
+        echo "-- $name"
+        proofmill bench witness "$module" "${module%.*}.json"
+        proofmill precompile "$module" "${module%.*}.json"
+        proofmill groth16 dev-setup "${module%.*}.r1cs" "keys/$name.zkey"
+        cp "$module" keys
+        time proofmill groth16 fullprove "${module%.*}.json" "$module" "keys/$name.zkey"
+        for clients in 1 32; do
+            proofmill loadtest proofs "keys/$name.zkey" "${module%.*}.json" --server "$url" \
+                --clients $clients --seconds 6 | grep -v '^memory'
+        done
     done
 }
 
@@ -141,13 +158,8 @@ part_trees() {
 
 part_service() {
     proofmill bench groth16 --log-n 20 --runs 1 --write keys >/dev/null
-    proofmill groth16 dev-setup "$bundle/signed1.r1cs" keys/signed.zkey
-    cp "$bundle/signed1.wasm" keys/signed.wasm
-    coproc proofmill serve --keys keys --state state --listen 127.0.0.1:0
-    trap 'kill $COPROC_PID' EXIT
-    read -r _ _ url <&"${COPROC[0]}"
+    serve
     proofmill loadtest proofs keys/circuit.zkey keys/witness.wtns --server "$url" --seconds 60
-    proofmill loadtest proofs keys/signed.zkey "$signed_input" --server "$url" --seconds 10
 }
 
 part_sharing() {

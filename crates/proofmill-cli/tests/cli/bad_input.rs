@@ -110,7 +110,7 @@ fn swapped_arguments() {
         ("groth16 prove witness.wtns circuit.zkey proof.json new.json", KEY),
         ("groth16 verify verification_key.json proof.json public.json", "proof.json"),
         ("groth16 verify public.json verification_key.json proof.json", "public.json"),
-        ("groth16 dev-setup circuit.zkey circuit.r1cs", KEY),
+        ("groth16 dev-setup circuit.zkey circuit.r1cs", CIRCUIT),
         ("zkey export verificationkey verification_key.json circuit.zkey", KEY),
     ] {
         Folder::of(TINY).proofmill(line).fails(2, &[named, "the order of the arguments"]);

@@ -110,6 +110,16 @@ fn a_limit_on_addresses_is_not_blamed_on_the_circuit() {
     folder.script(script).fails(3, &["circuit.wasm: ", "ulimit -v"]);
 }
 
+/// Each limit strikes another allocation, and some of those are infallible.
+#[test]
+fn running_out_of_memory_in_a_setup_is_exit_3() {
+    for limit in [500_000, 750_000, 1_000_000] {
+        let script =
+            format!("ulimit -v {limit}; RAYON_NUM_THREADS=2 proofmill bench groth16 --log-n 22");
+        Folder::empty().script(&script).fails(3, &["memory"]);
+    }
+}
+
 #[test]
 fn a_dash_is_neither_read_nor_made() {
     for line in ["groth16 prove circuit.zkey -", "zkey export verificationkey circuit.zkey -"] {

@@ -137,7 +137,7 @@ fn a_bodys_limit_follows_its_circuit(rig: Rig) {
     let crowded = format!(r#"{{"k": [{}0]}}"#, "[[]],".repeat(200_000));
     assert_says(
         &server.post(PROVE_TINY, JSON, crowded).refused(400, "bad_input"),
-        &["only 7 wires"],
+        &["only 1 of the circuit's 3 input values"],
     );
     for form in [WTNS, JSON] {
         server.post(PROVE_TINY, form, vec![0; 32 << 20]).refused(413, "too_large");

@@ -22,7 +22,7 @@ fn refusal(path: &Path, replaced: impl std::fmt::Display) -> Error {
 /// The file that an output would replace, unless it is absent or empty.
 fn existing(destination: &Destination) -> Result<Option<Source<'static>>> {
     let path = &destination.path;
-    if destination.file().is_none() || !path.exists() {
+    if destination.file().is_none() || !path.is_file() {
         return Ok(None);
     }
     let old = Source::open(path)
