@@ -56,7 +56,7 @@ pub fn cache(bytes: &[u8]) -> bool {
     let folder = scratch();
     let cache = Cache::new(Some(folder.path().into()), "cubin");
     fs::write(cache.path("key").unwrap(), bytes).unwrap();
-    cache.read("key").inspect(|(module, _)| assert_eq!(module, MODULE)).is_some()
+    cache.read::<u8>("key").inspect(|(module, _)| assert_eq!(module, MODULE)).is_some()
 }
 
 pub fn cache_samples() -> Vec<Vec<u8>> {

@@ -92,6 +92,12 @@ fn limb_index(&[flags, stored, start]: &[u64; 3], mask: u64) -> usize {
     start as usize + (all + 3 * wide) as usize
 }
 
+/// The integer with this flag that these limbs begin with.
+#[inline(always)]
+fn stored_integer(flag: u64, limbs: &[u64]) -> [u64; 4] {
+    if flag == 1 { [limbs[0], limbs[1], limbs[2], limbs[3]] } else { [limbs[0], 0, 0, 0] }
+}
+
 /// A range of a [`PackedIntegers`].
 #[derive(Clone, Copy)]
 pub struct PackedSlice<'a> {
@@ -128,8 +134,25 @@ impl<'a> PackedSlice<'a> {
         if !is_stored {
             return [flag, 0, 0, 0];
         }
-        let limbs = &self.limbs[limb_index(group, (1 << place) - 1)..];
-        if flag == 1 { [limbs[0], limbs[1], limbs[2], limbs[3]] } else { [limbs[0], 0, 0, 0] }
+        stored_integer(flag, &self.limbs[limb_index(group, (1 << place) - 1)..])
+    }
+
+    /// The integers in order, which takes no population counts after the first.
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = [u64; 4]> + use<'a> {
+        let before = (1 << (self.start % GROUP_LEN)) - 1;
+        let mut next =
+            self.groups.get(self.start / GROUP_LEN).map_or(0, |group| limb_index(group, before));
+        (self.start..self.start + self.len).map(move |index| {
+            let ([flags, stored, _], place) = (self.groups[index / GROUP_LEN], index % GROUP_LEN);
+            let flag = flags >> place & 1;
+            if stored >> place & 1 == 0 {
+                return [flag, 0, 0, 0];
+            }
+            let limbs = &self.limbs[next..];
+            next += 1 + 3 * flag as usize;
+            stored_integer(flag, limbs)
+        })
     }
 
     /// Whether every integer of four limbs passes a test, in the groups that the range touches.

@@ -141,6 +141,7 @@ impl<'w, W: Write + ?Sized> ContainerWriter<'w, W> {
     }
 
     /// Like [`array`](Self::array), within a section that has already been begun.
+    #[inline]
     pub(crate) fn items<T>(
         &mut self,
         items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,

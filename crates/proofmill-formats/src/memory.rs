@@ -18,6 +18,11 @@ pub(crate) fn reserved<T>(file: &str, len: usize) -> Result<Vec<T>> {
     proofmill_host::reserved(len).map_err(|refused| too_large(file, refused))
 }
 
+/// `len` zero bytes, to read `file` into.
+pub(crate) fn zeroed(file: &str, len: usize) -> Result<Vec<u8>> {
+    proofmill_host::zeroed(len).map_err(|refused| too_large(file, refused))
+}
+
 /// `len` default values.
 pub(crate) fn filled<T: Copy + Default + Send>(file: &str, len: usize) -> Result<Vec<T>> {
     proofmill_host::filled(len, T::default()).map_err(|refused| too_large(file, refused))

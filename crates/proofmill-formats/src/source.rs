@@ -174,8 +174,7 @@ impl<'a> Source<'a> {
     fn room<'s>(&self, scratch: &'s mut Scratch, len: usize) -> Result<&'s mut [u8]> {
         if scratch.len() < len {
             // Growing in place could move the old contents without clearing them.
-            *scratch = Scratch::new(memory::reserved(&self.name, len)?);
-            scratch.resize(len, 0);
+            *scratch = Scratch::new(memory::zeroed(&self.name, len)?);
         }
         Ok(&mut scratch[..len])
     }

@@ -1,12 +1,13 @@
 //! The disk cache of compiled modules.
 //!
 //! An entry is the compiler's output and then a trailer: `FORMAT`, the compiler's major and
-//! minor version (32 bits each, little-endian), and the SHA-256 of all that precedes it. ELF
-//! readers ignore a trailer, so `cuobjdump` and the dynamic loader take an entry as it is.
+//! minor version (32 bits each, little-endian), and the 128-bit XXH3 of all that precedes it. ELF
+//! readers ignore a trailer, so `cuobjdump` and the dynamic loader take an entry as it is. The checksum
+//! detects damage only: whoever can write to the folder could recompute any checksum.
 
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::PathBuf,
     sync::Once,
@@ -14,11 +15,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sha2::{Digest, Sha256};
+use bytemuck::Pod;
 use tempfile::NamedTempFile;
+use twox_hash::XxHash3_128;
 
 /// Marks an entry. Its last byte is the version of the format.
-const FORMAT: [u8; 8] = *b"PMCACHE1";
+const FORMAT: [u8; 8] = *b"PMCACHE2";
 
 /// How long to wait for another process's build. That process may have been stopped.
 const BUILD_DEADLINE: Duration = Duration::from_secs(120);
@@ -77,20 +79,26 @@ impl Cache {
         Some(self.folder.as_ref()?.join(format!("{key}.{}", self.extension)))
     }
 
-    /// An entry and its compiler's major and minor version, if the entry exists and is intact.
-    pub fn read(&self, key: &str) -> Option<(Vec<u8>, [u32; 2])> {
+    /// An entry and its compiler's major and minor version, if the entry exists and is intact. It is read in
+    /// place as bytes or as wider words.
+    pub fn read<T: Pod>(&self, key: &str) -> Option<(Vec<T>, [u32; 2])> {
         // Reading a pipe or a device with that name might never end.
-        let mut bytes = fs::read(self.path(key).filter(|path| path.is_file())?).ok()?;
-        let (covered, checksum) = bytes.split_last_chunk::<32>()?;
+        let mut file = File::open(self.path(key).filter(|path| path.is_file())?).ok()?;
+        let len = usize::try_from(file.metadata().ok()?.len()).ok()?.div_ceil(size_of::<T>());
+        let mut words = crate::zeroed(len).ok()?;
+        let bytes = bytemuck::cast_slice_mut(&mut words);
+        file.read_exact(bytes).ok()?;
+        let (covered, checksum) = bytes.split_last_chunk()?;
         let (rest, minor) = covered.split_last_chunk()?;
         let (rest, major) = rest.split_last_chunk()?;
         let (output, format) = rest.split_last_chunk()?;
-        if *format != FORMAT || Sha256::digest(covered)[..] != checksum[..] {
+        if *format != FORMAT || XxHash3_128::oneshot(covered).to_le_bytes() != *checksum {
             return None;
         }
-        let compiler = [*major, *minor].map(u32::from_le_bytes);
-        bytes.truncate(output.len());
-        Some((bytes, compiler))
+        let (compiler, len) =
+            ([*major, *minor].map(u32::from_le_bytes), output.len() / size_of::<T>());
+        words.truncate(len);
+        Some((words, compiler))
     }
 
     /// Waits until no other thread or process is building the entry. The lock only avoids duplicate
@@ -138,7 +146,7 @@ impl Cache {
     fn try_write(&self, key: &str, output: &[u8], compiler: [u32; 2]) -> io::Result<()> {
         let [major, minor] = compiler.map(u32::to_le_bytes);
         let mut entry = [output, &FORMAT, &major, &minor].concat();
-        entry.extend(Sha256::digest(&entry));
+        entry.extend(XxHash3_128::oneshot(&entry).to_le_bytes());
         let mut file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(self.mode))
             .tempfile_in(self.created_folder()?)?;

@@ -14,4 +14,4 @@ mod vectors;
 pub use capacity::{available_bytes, resident_bytes, total_bytes};
 pub use secrets::Secrets;
 pub use uncached::{clear_uncached, write_uncached};
-pub use vectors::{Refused, collect, fill_in_blocks, filled, for_each_block, reserved};
+pub use vectors::{Refused, collect, fill_in_blocks, filled, for_each_block, reserved, zeroed};

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -17,9 +18,20 @@ pub struct Refused(pub usize);
 
 /// An empty vector with room for `len` elements.
 pub fn reserved<T>(len: usize) -> Result<Vec<T>, Refused> {
-    let (mut vector, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
-    vector.try_reserve_exact(len).map_err(|_| Refused(bytes))?;
-    let start = vector.as_mut_ptr().cast::<u8>();
+    let mut vector = Vec::new();
+    vector.try_reserve_exact(len).map_err(|_| Refused(len.saturating_mul(size_of::<T>())))?;
+    Ok(in_huge_pages(vector))
+}
+
+/// `len` zeros, whose pages are left untouched. A read from a file fills those faster than one fault at a time.
+pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>, Refused> {
+    let vector = bytemuck::try_zeroed_vec(len);
+    vector.map(in_huge_pages).map_err(|()| Refused(len.saturating_mul(size_of::<T>())))
+}
+
+fn in_huge_pages<T>(mut vector: Vec<T>) -> Vec<T> {
+    let (start, bytes) =
+        (vector.as_mut_ptr().cast::<u8>(), vector.capacity().saturating_mul(size_of::<T>()));
     let skipped = start.align_offset(HUGE_PAGE);
     let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if whole > 0 {
@@ -30,7 +42,7 @@ pub fn reserved<T>(len: usize) -> Result<Vec<T>, Refused> {
             libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE)
         };
     }
-    Ok(vector)
+    vector
 }
 
 /// Collects in parallel.
@@ -98,6 +110,7 @@ mod tests {
             );
         }
         assert_eq!(filled(1 << 58, 0u64), Err(Refused(1 << 61)));
+        assert_eq!((zeroed(3), zeroed::<u64>(1 << 58)), (Ok(vec![0u8; 3]), Err(Refused(1 << 61))));
     }
 
     #[test]

@@ -88,8 +88,9 @@ impl Circuit {
         let (folder, cache) = tape_cache();
         let entry =
             folder.filter(|folder| folder.is_dir()).and_then(|_| cache.read(&circuit.key()));
-        if !entry.is_some_and(|(bytes, _)| circuit.load_tape(&bytes)) && circuit.module().is_none()
-        {
+        if let Some(tape) = entry.and_then(|(words, _)| Tape::from_words(words)) {
+            circuit.add(tape);
+        } else if circuit.module().is_none() {
             #[cfg(feature = "wasm")]
             crate::external::wasm::validate(name, &circuit.bytes)?;
             #[cfg(not(feature = "wasm"))]

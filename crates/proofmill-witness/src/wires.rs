@@ -63,7 +63,13 @@ impl Wires {
 
     /// Writes a `.wtns`, byte for byte as snarkjs does.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        with_curve!(self.curve, E => wtns::write::<<E as Pairing>::ScalarField>(self.iter(), out))
+        with_curve!(self.curve, E => {
+            type F = <E as Pairing>::ScalarField;
+            match self.values() {
+                Values::Whole(values) => wtns::write::<F>(values.iter().copied(), out),
+                Values::Packed(packed) => wtns::write::<F>(packed.iter().map(BigInt), out),
+            }
+        })
     }
 
     /// Writes the values as they are kept, for another process of the same program. Whole ones are a `.wtns`.

@@ -35,9 +35,9 @@ pub fn packed_integers<F: Scalar>(backend: &impl Tested) {
         }
         for range in [0..len, len / 3..len, len / 5..len - len / 7, len..len] {
             let vector = backend.vector("packed", range.len(), Secrecy::Secret).unwrap();
-            backend
-                .write(&vector, Scalars::<F>::Packed(packed.as_slice().part(range.clone())))
-                .unwrap();
+            let part = packed.as_slice().part(range.clone());
+            assert!(part.iter().eq((0..part.len()).map(|index| part.get(index))));
+            backend.write(&vector, Scalars::<F>::Packed(part)).unwrap();
             assert!(
                 backend.read(&vector).unwrap() == expected[range.clone()],
                 "{len}, {one_in}, {range:?}"

@@ -136,7 +136,7 @@ fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Module> {
     // SAFETY: the entry passed its checksum, so it is what `serialize` gave for these bytes. Whoever
     // can write to the cache can already replace the kernels.
     let load = |(entry, _)| unsafe { Module::deserialize(engine, entry) }.ok();
-    if let Some(module) = cache.read(&key).and_then(load) {
+    if let Some(module) = cache.read::<u8>(&key).and_then(load) {
         return Ok(module);
     }
     let module = Module::from_binary(engine, bytes)?;

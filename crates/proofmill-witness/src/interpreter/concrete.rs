@@ -4,7 +4,7 @@ use proofmill_cpu::PackedIntegers;
 use proofmill_host::Secrets;
 use zeroize::Zeroizing;
 
-use super::Values;
+use super::{Values, copy_each};
 use crate::{
     field::{Field, Operator, Wide},
     host::Stop,
@@ -13,6 +13,10 @@ use crate::{
 
 /// This word says that the cell's value is in the pages.
 const IS_WIDE: i64 = i64::MIN;
+/// The word `FIRST_CONSTANT + n` stands for the value that cell n starts with, so a wide constant is copied as a word.
+const FIRST_CONSTANT: i64 = IS_WIDE + 1;
+/// The words from here up are the values themselves.
+const MIN_VALUE: i64 = FIRST_CONSTANT + (1 << 32);
 const PAGE_LEN: usize = 128;
 /// Room for the stack to grow, since moving the cells is slow.
 const SPARE_CELLS: usize = 1 << 18;
@@ -25,8 +29,9 @@ pub(crate) struct Usage {
 }
 
 /// The cells, which are cleared when dropped.
-pub(crate) struct Concrete {
+pub(crate) struct Concrete<'m> {
     field: &'static Field,
+    first_cells: &'m [Wide],
     /// Signed values.
     words: Secrets<i64>,
     /// Residues, for the cells that need them. A page is made when it is first written.
@@ -37,10 +42,11 @@ pub(crate) struct Concrete {
     pub(super) profile: Vec<Usage>,
 }
 
-impl Concrete {
-    pub(super) fn new(module: &Module) -> Result<Self, Stop> {
+impl<'m> Concrete<'m> {
+    pub(super) fn new(module: &'m Module) -> Result<Self, Stop> {
         let mut cells = Self {
             field: module.field,
+            first_cells: &module.first_cells,
             words: Secrets::default(),
             pages: Vec::new(),
             operations: 0,
@@ -48,8 +54,15 @@ impl Concrete {
             profile: vec![Usage::default(); module.functions.len()],
         };
         cells.grow(module.layout.cells(module.pages))?;
-        (0..).zip(&module.first_cells).try_for_each(|(cell, &value)| cells.set(cell, value))?;
+        for (cell, &value) in module.first_cells.iter().enumerate() {
+            *cells.word(cell)? = cells.as_word(value).unwrap_or(FIRST_CONSTANT + cell as i64);
+        }
         Ok(cells)
+    }
+
+    #[inline(always)]
+    fn as_word(&self, residue: Wide) -> Option<i64> {
+        self.field.signed(residue).to_word().filter(|&word| word >= MIN_VALUE)
     }
 
     #[inline(always)]
@@ -67,14 +80,15 @@ impl Concrete {
     #[inline(always)]
     pub(super) fn get(&mut self, cell: usize) -> Result<Wide, Stop> {
         Ok(match *self.word(cell)? {
+            word @ MIN_VALUE.. => self.field.residue(word.into()),
             IS_WIDE => *self.wide(cell),
-            word => self.field.residue(word.into()),
+            word => self.first_cells[(word - FIRST_CONSTANT) as usize],
         })
     }
 
     #[inline(always)]
     pub(super) fn set(&mut self, cell: usize, residue: Wide) -> Result<(), Stop> {
-        let word = self.field.signed(residue).to_word();
+        let word = self.as_word(residue);
         *self.word(cell)? = word.unwrap_or(IS_WIDE);
         if word.is_none() {
             *self.wide(cell) = residue;
@@ -116,7 +130,7 @@ impl Concrete {
     }
 }
 
-impl Values for Concrete {
+impl Values for Concrete<'_> {
     const IS_TRACING: bool = false;
 
     #[inline(always)]
@@ -129,9 +143,9 @@ impl Values for Concrete {
     ) -> Result<(), Stop> {
         self.operations += 1;
         let (a, b) = (*self.word(inputs[0])?, *self.word(inputs[1])?);
-        if a != IS_WIDE
-            && b != IS_WIDE
-            && let Some(result) = operator.on_words(a, b)
+        if a >= MIN_VALUE
+            && b >= MIN_VALUE
+            && let Some(result @ MIN_VALUE..) = operator.on_words(a, b)
         {
             *self.word(outputs[0])? = result;
             *self.word(outputs[1])? = result;
@@ -151,6 +165,22 @@ impl Values for Concrete {
     }
 
     #[inline(always)]
+    fn copies(&mut self, to: usize, from: usize, count: usize, advances: bool) -> Result<(), Stop> {
+        let sources = from..from + if advances { count } else { 1 };
+        if let Ok([written, read]) = self.words.get_disjoint_mut([to..to + count, sources])
+            && !read.iter().fold(false, |any, &word| any | (word == IS_WIDE))
+        {
+            if advances {
+                written.copy_from_slice(read)
+            } else {
+                written.fill(read[0])
+            }
+            return Ok(());
+        }
+        copy_each(self, to, from, count, advances)
+    }
+
+    #[inline(always)]
     fn truth(&mut self, cell: usize) -> Result<Option<bool>, Stop> {
         Ok(Some(*self.word(cell)? != 0))
     }
@@ -158,8 +188,8 @@ impl Values for Concrete {
     #[inline(always)]
     fn index(&mut self, cell: usize) -> Result<u32, Stop> {
         Ok(match *self.word(cell)? {
-            IS_WIDE => self.field.index(*self.wide(cell)),
-            word => word as u32,
+            word @ MIN_VALUE.. => word as u32,
+            _ => self.field.index(self.get(cell)?),
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{
     field::Operator,
     host::Stop,
     module::{
-        Layout, Module,
+        ELEMENT_BYTES, Layout, Module,
         op::{Import, Op, Register},
     },
     watch::Watch,
@@ -21,6 +21,9 @@ pub(crate) type Registers = [u64; 256];
 
 /// The watch is checked after this many jumps and calls.
 const STEPS_PER_CHECK: u32 = 1 << 10;
+
+/// The most elements that one step copies, so that checks of the watch stay frequent.
+const MAX_LOOP_COPIES: u64 = 1 << 12;
 
 /// What the cells hold, and how it is computed.
 pub(crate) trait Values {
@@ -36,6 +39,10 @@ pub(crate) trait Values {
         site: u32,
     ) -> Result<(), Stop>;
     fn copy(&mut self, to: usize, from: usize) -> Result<(), Stop>;
+    /// Does the copies of an [`Op::Copies`].
+    fn copies(&mut self, to: usize, from: usize, count: usize, advances: bool) -> Result<(), Stop> {
+        copy_each(self, to, from, count, advances)
+    }
     /// Whether a cell is non-zero, if that is known.
     fn truth(&mut self, cell: usize) -> Result<Option<bool>, Stop>;
     fn index(&mut self, cell: usize) -> Result<u32, Stop>;
@@ -49,6 +56,16 @@ pub(crate) trait Values {
 
     /// Called as a function starts, and with `None` as one returns.
     fn on_call(&mut self, _function: Option<u32>) {}
+}
+
+fn copy_each<V: Values + ?Sized>(
+    values: &mut V,
+    to: usize,
+    from: usize,
+    count: usize,
+    advances: bool,
+) -> Result<(), Stop> {
+    (0..count).try_for_each(|index| values.copy(to + index, from + index * usize::from(advances)))
 }
 
 /// Why the machine paused.
@@ -276,6 +293,30 @@ impl<'m> Machine<'m> {
                     }
                 }
                 Op::Copy { to, from } => values.copy(to.cell(r), from.cell(r))?,
+                Op::Copies { to, from, count, advances } => {
+                    values.copies(to.cell(r), from.cell(r), count as usize, advances)?
+                }
+                Op::CopyLoop { to, from, counter, exit } => {
+                    let count = r[usize::from(counter)];
+                    // If either array leaves its region, the loop's own ops go on.
+                    let first_cell = |register| {
+                        let last = ELEMENT_BYTES * (count as u32 - 1);
+                        layout.cell(word(r, register), last).and(layout.cell(word(r, register), 0))
+                    };
+                    if count == 0 {
+                        next = tick().map(|()| exit)?;
+                    } else if count <= MAX_LOOP_COPIES
+                        && let [Some(written), Some(read)] = [to, from].map(first_cell)
+                    {
+                        values.copies(written, read, count as usize, true)?;
+                        for register in [to, from] {
+                            r[usize::from(register)] =
+                                word(r, register).wrapping_add(ELEMENT_BYTES * count as u32).into();
+                        }
+                        r[usize::from(counter)] = 0;
+                        next = tick().map(|()| exit)?;
+                    }
+                }
                 Op::Branch { cell, when, target, .. } => match values.truth(cell.cell(r))? {
                     Some(truth) if truth == when => next = tick().map(|()| target)?,
                     Some(_) => {}

@@ -16,7 +16,7 @@ const MAX_NESTED_CALLS: usize = 2;
 /// A module that runs in the plain tier.
 pub(crate) struct Plain<'m> {
     machine: Machine<'m>,
-    cells: Concrete,
+    cells: Concrete<'m>,
     transcript: Transcript,
     nested_calls: usize,
 }

@@ -1,6 +1,6 @@
 //! The instructions of the interpreter, which is a register machine.
 
-use super::Signature;
+use super::{ELEMENT_BYTES, Signature};
 use crate::field::Operator;
 
 /// One of a frame's registers. Register 0 is always zero.
@@ -24,6 +24,11 @@ impl Operand {
 
     pub(super) fn base(self) -> Register {
         self.0 as Register
+    }
+
+    /// Whether this is so many cells after another operand.
+    pub(super) fn follows(self, first: Self, cells: u32) -> bool {
+        u64::from(self.0) == u64::from(first.0) + (u64::from(cells) << 8)
     }
 
     #[inline(always)]
@@ -124,6 +129,20 @@ pub(crate) enum Op {
     Copy {
         to: Operand,
         from: Operand,
+    },
+    /// Copies to `count` cells in ascending order, from as many cells if `advances` and otherwise from one.
+    Copies {
+        to: Operand,
+        from: Operand,
+        count: u32,
+        advances: bool,
+    },
+    /// The `JumpIf` that begins a loop which copies an array. The registers hold two addresses and a count.
+    CopyLoop {
+        to: Register,
+        from: Register,
+        counter: Register,
+        exit: u32,
     },
     /// Jumps if the cell's truth is `when`. The two ways of an `if` meet again at `join`.
     Branch {
@@ -259,6 +278,31 @@ pub(super) fn mark_sequences(ops: &mut [Op]) {
                     .all(|&register| register >= FIRST_TEMPORARY && register != base) =>
             {
                 Op::CountDown { to, base, offset, target }
+            }
+            [
+                Op::JumpIf { register: counter, when: false, target: exit },
+                Op::Cell { to: source, base: from, index: 0, offset: 0, .. },
+                Op::Cell { to: destination, base: to, index: 0, offset: 0, .. },
+                Op::Copy { to: written, from: read },
+                count,
+                advance_to,
+                advance_from,
+                Op::Jump { target },
+                ..,
+            ] if target as usize == first
+                && [Some(written), Some(read)]
+                    == [destination, source].map(|base| Operand::new(base, 0))
+                && [count, advance_to, advance_from]
+                    == [(counter, u32::MAX), (to, ELEMENT_BYTES), (from, ELEMENT_BYTES)].map(
+                        |(to, offset)| Op::Linear { to, a: to, b: 0, scales: [1, 0], offset },
+                    )
+                && source != destination
+                && counter != to
+                && counter != from
+                && to != from
+                && [counter, to, from].iter().all(|&register| register < FRAME) =>
+            {
+                Op::CopyLoop { to, from, counter, exit }
             }
             _ => continue,
         };

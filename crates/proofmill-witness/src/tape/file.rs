@@ -1,9 +1,9 @@
-//! A tape as bytes, for the cache. It is a series of little-endian 32-bit words, in which each list follows its
+//! A tape as bytes, for the cache. It is a series of 32-bit words in the machine's byte order, in which each list follows its
 //! length. The cache adds a checksum.
 
 use proofmill_formats::CurveId;
 
-use super::{InputClass, MAX_PIECES, Piece, Program, Source, StoreSize, Tape};
+use super::{InputClass, MAX_PIECES, Piece, Program, Source, StoreSize, Tape, Words};
 use crate::{field::Field, host::Item};
 
 /// Stands for a logged value, where a text has its length.
@@ -13,7 +13,7 @@ struct Writer(Vec<u8>);
 
 impl Writer {
     fn words(&mut self, words: impl IntoIterator<Item = u32>) {
-        self.0.extend(words.into_iter().flat_map(u32::to_le_bytes));
+        self.0.extend(words.into_iter().flat_map(u32::to_ne_bytes));
     }
 
     fn list(&mut self, words: impl ExactSizeIterator<Item = u32>) {
@@ -21,22 +21,16 @@ impl Writer {
     }
 }
 
-struct Reader<'a>(&'a [[u8; 4]]);
+struct Reader(Words);
 
-impl Reader<'_> {
+impl Reader {
     fn words<const N: usize>(&mut self) -> Option<[u32; N]> {
-        Some(self.0.split_off(..N)?.as_array()?.map(u32::from_le_bytes))
+        self.0.split_off_front(N)?.as_array().copied()
     }
 
-    fn list<T>(&mut self, item: impl Fn(u32) -> T) -> Option<Vec<T>> {
+    fn list(&mut self) -> Option<Words> {
         let [len] = self.words()?;
-        Some(
-            self.0
-                .split_off(..len as usize)?
-                .iter()
-                .map(|&word| item(u32::from_le_bytes(word)))
-                .collect(),
-        )
+        self.0.split_off_front(len as usize)
     }
 
     fn records<T>(&mut self, mut record: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
@@ -44,8 +38,8 @@ impl Reader<'_> {
     }
 
     fn program(&mut self) -> Option<Program> {
-        let (slots, word) = (self.words()?, |word| word);
-        let (code, parameters, results) = (self.list(word)?, self.list(word)?, self.list(word)?);
+        let (slots, code) = (self.words()?, self.list()?);
+        let (parameters, results) = (self.list()?.to_vec(), self.list()?.to_vec());
         // Each slot is named somewhere, so a frame is in proportion to the file.
         let fits = slots.iter().all(|&count| count as usize <= code.len() + parameters.len());
         fits.then_some(Program { code, slots, parameters, results })
@@ -56,8 +50,10 @@ impl Reader<'_> {
         if len == VALUE {
             return Some(Item::Value);
         }
-        let padded = self.0.split_off(..len.div_ceil(4) as usize)?.as_flattened();
-        Some(Item::Text(str::from_utf8(&padded[..len as usize]).ok()?.into()))
+        let padded = self.0.split_off_front(len.div_ceil(4) as usize)?;
+        Some(Item::Text(
+            str::from_utf8(&bytemuck::cast_slice(&padded)[..len as usize]).ok()?.into(),
+        ))
     }
 }
 
@@ -77,14 +73,13 @@ impl Tape {
             out.words([store.bits, store.limbs]);
             for Program { code, slots, parameters, results } in [head, tail] {
                 out.words(*slots);
-                [code, parameters, results]
+                [&code[..], parameters, results]
                     .into_iter()
                     .for_each(|list| out.list(list.iter().copied()));
             }
         }
-        [&self.wires, &self.logged]
-            .into_iter()
-            .for_each(|list| out.list(list.iter().map(|source| source.0)));
+        out.list(self.wires.iter().copied());
+        out.list(self.logged.iter().map(|source| source.0));
         out.words([self.log.len() as u32]);
         for item in &self.log {
             let text = if let Item::Text(text) = item { Some(text) } else { None };
@@ -97,7 +92,11 @@ impl Tape {
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (words, []) = bytes.as_chunks() else { return None };
-        let mut reader = Reader(words);
+        Self::from_words(words.iter().copied().map(u32::from_ne_bytes).collect())
+    }
+
+    pub(crate) fn from_words(words: Vec<u32>) -> Option<Self> {
+        let mut reader = Reader(words.into());
         let [curve, pages] = reader.words()?.map(|word| word as usize);
         let inputs = reader.records(|reader| {
             let [low, high, count, width] = reader.words()?;
@@ -111,10 +110,11 @@ impl Tape {
                 tail: reader.program()?,
             })
         })?;
-        let (wires, logged, log) =
-            (reader.list(Source)?, reader.list(Source)?, reader.records(Reader::item)?);
+        let (wires, logged) =
+            (reader.list()?, reader.list()?.iter().copied().map(Source).collect());
+        let log = reader.records(Reader::item)?;
         let field = Field::of(*CurveId::ALL.get(curve)?);
         let is_whole = reader.0.is_empty() && (1..=MAX_PIECES).contains(&pieces.len());
-        is_whole.then(|| Self::new(field, pages << 16, inputs, pieces, wires, (log, logged)))
+        is_whole.then(|| Self::from_parts(field, pages << 16, inputs, pieces, wires, (log, logged)))
     }
 }

@@ -12,16 +12,17 @@ mod opcode;
 mod run;
 mod schedule;
 mod split;
+mod words;
 
 use proofmill_cpu::{GROUP_LEN, PackedIntegers};
 use zeroize::Zeroizing;
 
-use self::run::Store;
 pub(crate) use self::{
     lower::{Call, Outline, from_slot, to_slot},
     run::{Workspace, evaluate},
     split::compile,
 };
+use self::{run::Store, words::Words};
 use crate::{
     Input, Wires,
     field::{Field, Wide},
@@ -96,7 +97,7 @@ impl StoreSize {
 #[derive(Default)]
 struct Program {
     /// Runs of instructions with one [`Opcode`](opcode::Opcode).
-    code: Vec<u32>,
+    code: Words,
     /// The numbers of word slots and of wide ones.
     slots: [u32; 2],
     /// Slots, with [`WIDE_SLOT`](opcode::WIDE_SLOT) set in the wide ones.
@@ -133,7 +134,8 @@ pub(crate) struct Tape {
     pub(crate) inputs: Vec<InputClass>,
     /// The last is the whole circuit, whose parameters are the inputs' values.
     pieces: Vec<Piece>,
-    wires: Vec<Source>,
+    /// Each wire's [`Source`].
+    wires: Words,
     /// How many limbs the packed witness has.
     limbs: usize,
     log: Vec<Item>,
@@ -148,9 +150,21 @@ impl Tape {
         inputs: Vec<InputClass>,
         pieces: Vec<Piece>,
         wires: Vec<Source>,
+        log: (Vec<Item>, Vec<Source>),
+    ) -> Self {
+        let wires = Vec::from_iter(wires.into_iter().map(|source| source.0)).into();
+        Self::from_parts(field, memory_bytes, inputs, pieces, wires, log)
+    }
+
+    fn from_parts(
+        field: &'static Field,
+        memory_bytes: usize,
+        inputs: Vec<InputClass>,
+        pieces: Vec<Piece>,
+        wires: Words,
         (log, logged): (Vec<Item>, Vec<Source>),
     ) -> Self {
-        let limbs = wires.iter().map(|source| [0, 1, 4][source.class() as usize]).sum();
+        let limbs = wires.iter().map(|&source| [0, 1, 4][Source(source).class() as usize]).sum();
         Self {
             field,
             memory_bytes,
@@ -215,17 +229,17 @@ impl Tape {
         let mut packed = PackedIntegers::with_capacity(self.wires.len(), self.limbs)?;
         for group in self.wires.chunks(GROUP_LEN) {
             if group.len() == GROUP_LEN
-                && Source(group.iter().fold(0, |all, source| all | source.0)).class() == Class::Bit
+                && Source(group.iter().fold(0, |all, source| all | source)).class() == Class::Bit
             {
                 packed.push_group(
                     group
                         .iter()
                         .rev()
-                        .fold(0, |bits, source| 2 * bits + store.bit(source.0 as usize)),
+                        .fold(0, |bits, &source| 2 * bits + store.bit(source as usize)),
                 );
                 continue;
             }
-            for source in group {
+            for source in group.iter().copied().map(Source) {
                 let index = source.index() as usize;
                 match source.class() {
                     Class::Bit => packed.push_bit(store.bit(index) == 1),

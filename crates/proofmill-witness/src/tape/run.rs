@@ -23,7 +23,9 @@ use crate::{
 };
 
 /// Tails with less code than this in all take less time than waking other threads.
-const MIN_PARALLEL_WORDS: usize = 1 << 18;
+const MIN_PARALLEL_WORDS: usize = 1 << 20;
+/// A tape's first run may be the process's only one, and would also have to start those threads.
+const MIN_PARALLEL_WORDS_AT_FIRST: usize = 1 << 23;
 
 /// The wires, and what heads leave for their tails. Each place has one writer, and is read only by that call's
 /// tail or after all tails. The atomics merely let threads share it.
@@ -117,6 +119,7 @@ struct Runner<'a> {
     store: &'a Store,
     workspace: &'a Workspace,
     watch: &'a Watch,
+    min_parallel_words: usize,
 }
 
 /// Runs the last piece, and gives `finish` its store, its results, and whether all of its checks passed.
@@ -132,8 +135,10 @@ pub(super) fn with_store<T>(
     if piece.store.bytes() > watch.limits.memory {
         return Err(Stop::OutOfMemory);
     }
-    let (mut store, StoreSize { bits, limbs }) =
-        (workspace.stores.lock().pop().unwrap_or_default(), piece.store);
+    let kept = workspace.stores.lock().pop();
+    let min_parallel_words =
+        if kept.is_some() { MIN_PARALLEL_WORDS } else { MIN_PARALLEL_WORDS_AT_FIRST };
+    let (mut store, StoreSize { bits, limbs }) = (kept.unwrap_or_default(), piece.store);
     let (bits, limbs) = (bits as usize, limbs as usize);
     store.bits.try_reserve(bits.saturating_sub(store.bits.len())).map_err(|_| Stop::Refused)?;
     store.limbs.try_reserve(limbs.saturating_sub(store.limbs.len())).map_err(|_| Stop::Refused)?;
@@ -141,7 +146,7 @@ pub(super) fn with_store<T>(
     store.limbs.resize_with(limbs, AtomicU64::default);
 
     let (runner, mut tails) =
-        (Runner { field, pieces, store: &store, workspace, watch }, Vec::new());
+        (Runner { field, pieces, store: &store, workspace, watch, min_parallel_words }, Vec::new());
     let mut results = Vec::new();
     let outcome = runner.with_frame(&piece.head, |frame| {
         piece
@@ -220,7 +225,7 @@ impl Runner<'_> {
             })? && self.tails(&inner)?)
         };
         let words: usize = tails.iter().map(|tail| self.pieces[tail.piece].tail.code.len()).sum();
-        if tails.len() > 1 && words >= MIN_PARALLEL_WORDS && rayon::current_num_threads() > 1 {
+        if tails.len() > 1 && words >= self.min_parallel_words && rayon::current_num_threads() > 1 {
             tails.par_iter().map(run).try_reduce(|| true, |a, b| Ok(a && b))
         } else {
             tails.iter().try_fold(true, |all, tail| Ok(all && run(tail)?))

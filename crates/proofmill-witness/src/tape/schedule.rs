@@ -156,5 +156,5 @@ pub(super) fn program(
         }
         code[header] = count << 8 | opcode as u32;
     }
-    Program { code, slots: frame.sizes, parameters, results: frame.marked(results) }
+    Program { code: code.into(), slots: frame.sizes, parameters, results: frame.marked(results) }
 }

@@ -21,6 +21,8 @@ pub fn boundaries(p: &BigUint) -> Vec<BigUint> {
         p >> 1,
         (p >> 1) + 1u8,
         p - power(63),
+        p - power(63) + 2u8,
+        p - power(63) + power(32),
         p - power(31),
         p - 254u8,
         p - 2u8,
@@ -108,4 +110,36 @@ fn traps_loops_and_wild_indices() {
         tally.refused > 20 && tally.irregular > 0 && tally.hits > 12 && tally.hits < tally.tries,
         "{tally:?}"
     );
+}
+
+/// Tables of constants, and copies of whole arrays, one of which is longer than one step of the interpreter copies.
+#[test]
+fn arrays_are_initialised_and_copied() {
+    let source = "pragma circom 2.0.0;
+        function ramp(x) { var t[4200]; for (var i = 0; i < 4200; i++) { t[i] = i % 3 == 0 ? x * i : i; } return t; }
+        function table(x) {
+            var t[3][4] = [[1 << 70, 1 << 71, 1 << 72, 5], [1 << 71, 1 << 71, 1 << 71, 0 - (1 << 63) + 1], [7, 7, 8, 9]];
+            if (x > 9) { t[0] = t[1]; } else { t[1] = t[1]; t[2][1] = x; }
+            return t;
+        }
+        template T() {
+            signal input a; signal output long[4200]; signal output short[3][4];
+            var r[4200] = ramp(a); var t[3][4] = table(a);
+            for (var i = 0; i < 4200; i++) { long[i] <-- r[i]; }
+            for (var i = 0; i < 12; i++) { short[i \\ 4][i % 4] <-- t[i \\ 4][i % 4]; }
+        }
+        component main = T();";
+    let inputs =
+        ["-2", "3", "10", "123456789012345678901234567890"].map(|a| format!(r#"{{"a": "{a}"}}"#));
+    for compiler in COMPILERS {
+        let mut tally = Tally::default();
+        compare(
+            &compile(compiler, "bn128", source),
+            &inputs,
+            1,
+            &[Pieces::Large, Pieces::All],
+            &mut tally,
+        );
+        assert_eq!((tally.accepted, tally.irregular, tally.hits), (4, 0, 8), "{tally:?}");
+    }
 }

@@ -120,12 +120,29 @@ impl Translator<'_> {
         // Finding the destination's cell reads only registers, so it can go before the arithmetic.
         self.ops.truncate(self.ops.len() - usize::from(fused.is_some()));
         let to = self.operand(address)?;
-        self.ops.push(match fused {
+        match fused {
             Some(Op::Arithmetic { operator, out, a, b, .. }) => {
-                Op::Arithmetic { operator, out, a, b, copy: to }
+                self.ops.push(Op::Arithmetic { operator, out, a, b, copy: to })
             }
-            _ => Op::Copy { to, from },
-        });
+            _ => self.push_copy(to, from),
+        }
         Some(())
+    }
+
+    /// An array is initialised one element at a time, so a copy often extends the last op.
+    pub(super) fn push_copy(&mut self, next_to: Operand, next_from: Operand) {
+        if let Some(last) = self.fusable()
+            && let Some((to, from, count, advances)) = match *last {
+                Op::Copy { to, from } => Some((to, from, 1, next_from != from)),
+                Op::Copies { to, from, count, advances } => Some((to, from, count, advances)),
+                _ => None,
+            }
+            && next_to.follows(to, count)
+            && next_from.follows(from, if advances { count } else { 0 })
+        {
+            *last = Op::Copies { to, from, count: count + 1, advances };
+        } else {
+            self.ops.push(Op::Copy { to: next_to, from: next_from });
+        }
     }
 }

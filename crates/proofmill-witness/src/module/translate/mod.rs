@@ -5,12 +5,14 @@
 
 mod calls;
 mod control;
+mod decode;
 mod stack;
 
 use wasmparser::{FunctionBody, MemArg, Operator as Wasm};
 
 use self::{
     control::Block,
+    decode::Decoder,
     stack::{Entry, Sum},
 };
 use super::{
@@ -86,17 +88,23 @@ impl Translator<'_> {
         require(locals < FRAME.into() && parameters <= 3)?;
         self.function.locals = locals as u8;
         self.open_function(has_result)?;
-        let mut operators = body.get_operators_reader().ok()?;
+        let mut reader = body.get_binary_reader_for_operators().ok()?;
         while !self.blocks.is_empty() {
+            if self.stack.is_empty()
+                && let Some(rest) = self.constant_store(reader.clone())
+            {
+                reader = rest;
+                continue;
+            }
             self.replenish()?;
-            self.instruction(operators.read().ok()?)?;
+            self.instruction(reader.visit_operator(&mut Decoder).ok()?)?;
         }
         self.function.role = match (parameters, self.temporaries, self.signals) {
             (1, Some(_), Some(_)) => Role::Template,
             (2, Some(_), None) => Role::Function,
             _ => Role::Other,
         };
-        require(operators.eof())
+        require(reader.eof())
     }
 
     #[inline(always)]
