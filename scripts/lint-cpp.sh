@@ -39,13 +39,11 @@ tidy() {
 
 modules=$(mktemp -d)
 trap 'rm -rf "$modules"' EXIT
-# With every package and feature, this is the build that the tests use too. `cargo run` would take one package.
-target=${CARGO_TARGET_DIR:-target}
-cargo build --quiet --locked --workspace --all-features --example kernel_sources
-"$target/debug/examples/kernel_sources" "$modules"
+# With every package and feature, this is the build that the tests use too.
+cargo run --quiet --locked --all-features --example kernel_sources -- "$modules"
 
 # clang-tidy takes minutes, so it isn't run again on what it has passed.
-stamp=$target/clang-tidy.passed
+stamp=${CARGO_TARGET_DIR:-target}/clang-tidy.passed
 inputs=$({
     sources -print0 | sort -z | xargs -0 sha256sum
     cat "$modules"/*.cu .clang-tidy scripts/lint-cpp.sh scripts/tools.sh
