@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Tails with less code than this in all take less time than waking other threads.
-const MIN_PARALLEL_WORDS: usize = 1 << 20;
+const MIN_PARALLEL_WORDS: usize = 1 << 18;
 /// A tape's first run may be the process's only one, and would also have to start those threads.
 const MIN_PARALLEL_WORDS_AT_FIRST: usize = 1 << 23;
 
