@@ -112,6 +112,8 @@ fn an_acknowledged_job_survives_sigkill(rig: Rig) {
     let mut service = rig.service("--claim-timeout 2 --witnesses 1 --proofs 1", "");
     let done = service.submit("tiny", "", WTNS, witness());
     let result = service.ended(&done, "succeeded", 1);
+    // A kill before that body's deletion would leave it to a sweep, two minutes later.
+    rig.until_no_bodies();
     let ids = [1, 2, 3].map(|number| service.submit("gated", "", JSON, tag(number)));
     let (prover, generator) = (service.runner().prover(), rig.started(1).1.remove(0));
     service.until_metric("jobs_running", "", 2);
