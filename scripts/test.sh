@@ -46,7 +46,7 @@ step env RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --all-feature
 step scripts/lint-cpp.sh
 
 # Many tests wait for a server or a timeout, so more run at once than there are cores.
-test_options=(--test-threads $(($(nproc) + 6)))
+test_options=(--test-threads $(($(nproc) + 2)))
 [[ -z $skipped ]] || test_options+=(--skip fleet)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
     test_options+=(--include-ignored --skip tmpfs --skip larger_circuits)
