@@ -7,12 +7,12 @@
 #include "prover.h"
 #include "verifier.h"
 
-enum { ROOM = 1100, MOST_FILE_BYTES = 1 << 16, THREADS = 8 };
+enum { ROOM = 1100, MAX_FILE_BYTES = 1 << 16, THREADS = 8 };
 
 typedef unsigned long long Size;
 
 typedef struct {
-  char bytes[MOST_FILE_BYTES];
+  char bytes[MAX_FILE_BYTES];
   Size size;
 } File;
 
@@ -39,7 +39,7 @@ static void check(int holds, const char* text) {
 static void load(File* file, const char* path) {
   FILE* stream = fopen(path, "rb");
   CHECK(stream != NULL);
-  file->size = fread(file->bytes, 1, MOST_FILE_BYTES - 1, stream);
+  file->size = fread(file->bytes, 1, MAX_FILE_BYTES - 1, stream);
   CHECK(fclose(stream) == 0);
 }
 
