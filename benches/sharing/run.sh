@@ -35,7 +35,7 @@ proofmill devices
 wait $!
 
 echo "== with urgent jobs that don't fit beside it"
-background 24 &
+background 90 &
 until_proving
 preemption --crowd
 wait $!

@@ -98,10 +98,12 @@ where
     }
     if log_n <= LARGEST_WITH_G2 {
         rows.push(msm::<G2>(engine, format!("{curve} G2 MSM"), log_n)?);
-        // sppark is no prover, so it is charged only for a proof's MSMs and transforms.
-        let sum =
-            |time: fn(&Row) -> f64| 6.0 * time(&rows[0]) + 4.0 * time(&rows[1]) + time(&rows[2]);
-        let (theirs, floor) = (sum(|row| row.theirs), sum(|row| row.floor));
+        // sppark is no prover, so it is charged only for the usual prover's MSMs and transforms. Ours has one
+        // MSM fewer.
+        let sum = |in_g1: f64, time: fn(&Row) -> f64| {
+            6.0 * time(&rows[0]) + in_g1 * time(&rows[1]) + time(&rows[2])
+        };
+        let (theirs, floor) = (sum(4.0, |row| row.theirs), sum(3.0, |row| row.floor));
         let circuit = Circuit::new(engine, Protocol::Groth16, curve, log_n, Shape::Dense)?;
         let ours = milliseconds(bench::proofs(engine, circuit, RUNS)?.median);
         rows.push(Row {

@@ -37,7 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let crowds = std::env::args().any(|argument| argument == "--crowd");
     let (trials, gap, bytes) =
-        if crowds { (5, 1500, gpu.memory().capacity()[0] - LEFT_BYTES) } else { (200, 50, 0) };
+        if crowds { (15, 1500, gpu.memory().capacity()[0] - LEFT_BYTES) } else { (200, 50, 0) };
     let keeper = Keeper::start(&folder, &request, gpu.memory())?;
     let leases = SharedLeases::new(folder.clone());
     let (mut times, mut held, mut contested) = (Vec::new(), Duration::ZERO, 0);

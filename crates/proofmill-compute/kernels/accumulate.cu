@@ -3,28 +3,21 @@
 // Threads take equal shares of the entries, wherever buckets begin and end, so the work is even for
 // any scalars. A bucket belongs to the thread that holds its first entry. A thread that starts in
 // the middle of a bucket writes that part as a partial sum, which a merge adds later.
+#include "ballast.cuh"
 #include "entry.cuh"
 #include "point.cuh"
 
-// How a scalar of the slice finds its base: position = index + shift, modulo 2^32, must be below
-// `count`; the base is then map[position], or position itself without a map.
 struct BaseList {
   const Affine* points;
   const u32* map;
-  u32 shift;
-  u32 count;
-  // The number of points in a row. An index beyond them is skipped, whether it is NONE or was
-  // corrupted in transfer.
-  u32 stored;
+  Bounds bounds;
 
   // Loads the signed base of an entry, unless there is none or it is infinity.
-  DEVICE bool fetch(u32 signed_index, Affine& base) const {
-    u32 position = (signed_index & ((1U << ROW_SHIFT) - 1)) + shift;
-    if (position >= count) return false;
-    if (map != nullptr) position = map[position];
-    if (position >= stored) return false;
-    base = points[u64{(signed_index & ~NEGATIVE) >> ROW_SHIFT} * stored + position];
-    if ((signed_index & NEGATIVE) != 0) base.y = -base.y;
+  DEVICE bool fetch(Entry entry, Affine& base) const {
+    const u32 position = bounds.position(map, entry.scalar());
+    if (position >= bounds.stored) return false;
+    base = points[u64{entry.row()} * bounds.stored + position];
+    if ((entry.index & NEGATIVE) != 0) base.y = -base.y;
     return !base.is_infinity();
   }
 };
@@ -40,27 +33,18 @@ struct PaddedSum {
   uint4 padding;
 };
 
-// Multiplications that are compiled but never run.
-//
-// ptxas balances moves and carries between the adder's and the multiplier's pipes by counting a
-// kernel's instructions. It counts a called product only once, however often it runs, so it gives
-// too many to the multiplier, which is the bottleneck. These bring the count closer to the real
-// mix.
-DEVICE void ballast(Integer& value) {
-#pragma unroll
-  for (int i = 0; i < 128 / N; i++) value = montgomery_reduce(value);
-}
-
+// With a count of NONE it does nothing, and leaves the partial sums to another launch.
 KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
     accumulate(u32 first_block, Xyzz* buckets, Xyzz* partial_sums, u32* partial_keys,
                const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
-               const Affine* points, const u32* map, u32 shift, u32 count, u32 stored) {
+               const Affine* points, const u32* map, Bounds bounds) {
   // Never true, since no launch has zero threads, but the compiler can't know that.
   if (SUM_IS_SHARED && threads == 0) return ballast(*reinterpret_cast<Integer*>(partial_sums));
 
-  const BaseList bases{points, map, shift, count, stored};
+  const BaseList bases{points, map, bounds};
   const u32 thread = thread_index(first_block);
   const u32 total = *entry_count;
+  if (total == NONE) return;
   const u32 share = max((total + threads - 1) / threads, MIN_SHARE);
   u32 next = min(thread * share, total);
   const u32 end = min(next + share, total);
@@ -90,7 +74,7 @@ KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
         target = buckets + key;
         sum = *target;
       }
-      found = bases.fetch(entry.index, base);
+      found = bases.fetch(entry, base);
       if (found && sum.is_infinity()) {
         sum = Xyzz::from_finite(base);
         found = false;

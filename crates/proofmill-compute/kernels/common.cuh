@@ -8,6 +8,13 @@ using u64 = unsigned long long;
 #define OUTLINED __device__ __noinline__
 #define KERNEL extern "C" __global__ void
 
+// An array that takes all of a block's dynamic shared memory.
+#ifdef PROOFMILL_EMULATOR
+#define DYNAMIC_SHARED(Type, name, count) __shared__ Type name[count]
+#else
+#define DYNAMIC_SHARED(Type, name, count) extern __shared__ Type name[]
+#endif
+
 // Marks an absent key or index.
 constexpr u32 NONE = 0xffffffffU;
 constexpr u32 WARP = 32;

@@ -26,6 +26,8 @@ struct Pass {
   u32 tree;
   // The last pass of an inverse divides by 2^halvings.
   u32 halvings;
+  // Blocks beyond the first 2^log_n values take the vectors that follow.
+  u32 log_n;
 };
 
 // Swizzles an index of the tile, to avoid bank conflicts. Eight neighbouring lanes differ in index
@@ -94,24 +96,56 @@ DEVICE void butterflies(Fp (&x)[4], const Table& twiddles, const Nodes& nodes) {
   }
 }
 
+// A block's part of a pass.
+struct Tile {
+  Fp* values;
+  u32 log_len;
+  // The index bits between its columns and its stages.
+  u32 group_bits;
+  u32 origin;
+  const Pass& pass;
+
+  DEVICE Tile(u32 block, Fp* all, const Pass& pass)
+      : log_len(pass.stages + pass.log_columns),
+        group_bits(pass.low_bit - pass.log_columns),
+        pass(pass) {
+    const u32 log_blocks = pass.log_n - log_len;
+    values = all + (block >> log_blocks << pass.log_n);
+    block &= (1U << log_blocks) - 1;
+    origin = (block >> group_bits << (pass.low_bit + pass.stages)) |
+             ((block & ((1U << group_bits) - 1)) << pass.log_columns);
+  }
+
+  // The mask matters only for n = 2, where a thread's second pair repeats its first.
+  DEVICE u32 position(u32 index) const {
+    index &= (1U << log_len) - 1;
+    return origin | (index >> pass.log_columns << pass.low_bit) |
+           (index & ((1U << pass.log_columns) - 1));
+  }
+
+  // The node of the butterfly on this bit of an index.
+  DEVICE u32 node(u32 index, u32 bit) const {
+    return (pass.tree | position(index)) >> (bit + group_bits + 1);
+  }
+
+  DEVICE Fp load(u32 index) const { return values[position(index)]; }
+
+  template <bool INVERSE>
+  DEVICE void store(u32 index, Fp value) const {
+    const bool last_pass = INVERSE ? pass.halvings != 0 : pass.low_bit == 0;
+    if (INVERSE && last_pass) value = halved(value, pass.halvings);
+    values[position(index)] = last_pass ? value.canonical() : value;
+  }
+};
+
 // A thread holds four values, and does two stages between exchanges.
 template <bool INVERSE>
 DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, const Pass& pass) {
   __shared__ Planes<TILE> exchange;
   __shared__ Factors factors;
-  const u32 log_tile = pass.stages + pass.log_columns;
-  const u32 group_bits = pass.low_bit - pass.log_columns;
-  const u32 origin = (block >> group_bits << (pass.low_bit + pass.stages)) |
-                     ((block & ((1U << group_bits) - 1)) << pass.log_columns);
-  // The mask matters only for n = 2, where the thread's second pair repeats its first.
-  const auto position = [&](u32 index) {
-    index &= (1U << log_tile) - 1;
-    return origin | (index >> pass.log_columns << pass.low_bit) |
-           (index & ((1U << pass.log_columns) - 1));
-  };
-
+  const Tile tile(block, values, pass);
   if (FACTORS_FIT) {
-    factors.fill(twiddles, (pass.tree | origin) >> (pass.low_bit + pass.stages), pass.stages);
+    factors.fill(twiddles, (pass.tree | tile.origin) >> (pass.low_bit + pass.stages), pass.stages);
   }
 
   const u32 rounds = (pass.stages + 1) / 2;
@@ -120,23 +154,22 @@ DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, co
     // Round 0 has the top two bits. With an odd number of stages, the last has only its lower bit.
     const u32 round = INVERSE ? rounds - 1 - turn : turn;
     const bool both = 2 * round + 2 <= pass.stages;
-    const u32 bit = both ? log_tile - 2 * round - 2 : pass.log_columns;
+    const u32 bit = both ? tile.log_len - 2 * round - 2 : pass.log_columns;
     const u32 first = (threadIdx.x >> bit << (bit + 2)) | (threadIdx.x & ((1U << bit) - 1));
     const auto place = [&](u32 k) { return swizzled(first) ^ swizzled(k << bit); };
 
     Fp x[4];
 #pragma unroll
     for (u32 k = 0; k < 4; k++) {
-      x[k] = turn == 0 ? values[position(first | k << bit)] : Fp{exchange.get(place(k))};
+      x[k] = turn == 0 ? tile.load(first | k << bit) : Fp{exchange.get(place(k))};
     }
 
-    const u32 shift = bit + group_bits + 1;
-    const u32 left = (pass.tree | position(first)) >> shift;
+    const u32 left = tile.node(first, bit);
     if (FACTORS_FIT && bit >= 2) {
-      const u32 in_heap = (1U << log_tile | first) >> (bit + 1);
+      const u32 in_heap = (1U << tile.log_len | first) >> (bit + 1);
       butterflies<INVERSE>(x, factors, {in_heap, in_heap + 1, both, left == 0});
     } else {
-      const u32 right = (pass.tree | position(first | 2U << bit)) >> shift;
+      const u32 right = tile.node(first | 2U << bit, bit);
       butterflies<INVERSE>(x, twiddles, {left, right, both, left == 0});
     }
 
@@ -151,13 +184,45 @@ DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, co
         __syncthreads();
       }
     } else {
-      const bool last_pass = INVERSE ? pass.halvings != 0 : pass.low_bit == 0;
 #pragma unroll
-      for (u32 k = 0; k < 4; k++) {
-        if (INVERSE && last_pass) x[k] = halved(x[k], pass.halvings);
-        if (last_pass) x[k] = x[k].canonical();
-        values[position(first | k << bit)] = x[k];
-      }
+      for (u32 k = 0; k < 4; k++) tile.store<INVERSE>(first | k << bit, x[k]);
+    }
+  }
+}
+
+// A transform that can't fill the GPU is bound by latency. So here a thread does one butterfly of
+// each stage, and loads the next one's twiddle meanwhile. The tile is at most a quarter as long.
+template <bool INVERSE>
+DEVICE void transform_in_pairs(u32 block, Fp* values, const Fp* __restrict__ twiddles,
+                               const Pass& pass) {
+  __shared__ Planes<TILE / 4> exchange;
+  const Tile tile(block, values, pass);
+  const auto bit_of = [&](u32 turn) {
+    return INVERSE ? pass.log_columns + turn : tile.log_len - 1 - turn;
+  };
+  const auto first_of = [](u32 bit) {
+    return (threadIdx.x >> bit << (bit + 1)) | (threadIdx.x & ((1U << bit) - 1));
+  };
+  const auto twiddle_of = [&](u32 turn) {
+    return twiddles[tile.node(first_of(bit_of(turn)), bit_of(turn))];
+  };
+  Fp next = twiddle_of(0);
+#pragma unroll 1
+  for (u32 turn = 0; turn < pass.stages; turn++) {
+    const u32 first = first_of(bit_of(turn));
+    const u32 second = first | 1U << bit_of(turn);
+    const Fp twiddle = next;
+    next = twiddle_of(min(turn + 1, pass.stages - 1));
+    Fp lo = turn == 0 ? tile.load(first) : Fp{exchange.get(first)};
+    Fp hi = turn == 0 ? tile.load(second) : Fp{exchange.get(second)};
+    butterfly<INVERSE>(lo, hi, &twiddle, 0, false);
+    if (turn + 1 < pass.stages) {
+      exchange.put(first, lo.limbs);
+      exchange.put(second, hi.limbs);
+      __syncthreads();
+    } else {
+      tile.store<INVERSE>(first, lo);
+      tile.store<INVERSE>(second, hi);
     }
   }
 }
@@ -170,4 +235,14 @@ KERNEL __launch_bounds__(TILE / 4, NTT_BLOCKS)
 KERNEL __launch_bounds__(TILE / 4, NTT_BLOCKS)
     ntt_inverse(u32 first_block, Fp* values, const Fp* twiddles, Pass pass) {
   transform<true>(first_block + blockIdx.x, values, twiddles, pass);
+}
+
+KERNEL __launch_bounds__(TILE / 8)
+    ntt_forward_in_pairs(u32 first_block, Fp* values, const Fp* twiddles, Pass pass) {
+  transform_in_pairs<false>(first_block + blockIdx.x, values, twiddles, pass);
+}
+
+KERNEL __launch_bounds__(TILE / 8)
+    ntt_inverse_in_pairs(u32 first_block, Fp* values, const Fp* twiddles, Pass pass) {
+  transform_in_pairs<true>(first_block + blockIdx.x, values, twiddles, pass);
 }

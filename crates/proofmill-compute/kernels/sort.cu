@@ -4,6 +4,7 @@
 // key. A block counts its tile in shared memory, and reserves each bin's room with one global
 // atomic. Tiles are fixed ranges of the input, not bins, so the work is even however crowded a
 // bucket is.
+#include "block_sum.cuh"
 #include "entry.cuh"
 
 constexpr u32 TILE = SORT_THREADS * SORT_SHARE;
@@ -19,24 +20,6 @@ struct Bins {
   // An absent entry's bin is beyond any count.
   DEVICE u32 of(const Entry& entry) const { return (entry.key >> shift) - first; }
 };
-
-// The sum of `own` over the block's earlier threads. Every thread must call it, once.
-template <u32 THREADS>
-DEVICE u32 sum_before(u32 own) {
-  __shared__ u32 warp_sums[THREADS / WARP];
-  const u32 lane = threadIdx.x % WARP;
-  u32 through = own;
-#pragma unroll
-  for (u32 distance = 1; distance < WARP; distance *= 2) {
-    const u32 before = __shfl_up_sync(ALL_LANES, through, distance);
-    if (lane >= distance) through += before;
-  }
-  if (lane == WARP - 1) warp_sums[threadIdx.x / WARP] = through;
-  __syncthreads();
-  u32 sum = through - own;
-  for (u32 warp = 0; warp < threadIdx.x / WARP; warp++) sum += warp_sums[warp];
-  return sum;
-}
 
 DEVICE bool is_uniform(u32 value) {
   return __all_sync(ALL_LANES, value == __shfl_sync(ALL_LANES, value, 0)) != 0;
@@ -113,22 +96,33 @@ DEVICE void distribute(const Entry (&tile)[SORT_SHARE], Bins bins, u32* counters
   }
 }
 
-// A tile is part of one window's row of `digits`.
+// The shape of `digits`, which has a row for each window.
+struct Rows {
+  // The length of a row, and of each vector's part of it.
+  u32 scalars;
+  u32 vector_scalars;
+  u32 sets;
+  // The coarse bins of one set, over all vectors.
+  u32 set_bins;
+  u32 fine_bits;
+};
+
+// A tile is part of one window's row.
 template <bool PLACE>
-DEVICE void coarse_pass(u32* counters, Entry* out, const u32* digits, u32 scalars, u32 log_buckets,
-                        u32 fine_bits, u32 sets) {
-  const u32 tiles = (scalars + TILE - 1) / TILE;
+DEVICE void coarse_pass(u32* counters, Entry* out, const u32* digits, const Rows& rows) {
+  const u32 tiles = (rows.scalars + TILE - 1) / TILE;
   const u32 window = blockIdx.x / tiles;
-  const u32 row = (window / sets) << ROW_SHIFT;
+  const u32 table_row = (window / rows.sets) << ROW_SHIFT;
   Entry tile[SORT_SHARE];
 #pragma unroll
   for (u32 k = 0; k < SORT_SHARE; k++) {
     const u32 i = blockIdx.x % tiles * TILE + k * SORT_THREADS + threadIdx.x;
-    const u32 digit = i < scalars ? digits[window * scalars + i] : NONE;
-    tile[k] = {digit == NONE ? NONE : digit & ~NEGATIVE, i | row | (digit & NEGATIVE)};
+    const u32 digit = i < rows.scalars ? digits[window * rows.scalars + i] : NONE;
+    tile[k] = {digit == NONE ? NONE : digit & ~NEGATIVE, table_row | (digit & NEGATIVE)};
+    tile[k].index |= rows.vector_scalars == rows.scalars ? i : i % rows.vector_scalars;
   }
-  const u32 count = 1U << (log_buckets - fine_bits);
-  distribute<PLACE>(tile, {fine_bits, window % sets * count, count}, counters, out);
+  const u32 first = window % rows.sets * rows.set_bins;
+  distribute<PLACE>(tile, {rows.fine_bits, first, min(rows.set_bins, SORT_BINS)}, counters, out);
 }
 
 // A tile's keys lie between the coarse bins of its first and last entries.
@@ -149,15 +143,13 @@ DEVICE void fine_pass(u32* counters, Entry* out, const Entry* entries, u32 total
 }
 
 KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
-    count_coarse(u32* counters, const u32* digits, u32 scalars, u32 log_buckets, u32 fine_bits,
-                 u32 sets) {
-  coarse_pass<false>(counters, nullptr, digits, scalars, log_buckets, fine_bits, sets);
+    count_coarse(u32* counters, const u32* digits, Rows rows) {
+  coarse_pass<false>(counters, nullptr, digits, rows);
 }
 
 KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)
-    place_coarse(u32* counters, Entry* out, const u32* digits, u32 scalars, u32 log_buckets,
-                 u32 fine_bits, u32 sets) {
-  coarse_pass<true>(counters, out, digits, scalars, log_buckets, fine_bits, sets);
+    place_coarse(u32* counters, Entry* out, const u32* digits, Rows rows) {
+  coarse_pass<true>(counters, out, digits, rows);
 }
 
 KERNEL __launch_bounds__(SORT_THREADS, SORT_BLOCKS)

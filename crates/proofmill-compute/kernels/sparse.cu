@@ -13,6 +13,16 @@ struct Product {
   u32 adds;
   u32 rows;
   u32 terms;
+  // The grid takes this many vectors. Each has a whole window, and `out_len` positions.
+  u32 batch;
+  u32 out_len;
+
+  // Moves to a block's vector, and returns the block's number among that vector's.
+  DEVICE u32 select(u32 block, Fp*& out, const Fp*& vector) const {
+    out += size_t{block % batch} * out_len;
+    vector += size_t{block % batch} * window;
+    return block / batch;
+  }
 
   DEVICE void store(Fp* out, u32 row, const Fp& sum) const {
     const u32 natural = first_row + row;
@@ -43,7 +53,8 @@ struct Terms {
 KERNEL __launch_bounds__(SPARSE_THREADS)
     short_rows(u32 first_block, Fp* out, const u32* row_starts, const u32* columns,
                const Fp* values, const Fp* vector, Product product) {
-  const u32 row = thread_index(first_block);
+  const u32 block = product.select(first_block + blockIdx.x, out, vector);
+  const u32 row = block * SPARSE_THREADS + threadIdx.x;
   if (row >= product.rows) return;
   const u32 first = row_starts[row];
   const u32 end = row_starts[row + 1];
@@ -56,7 +67,7 @@ KERNEL __launch_bounds__(SPARSE_THREADS)
     long_rows(u32 first_block, Fp* out, const u32* row_starts, const u32* columns, const Fp* values,
               const Fp* vector, Product product, const u32* listed) {
   __shared__ Fp sums[SPARSE_THREADS];
-  const u32 row = listed[first_block + blockIdx.x];
+  const u32 row = listed[product.select(first_block + blockIdx.x, out, vector)];
   if (row >= product.rows) return;
   sums[threadIdx.x] = Terms{columns, values, vector}.sum(product, row_starts[row] + threadIdx.x,
                                                          row_starts[row + 1], SPARSE_THREADS);

@@ -74,10 +74,12 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
   out[i] = value;
 }
 
-KERNEL __launch_bounds__(VECTOR_THREADS) bit_reverse(u32 first_block, Fp* values, u32 log_n) {
+// Permutes each of `batch` vectors, which lie one after another.
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    bit_reverse(u32 first_block, Fp* values, u32 log_n, u32 batch) {
   const u32 i = thread_index(first_block);
-  const u32 j = reverse_bits(i, log_n);
-  if (i >> log_n != 0 || i >= j) return;
+  const u32 j = i >> log_n << log_n | reverse_bits(i, log_n);
+  if (i >> log_n >= batch || i >= j) return;
   const Fp held = values[i];
   values[i] = values[j];
   values[j] = held;
@@ -97,9 +99,10 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
 // Writes each scalar as Σ d_w·2^(cw) with |d_w| ≤ 2^(c−1), and row w of `out` as the keys of d_w.
 //
 // A scalar above p/2 is replaced by its negative. That saves a bit, so the top window never
-// carries, and it makes small negative scalars as cheap as small positive ones.
-KERNEL __launch_bounds__(VECTOR_THREADS)
-    digits(u32* out, const Fp* scalars, u32 count, u32 windows, u32 window_bits, u32 sets) {
+// carries, and it makes small negative scalars as cheap as small positive ones. The scalars are
+// those of `batch` vectors, one after another.
+KERNEL __launch_bounds__(VECTOR_THREADS) digits(u32* out, const Fp* scalars, u32 count, u32 windows,
+                                                u32 window_bits, u32 sets, u32 batch) {
   const u32 i = thread_index();
   if (i >= count) return;
   Integer rest = scalars[i].integer();
@@ -109,6 +112,7 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
   if (negated) rest = opposite;
 
   const u32 half = 1U << (window_bits - 1);
+  const u32 vector = i / (count / batch);
   u32 carry = 0;
   u32 set = 0;
   for (u32 window = 0; window < windows; window++) {
@@ -117,7 +121,8 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
     carry = value > half ? 1 : 0;
     const u32 magnitude = carry != 0 ? 2 * half - value : value;
     const u32 sign = (carry != 0) != negated ? NEGATIVE : 0;
-    out[window * count + i] = magnitude == 0 ? NONE : (set * half + magnitude - 1) | sign;
+    const u32 key = (set * batch + vector) * half + magnitude - 1;
+    out[window * count + i] = magnitude == 0 ? NONE : key | sign;
     set = set + 1 == sets ? 0 : set + 1;
   }
 }

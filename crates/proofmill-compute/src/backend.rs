@@ -3,11 +3,12 @@
 use std::{ops::Range, sync::Arc};
 
 use ark_ec::short_weierstrass::{Affine, Projective};
+use zeroize::Zeroizing;
 
 use crate::{
     Arrival, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix, MsmPlan,
     Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted, SparseMatrix, Transform,
-    Vector,
+    Vector, error::require,
 };
 
 /// A result that is on its way. More work can be recorded before waiting for it.
@@ -30,6 +31,9 @@ impl<T> Pending<T> {
 /// Calls record work on named slots, and behave as if it were done in that order. Only reading a
 /// result waits, and that is also where a device's failure may first show. Threads may share a back
 /// end and the slots that they only read.
+///
+/// The methods that end in `_each` take a batch: one vector that holds `count` of equal length, one
+/// after another. They do to each what their namesakes do, and a GPU does all in the same launches.
 ///
 /// It can't be implemented elsewhere, since only this crate can make its handles.
 pub trait Backend: Send + Sync {
@@ -90,7 +94,12 @@ pub trait Backend: Send + Sync {
 
     /// Swaps v_i with v_rev(i), where rev reverses log n bits. That turns natural order into
     /// bit-reversed, and back.
-    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()>;
+    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
+        self.bit_reverse_each(vector, 1)
+    }
+
+    /// [`bit_reverse`](Self::bit_reverse) for a batch.
+    fn bit_reverse_each<F: Scalar>(&self, vectors: &Vector<F>, count: usize) -> Result<()>;
 
     /// Prepares transforms over a domain. The twiddles take n/2 elements, or n for a coset.
     fn transform<F: Scalar>(&self, domain: Domain<F>, direction: Direction)
@@ -100,7 +109,17 @@ pub trait Backend: Send + Sync {
     ///
     /// Forward, the coefficients c_j become the values v_rev(i) = Σ c_j·(shift·ω^i)^j, in
     /// bit-reversed order. The inverse undoes that, including the division by n.
-    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()>;
+    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
+        self.ntt_each(transform, vector, 1)
+    }
+
+    /// [`ntt`](Self::ntt) for a batch.
+    fn ntt_each<F: Scalar>(
+        &self,
+        transform: &Transform<F>,
+        vectors: &Vector<F>,
+        count: usize,
+    ) -> Result<()>;
 
     /// Makes a matrix resident, or as much of it as there is room for.
     fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>>;
@@ -113,14 +132,30 @@ pub trait Backend: Send + Sync {
         order: Order,
         matrix: &Matrix<F>,
         vector: &Vector<F>,
+    ) -> Result<()> {
+        self.matrix_product_each(out, order, matrix, vector, 1)
+    }
+
+    /// [`matrix_product`](Self::matrix_product) from one batch to another.
+    fn matrix_product_each<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        order: Order,
+        matrix: &Matrix<F>,
+        vectors: &Vector<F>,
+        count: usize,
     ) -> Result<()>;
 
     /// Makes a list of bases resident, or as much of it as there is room for.
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>>;
 
     /// Chooses the slices and the window width c for MSMs over these scalars, which need not be
-    /// written yet. The next five methods are the steps of Pippenger's bucket method.
+    /// written yet. Then come the steps of Pippenger's bucket method.
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F>;
+
+    /// [`msm_plan`](Self::msm_plan) for a batch, whose vectors have at most 2^23 elements. They share
+    /// the bases, and each gets its own buckets.
+    fn msm_plan_each<F: Scalar>(&self, scalars: &Vector<F>, count: usize) -> Result<MsmPlan<F>>;
 
     /// Recodes one of the plan's slices into signed digits: s_i = Σ d_iw·2^(cw), with |d_iw| ≤
     /// 2^(c−1).
@@ -148,7 +183,15 @@ pub trait Backend: Send + Sync {
 
     /// Σ 2^(cw)·k·B_wk, which is Σ s_i·P_i over all that was accumulated. That is two point
     /// additions a bucket.
-    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>>;
+    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
+        let name = &buckets.storage.name;
+        require!(buckets.windows.batch == 1, "the buckets \"{name}\" have a batch's sums");
+        let sums = self.reduce_each(buckets)?;
+        Ok(Pending::new(|| Ok(Zeroizing::new(sums.wait()?)[0])))
+    }
+
+    /// [`reduce`](Self::reduce) with a sum for each vector of the plan.
+    fn reduce_each<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Vec<Projective<G>>>>;
 
     /// Waits for s_i·base for each scalar s_i: a fixed-base scalar multiplication.
     fn multiples<G: Group>(

@@ -9,6 +9,8 @@ use crate::{Group, Packed};
 pub(crate) const MIXED_ADDITION: f64 = 9.2;
 /// The same for two XYZZ points.
 pub(crate) const FULL_ADDITION: f64 = 13.2;
+/// The same for a batch-affine addition, as measured beside [`MIXED_ADDITION`].
+pub(crate) const AFFINE_ADDITION: f64 = 5.7;
 
 /// A product of the group's coordinates. The work is quadratic in the limbs, and a product in a
 /// quadratic extension takes about three of the base field's.

@@ -105,6 +105,23 @@ impl<F> Vector<F> {
         Ok(())
     }
 
+    /// The length of each vector, if this is a batch of `count`.
+    pub(crate) fn len_in_batch(&self, count: usize) -> Result<usize> {
+        require!(
+            count > 0 && self.len().is_multiple_of(count),
+            "the {} elements of \"{}\" are no batch of {count} vectors",
+            self.len(),
+            self.name()
+        );
+        Ok(self.len() / count)
+    }
+
+    /// The vectors of a batch of `count`.
+    pub(crate) fn split(&self, count: usize) -> Result<Vec<Self>> {
+        let len = self.len_in_batch(count)?;
+        (0..count).map(|index| self.part(index * len..(index + 1) * len)).collect()
+    }
+
     /// The logarithm of a length that must be a power of two.
     pub(crate) fn log_len(&self) -> Result<u32> {
         require!(
@@ -133,21 +150,24 @@ pub struct Matrix<F> {
 }
 
 impl<F> Matrix<F> {
-    /// Checks the arguments of a product, and returns how many bits of a row's number to reverse.
+    /// Checks the arguments of a batch of products, and returns how many bits of a row's number to
+    /// reverse.
     pub(crate) fn check_product(
         &self,
         out: &Vector<F>,
         order: Order,
         vector: &Vector<F>,
+        batch: usize,
     ) -> Result<u32> {
-        out.check_len(self.rows)?;
-        vector.check_len(self.width)?;
+        out.len_in_batch(batch)?;
+        out.check_len(self.rows.saturating_mul(batch))?;
+        vector.check_len(self.width.saturating_mul(batch))?;
         require!(
             !out.overlaps(vector),
             "a matrix product can't overwrite its input \"{}\"",
             vector.name()
         );
-        if order == Order::BitReversed { out.log_len() } else { Ok(0) }
+        if order == Order::BitReversed { out.part(0..self.rows)?.log_len() } else { Ok(0) }
     }
 }
 

@@ -32,7 +32,7 @@ pub use cpu::{Cpu, cpu_with_instructions};
 pub use domain::{Direction, Domain, Order};
 pub use error::{Error, Result};
 pub use formula::{Formula, Term, Terms};
-pub use gpu::{Accumulator, Gpu, Program, Tuning, kernel_digest, kernel_sources};
+pub use gpu::{Accumulator, Block, Gpu, Program, Tuning, kernel_digest, kernel_sources};
 pub use handles::{Bases, Buckets, Digits, Matrix, Sorted, Transform, Vector};
 pub use matrix::SparseMatrix;
 pub use msm::{Arrival, BaseList, MsmPlan};

@@ -45,13 +45,24 @@ pub struct MsmPlan<F> {
 
 impl<F> MsmPlan<F> {
     /// The ranges of scalars to process, in order. Only an MSM's buckets last from one to the next.
+    /// A batch has one, which stands for that range of each of its vectors.
     pub fn slices(&self) -> impl Iterator<Item = Range<usize>> {
         self.slices.iter().map(|(slice, _)| slice.clone())
     }
 
+    /// Whether this plan's slices can be added to the buckets of another. Two MSMs whose sum is all that
+    /// matters then need only one reduction.
+    pub fn fits_buckets_of(&self, other: &Self) -> bool {
+        let is_there =
+            |(_, worker): &(_, Worker)| other.slices.iter().any(|(_, theirs)| theirs == worker);
+        (self.windows, self.secrecy) == (other.windows, other.secrecy)
+            && self.slices.iter().all(is_there)
+    }
+
     pub(crate) fn check_slice(&self, scalars: &Vector<F>, slice: &Range<usize>) -> Result<Worker> {
         let name = scalars.name();
-        let planned = self.slices.iter().find(|(own, _)| own == slice && own.end <= scalars.len());
+        let fits = |end: usize| end * self.windows.batch <= scalars.len();
+        let planned = self.slices.iter().find(|(own, _)| own == slice && fits(own.end));
         let Some(&(_, worker)) = planned else {
             return Err(Error::Mismatch(format!(
                 "{slice:?} is not a slice of the plan for \"{name}\""

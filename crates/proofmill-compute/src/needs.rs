@@ -5,7 +5,9 @@ use std::any::TypeId;
 use ark_ec::short_weierstrass::Affine;
 use ark_ff::Field;
 
-use crate::{BaseList, Domain, Formula, Group, Packed, Scalar, cost::coordinate_cost};
+use crate::{
+    BaseList, Domain, Formula, Group, Packed, Scalar, cost::coordinate_cost, gpu::ChainShape,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TransformNeeds {
@@ -28,6 +30,7 @@ pub(crate) struct MsmNeeds {
     pub(crate) list_bytes: usize,
     pub(crate) point_bytes: usize,
     pub(crate) coordinate_cost: f64,
+    pub(crate) chain_shape: Option<ChainShape>,
     is_over_extension: bool,
 }
 
@@ -140,6 +143,7 @@ impl Needs {
             list_bytes,
             point_bytes,
             coordinate_cost,
+            chain_shape: ChainShape::of::<G>(),
             is_over_extension,
         });
         self

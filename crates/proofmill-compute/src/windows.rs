@@ -2,15 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use crate::cost::{FULL_ADDITION, MIXED_ADDITION};
-
 /// A window's buckets must fit the sort's two passes.
 pub(crate) const WINDOW_BITS: RangeInclusive<u32> = 2..=22;
 /// A sorted entry has seven bits for its row in a table of multiples.
 pub(crate) const MAX_TABLE_ROWS: usize = 128;
 
 /// How a scalar is cut into `count` signed digits of `bits` each. The CPU back end chooses windows
-/// for each slice, so its plans hold the default value.
+/// for each slice, so its plans have no bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Windows {
     pub(crate) bits: u32,
@@ -18,13 +16,15 @@ pub(crate) struct Windows {
     /// How many sets of buckets there are: without a table, one for each window. Row t of a table
     /// has 2^(t·sets·bits) times each base, so window w can use row w / sets and set w mod sets.
     pub(crate) sets: usize,
+    /// How many vectors of scalars there are. Each has its own buckets in every set.
+    pub(crate) batch: usize,
 }
 
 impl Windows {
     /// A scalar above r/2 is negated first, which frees its top bit for the last digit's carry.
     pub(crate) fn new(scalar_bits: u32, bits: u32, max_rows: usize) -> Self {
         let count = scalar_bits.div_ceil(bits) as usize;
-        Self { bits, count, sets: count.div_ceil(max_rows.clamp(1, MAX_TABLE_ROWS)) }
+        Self { bits, count, sets: count.div_ceil(max_rows.clamp(1, MAX_TABLE_ROWS)), batch: 1 }
     }
 
     /// The rows of the table that it needs, of which the first is the bases themselves.
@@ -36,14 +36,8 @@ impl Windows {
         self.bits - 1
     }
 
-    /// The buckets of all sets.
+    /// The buckets of all sets and vectors.
     pub(crate) fn buckets(self) -> usize {
-        self.sets << self.log_buckets()
-    }
-
-    /// An MSM's cost in coordinate products: a mixed addition for each digit, and two full
-    /// additions for each bucket.
-    pub(crate) fn products(self, scalars: usize) -> f64 {
-        (self.count * scalars) as f64 * MIXED_ADDITION + self.buckets() as f64 * 2.0 * FULL_ADDITION
+        (self.sets * self.batch) << self.log_buckets()
     }
 }

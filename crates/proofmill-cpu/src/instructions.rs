@@ -42,6 +42,7 @@ impl Instructions {
     }
 
     /// The fastest of these that works on one element at a time.
+    #[inline]
     pub(crate) fn without_lanes(self) -> Self {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -53,6 +54,7 @@ impl Instructions {
 
 /// The fastest that this processor has, unless `PROOFMILL_PORTABLE` is set to something but 0.
 impl Default for Instructions {
+    #[inline]
     fn default() -> Self {
         static CHOSEN: LazyLock<Instructions> = LazyLock::new(|| {
             let is_set = |value: OsString| !value.is_empty() && value != "0";

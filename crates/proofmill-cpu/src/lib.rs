@@ -14,7 +14,7 @@ mod msm;
 mod ntt;
 mod packed;
 
-pub use field::scalar::ScalarField;
+pub use field::{fixed::FixedField, scalar::ScalarField};
 pub use instructions::Instructions;
 pub use membership::all_on_curve;
 pub use msm::{Bases, Curve, Term, Terms};

@@ -16,6 +16,17 @@ pub struct Arch {
 impl Arch {
     /// The oldest capability that the kernels support.
     pub const MINIMUM: Self = Self { major: 7, minor: 5 };
+
+    /// The most shared memory that one block may have, from the table of compute capabilities in
+    /// CUDA's programming guide. An unknown architecture gets the least since Ampere.
+    pub fn shared_bytes(self) -> usize {
+        match (self.major, self.minor) {
+            (7, _) => 64 << 10,
+            (8, 0 | 7) => 163 << 10,
+            (9..=11, _) => 227 << 10,
+            _ => 99 << 10,
+        }
+    }
 }
 
 impl FromStr for Arch {
@@ -79,6 +90,10 @@ pub struct DeviceInfo {
     pub multiprocessors: u32,
     /// The size of its memory.
     pub total_bytes: usize,
+    /// The multiprocessors' highest clock rate, in hertz.
+    pub clock: u64,
+    /// The memory's peak bandwidth, in bytes a second.
+    pub bandwidth: u64,
 }
 
 /// A device's memory at one moment, counting every process.

@@ -14,12 +14,21 @@ pub struct ModuleSource {
     pub headers: Vec<(&'static str, &'static str)>,
     /// The `extern "C" __global__` functions that will be launched.
     pub kernels: Vec<&'static str>,
+    /// The kernels whose blocks get dynamic shared memory, and how many bytes of it.
+    pub shared_bytes: Vec<(&'static str, u32)>,
 }
 
 impl ModuleSource {
     /// A module that includes nothing.
     pub fn new(name: impl Into<String>, text: impl Into<String>, kernels: &[&'static str]) -> Self {
-        Self { name: name.into(), text: text.into(), headers: Vec::new(), kernels: kernels.into() }
+        let (headers, shared_bytes) = Default::default();
+        Self {
+            name: name.into(),
+            text: text.into(),
+            headers,
+            kernels: kernels.into(),
+            shared_bytes,
+        }
     }
 
     /// The same with these files to include.

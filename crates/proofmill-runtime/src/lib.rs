@@ -37,8 +37,8 @@ pub mod tune;
 
 pub use error::{Error, Result};
 pub use memory::{
-    Admission, Held, Memory, MemoryUse, Placement, Replica, Reservation, STREAM_BUFFERS, Slot,
-    Slots, Space, Usage, Writes, footprint,
+    Admission, Held, Memory, MemoryUse, Placement, Replica, Reservation, STREAM_BUFFERS, Scratch,
+    Slot, Slots, Space, Usage, Writes, footprint,
 };
 pub use queue::{
     Buffer, Download, Launch, Lent, Outcome, Queue, QueueOptions, Receipt, Region, STAGING_BYTES,

@@ -53,12 +53,21 @@ struct Refusal {
 }
 
 impl Answer {
-    pub fn verified(&self, key: &VerifyingKey) -> Result<Proof> {
+    fn proof(&self, key: &VerifyingKey) -> Result<Proof> {
         let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let part =
             |name: &str| Source::from_bytes(format!("the server's {name}"), json[name].to_string());
-        let proof = key.read_proof(part("public"), part("proof"));
-        proof.and_then(|proof| key.verify(&proof).map(|()| proof)).map_err(|error| {
+        key.read_proof(part("public"), part("proof"))
+    }
+
+    pub fn verified(&self, key: &VerifyingKey) -> Result<Proof> {
+        Ok(Self::all_verified(std::slice::from_ref(self), key)?.remove(0))
+    }
+
+    /// The answers' proofs, if all are valid.
+    pub fn all_verified(answers: &[Self], key: &VerifyingKey) -> Result<Vec<Proof>> {
+        let proofs = answers.iter().map(|answer| answer.proof(key)).collect::<Result<Vec<_>>>();
+        proofs.and_then(|proofs| key.verify_batch(&proofs).map(|()| proofs)).map_err(|error| {
             let message = format!("the server's answer isn't valid ({error}); its key may have just been replaced, so try again");
             Code::ProverFailed.because(message).into()
         })

@@ -13,7 +13,7 @@ use crate::{
     metrics::Metrics,
     payload::{BodyType, Payload, PayloadWriter},
     prover::{Launcher, Prover, VerifiedProof},
-    semaphore::PrioritySemaphore,
+    semaphore::{PrioritySemaphore, WHOLE},
     settings::Node,
     system::{self, blocking},
 };
@@ -79,8 +79,11 @@ impl Pipeline {
         if form == BodyType::Input {
             body = self.calculate(&circuit, body, priority).await?;
         }
+        // An operator's limit counts proofs, whatever their size.
+        let weight =
+            if self.node.proofs.is_some() { WHOLE } else { self.prover.weight(&circuit.header()?) };
         let queued = Instant::now();
-        let permit = self.proving.enter(priority).await;
+        let permit = self.proving.enter(priority, weight).await;
         let started = self.metrics.stage("queue", queued);
         circuit.header()?;
         let proven = self.prover.prove(&circuit, &body, form, priority, permit).await?;
@@ -96,7 +99,7 @@ impl Pipeline {
     ) -> Outcome<Payload> {
         let (generator, wires) = (circuit.generator()?, circuit.header()?.wires);
         let queued = Instant::now();
-        let permit = self.calculating.enter(priority).await;
+        let permit = self.calculating.enter(priority, WHOLE).await;
         let started = self.metrics.stage("witness_queue", queued);
         let (job, node) = (Job::default(), self.node.clone());
         let cancellation = job.cancellation.clone();

@@ -9,7 +9,10 @@ use tokio::sync::oneshot;
 pub(crate) const PRIORITIES: [Priority; 3] =
     [Priority::Background, Priority::Normal, Priority::Urgent];
 
-/// How many jobs are running, by priority.
+/// The weight of a job that takes a whole place.
+pub(crate) const WHOLE: usize = 64;
+
+/// How many jobs are running, or what they weigh, by priority.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Running(pub(crate) [usize; 3]);
 
@@ -26,7 +29,8 @@ type Rank = (Reverse<Priority>, u64);
 struct Waiters {
     running: Running,
     arrived: u64,
-    waiting: BTreeMap<Rank, oneshot::Sender<()>>,
+    /// Each with its weight.
+    waiting: BTreeMap<Rank, (oneshot::Sender<()>, usize)>,
 }
 
 #[derive(Clone)]
@@ -36,23 +40,28 @@ pub(crate) struct PrioritySemaphore {
 }
 
 /// A job's place among the waiters, and then among those that run, until it is dropped.
-pub(crate) struct Permit(PrioritySemaphore, Rank);
+pub(crate) struct Permit {
+    semaphore: PrioritySemaphore,
+    rank: Rank,
+    weight: usize,
+}
 
 impl PrioritySemaphore {
     pub(crate) fn new(width: usize) -> Self {
         Self { width, waiters: Arc::default() }
     }
 
-    /// Waits behind higher priorities, and behind earlier arrivals of the same.
-    pub(crate) async fn enter(&self, priority: Priority) -> Permit {
+    /// Waits behind higher priorities, and behind earlier arrivals of the same. The job takes `weight` out
+    /// of [`WHOLE`] of a place.
+    pub(crate) async fn enter(&self, priority: Priority, weight: usize) -> Permit {
         let (sender, opened) = oneshot::channel();
         let permit = {
             let mut waiters = self.waiters.lock();
             waiters.arrived += 1;
             let rank = (Reverse(priority), waiters.arrived);
-            waiters.waiting.insert(rank, sender);
+            waiters.waiting.insert(rank, (sender, weight));
             self.advance(&mut waiters);
-            Permit(self.clone(), rank)
+            Permit { semaphore: self.clone(), rank, weight }
         };
         opened.await.expect("a waiter is removed only by its own permit, or to be let in");
         permit
@@ -61,20 +70,22 @@ impl PrioritySemaphore {
     fn advance(&self, waiters: &mut Waiters) {
         while let Some(first) = waiters.waiting.first_entry()
             && let (Reverse(priority), _) = *first.key()
-            && waiters.running.has_room(priority, self.width)
+            && waiters.running.has_room(priority, self.width * WHOLE)
         {
-            waiters.running.0[priority as usize] += 1;
+            let (opener, weight) = first.remove();
+            waiters.running.0[priority as usize] += weight;
             // If the waiter was cancelled, dropping its permit releases the slot.
-            let _ = first.remove().send(());
+            let _ = opener.send(());
         }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let (Self(semaphore, rank), mut waiters) = (&*self, self.0.waiters.lock());
+        let (Self { semaphore, rank, weight }, mut waiters) =
+            (&*self, self.semaphore.waiters.lock());
         if waiters.waiting.remove(rank).is_none() {
-            waiters.running.0[rank.0.0 as usize] -= 1;
+            waiters.running.0[rank.0.0 as usize] -= weight;
         }
         semaphore.advance(&mut waiters);
     }
@@ -84,12 +95,12 @@ impl Drop for Permit {
 mod tests {
     use futures_util::FutureExt;
 
-    use super::{Priority::*, PrioritySemaphore};
+    use super::{Priority::*, PrioritySemaphore, WHOLE};
 
     #[test]
     fn jobs_go_by_priority_then_arrival_and_never_wait_for_lower_ones() {
         let semaphore = PrioritySemaphore::new(1);
-        let enter = |priority| Box::pin(semaphore.enter(priority));
+        let enter = |priority| Box::pin(semaphore.enter(priority, WHOLE));
         let low = enter(Background).now_or_never().unwrap();
         let running = enter(Normal).now_or_never().unwrap();
         let [mut last, mut gone, mut first, mut second] =
@@ -105,5 +116,12 @@ mod tests {
         assert!((&mut last).now_or_never().is_none());
         assert!(second.now_or_never().is_some());
         assert!(last.now_or_never().is_some());
+    }
+
+    #[test]
+    fn light_jobs_share_a_place() {
+        let semaphore = PrioritySemaphore::new(1);
+        let entered = [(); 5].map(|()| semaphore.enter(Normal, WHOLE / 4).now_or_never());
+        assert_eq!(entered.each_ref().map(Option::is_some), [true, true, true, true, false]);
     }
 }

@@ -65,7 +65,7 @@ pub(crate) struct Node {
     /// The most host memory for resident keys [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     pub(crate) key_memory: Option<usize>,
-    /// How many proofs of one priority are in progress at once [default: 6 for each GPU, or 2 on the CPU]
+    /// How many proofs of one priority are in progress at once [default: 6 for each GPU, or batches of small ones; 2 on the CPU]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=64))]
     pub(crate) proofs: Option<u16>,
     /// How many witnesses of one priority are computed at once [default: the cores]

@@ -135,6 +135,10 @@ impl Facts {
             self.add("wires", shape.wires).add("public_signals", shape.public).add("domain_size", shape.domain_size);
             S::read(file)?.needs().gpu_memory()
         });
+        if file.protocol() == Protocol::Groth16 {
+            // Our prover leaves one section unread, which others need.
+            with_curve!(file.curve(), E => drop(file.groth16_key::<E>()?));
+        }
         self.add("least_gpu_bytes", *memory.start()).add("resident_gpu_bytes", *memory.end());
         Ok(())
     }

@@ -4,7 +4,7 @@
 
 use ark_ff::BigInt;
 use proofmill_compute::{Needs, Program, Tuning};
-use proofmill_driver::ModuleSource;
+use proofmill_driver::{Arch, ModuleSource};
 use proofmill_formats::r1cs::Constraints;
 use proofmill_runtime::Profiling;
 
@@ -95,12 +95,12 @@ pub fn reloaded(key: &PreparedKey, engine: &Engine) -> Result<PreparedKey> {
 pub fn prover_of(
     assignment: &crate::bellperson::Assignment,
 ) -> Result<(Place, impl Fn() -> Result<crate::Proved>)> {
-    Ok((assignment.place()?, || assignment.prove_with(&crate::bellperson::fresh_blinding()?)))
+    Ok((assignment.place()?, || assignment.prove_with(&None)))
 }
 
-/// The provers' modules on both curves, and the one that only the toolkit has.
+/// The provers' modules on both curves, and the one that only the toolkit has, as sm_90 gets them.
 pub fn kernel_sources() -> Result<Vec<ModuleSource>> {
     let mut programs = kernels::of_curves(CurveId::ALL);
     programs.push(Program::lookups::<ark_bn254::Fr>());
-    Ok(proofmill_compute::kernel_sources(&programs)?)
+    Ok(proofmill_compute::kernel_sources(&programs, Arch { major: 9, minor: 0 })?)
 }

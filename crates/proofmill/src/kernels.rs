@@ -14,7 +14,8 @@ use crate::{
 fn programs<E: Curve>() -> Vec<Program> {
     let for_setup = [groth16::trapdoor::programs::<E>(), plonk::setup::programs::<E>()];
     let tables = vec![Program::tables::<E::G1Config>(), Program::tables::<E::G2Config>()];
-    [groth16::Key::<E>::programs(), plonk::Key::<E>::programs(), for_setup.concat(), tables]
+    let chains = vec![Program::chains::<E::G1Config>(), Program::chains::<E::G2Config>()];
+    [groth16::Key::<E>::programs(), plonk::Key::<E>::programs(), for_setup.concat(), tables, chains]
         .concat()
 }
 
@@ -42,15 +43,16 @@ pub fn precompile(
     curves: &[CurveId],
     architectures: &[Arch],
 ) -> Result<Precompiled> {
-    let sources = kernel_sources(&of_curves(curves))?;
-    let jobs: Vec<_> = architectures
-        .iter()
-        .flat_map(|&arch| sources.iter().map(move |source| (source, arch)))
-        .collect();
+    let mut jobs = Vec::new();
+    for &arch in architectures {
+        jobs.extend(
+            kernel_sources(&of_curves(curves), arch)?.into_iter().map(|source| (source, arch)),
+        );
+    }
     let cubins = jobs
         .into_par_iter()
         .with_max_len(1)
-        .map(|(source, arch)| compiler.cubin(source, arch, None));
+        .map(|(source, arch)| compiler.cubin(&source, arch, None));
     let mut report = Precompiled::default();
     for cubin in cubins.collect::<proofmill_driver::Result<Vec<_>>>()? {
         match (cubin.from_cache, cubin.stored) {

@@ -36,6 +36,7 @@
 //! Every proof is verified before it is returned. Warnings, such as why a job fell back to the CPU,
 //! are [`tracing`] events. Proving is not constant-time.
 
+mod batch;
 #[cfg(feature = "bellperson")]
 pub mod bellperson;
 mod curve;
@@ -48,6 +49,7 @@ pub mod inspect;
 #[cfg(feature = "instrument")]
 pub mod instrument;
 mod kernels;
+mod pairing;
 pub mod plonk;
 mod prepared;
 mod proof;

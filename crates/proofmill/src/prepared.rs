@@ -3,13 +3,12 @@
 use std::{borrow::Borrow, panic, sync::Arc, thread, time::Duration};
 
 use proofmill_formats::zkey::Zkey;
-use zeroize::Zeroizing;
 
 use crate::{
     Cancellation, CurveId, Device, Engine, Error, FileError, FileErrorKind, Job, Proof, Protocol,
-    Proved, Result, Source, VerifyingKey, Witness,
+    Proved, Result, Source, VerifyingKey, Witness, batch,
     engine::{Effort, Place, with_backend},
-    random::secret_scalar,
+    random::secret_scalars,
     residency::Residency,
     scheme::{Scheme, Verify},
     scheme::{SchemeId, with_scheme},
@@ -111,10 +110,47 @@ impl PreparedKey {
         self.key.prove(&self.engine, witness, None)
     }
 
-    /// Like [`prove`](Self::prove), but the blinding is r, s and then their sums, so the proof hides nothing.
+    /// Proves each witness, with the same results as [`prove`](Self::prove), in the same order.
+    ///
+    /// Groth16 proofs of up to 2^18 rows share a GPU's launches and are verified together, which is several
+    /// times as fast. Each has its own blinding, and a bad witness fails alone.
+    pub fn prove_batch<W: Borrow<Witness>>(&self, witnesses: &[W]) -> Vec<Result<Proved>> {
+        let each = self.try_batch(witnesses).into_iter().zip(witnesses);
+        Vec::from_iter(
+            each.map(|(proved, witness)| proved.map_or_else(|| self.prove(witness.borrow()), Ok)),
+        )
+    }
+
+    /// The first half of [`prove_batch`](Self::prove_batch), for a caller that answers each witness as soon
+    /// as it can. A witness that gets `None` is left for [`prove`](Self::prove), which takes longer to say
+    /// what is wrong with a bad one.
+    pub fn try_batch<W: Borrow<Witness>>(&self, witnesses: &[W]) -> Vec<Option<Proved>> {
+        let witnesses = Vec::from_iter(witnesses.iter().map(W::borrow));
+        let groups = witnesses.chunks(self.max_batch());
+        Vec::from_iter(groups.flat_map(|group| {
+            // Each proof alone will meet a lasting failure too, and report it.
+            self.key.try_batch(&self.engine, group).unwrap_or_else(|error| {
+                tracing::debug!("a batch failed: {error}");
+                vec![None; group.len()]
+            })
+        }))
+    }
+
+    /// The most witnesses that a batch takes at once. It is 1 if the key gains nothing by batches.
+    pub fn max_batch(&self) -> usize {
+        self.key.max_batch()
+    }
+
+    /// Like [`prove`](Self::prove), but the blinding is these two and then their sums, so the proof hides
+    /// nothing.
     #[cfg(feature = "emulator")]
-    pub fn prove_with_blinding(&self, witness: &Witness, r: u128, s: u128) -> Result<Proved> {
-        self.key.prove(&self.engine, witness, Some([r, s]))
+    pub fn prove_with_blinding(
+        &self,
+        witness: &Witness,
+        first: u128,
+        second: u128,
+    ) -> Result<Proved> {
+        self.key.prove(&self.engine, witness, Some([first, second]))
     }
 
     /// The key that verifies its proofs.
@@ -160,6 +196,8 @@ trait AnyKey: Send + Sync {
         witness: &Witness,
         fixed_blinding: Option<[u128; 2]>,
     ) -> Result<Proved>;
+    fn try_batch(&self, engine: &Engine, witnesses: &[&Witness]) -> Result<Vec<Option<Proved>>>;
+    fn max_batch(&self) -> usize;
     fn verifying_key(&self) -> VerifyingKey;
     fn wires(&self) -> usize;
     fn last_place(&self) -> Place;
@@ -192,7 +230,7 @@ impl<S: Scheme> LoadedKey<S> {
     }
 
     /// What is wrong with a witness or the key, when the device isn't at fault.
-    fn blame(&self, witness: &Witness, values: &Wires) -> Error {
+    fn blame(&self, witness: &Witness, values: &Wires, raw: &S::Raw) -> Error {
         let damaged = |cause| {
             let message = format_args!(
                 "the key is damaged: {cause}; let whatever writes it finish, or fetch it again"
@@ -201,6 +239,9 @@ impl<S: Scheme> LoadedKey<S> {
         };
         if self.is_mixed {
             return damaged("it begins with one key and ends with another");
+        }
+        if let Some(flaw) = S::flaw(raw) {
+            return damaged(flaw);
         }
         let row = match self.residency.key.failing_row(values) {
             Ok(None) if S::ID == SchemeId::Plonk => {
@@ -222,14 +263,13 @@ impl<S: Scheme> AnyKey for LoadedKey<S> {
         witness: &Witness,
         fixed_blinding: Option<[u128; 2]>,
     ) -> Result<Proved> {
-        let mut blinding = Zeroizing::new(Vec::with_capacity(S::BLINDING));
-        for index in 0..S::BLINDING {
-            let factor = match fixed_blinding.map(|fixed| fixed.get(index).copied()) {
-                None => *secret_scalar()?,
-                Some(Some(fixed)) => fixed.into(),
-                Some(None) => blinding.iter().sum(),
-            };
-            blinding.push(factor);
+        let mut blinding = secret_scalars(S::BLINDING)?;
+        if let Some(fixed) = fixed_blinding {
+            for index in 0..S::BLINDING {
+                blinding[index] = fixed
+                    .get(index)
+                    .map_or_else(|| blinding[..index].iter().sum(), |&own| own.into());
+            }
         }
         let values = witness.values_for::<S::Curve>(&self.name, self.residency.key.wires())?;
         let (key, progress) = (&self.residency.key, |done| engine.job().report("proving", done));
@@ -238,7 +278,18 @@ impl<S: Scheme> AnyKey for LoadedKey<S> {
             let public = public_signals::<S::Curve>(values, key.verifier().public_signals());
             key.verified(raw, &public).map(|proof| Proof::new::<S>(proof, public))
         };
-        self.residency.prove(engine, compute, finish, || self.blame(witness, values))
+        self.residency.prove(engine, compute, finish, |raw| self.blame(witness, values, raw))
+    }
+
+    fn try_batch(&self, engine: &Engine, witnesses: &[&Witness]) -> Result<Vec<Option<Proved>>> {
+        let wires = self.residency.key.wires();
+        let values =
+            witnesses.iter().map(|witness| witness.values_for::<S::Curve>(&self.name, wires).ok());
+        batch::prove(engine, &self.residency, &Vec::from_iter(values))
+    }
+
+    fn max_batch(&self) -> usize {
+        self.residency.key.max_batch()
     }
 
     fn verifying_key(&self) -> VerifyingKey {

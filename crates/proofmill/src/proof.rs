@@ -173,10 +173,19 @@ impl VerifyingKey {
 
     /// Succeeds if the proof is valid, and is [`Error::InvalidProof`] otherwise.
     pub fn verify(&self, proof: &Proof) -> Result<()> {
-        let valid = (proof.protocol(), proof.curve()) == (self.protocol(), self.curve())
+        self.verify_batch(std::slice::from_ref(proof))
+    }
+
+    /// Succeeds if all the proofs are valid, and is [`Error::InvalidProof`] otherwise. Groth16 proofs are
+    /// checked by one random linear combination, which an invalid one passes with probability 2^−128.
+    pub fn verify_batch(&self, proofs: &[Proof]) -> Result<()> {
+        let is_of_kind =
+            |proof: &Proof| (proof.protocol(), proof.curve()) == (self.protocol(), self.curve());
+        let valid = proofs.iter().all(is_of_kind)
             && with_scheme!(self.verifier.scheme, self.curve(), S => {
-                let (proof, public) = proof.0.get::<ProofWithSignals<S>>();
-                self.verifier.get::<VerifierOf<S>>().accepts(proof, public)
+                let all = proofs.iter().map(|proof| proof.0.get::<ProofWithSignals<S>>());
+                let claims = Vec::from_iter(all.map(|(proof, public)| (proof, &public[..])));
+                self.verifier.get::<VerifierOf<S>>().accepts_all(&claims)?
             });
         if valid { Ok(()) } else { Err(Error::InvalidProof) }
     }

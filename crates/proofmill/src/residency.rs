@@ -156,6 +156,20 @@ impl<K: ProvingKey> Residency<K> {
         drop(replaced);
     }
 
+    /// Runs a job on the resident key. Returns its result, which is unchecked, with its device and whether
+    /// it had to be run again.
+    pub(crate) fn compute<R: Send>(
+        &self,
+        engine: &Engine,
+        job: impl Fn(&Place, &K::Resident) -> Result<R> + Sync,
+    ) -> Result<(R, Device, bool)> {
+        let mut runs = 0;
+        self.run(engine, |place| {
+            runs += 1;
+            Ok((self.with_shared_copy(engine, &place, &job)?, place.device(), runs > 1))
+        })
+    }
+
     /// Makes a proof. `compute` gives the same result whenever nothing disturbs it, `finish` turns that into
     /// a proof if it verifies, and `blame` says what is wrong with the inputs once the device is cleared.
     pub(crate) fn prove<R: PartialEq + Send>(
@@ -163,7 +177,7 @@ impl<K: ProvingKey> Residency<K> {
         engine: &Engine,
         compute: impl Fn(&Place, &K::Resident) -> Result<R> + Sync,
         finish: impl Fn(&R) -> Option<Proof>,
-        blame: impl Fn() -> Error,
+        blame: impl Fn(&R) -> Error,
     ) -> Result<Proved> {
         let mut runs = 0;
         self.run(engine, |leased| {
@@ -199,7 +213,7 @@ impl<K: ProvingKey> Residency<K> {
                 self.share(&place, proved.is_some().then_some(fresh));
                 proved
             };
-            place.judge([&first, &second], verify, &blame)
+            place.judge([&first, &second], verify, || blame(&second))
         })
     }
 }

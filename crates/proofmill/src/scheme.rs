@@ -2,17 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ark_ec::short_weierstrass::{Affine, SWCurveConfig};
+use ark_ec::pairing::Pairing;
 use proofmill_compute::{Backend, Needs, Program};
 use proofmill_formats::{
     Result as FileResult,
     json::Document,
     zkey::{Shape, Zkey},
 };
+use rayon::prelude::*;
 
 use crate::{FileError, FileErrorKind, Protocol, Result, curve::Curve, witness::Wires};
 
-pub(crate) type Scalar<S> = <<S as Scheme>::Curve as ark_ec::pairing::Pairing>::ScalarField;
+pub(crate) type Scalar<S> = <<S as Scheme>::Curve as Pairing>::ScalarField;
 
 /// The protocols that have a [`Scheme`]. Files may name others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +83,15 @@ pub(crate) trait Verify<E: Curve>: Sized + Send + Sync + 'static {
     /// Whether the proof is valid, with one signal for each of the key's and every point in its
     /// subgroup.
     fn accepts(&self, proof: &Self::Proof, public: &[E::ScalarField]) -> bool;
+
+    /// Whether it [accepts](Self::accepts) every one of these.
+    fn accepts_all(&self, claims: &[Claim<'_, Self, E>]) -> Result<bool> {
+        Ok(claims.par_iter().all(|(proof, public)| self.accepts(proof, public)))
+    }
 }
+
+/// A proof and its public signals.
+pub(crate) type Claim<'a, V, E> = (&'a <V as Verify<E>>::Proof, &'a [<E as Pairing>::ScalarField]);
 
 /// A proving key on the host, which keeps all of it so that it can be uploaded afresh.
 pub(crate) trait ProvingKey: Send + Sync {
@@ -131,6 +140,28 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
         progress: impl Fn(f64) + Send,
     ) -> Result<Self::Raw>;
 
+    /// The most proofs that gain by sharing their launches.
+    fn max_batch(&self) -> usize {
+        1
+    }
+
+    /// Proofs that are still to be verified, each with its own part of the blinding. `None` leaves a
+    /// witness to be [computed](Self::compute) alone.
+    fn compute_batch(
+        &self,
+        _: &impl Backend,
+        _: &Self::Resident,
+        witnesses: &[&Wires],
+        _blinding: &[Scalar<Self>],
+    ) -> Result<Vec<Option<ProofOf<Self>>>> {
+        Ok(Vec::from_iter(witnesses.iter().map(|_| None)))
+    }
+
+    /// What is wrong with the key, if a result that gave no proof shows that.
+    fn flaw(_: &Self::Raw) -> Option<&'static str> {
+        None
+    }
+
     /// The proof, if it is valid for these signals, which are the witness's own.
     fn verified(&self, raw: &Self::Raw, public: &[Scalar<Self>]) -> Option<ProofOf<Self>>;
 
@@ -139,7 +170,3 @@ pub(crate) trait Scheme: ProvingKey + Sized + 'static {
 }
 
 pub(crate) type ProofOf<S> = <<S as Scheme>::Verifier as Verify<<S as Scheme>::Curve>>::Proof;
-
-pub(crate) fn in_subgroup<C: SWCurveConfig>(point: &Affine<C>) -> bool {
-    point.is_on_curve() && point.is_in_correct_subgroup_assuming_on_curve()
-}

@@ -89,9 +89,16 @@ fn values_not_below_the_modulus() {
 
 #[test]
 fn points_off_the_curve() {
-    for section in [3, 5, 6, 7, 8, 9] {
+    for section in [3, 5, 7, 8, 9] {
         assert_patch_refused(KEY, section, 0, &[1; 8], "not on the curve");
     }
+    // No proof reads B's bases in G1.
+    let (folder, mut key) = (Folder::of(TINY), fixture_file(TINY, KEY));
+    patch(&mut key, 6, 0, &[1; 8]);
+    folder.write(KEY, key);
+    let output = folder.proofmill("inspect circuit.zkey").command.output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert_says(&String::from_utf8_lossy(&output.stderr), &["section 6", "not on the curve"]);
 }
 
 #[test]

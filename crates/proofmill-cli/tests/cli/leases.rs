@@ -149,9 +149,11 @@ fn a_proof_that_other_processes_preempt_is_the_same() {
     (options.lock_folder, options.job.priority) =
         (Some(folder.locks().into()), Priority::Background);
     let emulator = Emulator::new(EmulatorOptions::default());
-    let key =
-        PreparedKey::load(&Engine::emulated(options, emulator.clone()), source("circuit.zkey"))
-            .unwrap();
+    let engine = Engine::emulated(options, emulator.clone());
+    let load = || PreparedKey::load(&engine, source("circuit.zkey")).unwrap();
+    drop(load());
+    let (before, key) = (emulator.counters(0).launches, load());
+    let preparation = emulator.counters(0).launches - before;
     let (witness, launches) =
         (Witness::read(source("witness.wtns")).unwrap(), || emulator.counters(0).launches);
     let prove = || {
@@ -169,9 +171,12 @@ fn a_proof_that_other_processes_preempt_is_the_same() {
             thread::sleep(Duration::from_millis(50));
             assert_eq!(launches(), paused_at);
             drop(urgent);
-            // It gave up its memory, so it may make its two tables of twiddles again, but no more.
+            // It gave up its memory, so it may make its twiddles and tables again, but no more.
             let (proof, count) = background.join().unwrap();
-            assert!(proof == undisturbed.0 && count <= undisturbed.1 + 2, "{count} launches");
+            assert!(
+                proof == undisturbed.0 && count <= undisturbed.1 + preparation,
+                "{count} launches"
+            );
             (1..undisturbed.1).contains(&(paused_at - start))
         })
     };

@@ -167,9 +167,24 @@ fn an_urgent_proof_reaches_the_gpu_past_full_slots_and_a_client_that_leaves_canc
 #[ignore = "needs a GPU"]
 fn a_gpu_serves_many_clients() {
     let rig = Rig::alone();
-    let server = rig.serve_on("gpu");
-    for sent in Vec::from_iter((0..64).map(|_| server.send(PROVE_TINY, WTNS, witness()))) {
-        assert_proves(TINY, &sent.reply().json(200));
-    }
-    assert_eq!(server.metric("proofs_total", r#"device="gpu:"#), 64);
+    serves_many_clients(&rig.serve_on("gpu"), 64, "gpu");
+}
+
+#[test]
+fn the_emulator_serves_many_clients() {
+    let rig = Rig::alone();
+    serves_many_clients(&rig.serve("--device emulator:0"), 12, "emulator");
+}
+
+/// They all send at once, so their witnesses share batches, with a bad one among them.
+fn serves_many_clients(server: &Node, clients: usize, device: &str) {
+    let body = |client| if client == 7 { wrong_witness() } else { witness() };
+    let mut sent =
+        Vec::from_iter((0..=clients).map(|client| server.send(PROVE_TINY, WTNS, body(client))));
+    sent.remove(7).reply().refused(422, "unsatisfied");
+    sent.into_iter().for_each(|sent| assert_proves(TINY, &sent.reply().json(200)));
+    assert_eq!(
+        server.metric("proofs_total", &format!(r#""succeeded",device="{device}:"#)),
+        clients as u64
+    );
 }

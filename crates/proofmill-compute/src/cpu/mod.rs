@@ -9,10 +9,10 @@ mod ntt;
 mod scan;
 mod store;
 
-use std::{marker::PhantomData, ops::Range, sync::Arc};
+use std::{marker::PhantomData, mem, ops::Range, sync::Arc};
 
 use ark_ec::short_weierstrass::{Affine, Projective};
-use ark_ff::BigInteger;
+use ark_ff::{AdditiveGroup, BigInteger};
 use parking_lot::Mutex;
 use proofmill_cpu::Instructions;
 use proofmill_runtime::lease::Cancellation;
@@ -29,6 +29,7 @@ use crate::{
     handles::{Storage, Worker},
     limbs,
     operands::{check_bits, check_lookup, not_in_table},
+    windows::Windows,
 };
 
 /// The host's cores, through rayon's current thread pool. Work is done as it is recorded.
@@ -61,8 +62,13 @@ pub fn cpu_with_instructions(instructions: Instructions) -> Cpu {
     Cpu { instructions, ..Cpu::new() }
 }
 
-/// The host's buckets are reduced after every slice, so what it keeps is their sum.
-type RunningSum<G> = Mutex<Zeroizing<Projective<G>>>;
+/// The host's buckets are reduced after every slice, so what it keeps is each vector's sum.
+type RunningSums<G> = Mutex<Zeroizing<Vec<Projective<G>>>>;
+
+fn one_slice<F>(len: usize, batch: usize, secrecy: Secrecy) -> MsmPlan<F> {
+    let (slices, windows) = (vec![(0..len, Worker::Host)], Windows { batch, ..Windows::default() });
+    MsmPlan { slices, windows, secrecy, field: PhantomData }
+}
 
 impl Backend for Cpu {
     fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {
@@ -162,9 +168,11 @@ impl Backend for Cpu {
         update(out, |out| out.copy_from_slice(&sorted))
     }
 
-    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
-        let (width, old) = (vector.log_len()?, view(vector)?);
-        replace(vector, move |i| old[reverse_bits(i, width)])
+    fn bit_reverse_each<F: Scalar>(&self, vectors: &Vector<F>, count: usize) -> Result<()> {
+        vectors.split(count)?.iter().try_for_each(|vector| {
+            let (width, old) = (vector.log_len()?, view(vector)?);
+            replace(vector, move |i| old[reverse_bits(i, width)])
+        })
     }
 
     fn transform<F: Scalar>(
@@ -178,13 +186,21 @@ impl Backend for Cpu {
         Ok(Transform { storage: Storage::new("twiddles", twiddles), domain, direction })
     }
 
-    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
+    fn ntt_each<F: Scalar>(
+        &self,
+        transform: &Transform<F>,
+        vectors: &Vector<F>,
+        count: usize,
+    ) -> Result<()> {
         self.cancellation.check()?;
         let &Transform { ref storage, domain, direction } = transform;
-        vector.check_len(domain.size())?;
+        vectors.part(0..vectors.len_in_batch(count)?)?.check_len(domain.size())?;
         let twiddles = view(storage.contents::<Vector<F>>()?)?;
         let root = domain.tree() / domain.size();
-        update(vector, |values| ntt::ntt(self.instructions, values, &twiddles, root, direction))
+        update(vectors, |all| {
+            all.par_chunks_mut(domain.size())
+                .for_each(|values| ntt::ntt(self.instructions, values, &twiddles, root, direction))
+        })
     }
 
     fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>> {
@@ -196,17 +212,21 @@ impl Backend for Cpu {
         })
     }
 
-    fn matrix_product<F: Scalar>(
+    fn matrix_product_each<F: Scalar>(
         &self,
         out: &Vector<F>,
         order: Order,
         matrix: &Matrix<F>,
-        vector: &Vector<F>,
+        vectors: &Vector<F>,
+        count: usize,
     ) -> Result<()> {
         self.cancellation.check()?;
-        let reversed_bits = matrix.check_product(out, order, vector)?;
-        let (matrix, vector) = (matrix.storage.contents::<Arc<SparseMatrix<F>>>()?, view(vector)?);
-        replace(out, move |i| matrix.row_product(reverse_bits(i, reversed_bits), &vector))
+        let reversed_bits = matrix.check_product(out, order, vectors, count)?;
+        let matrix = matrix.storage.contents::<Arc<SparseMatrix<F>>>()?;
+        out.split(count)?.iter().zip(vectors.split(count)?).try_for_each(|(out, vector)| {
+            let vector = view(&vector)?;
+            replace(out, move |i| matrix.row_product(reverse_bits(i, reversed_bits), &vector))
+        })
     }
 
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
@@ -214,13 +234,11 @@ impl Backend for Cpu {
     }
 
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, _: Arrival) -> MsmPlan<F> {
-        let slices = vec![(0..scalars.len(), Worker::Host)];
-        MsmPlan {
-            slices,
-            windows: Default::default(),
-            secrecy: scalars.secrecy,
-            field: PhantomData,
-        }
+        one_slice(scalars.len(), 1, scalars.secrecy)
+    }
+
+    fn msm_plan_each<F: Scalar>(&self, scalars: &Vector<F>, count: usize) -> Result<MsmPlan<F>> {
+        Ok(one_slice(scalars.len_in_batch(count)?, count, scalars.secrecy))
     }
 
     fn digits<F: Scalar>(
@@ -231,12 +249,13 @@ impl Backend for Cpu {
     ) -> Result<Digits<F>> {
         plan.check_slice(scalars, &slice)?;
         let &MsmPlan { windows, secrecy, .. } = plan;
-        let integers = Integers::new(
-            scalars.name(),
-            self.instructions,
-            &view(scalars)?[slice.clone()],
-            slice.clone(),
-        )?;
+        let all = view(scalars)?;
+        let of_vector = |index: usize| {
+            let own = &all[index * slice.end..][slice.clone()];
+            Integers::new(scalars.name(), self.instructions, own, slice.clone())
+        };
+        let integers: Vec<_> =
+            (0..windows.batch).into_par_iter().map(of_vector).collect::<Result<_>>()?;
         Ok(Digits {
             storage: Storage::new(scalars.name(), integers),
             slice,
@@ -252,7 +271,8 @@ impl Backend for Cpu {
     }
 
     fn buckets<G: Group>(&self, name: &str, plan: &MsmPlan<G::ScalarField>) -> Result<Buckets<G>> {
-        let storage = Storage::new(name, RunningSum::<G>::default());
+        let zeros = Zeroizing::new(vec![Projective::ZERO; plan.windows.batch]);
+        let storage = Storage::new(name, RunningSums::<G>::new(zeros));
         Ok(Buckets { storage, windows: plan.windows, secrecy: plan.secrecy, group: PhantomData })
     }
 
@@ -264,16 +284,17 @@ impl Backend for Cpu {
     ) -> Result<()> {
         self.cancellation.check()?;
         buckets.check_accumulation(sorted)?;
-        let integers = sorted.0.storage.contents::<Integers<G::ScalarField>>()?;
-        let total = buckets.storage.contents::<RunningSum<G>>()?;
-        let sum = integers.sum(bases.storage.contents::<BaseList<G>>()?, &bases.window)?;
-        **total.lock() += sum;
-        Ok(())
+        let integers = sorted.0.storage.contents::<Vec<Integers<G::ScalarField>>>()?;
+        let mut totals = buckets.storage.contents::<RunningSums<G>>()?.lock();
+        let list = bases.storage.contents::<BaseList<G>>()?;
+        totals.par_iter_mut().zip(integers).try_for_each(|(total, integers)| {
+            integers.sum(list, &bases.window).map(|sum| *total += sum)
+        })
     }
 
-    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
-        let sum = **buckets.storage.contents::<RunningSum<G>>()?.lock();
-        Ok(Pending::new(move || Ok(sum)))
+    fn reduce_each<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Vec<Projective<G>>>> {
+        let mut sums = mem::take(&mut *buckets.storage.contents::<RunningSums<G>>()?.lock());
+        Ok(Pending::new(move || Ok(mem::take(&mut *sums))))
     }
 
     fn multiples<G: Group>(

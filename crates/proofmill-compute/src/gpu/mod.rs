@@ -15,7 +15,7 @@ use proofmill_runtime::{
     lease::{Cancellation, Keeper, Turn},
 };
 
-pub(crate) use self::ops::tree;
+pub(crate) use self::{context::chain_shape::ChainShape, ops::tree};
 use self::{
     context::{Context, library},
     job::{Job, workers},
@@ -23,7 +23,7 @@ use self::{
     plan::{Plan, Tables},
 };
 pub use self::{
-    context::{Program, kernel_digest, kernel_sources},
+    context::{Program, chain_shape::Block, kernel_digest, kernel_sources},
     plan::{Accumulator, Tuning},
 };
 use crate::{Error, Needs, Result};
@@ -76,6 +76,11 @@ impl Gpu {
     /// The tuning in force.
     pub fn tuning(&self) -> &Tuning {
         &self.plan.tuning
+    }
+
+    /// How many of the planned jobs there is room for as one batch.
+    pub fn max_batch(&self) -> usize {
+        self.plan.max_batch
     }
 
     /// The memory and the queues that all of its work goes through.
@@ -155,7 +160,8 @@ impl Gpu {
             self.memory().admit(placement, reservation, priority, &self.job.cancellation);
         let admission = admission.map_err(Error::from)?;
         self.plan.count_job();
-        let outcome = workers::isolated(rayon::current_num_threads(), job)?;
+        let outcome =
+            self.job.workspace.during(|| workers::isolated(rayon::current_num_threads(), job))?;
         let cleared = admission.finish().map_err(Error::from);
         outcome.and_then(|result| Ok(cleared.map(|()| result)?))
     }

@@ -20,6 +20,7 @@ pub trait Tested: Backend + Sized {
             tuning.launch_products = 2000;
             tuning.first_slice_scalars = 7;
             tuning.max_slice_scalars = 100;
+            tuning.min_filtered_entries = 2000;
         })
     }
 }

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod backends;
+mod batches;
+mod chains;
 mod cpu;
 mod formulas;
 mod kzg;

@@ -5,7 +5,7 @@ use std::fs;
 use ark_bn254::{Fr, g1::Config as G1};
 use proofmill_compute::{Error, Formula, Group, Program, kernel_sources, tree};
 use proofmill_driver::{
-    Compiler, Emulator, EmulatorOptions,
+    Arch, Compiler, Emulator, EmulatorOptions,
     emulator::{Call, Effect, Fault},
 };
 
@@ -33,15 +33,16 @@ fn bn254() -> Vec<Program> {
         Program::lookups::<Fr>(),
         Program::formula::<Fr>(&formula),
         Program::tables::<G1>(),
+        Program::chains::<G1>(),
         tree::program(),
     ];
-    [groth16::<G1, ark_bn254::g2::Config>(), others].concat()
+    [&groth16::<G1, ark_bn254::g2::Config>()[..], &others].concat()
 }
 
 fn compile(programs: &[Program], arch: &str) {
-    let compiler = Compiler::from_env();
-    for source in kernel_sources(programs).unwrap() {
-        let cubin = compiler.cubin(&source, arch.parse().unwrap(), None).unwrap();
+    let (compiler, arch) = (Compiler::from_env(), arch.parse().unwrap());
+    for source in kernel_sources(programs, arch).unwrap() {
+        let cubin = compiler.cubin(&source, arch, None).unwrap();
         for kernel in &source.kernels {
             let section = format!(".text.{kernel}\0");
             assert!(
@@ -55,7 +56,7 @@ fn compile(programs: &[Program], arch: &str) {
 
 #[test]
 fn every_kernel_file_is_among_those_compiled() {
-    let sources = kernel_sources(&bn254()).unwrap();
+    let sources = kernel_sources(&bn254(), Arch::MINIMUM).unwrap();
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
         let file = file.unwrap().file_name().into_string().unwrap();
         let Some(stem) = file.strip_suffix(".cu") else { continue };
@@ -82,6 +83,7 @@ fn nvrtc_compiles_bn254_for_sm_120() {
 #[test]
 fn nvrtc_compiles_bls12_381_for_sm_90() {
     compile(&groth16::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(), "sm_90");
+    compile(&[Program::chains::<ark_bls12_381::g2::Config>()], "sm_90");
 }
 
 #[test]
@@ -89,6 +91,7 @@ fn kernels_that_answer_wrongly_are_not_used() {
     for (program, call) in [
         (Program::scalars::<Fr>(), Call::Download),
         (Program::msm::<G1>(), Call::Upload),
+        (Program::chains::<G1>(), Call::Upload),
         (Program::multiples::<G1>(), Call::Download),
     ] {
         let emulator = Emulator::new(EmulatorOptions::default());

@@ -22,9 +22,9 @@ on_every_group!(
     one_sort_serves_several_lists,
     multiples_of_one_base
 );
-on_every_backend!(sort: ark_bn254::g1::Config => [every_window, more_digits_than_a_tile]);
+on_every_backend!(sort: ark_bn254::g1::Config => [every_window, more_digits_than_a_tile, absent_bases_are_dropped]);
 
-fn check<G: Group>(
+pub fn check<G: Group>(
     backend: &impl Tested,
     bases: &[Affine<G>],
     scalars: &[G::ScalarField],
@@ -46,7 +46,7 @@ pub fn awkward_lengths<G: Group>(backend: &impl Tested) {
     }
 }
 
-fn skewed_scalars<G: Group>(backend: &impl Tested) {
+pub fn skewed_scalars<G: Group>(backend: &impl Tested) {
     let rng = &mut seeded(2);
     let len = (1 << (backend.log_reach() - 2)) + 3;
     let bases = points::<G>(len, rng);
@@ -71,7 +71,7 @@ fn skewed_scalars<G: Group>(backend: &impl Tested) {
     check(backend, &bases[..edges.len()], &edges, "edges");
 }
 
-fn exceptional_points<G: Group>(backend: &impl Tested) {
+pub fn exceptional_points<G: Group>(backend: &impl Tested) {
     let rng = &mut seeded(3);
     let (p, infinity) = (points::<G>(1, rng)[0], Affine::identity());
     let twice = (p + p).into_affine();
@@ -167,10 +167,25 @@ fn every_window<G: Group>(backend: &impl Tested) {
 }
 
 /// Each window's row takes several tiles, and a crowded bucket's partial sums several merges.
-fn more_digits_than_a_tile<G: Group>(backend: &impl Tested) {
+pub fn more_digits_than_a_tile<G: Group>(backend: &impl Tested) {
     let rng = &mut seeded(7);
     let len = (16 << backend.log_reach()).min(1 << 20) + 1001;
     let mut scalars = uniform(len, rng);
     scalars[..len / 2].fill(G::ScalarField::ONE);
     check::<G>(backend, &points(len, rng), &scalars, "half ones");
+}
+
+/// The entries take several of the filter's tiles, of which some keep all and some none.
+pub fn absent_bases_are_dropped<G: Group>(backend: &impl Tested) {
+    let backend = &backend.with(|tuning| tuning.min_filtered_entries = 0);
+    let rng = &mut seeded(8);
+    let len = 1 << backend.log_reach();
+    for share in [0.3, 0.97, 1.0] {
+        let mut bases = points::<G>(len, rng);
+        bases
+            .iter_mut()
+            .filter(|_| rng.gen_bool(share))
+            .for_each(|base| *base = Affine::identity());
+        check(backend, &bases, &uniform(len, rng), &format!("{share} absent"));
+    }
 }

@@ -12,6 +12,8 @@ use proofmill_driver::{Driver, Emulator, EmulatorOptions};
 use crate::{
     arguments,
     backends::{Tested, cuda, open_several},
+    batches,
+    chains::chained,
     formulas, kzg, msm, ntt, polynomials,
     random::{points, seeded, uniform, written},
     scans, sparse, vectors,
@@ -36,13 +38,15 @@ macro_rules! on_both_drivers {
 
             #[test]
             fn emulator() {
-                $case(&*EMULATOR);
+                let case: fn(&Gpu) = $case;
+case(&EMULATOR);
             }
 
             #[test]
             #[ignore = "needs a GPU"]
             fn gpu() {
-                $case(&*GPU);
+                let case: fn(&Gpu) = $case;
+case(&GPU);
             }
         })+
     };
@@ -60,6 +64,9 @@ on_both_drivers!(
     msm_lengths: msm::awkward_lengths::<G1>,
     msm_in_slices: msm::random_jobs_in_slices::<G1>,
     msm_with_maps: msm::one_sort_serves_several_lists::<G1>,
+    msm_in_chains: |gpu| msm::one_sort_serves_several_lists::<G1>(&chained(gpu, 8.0)),
+    batched_vectors: batches::transforms_and_products::<Fr>,
+    batched_sums: batches::sums::<G1>,
     multiples: msm::multiples_of_one_base::<G1>,
     prefixes: scans::prefixes::<Fr>,
     inverses: scans::inverses::<Fr>,

@@ -31,7 +31,7 @@ fn with_tables<G: Group>(gpu: &Gpu, list: &BaseList<G>, rows: usize) -> Gpu {
 }
 
 /// A list that starts late, has gaps, and has infinity and points that repeat or cancel.
-fn sums<G: Group>(gpu: &Gpu) {
+pub fn sums<G: Group>(gpu: &Gpu) {
     let rng = &mut seeded(11);
     let scalars = [edges(), uniform::<G::ScalarField>(1 << (gpu.log_reach() - 5), rng)].concat();
     let mut bases = points::<G>(scalars.len() / 2, rng);

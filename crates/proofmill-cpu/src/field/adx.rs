@@ -14,6 +14,12 @@ impl Adx {
         assert_eq!(instructions.0, Set::Adx);
         Self(())
     }
+
+    /// It is there if the default instructions include these.
+    #[inline(always)]
+    pub(super) fn chosen() -> Option<Self> {
+        (Instructions::default().without_lanes().0 == Set::Adx).then_some(Self(()))
+    }
 }
 
 /// The low half of x·a[i] joins limb i through the overflow flag, and the high half joins the next

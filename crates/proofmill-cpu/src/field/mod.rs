@@ -17,6 +17,7 @@ macro_rules! unrolled {
 #[cfg(target_arch = "x86_64")]
 mod adx;
 pub(crate) mod extension;
+pub(crate) mod fixed;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
 mod inverse;
@@ -137,6 +138,7 @@ pub(crate) fn has_room(modulus: &[u64], spare_bits: u32) -> bool {
 }
 
 /// −1/p mod 2^64. An odd p is its own inverse mod 8, and Newton's step doubles the correct bits.
+#[inline(always)]
 fn negated_inverse(p: u64) -> u64 {
     (0..5).fold(p, |x, _| x.wrapping_mul(2u64.wrapping_sub(p.wrapping_mul(x)))).wrapping_neg()
 }

@@ -20,9 +20,7 @@ impl ScalarField {
         Self {
             portable: Words::new(Portable, p),
             #[cfg(target_arch = "x86_64")]
-            adx: Some(crate::Instructions::default().without_lanes())
-                .filter(|instructions| instructions.0 == super::Set::Adx)
-                .map(|instructions| Words::new(Adx::new(instructions), p)),
+            adx: Adx::chosen().map(|adx| Words::new(adx, p)),
             inverter: Inverter::new(p),
         }
     }

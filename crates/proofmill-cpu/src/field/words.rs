@@ -73,14 +73,14 @@ fn sub_with_borrow(a: u64, b: u64, borrow: bool) -> (u64, bool) {
 }
 
 #[inline(always)]
-fn added<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
+pub(super) fn added<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
     let (mut sum, mut carry) = ([0; N], false);
     unrolled!(i in ..N => { (sum[i], carry) = add_with_carry(a[i], b[i], carry) });
     (sum, carry)
 }
 
 #[inline(always)]
-fn subtracted<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
+pub(super) fn subtracted<const N: usize>(a: &[u64; N], b: &[u64; N]) -> ([u64; N], bool) {
     let (mut difference, mut borrow) = ([0; N], false);
     unrolled!(i in ..N => { (difference[i], borrow) = sub_with_borrow(a[i], b[i], borrow) });
     (difference, borrow)
@@ -102,6 +102,7 @@ pub(crate) struct Words<R, const N: usize> {
 }
 
 impl<R: LimbOps, const N: usize> Words<R, N> {
+    #[inline(always)]
     pub(crate) fn new(ops: R, p: &[u64; N]) -> Self {
         Self { ops, p: *p, negated_inverse: negated_inverse(p[0]) }
     }
@@ -113,6 +114,30 @@ impl<R: LimbOps, const N: usize> Words<R, N> {
         let multiple = low[0].wrapping_mul(self.negated_inverse);
         self.ops.add_row(&mut low, &mut top, multiple, &self.p);
         shifted(&low, top)
+    }
+
+    /// An integer that is congruent to Σ a_i·b_i/R and below Σ a_i·b_i/R + p, for Σ a_i ≤ R − p.
+    ///
+    /// This is Montgomery multiplication by CIOS (Koç, Acar and Kaliski). Each round adds a limb of each
+    /// b times its a, and drops a limb. The total stays below Σ a_i + p ≤ R, so one more limb holds
+    /// each round's sum.
+    #[inline(always)]
+    pub(super) fn dot<const T: usize>(&self, a: &[[u64; N]; T], b: &[[u64; N]; T]) -> [u64; N] {
+        const { assert!(T <= 3) };
+        let mut total = [0; N];
+        unrolled!(round in ..N => {
+            let mut top = 0;
+            unrolled!(term in ..T => {
+                // The first row is added to zeros, which the compiler can exploit in portable code.
+                if round == 0 && term == 0 {
+                    Portable.add_row(&mut total, &mut top, b[term][round], &a[term]);
+                } else {
+                    self.ops.add_row(&mut total, &mut top, b[term][round], &a[term]);
+                }
+            });
+            total = self.drop_limb(total, top);
+        });
+        total
     }
 
     /// a/R mod p, for a reduced a. It needs no correction, since (a + (R − 1)·p)/R < p.
@@ -155,23 +180,9 @@ impl<R: LimbOps, const N: usize> Arithmetic<N> for Words<R, N> {
         a
     }
 
-    /// Montgomery multiplication by CIOS (Koç, Acar and Kaliski). Each round adds a limb of b times
-    /// a, and drops a limb. The total stays below a + p ≤ R, so one more limb holds each round's
-    /// sum.
     #[inline(always)]
     fn product(&self, a: [u64; N], b: [u64; N]) -> [u64; N] {
-        let mut total = [0; N];
-        unrolled!(round in ..N => {
-            let mut top = 0;
-            // The first row is added to zeros, which the compiler can exploit in portable code.
-            if round == 0 {
-                Portable.add_row(&mut total, &mut top, b[round], &a);
-            } else {
-                self.ops.add_row(&mut total, &mut top, b[round], &a);
-            }
-            total = self.drop_limb(total, top);
-        });
-        total
+        self.dot(&[a], &[b])
     }
 
     #[inline(always)]

@@ -9,8 +9,8 @@ use std::{
 };
 
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUgraph, CUgraphExec, CUmodule,
-    CUstream, CUstream_flags,
+    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUfunction_attribute, CUgraph,
+    CUgraphExec, CUmodule, CUstream, CUstream_flags,
 };
 use parking_lot::Mutex;
 
@@ -39,7 +39,8 @@ pub(super) struct Context {
     streams: Handles<CUstream>,
     events: Handles<CUevent>,
     modules: Handles<CUmodule>,
-    kernels: Handles<CUfunction>,
+    /// Each with the bytes of its dynamic shared memory.
+    kernels: Handles<(CUfunction, u32)>,
     graphs: Mutex<Transient<CUgraphExec>>,
 }
 
@@ -100,15 +101,16 @@ impl Context {
         let mut last = ptr::null_mut();
         for (index, GraphStep { kernel, shape, arguments }) in steps.iter().enumerate() {
             let mut pointers = argument_pointers(arguments);
+            let (func, shared) = self.kernels.get(kernel.0)?;
             let parameters = sys::CUDA_KERNEL_NODE_PARAMS {
-                func: self.kernels.get(kernel.0)?,
+                func,
                 gridDimX: shape.blocks,
                 gridDimY: 1,
                 gridDimZ: 1,
                 blockDimX: shape.threads,
                 blockDimY: 1,
                 blockDimZ: 1,
-                sharedMemBytes: 0,
+                sharedMemBytes: shared,
                 kernelParams: pointers.as_mut_ptr(),
                 extra: ptr::null_mut(),
                 kern: ptr::null_mut(),
@@ -401,6 +403,7 @@ unsafe impl Device for Context {
 
         let kernel = |&name: &&str| {
             let missing = || source.rejected(format!("it has no extern \"C\" kernel `{name}`"));
+            let shared = source.shared_bytes.iter().find(|(kernel, _)| *kernel == name);
             let name = CString::new(name).map_err(|_| missing())?;
             let mut function = ptr::null_mut();
             // SAFETY: the pointer is to a local, the module is loaded and the name is terminated.
@@ -408,18 +411,28 @@ unsafe impl Device for Context {
                 Status::NOT_FOUND => return Err(missing()),
                 status => check_allocation("cuModuleGetFunction", status, cubin.bytes.len())?,
             }
-            Ok(Kernel(self.kernels.add(function)))
+            if let Some(&(_, bytes)) = shared {
+                let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                // SAFETY: the function was just found.
+                unsafe { call!(cuFuncSetAttribute(function, limit, bytes as i32)) }?;
+            }
+            Ok(Kernel(self.kernels.add((function, shared.map_or(0, |&(_, bytes)| bytes)))))
         };
         source.kernels.iter().map(kernel).collect()
     }
 
     fn resident_blocks(&self, kernel: Kernel, threads: u32) -> Result<u32> {
         let _current = self.enter()?;
-        let (function, threads) = (self.kernels.get(kernel.0)?, threads as i32);
-        let mut blocks = 0;
+        let (function, shared) = self.kernels.get(kernel.0)?;
+        let (mut blocks, threads, shared) = (0, threads as i32, shared as usize);
         // SAFETY: the pointer is to a local, and the function lives as long as `self`.
         unsafe {
-            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, threads, 0))
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                function,
+                threads,
+                shared
+            ))
         }?;
         Ok(blocks as u32)
     }
@@ -431,14 +444,16 @@ unsafe impl Device for Context {
         Shape { blocks, threads }: Shape,
         arguments: &[Argument<'_>],
     ) -> Result<()> {
-        let ((_current, stream), function) =
+        let ((_current, stream), (function, shared)) =
             (self.enter_stream(stream)?, self.kernels.get(kernel.0)?);
         let mut pointers = argument_pointers(arguments);
         let (list, extra) = (pointers.as_mut_ptr(), ptr::null_mut());
         // SAFETY: the caller vouches for the arguments, which the driver only reads, and copies
         // before it returns.
         unsafe {
-            call!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, list, extra))
+            call!(cuLaunchKernel(
+                function, blocks, 1, 1, threads, 1, 1, shared, stream, list, extra
+            ))
         }
     }
 

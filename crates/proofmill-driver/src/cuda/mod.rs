@@ -107,6 +107,11 @@ fn describe(ordinal: i32) -> Result<(CUdevice, DeviceInfo)> {
         },
         multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         total_bytes,
+        clock: 1000 * u64::from(attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?),
+        // The rates are in kilohertz, and the bus moves its bits twice in a cycle.
+        bandwidth: 2000
+            * u64::from(attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?)
+            * u64::from(attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8),
     };
     Ok((device, info))
 }

@@ -14,8 +14,8 @@
 //!
 //! It has limits. Blocks run one at a time and threads switch only at barriers and warp
 //! operations, so a missing atomic goes unseen and a kernel that spins on another thread never
-//! ends. Launch bounds and the size of shared memory aren't enforced, and there is no dynamic
-//! shared memory. A wild address crashes the process.
+//! ends. Launch bounds and the size of shared memory aren't enforced, and dynamic shared memory has
+//! to be declared with its size. A wild address crashes the process.
 
 mod device;
 mod fault;
@@ -52,6 +52,8 @@ pub struct EmulatorOptions {
     pub devices: Vec<usize>,
     /// Decides the order of streams, blocks and threads, and which bit a fault flips.
     pub seed: u64,
+    /// The architecture that each device reports. The default is the oldest.
+    pub arch: Arch,
     /// The multiprocessors that each device reports. The default is 2.
     pub multiprocessors: u32,
     /// What [`Device::resident_blocks`] answers. The default is 1.
@@ -72,6 +74,7 @@ impl Default for EmulatorOptions {
         Self {
             devices: vec![256 << 20; 2],
             seed: 0,
+            arch: Arch::MINIMUM,
             multiprocessors: 2,
             resident_blocks: 1,
             connected: true,
@@ -103,9 +106,12 @@ impl Emulator {
             ordinal,
             name: "proofmill emulator".into(),
             uuid: format!("EMU-00000000-0000-0000-0000-{ordinal:012x}"),
-            arch: Arch::MINIMUM,
+            arch: options.arch,
             multiprocessors: options.multiprocessors,
             total_bytes,
+            // For each multiprocessor, these are about a consumer card's.
+            clock: 2_000_000_000,
+            bandwidth: 6_000_000_000 * u64::from(options.multiprocessors),
         };
         Self(Arc::new(Shared {
             devices: options.devices.iter().enumerate().map(describe).collect(),

@@ -80,7 +80,14 @@ impl<'a> Zkey<'a> {
     /// aren't tested for their subgroup, which would take far longer than proving: test the
     /// proof's points instead.
     pub fn groth16_key<E: Curve>(&self) -> Result<Groth16Key<E>> {
-        let key = self.groth16_sections()?.key();
+        let key = self.groth16_sections()?.key(true);
+        self.container.source().require_unchanged().and(key)
+    }
+
+    /// Like [`groth16_key`](Self::groth16_key), but leaves `b_g1` empty. A prover that rerandomizes
+    /// its proofs has no use for it.
+    pub fn groth16_key_without_b_g1<E: Curve>(&self) -> Result<Groth16Key<E>> {
+        let key = self.groth16_sections()?.key(false);
         self.container.source().require_unchanged().and(key)
     }
 

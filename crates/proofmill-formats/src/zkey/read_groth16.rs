@@ -68,14 +68,15 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
         })
     }
 
-    pub(super) fn key(&self) -> Result<Groth16Key<E>> {
+    pub(super) fn key(&self, with_b_g1: bool) -> Result<Groth16Key<E>> {
         let bases = |array| read_points(array, PointCheck::OnCurve);
         let verifying_key = self.verifying_key()?;
         // Parts of reading the matrices are serial, so the points are read meanwhile.
         let (matrices, points) = rayon::join(
             || read_matrices(&self.coefficients, self.shape),
             || {
-                let (a, b_g1) = (bases(&self.a)?, bases(&self.b_g1)?);
+                let a = bases(&self.a)?;
+                let b_g1 = if with_b_g1 { bases(&self.b_g1)? } else { Vec::new() };
                 let b_g2 = read_points(&self.b_g2, PointCheck::OnCurve)?;
                 Ok((a, b_g1, b_g2, bases(&self.c)?, bases(&self.h)?))
             },

@@ -2,7 +2,7 @@
 //!
 //! - `pool` caches a queue's allocations from the driver.
 //! - `paging` evicts the pages of slots and replicas, least recently used (LRU) first. Evicting a
-//!   slot's page *spills* it to pinned host memory. A replica is simply dropped.
+//!   slot's page *spills* it to the host. Replicas and scratch are simply dropped.
 //! - `swap` copies whole blocks of a pool to the host, even those of buffers, and keeps their
 //!   addresses.
 //! - `reclaim` decides which of the three gives up memory when another job or process needs it.
@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use admission::{Admission, Reservation};
 pub use named::Slots;
-pub use paging::{Held, Placement, Replica, STREAM_BUFFERS, Slot, Writes};
+pub use paging::{Held, Placement, Replica, STREAM_BUFFERS, Scratch, Slot, Writes};
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use pool::{BlockId, Location, Pool, headroom};
 pub use pool::{MemoryUse, Space, footprint};
@@ -30,8 +30,8 @@ use crate::{Buffer, Queue, Result, Secrecy};
 /// The memory of one or more GPUs. Clones share it. A GPU is identified by its queue's index, and
 /// methods panic if an index is out of range.
 ///
-/// It hands out three kinds of memory. A [`Buffer`] stays on its GPU. When room is needed, a
-/// [`Slot`] is spilled to the host and a [`Replica`] is dropped. The least recently used
+/// It hands out four kinds of memory. A [`Buffer`] stays on its GPU. When room is needed, a
+/// [`Slot`] is spilled to the host, and a [`Replica`] or [`Scratch`] is dropped. The least recently used
 /// [`Placement`] is evicted first, its replicas before its slots.
 ///
 /// A [closure on a queue](Queue::call) must not use or own any of these, since a thread that is

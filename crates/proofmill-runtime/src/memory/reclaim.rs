@@ -44,7 +44,7 @@ impl Memory {
             queue.trim()?;
             let lack = lack()?;
             if lack > 0 && !self.pages().evict_some(gpu, lack)? {
-                return queue.swap_out();
+                return queue.swap_out(lack);
             }
         }
         Ok(())
@@ -63,7 +63,7 @@ impl Memory {
             if must_swap || queue.arena_size().map_or(exclusive, |size| size < bytes) {
                 self.pages().evict_all(gpu)?;
                 if preempts {
-                    queue.swap_out()?;
+                    queue.swap_out(usize::MAX)?;
                 }
                 let MemoryUse { in_use, budget, .. } = queue.memory_use();
                 if exclusive {

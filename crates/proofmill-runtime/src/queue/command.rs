@@ -53,6 +53,11 @@ impl<'a> Launch<'a> {
         self.bytes(&value.to_le_bytes())
     }
 
+    /// Passes a structure of 32-bit integers.
+    pub fn words(self, words: &[u32]) -> Self {
+        self.bytes(&Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())))
+    }
+
     /// Passes a pointer to a region that the kernel only reads, or null for `None`.
     pub fn reads(self, region: impl Into<Option<Region<'a>>>) -> Self {
         match region.into() {

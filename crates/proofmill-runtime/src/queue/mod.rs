@@ -17,6 +17,7 @@ mod inspect;
 mod lent;
 mod options;
 mod receipt;
+mod saved;
 mod shutdown;
 mod staging;
 mod state;
@@ -47,7 +48,7 @@ pub use transfer::Download;
 pub(crate) use self::{
     command::{Action, Command},
     hazards::Access,
-    staging::StagingBlock,
+    saved::Saved,
     state::State,
 };
 use crate::{Profiling, Result, Timeline};

@@ -33,6 +33,8 @@ pub(crate) struct Fence {
 struct Group {
     done: Event,
     commands: usize,
+    /// The length of the longest chain of unfinished commands that ends in its last, when that was submitted.
+    depth: usize,
     /// When profiling: the event before the command, its label and its subject.
     timing: Option<(Event, &'static str, Arc<str>)>,
 }
@@ -50,6 +52,11 @@ struct StreamState {
 impl StreamState {
     fn submitted(&self) -> u64 {
         self.finished + self.groups.len() as u64
+    }
+
+    /// The depth of its group with this number, which is 0 if that has finished.
+    fn depth(&self, number: u64) -> usize {
+        number.checked_sub(self.finished + 1).map_or(0, |index| self.groups[index as usize].depth)
     }
 }
 
@@ -116,8 +123,8 @@ impl Streams {
     }
 
     /// Picks a command's stream. A command that depends on a stream's last group stays on that
-    /// stream, which needs no event. Any other goes to the least recently used (LRU) stream, where
-    /// it is least likely to wait.
+    /// stream, which needs no event. Any other goes where it is least likely to wait: to the stream that is
+    /// behind the fewest commands, and of several to the least recently used.
     fn choose(&self, command: &Command, after: &[Fence]) -> usize {
         if matches!(command.action, Action::Upload { .. }) {
             return UPLOAD_STREAM;
@@ -131,8 +138,11 @@ impl Streams {
             .filter(|t| t.stream != UPLOAD_STREAM && t.number == self.lanes[t.stream].submitted())
             .map(|t| t.stream)
             .max_by_key(last_used);
+        let wait = |stream: &usize| {
+            (self.lanes[*stream].depth(self.lanes[*stream].submitted()), last_used(stream))
+        };
         continued
-            .or_else(|| (UPLOAD_STREAM + 1..STREAMS).min_by_key(last_used))
+            .or_else(|| (UPLOAD_STREAM + 1..STREAMS).min_by_key(wait))
             .expect("there are compute streams")
     }
 
@@ -165,7 +175,7 @@ impl Streams {
             self.close_group()?;
         }
         self.wait_for_fences(index, after)?;
-        let fence = self.add_to_group(index, command)?;
+        let fence = self.add_to_group(index, command, after)?;
         // SAFETY: the stream now waits for `after`, and the caller promises the rest.
         Ok((fence, unsafe { command.issue(&*self.device, self.lanes[index].stream) }))
     }
@@ -196,10 +206,14 @@ impl Streams {
     }
 
     /// Adds a command to the stream's open group, starting a group if there is none.
-    fn add_to_group(&mut self, index: usize, command: &Command) -> Result<Fence> {
+    fn add_to_group(&mut self, index: usize, command: &Command, after: &[Fence]) -> Result<Fence> {
+        let tail = Fence { stream: index, number: self.lanes[index].submitted() };
+        let depths =
+            after.iter().chain([&tail]).map(|fence| self.lanes[fence.stream].depth(fence.number));
+        let depth = depths.fold(0, usize::max) + command.weight();
         if self.open_group.is_none() {
             let timed = self.is_profiling();
-            let mut group = Group { done: self.event(timed)?, commands: 0, timing: None };
+            let mut group = Group { done: self.event(timed)?, commands: 0, depth, timing: None };
             if timed {
                 let start = self.event(true)?;
                 self.device.record(self.lanes[index].stream, start)?;
@@ -210,7 +224,8 @@ impl Streams {
         }
         self.submitted += 1;
         let lane = &mut self.lanes[index];
-        lane.groups.back_mut().expect("a group is open").commands += command.weight();
+        let group = lane.groups.back_mut().expect("a group is open");
+        (group.commands, group.depth) = (group.commands + command.weight(), depth);
         lane.last_used = self.submitted;
         Ok(Fence { stream: index, number: lane.submitted() })
     }

@@ -1,5 +1,5 @@
 //! The process that proves. It runs every order at once, on a thread of its own: the service does the
-//! queueing.
+//! queueing, but for the short wait in which small proofs gather into batches.
 
 use std::{
     collections::HashMap,
@@ -62,6 +62,8 @@ fn lanes(engine: &Engine, options: &Options) -> Result<usize, Error> {
 
 struct Child {
     engine: Engine,
+    /// See [`lanes`].
+    lanes: usize,
     job_name: String,
     keys: Keys,
     jobs: Mutex<HashMap<u64, Cancellation>>,
@@ -84,11 +86,12 @@ pub(crate) fn run(node: &Node, mut options: Options) -> ! {
         ErrorKind::BadInput => Code::BadRequest.because(error),
         _ => Code::ProverFailed.because(error),
     });
+    let lanes = *started.as_ref().unwrap_or(&0);
     report(&Report::Started(started));
     let budget =
         node.key_memory.unwrap_or_else(|| proofmill_host::total_bytes().unwrap_or(usize::MAX) / 2)
             as u64;
-    let child = &Child::new(engine, options.job.name, budget);
+    let child = &Child::new(engine, lanes, options.job.name, budget);
     thread::scope(|scope| {
         scope.spawn(|| {
             loop {
@@ -114,9 +117,9 @@ pub(crate) fn run(node: &Node, mut options: Options) -> ! {
 }
 
 impl Child {
-    fn new(engine: Engine, job_name: String, key_budget: u64) -> Self {
+    fn new(engine: Engine, lanes: usize, job_name: String, key_budget: u64) -> Self {
         let keys = Keys::new(engine.clone(), key_budget);
-        Self { engine, job_name, keys, jobs: Mutex::default(), proving: Arc::default() }
+        Self { engine, lanes, job_name, keys, jobs: Mutex::default(), proving: Arc::default() }
     }
 
     fn report_status(&self) {
@@ -141,7 +144,9 @@ impl Child {
                 true => Witness::read_packed(WITNESS, &bytes),
                 false => Witness::read(Source::from_bytes(WITNESS, bytes)),
             };
-            witness.map_err(|error| Failure::of_input(&error, WITNESS, Code::ProverFailed))
+            witness
+                .map(Arc::new)
+                .map_err(|error| Failure::of_input(&error, WITNESS, Code::ProverFailed))
         };
         let (witness, was_warm) = (read(), self.keys.warm().contains(&task.circuit));
         let outcome = match &witness {
@@ -179,7 +184,7 @@ impl Child {
     fn prove(
         &self,
         task: &Task,
-        witness: &Witness,
+        witness: &Arc<Witness>,
         cancellation: Cancellation,
     ) -> Result<VerifiedProof, ProofError> {
         let (path, job) = (Path::new(&task.key), self.job(task, cancellation));
@@ -202,7 +207,7 @@ impl Child {
         &self,
         resident: &CachedKey,
         task: &Task,
-        witness: &Witness,
+        witness: &Arc<Witness>,
         job: Job,
     ) -> Result<VerifiedProof, ProofError> {
         let path = Path::new(&task.key);
@@ -224,7 +229,9 @@ impl Child {
         })?;
         self.proving.lock().0[task.priority] += 1;
         let _counted = scopeguard::guard((), |()| self.proving.lock().0[task.priority] -= 1);
-        let proved = key.for_job(job).prove(witness).map_err(failed)?;
+        let proved = resident.batchers[task.priority]
+            .prove(key, job, witness, self.lanes)
+            .map_err(failed)?;
         let parsed = |text: String| serde_json::from_str(&text).expect("the library writes JSON");
         Ok(VerifiedProof {
             proof: parsed(proved.proof.to_json()),
@@ -242,7 +249,8 @@ mod tests {
     fn on_the_cpu_a_proof_waits_for_higher_ones_alone() {
         let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/cubic");
         let witness = Witness::read(Source::open(example.join("witness.wtns")).unwrap()).unwrap();
-        let child = Child::new(Engine::new(DeviceChoice::Cpu), "test".into(), u64::MAX);
+        let witness = Arc::new(witness);
+        let child = Child::new(Engine::new(DeviceChoice::Cpu), 0, "test".into(), u64::MAX);
         let prove = |priority| {
             let task = Task {
                 id: 0,

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use proofmill::{Engine, Error, Job, PreparedKey, Priority, Result, Source};
 use proofmill_host::size;
 
+use super::batcher::Batcher;
 use crate::stamp::Stamp;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -35,6 +36,8 @@ pub(super) struct CachedKey {
     /// Whether its file had settled when it was read.
     was_settled: bool,
     loaded: OnceLock<Result<(PreparedKey, Charge)>>,
+    /// One for each priority.
+    pub(super) batchers: [Batcher; 3],
 }
 
 impl CachedKey {
@@ -85,7 +88,8 @@ impl Keys {
             let resident = old.clone().filter(serves).unwrap_or_else(|| {
                 let was_settled = has_settled || stamp.is_settled(path);
                 let (circuit, path) = (circuit.into(), path.into());
-                Arc::new(CachedKey { circuit, path, stamp, was_settled, loaded: OnceLock::new() })
+                let (loaded, batchers) = Default::default();
+                Arc::new(CachedKey { circuit, path, stamp, was_settled, loaded, batchers })
             });
             list.push(resident.clone());
             (resident, old)

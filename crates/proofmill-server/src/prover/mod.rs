@@ -1,6 +1,7 @@
 //! Proving in a supervised child. Some faults spoil CUDA until the process ends, so the service keeps
 //! every witness until it is answered, and gives it to a new child if need be.
 
+mod batcher;
 pub(crate) mod child;
 mod keys;
 mod messages;
@@ -19,7 +20,7 @@ use std::{
 pub(crate) use self::messages::Status;
 pub use self::messages::VerifiedProof;
 use parking_lot::Mutex;
-use proofmill::{DeviceChoice, Priority};
+use proofmill::{DeviceChoice, Priority, Protocol, inspect::KeyHeader};
 use tokio::{sync::RwLock, time::sleep};
 
 use self::{
@@ -30,7 +31,7 @@ use crate::{
     catalog::Circuit,
     failure::{Code, Outcome},
     payload::{BodyType, Payload},
-    semaphore::Permit,
+    semaphore::{Permit, WHOLE},
 };
 
 /// Makes the command that runs this program again, with the same arguments. It is told whether an
@@ -47,6 +48,11 @@ const DEATHS_BEFORE_CPU: u32 = TRIES - 1;
 const CPU_FALLBACK_TIME: Duration = Duration::from_secs(60);
 /// Children that keep dying start no more often than this.
 const RESTART_EVERY: Duration = Duration::from_secs(1);
+
+/// This many wires, over any number of proofs, take one proof's place.
+const BATCH_WIRES: usize = 1 << 19;
+/// The most proofs of one priority in the prover. Each has a thread there, and its order must fit the socket.
+const MAX_ORDERS: usize = 128;
 
 /// If this process is a service's child, the device that it is to use.
 pub(crate) fn role(chosen: &DeviceChoice) -> Option<DeviceChoice> {
@@ -94,6 +100,16 @@ impl Prover {
     /// A GPU takes four proofs at once. Two more can be read or verified meanwhile.
     pub(crate) fn width(&self) -> usize {
         (6 * self.current().lanes).clamp(2, 64)
+    }
+
+    /// The part of one proof's place, out of [`WHOLE`], that a proof with this key takes. A GPU proves small
+    /// Groth16 circuits in batches, so enough of them must be let in to fill those.
+    pub(crate) fn weight(&self, key: &KeyHeader) -> usize {
+        if self.current().lanes == 0 || key.protocol != Protocol::Groth16 {
+            return WHOLE;
+        }
+        (key.wires.saturating_mul(WHOLE) / BATCH_WIRES)
+            .clamp((self.width() * WHOLE).div_ceil(MAX_ORDERS), WHOLE)
     }
 
     pub(crate) fn status(&self) -> Status {

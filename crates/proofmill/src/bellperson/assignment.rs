@@ -20,16 +20,11 @@ use crate::{
         prover::Inputs,
         schedule::{self, Checked},
     },
-    random::secret_scalar,
-    scheme::Verify,
+    random::secret_scalars,
 };
 
-/// r and s.
-pub(crate) type Blinding = Zeroizing<[Fr; 2]>;
-
-pub(crate) fn fresh_blinding() -> Result<Blinding> {
-    Ok(Zeroizing::new([*secret_scalar()?, *secret_scalar()?]))
-}
+/// A caller's r and s. Without them a proof is rerandomized instead, which saves one of five MSMs.
+pub(crate) type Blinding = Option<Zeroizing<[Fr; 2]>>;
 
 /// A circuit that has been [synthesized](super::Parameters::synthesize), and only waits for its
 /// proof. Its values are cleared when it is dropped.
@@ -46,29 +41,31 @@ pub struct Assignment {
 impl Assignment {
     /// Makes a proof with blinding from the operating system, and verifies it.
     pub fn prove(&self) -> Result<Proof> {
-        self.prove_with(&fresh_blinding()?).map(|proved| Proof::new(&proved))
+        self.prove_with(&None).map(|proved| Proof::new(&proved))
     }
 
     pub(crate) fn prove_with(&self, blinding: &Blinding) -> Result<Proved> {
         let Self { engine, prepared, witness, sides: [a, b], .. } = self;
         let (witness, public) = (Scalars::Elements(witness), self.public());
-        let inputs = Inputs { witness, sides: [a, b], public, blinding: &**blinding };
+        let (fresh, residency) = (secret_scalars(2)?, prepared.residency(blinding.is_some()));
+        let blinding = blinding.as_ref().map_or(&fresh[..], |own| &own[..]);
+        let inputs = Inputs { witness, sides: [a, b], public, blinding };
         let progress = |done| engine.job().report("proving", done);
-        let compute = |place: &Place, resident: &Resident<Bls12_381>| with_backend!(place, backend => schedule::prove(backend, &prepared.residency.key, resident, inputs, progress));
+        let compute = |place: &Place, resident: &Resident<Bls12_381>| with_backend!(place, backend => schedule::prove(backend, &residency.key, resident, inputs, progress));
         let finish = |checked: &Checked<Bls12_381>| {
             checked.verified().map(|proof| crate::Proof::new::<Key>(proof, public.to_vec()))
         };
-        prepared.residency.prove(engine, compute, finish, || self.blame())
+        residency.prove(engine, compute, finish, |_| self.blame())
     }
 
     fn public(&self) -> &[Fr] {
-        &self.witness[1..][..self.prepared.residency.key.verifier.public_signals()]
+        &self.witness[1..][..self.parameters.key.shape().inputs - 1]
     }
 
     #[cfg(feature = "instrument")]
     pub(crate) fn place(&self) -> Result<Place> {
-        self.prepared.residency.upload(&self.engine)?;
-        Ok(self.prepared.residency.place())
+        self.prepared.residency(false).upload(&self.engine)?;
+        Ok(self.prepared.place())
     }
 
     /// What is wrong with the circuit or the parameters, when the device isn't at fault.

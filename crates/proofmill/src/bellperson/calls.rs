@@ -23,7 +23,7 @@ pub fn create_proof<C: Circuit<Scalar> + Send>(
     r: Scalar,
     s: Scalar,
 ) -> Result<Proof> {
-    let blinding = Zeroizing::new([r, s].map(to_arkworks));
+    let blinding = Some(Zeroizing::new([r, s].map(to_arkworks)));
     Ok(Proof::new(&parameters.synthesize(circuit)?.prove_with(&blinding)?))
 }
 
@@ -49,7 +49,8 @@ pub fn create_proof_batch<C: Circuit<Scalar> + Send>(
             "the numbers of circuits, r and s are {counts:?}; give each circuit one r and one s"
         )));
     }
-    let blinding = r.iter().zip(s.iter()).map(|(&r, &s)| Zeroizing::new([r, s].map(to_arkworks)));
+    let blinding =
+        r.iter().zip(s.iter()).map(|(&r, &s)| Some(Zeroizing::new([r, s].map(to_arkworks))));
     batch::prove(parameters, circuits, &Vec::from_iter(blinding))
 }
 

@@ -39,8 +39,6 @@ use std::io::{self, Write};
 
 use ark_bls12_381::{Bls12_381, Fr};
 pub use assignment::Assignment;
-#[cfg(feature = "instrument")]
-pub(crate) use assignment::fresh_blinding;
 use bellpepper_core::SynthesisError;
 use blstrs::Scalar;
 pub use calls::*;

@@ -20,9 +20,7 @@ use proofmill_formats::{
 use rayon::prelude::*;
 
 use super::{
-    Assignment, Key, Proof,
-    assignment::fresh_blinding,
-    batch,
+    Assignment, Key, Proof, batch,
     prepared::{NamedKey, Prepared},
     rows::{Terms, Values, WitnessOnly},
     system::{Rows, System},
@@ -149,7 +147,7 @@ impl Parameters {
     /// Proves each circuit, while other threads synthesize those that come next, as many as the
     /// [budget](Self::with_host_memory) allows. The proofs are in the circuits' order.
     pub fn prove_batch<C: Circuit<Scalar> + Send>(&self, circuits: Vec<C>) -> Result<Vec<Proof>> {
-        let blinding = circuits.iter().map(|_| fresh_blinding()).collect::<Result<Vec<_>>>()?;
+        let blinding = vec![None; circuits.len()];
         batch::prove(self, circuits, &blinding)
     }
 
@@ -161,7 +159,7 @@ impl Parameters {
     /// Where they were last used.
     pub fn device(&self) -> Device {
         let prepared = self.prepared().clone();
-        prepared.map_or_else(Engine::cpu, |prepared| prepared.residency.place().device())
+        prepared.map_or_else(Engine::cpu, |prepared| prepared.place().device())
     }
 
     fn prepared(&self) -> MutexGuard<'_, Option<Arc<Prepared>>> {

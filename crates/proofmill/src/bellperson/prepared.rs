@@ -1,6 +1,9 @@
 //! Parameters whose bases have been matched to a circuit's wires.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use ark_bls12_381::Fr;
 use ark_ec::short_weierstrass::Affine;
@@ -11,8 +14,8 @@ use rayon::prelude::*;
 use super::{Key, rows::SIDE_FLAGS};
 use crate::{
     Engine, Error, Result,
-    engine::Effort,
-    groth16::{domains::Domains, verifier::Verifier},
+    engine::{Effort, Place},
+    groth16::{domains::Domains, key::ForR, verifier::Verifier},
     residency::Residency,
 };
 
@@ -75,7 +78,9 @@ pub(super) type Matrices = [Arc<SparseMatrix<Fr>>; 3];
 pub(super) struct Prepared {
     pub(super) flags: Vec<u8>,
     pub(super) matrices: Option<Matrices>,
-    pub(super) residency: Residency<Key>,
+    /// The key without and with the points for a caller's r. Each is uploaded by its first proof.
+    residencies: [Residency<Key>; 2],
+    last_had_r: AtomicBool,
 }
 
 impl Prepared {
@@ -87,26 +92,39 @@ impl Prepared {
         matrices: Option<Matrices>,
     ) -> Result<Self> {
         let (points, shape) = (&named.key, named.key.shape());
-        let key = || {
-            let (in_a, in_b) =
-                rayon::join(|| named.map(circuit, &flags, 0), || named.map(circuit, &flags, 1));
-            let (in_a, in_b) = (in_a?, in_b?);
+        let (in_a, in_b) =
+            rayon::join(|| named.map(circuit, &flags, 0), || named.map(circuit, &flags, 1));
+        let (in_a, in_b) = (in_a?, in_b?);
+        let verifier = Arc::new(Verifier::new(points.verifying_key.clone()));
+        let key = |for_r| {
             Ok(Key {
-                verifier: Arc::new(Verifier::new(points.verifying_key.clone())),
-                beta_g1: points.beta_g1,
-                delta_g1: points.delta_g1,
+                verifier: verifier.clone(),
+                for_r,
                 wires: flags.len(),
                 domains: Domains::bellperson(shape.domain_size)?,
                 matrices: matrices.clone().map(|[a, b, _]| [a, b]),
                 a: list(&points.a, &in_a)?,
-                b_g1: list(&points.b_g1, &in_b)?,
                 b_g2: list(&points.b_g2, &in_b)?,
                 c: BaseList::new(points.l.clone()).from_scalar(shape.inputs),
                 h: BaseList::new(points.h.clone()),
             })
         };
-        let residency = Residency::new(engine, Effort::Repeated, key)?;
-        Ok(Self { flags, matrices, residency })
+        let params::Key { beta_g1, delta_g1, .. } = *points;
+        let for_r = ForR { beta_g1, delta_g1, b_g1: list(&points.b_g1, &in_b)? };
+        let residency = |for_r| Residency::new(engine, Effort::Repeated, || key(for_r));
+        let residencies = [residency(None)?, residency(Some(for_r))?];
+        Ok(Self { flags, matrices, residencies, last_had_r: false.into() })
+    }
+
+    /// The key for a proof with a caller's r and s, or without.
+    pub(super) fn residency(&self, has_r: bool) -> &Residency<Key> {
+        self.last_had_r.store(has_r, Relaxed);
+        &self.residencies[usize::from(has_r)]
+    }
+
+    /// Where the last proof ran.
+    pub(super) fn place(&self) -> Place {
+        self.residencies[usize::from(self.last_had_r.load(Relaxed))].place()
     }
 
     /// The first row that a witness fails, if the matrices are recorded.

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use proofmill_compute::{Accumulator, Needs, Outline, Tuning};
+use proofmill_compute::{Accumulator, Block, Needs, Outline, Tuning};
 use proofmill_runtime::tune::{Case, Knob, Operation, Tunes};
 
 use crate::CurveId;
@@ -33,6 +33,23 @@ const KERNEL: Knob<Tuning> = Knob {
         DEFAULT,
         ("roomy", |tuning| tuning.accumulator = Accumulator::Roomy),
         ("swapped", |tuning| tuning.accumulator = Accumulator::Swapped),
+    ],
+};
+const AFFINE: Knob<Tuning> = Knob {
+    name: "affine",
+    choices: &[
+        DEFAULT,
+        ("on", |tuning| tuning.batch_affine = Some(true)),
+        ("off", |tuning| tuning.batch_affine = Some(false)),
+    ],
+};
+const CHAINS: Knob<Tuning> = Knob {
+    name: "chains",
+    choices: &[
+        DEFAULT,
+        ("longer", |tuning| tuning.chain_scale /= 2.0),
+        ("shorter", |tuning| tuning.chain_scale *= 2.0),
+        ("compact", |tuning| tuning.block = Block::Compact),
     ],
 };
 const WAVES: Knob<Tuning> = Knob {
@@ -80,8 +97,10 @@ const NTT_SPLIT: Knob<Tuning> = Knob {
     ],
 };
 
-const PLAIN: &[Knob<Tuning>] = &[WINDOW, FIRST_CHUNK, WAVES, CHUNK, KERNEL, CPU_SHARE];
-const REUSED: &[Knob<Tuning>] = &[WINDOW, FIRST_CHUNK, WAVES, CHUNK, KERNEL, TABLE, CPU_SHARE];
+const PLAIN: &[Knob<Tuning>] =
+    &[AFFINE, WINDOW, FIRST_CHUNK, WAVES, CHUNK, CHAINS, KERNEL, CPU_SHARE];
+const REUSED: &[Knob<Tuning>] =
+    &[AFFINE, WINDOW, FIRST_CHUNK, WAVES, CHUNK, CHAINS, KERNEL, TABLE, CPU_SHARE];
 
 const fn operation(
     name: &'static str,
@@ -95,7 +114,7 @@ const fn operation(
 /// A batch is how many MSMs run together. The proofs' rows are for keys that stay resident: the time of
 /// a single proof is that of reading its key.
 pub static CATALOGUE: [Operation<Tuning>; 7] = [
-    operation("groth16", &[5], REUSED),
+    operation("groth16", &[4], REUSED),
     operation("ntt", &[1], &[NTT_SPLIT, NTT_BLOCK]),
     operation("plonk", &[3], REUSED),
     operation("msm-g1-table", &[1], REUSED),
@@ -121,7 +140,7 @@ pub(super) fn select(tunes: &Tunes<Tuning>, needs: &Needs, tuning: &mut Tuning) 
         _ => return,
     };
     let sums = match (msms, is_reused) {
-        ([4, 1], true) => Some("groth16"),
+        ([3 | 4, 1], true) => Some("groth16"),
         ([3, 0], true) => Some("plonk"),
         ([1, 0], true) => Some("msm-g1-table"),
         ([1, 0], false) => Some("msm-g1"),

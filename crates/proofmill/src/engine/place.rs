@@ -114,6 +114,11 @@ impl Place {
         self.gpu().map(Gpu::memory) == other.gpu().map(Gpu::memory)
     }
 
+    /// How many of the planned jobs it does better together, and has room for.
+    pub(crate) fn max_batch(&self) -> usize {
+        self.gpu().map_or(1, Gpu::max_batch)
+    }
+
     pub(crate) fn is_broken(&self) -> bool {
         self.gpu().is_some_and(|gpu| gpu.memory().queues().iter().any(|queue| queue.is_broken()))
     }

@@ -10,17 +10,23 @@ use crate::{Result, curve::Curve};
 
 pub(crate) struct Key<E: Curve> {
     pub(crate) verifier: Arc<Verifier<E>>,
-    pub(crate) beta_g1: E::G1Affine,
-    pub(crate) delta_g1: E::G1Affine,
+    /// Only proofs with a caller's r and s need this.
+    pub(crate) for_r: Option<ForR<E>>,
     pub(crate) wires: usize,
     pub(crate) domains: Domains<E::ScalarField>,
     /// A and B. Without them, each proof brings Az and Bz.
     pub(crate) matrices: Option<[Arc<SparseMatrix<E::ScalarField>>; 2]>,
     pub(crate) a: BaseList<E::G1Config>,
-    pub(crate) b_g1: BaseList<E::G1Config>,
     pub(crate) b_g2: BaseList<E::G2Config>,
     pub(crate) c: BaseList<E::G1Config>,
     pub(crate) h: BaseList<E::G1Config>,
+}
+
+/// The points that the blinding factor r multiplies.
+pub(crate) struct ForR<E: Curve> {
+    pub(crate) beta_g1: E::G1Affine,
+    pub(crate) delta_g1: E::G1Affine,
+    pub(crate) b_g1: BaseList<E::G1Config>,
 }
 
 /// A key's slots on one back end.
@@ -30,7 +36,7 @@ pub(crate) struct Resident<E: Curve> {
     pub(super) evaluate_on_coset: Transform<E::ScalarField>,
     pub(super) matrices: Option<[Matrix<E::ScalarField>; 2]>,
     pub(super) a: Bases<E::G1Config>,
-    pub(super) b_g1: Bases<E::G1Config>,
+    pub(super) b_g1: Option<Bases<E::G1Config>>,
     pub(super) b_g2: Bases<E::G2Config>,
     pub(super) c: Bases<E::G1Config>,
     pub(super) h: Bases<E::G1Config>,
@@ -48,13 +54,11 @@ impl<E: Curve> Key<E> {
         let (wires, first_private) = (key.a.len(), key.verifying_key.ic.len());
         Ok(Self {
             verifier: Arc::new(Verifier::new(key.verifying_key)),
-            beta_g1: key.beta_g1,
-            delta_g1: key.delta_g1,
+            for_r: None,
             wires,
             domains: Domains::snarkjs(key.h.len())?,
             matrices: Some([sparse(key.a_matrix, wires)?, sparse(key.b_matrix, wires)?]),
             a: BaseList::new(key.a),
-            b_g1: BaseList::new(key.b_g1),
             b_g2: BaseList::new(key.b_g2),
             c: BaseList::new(key.c).from_scalar(first_private),
             h: BaseList::new(key.h),

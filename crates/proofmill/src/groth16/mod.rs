@@ -3,6 +3,7 @@
 //! [`prove`] makes one proof. For more, load a [`PreparedKey`](crate::PreparedKey) once and share it
 //! among threads.
 
+mod blinding;
 pub(crate) mod domains;
 pub(crate) mod key;
 pub(crate) mod prover;

@@ -23,6 +23,10 @@ use crate::{
     witness::{Wires, public_signals, scalars},
 };
 
+/// A batch has at most this many proofs, and this many rows in all. By then its launches fill a GPU.
+const MAX_BATCH: usize = 64;
+const MAX_BATCH_LEN: usize = 1 << 19;
+
 impl<E: Curve> ProvingKey for Key<E> {
     type Resident = Resident<E>;
 
@@ -34,7 +38,7 @@ impl<E: Curve> ProvingKey for Key<E> {
         ]
     }
 
-    /// A proof adds the witness, the rows' three sides and five sets of buckets.
+    /// A proof adds the witness, the rows' three sides and each MSM's buckets.
     fn needs(&self) -> Needs {
         let (Domains { rows, coset, .. }, wires) = (self.domains, self.wires);
         let (size, needs) = (rows.size(), Needs::new::<E::ScalarField>());
@@ -47,11 +51,11 @@ impl<E: Curve> ProvingKey for Key<E> {
             // The witness is gone before the sides come.
             None => needs.vectors(1, wires.max(size)).vectors(2, size),
         };
+        let needs = self.for_r.iter().fold(needs, |needs, points| needs.msm(&points.b_g1, wires));
         needs
             .transform(rows)
             .transform(coset)
             .msm(&self.a, wires)
-            .msm(&self.b_g1, wires)
             .msm(&self.b_g2, wires)
             .msm(&self.c, wires)
             .msm(&self.h, size)
@@ -69,7 +73,11 @@ impl<E: Curve> ProvingKey for Key<E> {
                 None => None,
             },
             a: backend.bases("A", &self.a)?,
-            b_g1: backend.bases("B1", &self.b_g1)?,
+            b_g1: self
+                .for_r
+                .as_ref()
+                .map(|points| backend.bases("B1", &points.b_g1))
+                .transpose()?,
             b_g2: backend.bases("B2", &self.b_g2)?,
             c: backend.bases("C", &self.c)?,
             h: backend.bases("H", &self.h)?,
@@ -90,11 +98,11 @@ impl<E: Curve> Scheme for Key<E> {
     }
 
     fn core_time(shape: Shape) -> Duration {
-        Duration::from_micros(40).mul_f64((shape.wires + shape.domain_size) as f64)
+        Duration::from_micros(35).mul_f64((shape.wires + shape.domain_size) as f64)
     }
 
     fn read(file: &Zkey<'_>) -> Result<Self> {
-        Self::new(file.groth16_key()?)
+        Self::new(file.groth16_key_without_b_g1()?)
     }
 
     fn wires(&self) -> usize {
@@ -116,6 +124,32 @@ impl<E: Curve> Scheme for Key<E> {
         let public = &public_signals::<E>(witness, self.verifier.public_signals());
         let inputs = Inputs { witness: scalars(witness), sides: [&[]; 2], public, blinding };
         schedule::prove(backend, self, resident, inputs, progress)
+    }
+
+    fn max_batch(&self) -> usize {
+        (MAX_BATCH_LEN / self.wires.max(self.domains.rows.size())).clamp(1, MAX_BATCH)
+    }
+
+    fn compute_batch(
+        &self,
+        backend: &impl Backend,
+        resident: &Resident<E>,
+        witnesses: &[&Wires],
+        blinding: &[E::ScalarField],
+    ) -> Result<Vec<Option<Groth16Proof<E>>>> {
+        let each = witnesses.iter().zip(blinding.chunks_exact(Self::BLINDING));
+        let inputs = each.map(|(witness, blinding)| Inputs {
+            witness: scalars(witness),
+            sides: [&[]; 2],
+            public: &[],
+            blinding,
+        });
+        schedule::prove_batch(backend, self, resident, &Vec::from_iter(inputs))
+    }
+
+    fn flaw(raw: &Checked<E>) -> Option<&'static str> {
+        (*raw == Checked::Exposed)
+            .then_some("its points for A sum to infinity, so the proof wouldn't hide the witness")
     }
 
     fn verified(&self, raw: &Checked<E>, _: &[E::ScalarField]) -> Option<Groth16Proof<E>> {

@@ -57,6 +57,9 @@ pub(super) static QUOTIENT: LazyLock<Formula> = LazyLock::new(|| {
     })
 });
 
+/// Adding up more Lagrange polynomials than this takes longer than a transform.
+const MAX_LAGRANGE_TERMS: usize = 3;
+
 type Polynomial<E> = Vector<<E as ark_ec::pairing::Pairing>::ScalarField>;
 
 pub(super) struct Rounds<'a, B, E: Curve> {
@@ -206,10 +209,7 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
         backend.ntt(&resident.interpolate_wide, &t)?;
 
         // This is −PI − qC.
-        let constant = backend.vector("public signals", size, Public)?;
-        backend.write(&constant.part(0..public.len())?, Scalars::Elements(public))?;
-        backend.bit_reverse(&constant)?;
-        backend.ntt(&resident.interpolate, &constant)?;
+        let constant = self.interpolate_public(public)?;
         backend.add_multiples(&constant, &[(-one, &resident.fixed[Fixed::Qc])])?;
         let factor = one / (one - key.wide.shift_power());
         quarters.iter().try_for_each(|out| backend.add_multiples(out, &[(factor, &constant)]))?;
@@ -222,6 +222,25 @@ impl<B: Backend, E: Curve> Rounds<'_, B, E> {
             &[(alpha.square() / E::ScalarField::from(size as u64), &boundary)],
         )?;
         Ok(t)
+    }
+
+    /// The polynomial that has the public signals on the first rows, and zeros on the others.
+    fn interpolate_public(&self, public: &[E::ScalarField]) -> Result<Polynomial<E>> {
+        let (backend, rows) = (self.backend, self.key.rows);
+        let sum = backend.vector("public signals", rows.size(), Public)?;
+        if public.len() <= MAX_LAGRANGE_TERMS {
+            for (row, &signal) in public.iter().enumerate() {
+                backend.add_multiples(
+                    &sum,
+                    &[(signal, &backend.lagrange("public signals", rows, row)?)],
+                )?;
+            }
+        } else {
+            backend.write(&sum.part(0..public.len())?, Scalars::Elements(public))?;
+            backend.bit_reverse(&sum)?;
+            backend.ntt(&self.resident.interpolate, &sum)?;
+        }
+        Ok(sum)
     }
 
     /// Splits t = t1 + X^n·t2 + X^2n·t3, and blinds the parts with secrets that cancel in that sum.

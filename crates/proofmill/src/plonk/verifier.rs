@@ -1,10 +1,6 @@
 //! The PLONK verifier (IACR ePrint 2019/953), as snarkjs has it.
 
-use ark_ec::{
-    AffineRepr,
-    pairing::{MillerLoopOutput, PairingOutput},
-};
-use ark_ff::Zero;
+use ark_ec::AffineRepr;
 use proofmill_formats::{
     PlonkProof, PlonkVerifyingKey, Result as FileResult, calldata,
     json::{self, Document},
@@ -15,19 +11,20 @@ use rayon::prelude::*;
 use super::transcript::{Challenges, Combination, Hash};
 use crate::{
     curve::Curve,
-    scheme::{Verify, in_subgroup},
+    pairing::{Prepared, in_subgroup, is_one, miller_loop, prepare, times},
+    scheme::Verify,
 };
 
 /// A verifying key, with its points of G2 prepared.
 pub(crate) struct Verifier<E: Curve> {
     pub(super) key: PlonkVerifyingKey<E>,
-    tau: E::G2Prepared,
-    one: E::G2Prepared,
+    tau: Prepared<E>,
+    one: Prepared<E>,
 }
 
 impl<E: Curve> Verifier<E> {
     pub(crate) fn new(key: PlonkVerifyingKey<E>) -> Self {
-        Self { tau: key.tau_g2.into(), one: E::G2Affine::generator().into(), key }
+        Self { tau: prepare::<E>(&key.tau_g2), one: prepare::<E>(&E::G2Affine::generator()), key }
     }
 }
 
@@ -87,17 +84,13 @@ impl<E: Curve> Verify<E> for Verifier<E> {
             [&fixed[..], &committed, &[xi, u * xi * self.key.root(), -value - u * evaluations[5]]]
                 .concat();
         let (left, right) = rayon::join(
-            || E::miller_loop(-(openings[1].into_group() * u + openings[0]), self.tau.clone()).0,
+            || miller_loop::<E>(-(times(openings[1], &u) + openings[0]), &self.tau),
             || {
-                let terms = points
-                    .par_iter()
-                    .zip(weights)
-                    .map(|(point, weight)| point.into_group() * weight);
-                E::miller_loop(terms.sum::<E::G1>(), self.one.clone()).0
+                let terms =
+                    points.par_iter().zip(weights).map(|(point, weight)| times(*point, &weight));
+                miller_loop::<E>(terms.sum::<E::G1>(), &self.one)
             },
         );
-        E::final_exponentiation(MillerLoopOutput(left * right))
-            .as_ref()
-            .is_some_and(PairingOutput::is_zero)
+        is_one::<E>(left * right)
     }
 }

@@ -33,7 +33,8 @@ fn only_the_witness_goes_up_and_only_the_sums_come_down() {
     key.prove(&witness).unwrap();
     let after = emulator.counters(0);
     assert_eq!(after.bytes_uploaded - before.bytes_uploaded, 32 << 8);
-    assert_eq!(after.downloads - before.downloads, 5);
+    // They are A, B, and C + H.
+    assert_eq!(after.downloads - before.downloads, 3);
     assert_eq!(after.allocations, before.allocations);
     drop(key);
     assert_eq!(emulator.counters(0).bytes_in_use, 0);
@@ -49,7 +50,7 @@ fn the_witness_is_sorted_once_and_the_quotient_once() {
     key.prove(&fixture.witness()).unwrap();
     let trace = engine.trace();
     let count = |label| trace.matches(&format!("\"cat\":\"{label}\"")).count();
-    assert_eq!((count("digits"), count("accumulate")), (2, 5));
+    assert_eq!((count("digits"), count("accumulate")), (2, 4));
 }
 
 #[test]

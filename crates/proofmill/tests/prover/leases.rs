@@ -9,9 +9,9 @@ use std::{
 
 use proofmill::{DeviceChoice, Engine, Error, Job, Options, PreparedKey, Priority, Witness};
 use proofmill_driver::{Driver, Emulator, EmulatorOptions};
-use proofmill_runtime::lease::{LockFolder, Request, Role};
+use proofmill_runtime::lease::{LockFolder, Request, Role, SharedLeases};
 
-use crate::support::{Fixture, any_gpu, emulated};
+use crate::support::{Fixture, any_gpu, emulated, with_chains, without_tables};
 
 fn leasing(device: DeviceChoice, folder: &Path, priority: Priority) -> Options {
     let mut options = Options::from(device);
@@ -25,10 +25,10 @@ fn fixed(key: &PreparedKey, witness: &Witness) -> String {
     proved.proof.to_json()
 }
 
-/// The most memory that a proof takes when it has all that it wants.
+/// The most memory that a proof takes when it has all that it wants, but for tables.
 fn peak(fixture: &Fixture) -> usize {
     let (engine, emulator) = emulated(any_gpu());
-    fixture.key(&engine).prove(&fixture.witness()).unwrap();
+    fixture.key(&without_tables(&engine)).prove(&fixture.witness()).unwrap();
     emulator.counters(0).peak_bytes
 }
 
@@ -84,7 +84,7 @@ fn interrupted(
     let mut job =
         Job::default().on_progress(move |progress| match (progress.stage, progress.done) {
             ("proving", 0.0) => *counted.lock().unwrap() += 1,
-            ("proving", 0.75) if tell.send(()).is_ok() => {
+            ("proving", 0.7) if tell.send(()).is_ok() => {
                 while folder.tickets().unwrap().iter().all(|ticket| ticket.role != Role::Waits) {
                     thread::sleep(Duration::from_millis(1));
                 }
@@ -126,6 +126,42 @@ fn a_paused_proof_gives_up_memory_only_if_it_is_needed_and_redoes_nothing() {
             assert_eq!(background.memory_usage()[0].evictions > 0, is_tight);
         }
     }
+}
+
+/// Its tables are in several chunks, and its kernels in several launches, so it is stopped within each.
+#[test]
+fn a_proof_that_keeps_losing_all_of_its_memory_is_the_same() {
+    let (scratch, fixture) = (tempfile::tempdir().unwrap(), Fixture::new("bn128-chain"));
+    let witness = fixture.witness();
+    let expected = fixed(&fixture.key(&Engine::new(DeviceChoice::Cpu)), &witness);
+    let (engine, emulator) =
+        emulated(leasing(DeviceChoice::Gpu(vec![0]), scratch.path(), Priority::Background));
+    let engine = with_chains(&engine, |tuning| {
+        (tuning.min_table_scalars, tuning.table_rows, tuning.max_slice_scalars) = (1, 3, 64);
+        tuning.launch_products = 20_000;
+    });
+    let (key, launches) = (fixture.key(&engine), || emulator.counters(0).launches);
+    let mut urgent = Request::new("urgent", [emulator.devices().unwrap()[0].uuid.clone()]);
+    urgent.priority = Priority::Urgent;
+    let (leases, mut losses) = (SharedLeases::new(LockFolder::open(scratch.path()).unwrap()), 0);
+    thread::scope(|scope| {
+        let background = scope.spawn(|| fixed(&key, &witness));
+        while !background.is_finished() {
+            let next = launches() + 1 + losses * 7 % 23;
+            while launches() < next && !background.is_finished() {
+                thread::sleep(Duration::from_micros(200));
+            }
+            let turn = leases.join(&urgent).unwrap();
+            turn.ask_for_memory(usize::MAX).unwrap();
+            assert_eq!(emulator.counters(0).bytes_in_use, 0);
+            losses += 1;
+            if losses == 40 {
+                break;
+            }
+        }
+        assert_eq!(background.join().unwrap(), expected);
+    });
+    assert!(losses > 5, "{losses}");
 }
 
 #[test]

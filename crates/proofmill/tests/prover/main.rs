@@ -1,6 +1,8 @@
 //! The library's prover: its proofs, its threads, and what it does when something is wrong.
 
+mod batches;
 mod bellperson;
+mod blinding;
 mod case;
 mod confirmed;
 mod faults;

@@ -10,7 +10,7 @@ use proofmill_driver::{
 };
 
 use crate::case::{Case, LARGE, machine, on_gpus, sized};
-use crate::support::{any_gpu, emulated};
+use crate::support::{any_gpu, emulated, without_tables};
 
 const LOG_N: u32 = 11;
 static CASE: LazyLock<Case> =
@@ -129,11 +129,12 @@ fn a_spilling_proof_leaves_no_witness_if_it_fails() {
     wires.iter().for_each(|wire| emulator.watch(wire));
     let is_clean = || !wires.iter().any(|wire| emulator.contains(wire));
 
+    case.check(&key);
     let before = emulator.counters(0);
     case.check(&key);
     let warm = emulator.counters(0);
     let downloads = warm.downloads - before.downloads;
-    assert!(downloads > 5 + 64, "only {downloads} pages and sums came down");
+    assert!(downloads > 3 + 64, "only {downloads} pages and sums came down");
     assert!(warm.peak_bytes <= minimum && is_clean());
 
     // The last download is of H's sums, so this proof fails at its very end.
@@ -211,7 +212,7 @@ fn the_least_recently_used_key_leaves_first() {
 fn a_key_is_planned_again_as_another_process_comes_and_goes() {
     let size = 32 << 20;
     let (engine, emulator) = machine(sized(&[size]), None);
-    let key = CASE.load(&engine).unwrap();
+    let key = CASE.load(&without_tables(&engine)).unwrap();
     let other = emulator.open(0).unwrap();
     let taken = other.allocate(other.memory().unwrap().free_bytes - (2 << 20)).unwrap();
     let uploads = || during_a_proof(&key, &emulator, |counters| counters.bytes_uploaded)[0];

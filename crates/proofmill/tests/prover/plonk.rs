@@ -63,7 +63,8 @@ fn only_the_witness_grows_what_crosses_the_bus() {
         let after = emulator.counters(0);
         assert_eq!(after.allocations, before.allocations);
         (
-            after.bytes_uploaded - before.bytes_uploaded - (32 << log_n),
+            // The public signal's Lagrange polynomial is made from 2·log n powers.
+            after.bytes_uploaded - before.bytes_uploaded - (32 << log_n) - 64 * u64::from(log_n),
             after.downloads - before.downloads,
         )
     });
@@ -133,4 +134,22 @@ fn a_bad_witness_fails_in_the_first_row_that_uses_the_changed_wire() {
         "{error}"
     );
     assert!(error.to_string().contains(&format!("row {expected} is the first")), "{error}");
+}
+
+/// A few public signals are interpolated one by one, and more by a transform.
+#[test]
+fn any_number_of_public_signals_proves() {
+    let (engine, fixture) = (Engine::new(DeviceChoice::Cpu), Fixture::new("bn128-tiny"));
+    let mut r1cs = fixture.bytes("circuit.r1cs");
+    // The header, of 64 bytes, has the field, and then the numbers of wires, outputs and inputs.
+    let header = r1cs.windows(12).position(|head| head == b"\x01\0\0\0\x40\0\0\0\0\0\0\0").unwrap();
+    for public in 0..6 {
+        r1cs[header + 52..][..12]
+            .copy_from_slice([public, 0, 0].map(u32::to_le_bytes).as_flattened());
+        let key =
+            plonk::dev_setup(&engine, Source::from_bytes("public.r1cs", r1cs.clone())).unwrap();
+        let proof = key.prepare(&engine).unwrap().prove(&fixture.witness()).unwrap().proof;
+        let signals: Vec<String> = serde_json::from_str(&proof.public_signals_json()).unwrap();
+        assert_eq!(signals.len(), public as usize);
+    }
 }

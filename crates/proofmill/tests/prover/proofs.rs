@@ -2,38 +2,13 @@
 
 use std::{collections::HashSet, thread};
 
-use proofmill::{CurveId, DeviceChoice, Engine, Error, ErrorKind, Proof, Protocol, groth16};
+use proofmill::{CurveId, DeviceChoice, Engine, Error, ErrorKind, Protocol, groth16};
 use proofmill_bench::{Circuit, Shape};
 
-use crate::support::{FIXTURES, Fixture, any_gpu, emulated};
-
-macro_rules! on_every_backend {
-    ($($case:ident),+) => {
-        $(mod $case {
-            use super::*;
-
-            #[test]
-            fn cpu() {
-                super::$case(&Engine::new(DeviceChoice::Cpu), "cpu");
-            }
-
-            #[test]
-            fn emulator() {
-                super::$case(&emulated(any_gpu()).0, "emulator:0");
-            }
-
-            #[test]
-            #[ignore = "needs a GPU"]
-            fn gpu() {
-                super::$case(&Engine::new(any_gpu()), "gpu:0");
-            }
-        })+
-    };
-}
+use crate::support::{FIXTURES, Fixture, any_gpu, on_every_backend};
 
 on_every_backend!(
     fixtures_prove_as_on_the_cpu,
-    each_blinding_factor_changes_the_proof,
     a_bad_witness_is_blamed_and_the_key_serves_on,
     a_mismatched_witness_is_bad_input,
     development_keys_prove,
@@ -61,25 +36,6 @@ fn fixtures_prove_as_on_the_cpu(engine: &Engine, device: &str) {
             "{name}"
         );
     }
-}
-
-/// The texts of πA, πB and πC.
-fn points(proof: &Proof) -> [String; 3] {
-    let json = proof.to_json();
-    let mut parts = json.split("\"pi_").skip(1).map(str::to_owned);
-    [(); 3].map(|()| parts.next().unwrap())
-}
-
-fn each_blinding_factor_changes_the_proof(engine: &Engine, _: &str) {
-    let fixture = Fixture::new("bn128-tiny");
-    let (key, witness) = (fixture.key(engine), fixture.witness());
-    let fixed = |r, s| points(&key.prove_with_blinding(&witness, r, s).unwrap().proof);
-    let changed = |a: [String; 3], b: [String; 3]| [0, 1, 2].map(|i| a[i] != b[i]);
-    assert_eq!(changed(fixed(0, 0), fixed(0, 0)), [false; 3]);
-    assert_eq!(changed(fixed(5, 6), fixed(7, 6)), [true, false, true]);
-    assert_eq!(changed(fixed(5, 6), fixed(5, 7)), [false, true, true]);
-    let ordinary = || points(&key.prove(&witness).unwrap().proof);
-    assert_eq!(changed(ordinary(), ordinary()), [true; 3]);
 }
 
 fn a_bad_witness_is_blamed_and_the_key_serves_on(engine: &Engine, device: &str) {

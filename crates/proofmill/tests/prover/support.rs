@@ -2,8 +2,13 @@
 
 use std::{env, fs, iter::successors, path::PathBuf, time::Duration};
 
-use proofmill::{DeviceChoice, Engine, Options, PreparedKey, Source, VerifyingKey, Witness};
+use ark_bn254::G1Affine;
+use proofmill::{
+    DeviceChoice, Engine, Options, PreparedKey, Proof, Source, VerifyingKey, Witness, instrument,
+};
+use proofmill_compute::Tuning;
 use proofmill_driver::{Emulator, EmulatorOptions};
+use serde_json::Value;
 
 pub const FIXTURES: [&str; 6] = [
     "bn128-tiny",
@@ -89,4 +94,60 @@ pub fn swept_calls(seed: u64) -> impl Iterator<Item = u64> {
 
 pub fn is_whole_sweep() -> bool {
     env::var_os("WHOLE_SWEEPS").is_some()
+}
+
+/// Makes three tests of each function that takes an engine and the ID of its device.
+macro_rules! on_every_backend {
+    ($($case:ident),+) => {
+        $(mod $case {
+            use proofmill::{DeviceChoice, Engine};
+
+            use crate::support::{any_gpu, emulated};
+
+            #[test]
+            fn cpu() {
+                super::$case(&Engine::new(DeviceChoice::Cpu), "cpu");
+            }
+
+            #[test]
+            fn emulator() {
+                super::$case(&emulated(any_gpu()).0, "emulator:0");
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn gpu() {
+                super::$case(&Engine::new(any_gpu()), "gpu:0");
+            }
+        })+
+    };
+}
+pub(crate) use on_every_backend;
+
+/// The same GPUs, on which even the shortest MSM is filtered and goes through batch-affine accumulation.
+pub fn with_chains(engine: &Engine, adjust: impl FnOnce(&mut Tuning)) -> Engine {
+    let mut tuning = Tuning::default();
+    (tuning.batch_affine, tuning.min_chained_entries, tuning.min_filtered_entries) =
+        (Some(true), Some(1), 1);
+    adjust(&mut tuning);
+    instrument::with_tuning(engine, tuning)
+}
+
+/// The same GPUs, on which a key gets no tables of multiples.
+pub fn without_tables(engine: &Engine) -> Engine {
+    let mut tuning = Tuning::default();
+    tuning.table_rows = 1;
+    instrument::with_tuning(engine, tuning)
+}
+
+/// πA, πB and πC of a Groth16 proof.
+pub fn points(proof: &Proof) -> [Value; 3] {
+    let json: Value = serde_json::from_str(&proof.to_json()).unwrap();
+    ["pi_a", "pi_b", "pi_c"].map(|name| json[name].clone())
+}
+
+/// A finite point of BN254, from snarkjs's JSON.
+pub fn g1(json: &Value) -> G1Affine {
+    let [x, y] = [0, 1].map(|index| json[index].as_str().unwrap().parse().unwrap());
+    G1Affine::new(x, y)
 }

@@ -9,7 +9,7 @@ use proofmill_driver::{
 };
 use proofmill_runtime::lease::{LockFolder, Role};
 
-use crate::support::{Fixture, is_whole_sweep, swept_calls};
+use crate::support::{Fixture, is_whole_sweep, swept_calls, with_chains};
 
 fn options(effect: Effect, lock_folder: &Path) -> Options {
     let mut options = Options::from(DeviceChoice::Gpu(vec![0]));
@@ -20,9 +20,19 @@ fn options(effect: Effect, lock_folder: &Path) -> Options {
     options
 }
 
+/// A protocol's tiny circuit. `chains` is Groth16 by batch-affine accumulation.
+fn fixture(work: &str) -> Fixture {
+    Fixture::of(if work == "chains" { "groth16" } else { work }, "bn128-tiny")
+}
+
+fn engine(work: &str, options: Options, emulator: &Emulator) -> Engine {
+    let engine = Engine::emulated(options, emulator.clone());
+    if work == "chains" { with_chains(&engine, |_| ()) } else { engine }
+}
+
 /// Strikes the first call of a warm proof, then the second, and so on until a proof has no more.
-fn sweep(protocol: &str, effect: Effect) {
-    let fixture = Fixture::of(protocol, "bn128-tiny");
+fn sweep(work: &str, effect: Effect) {
+    let fixture = fixture(work);
     let (witness, verifier, launch_cache) =
         (fixture.witness(), fixture.verifying_key(), LaunchCache::default());
     let scratch = tempfile::tempdir().unwrap();
@@ -33,7 +43,7 @@ fn sweep(protocol: &str, effect: Effect) {
             launch_cache: Some(launch_cache.clone()),
             ..EmulatorOptions::default()
         });
-        (fixture.key(&Engine::emulated(options.clone(), emulator.clone())), emulator)
+        (fixture.key(&engine(work, options.clone(), &emulator)), emulator)
     };
     let (mut key, mut emulator) = start();
     let prove =
@@ -55,7 +65,7 @@ fn sweep(protocol: &str, effect: Effect) {
         let tickets = folder.tickets().unwrap();
         assert!(tickets.iter().all(|ticket| ticket.role == Role::Keeps), "call {nth}: {tickets:?}");
         if emulator.counters(0).faults == struck {
-            assert!(outcome.is_ok() && nth > 5, "call {nth}: {outcome:?}");
+            assert!(outcome.is_ok() && nth > 4, "call {nth}: {outcome:?}");
             break;
         }
         match (effect, outcome) {
@@ -67,7 +77,7 @@ fn sweep(protocol: &str, effect: Effect) {
         }
     }
     // PLONK uploads blinding factors for a, b, c, z and t. A flipped bit in one only blinds otherwise.
-    let expected = if (protocol, effect) == ("plonk", Effect::Corrupt) { 5 } else { 0 };
+    let expected = if (work, effect) == ("plonk", Effect::Corrupt) { 5 } else { 0 };
     assert!(other_proofs == expected || (other_proofs < expected && !is_whole_sweep()));
     drop(key);
     let counters = emulator.counters(0);
@@ -76,8 +86,8 @@ fn sweep(protocol: &str, effect: Effect) {
 }
 
 /// Strikes each call of these kinds, from opening the GPU to dropping the key.
-fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
-    let (fixture, launch_cache) = (Fixture::of(protocol, "bn128-tiny"), LaunchCache::default());
+fn cold_sweep(work: &str, effect: Effect, calls: &[Call]) {
+    let (fixture, launch_cache) = (fixture(work), LaunchCache::default());
     let (witness, verifier) = (fixture.witness(), fixture.verifying_key());
     let scratch = tempfile::tempdir().unwrap();
     let folder = LockFolder::open(scratch.path()).unwrap();
@@ -93,7 +103,7 @@ fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
                 ..EmulatorOptions::default()
             });
             let key = PreparedKey::load(
-                &Engine::emulated(options(effect, scratch.path()), emulator.clone()),
+                &engine(work, options(effect, scratch.path()), &emulator),
                 fixture.source("circuit.zkey"),
             );
             match key.and_then(|key| key.prove_with_blinding(&witness, 3, 5)) {
@@ -119,51 +129,51 @@ fn cold_sweep(protocol: &str, effect: Effect, calls: &[Call]) {
 const COLD: &[Call] = &[Call::Open, Call::Load, Call::Allocate, Call::AllocatePinned, Call::Free];
 
 macro_rules! sweeps {
-    ($($protocol:ident),+) => {$(
-        mod $protocol {
+    ($($work:ident),+) => {$(
+        mod $work {
             use super::{COLD, Call, Effect, cold_sweep, sweep};
 
             #[test]
             fn survives_any_failed_call() {
-                sweep(stringify!($protocol), Effect::Fail);
+                sweep(stringify!($work), Effect::Fail);
             }
 
             #[test]
             fn survives_any_failure_to_start() {
-                cold_sweep(stringify!($protocol), Effect::Fail, COLD);
+                cold_sweep(stringify!($work), Effect::Fail, COLD);
             }
 
             #[test]
             fn survives_any_corrupted_copy_at_the_start() {
-                cold_sweep(stringify!($protocol), Effect::Corrupt, &[Call::Any]);
+                cold_sweep(stringify!($work), Effect::Corrupt, &[Call::Any]);
             }
 
             #[test]
             fn reports_a_sticky_error_at_the_start() {
-                cold_sweep(stringify!($protocol), Effect::Poison, COLD);
+                cold_sweep(stringify!($work), Effect::Poison, COLD);
             }
 
             #[test]
             fn reports_a_hang_at_the_start() {
-                cold_sweep(stringify!($protocol), Effect::Hang, COLD);
+                cold_sweep(stringify!($work), Effect::Hang, COLD);
             }
 
             #[test]
             fn survives_any_corrupted_copy() {
-                sweep(stringify!($protocol), Effect::Corrupt);
+                sweep(stringify!($work), Effect::Corrupt);
             }
 
             #[test]
             fn reports_a_sticky_error_at_any_call() {
-                sweep(stringify!($protocol), Effect::Poison);
+                sweep(stringify!($work), Effect::Poison);
             }
 
             #[test]
             fn reports_a_hang_at_any_call() {
-                sweep(stringify!($protocol), Effect::Hang);
+                sweep(stringify!($work), Effect::Hang);
             }
         }
     )+};
 }
 
-sweeps!(groth16, plonk);
+sweeps!(groth16, chains, plonk);

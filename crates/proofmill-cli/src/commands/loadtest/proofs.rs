@@ -16,6 +16,7 @@ use proofmill::{
 };
 use proofmill_host::size;
 use proofmill_server::{Answer, BodyType, Client, Connection, joined, seconds};
+use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 use tokio::{runtime::Runtime, time::sleep};
 
@@ -23,6 +24,7 @@ use super::{Findings, latencies, wrong};
 
 /// The library's rate is the best with any of these numbers of threads.
 const THREADS: [usize; 3] = [1, 4, 8];
+const VERIFIED_AT_ONCE: usize = 64;
 const MEMORY_SAMPLES: u32 = 12;
 const MEMORY: [(&str, &str); 4] = [
     ("service", "proofmill_resident_bytes"),
@@ -88,7 +90,8 @@ struct Run {
     scrapes: Vec<(Duration, Scrape)>,
 }
 
-/// Proofs a second with the key resident and the witness in memory, on so many threads.
+/// Proofs a second with the key resident and the witness in memory, on so many threads, each of which
+/// proves whole batches.
 fn library_rate(
     key: &PreparedKey,
     witness: &Witness,
@@ -99,7 +102,9 @@ fn library_rate(
     let prove_all = || -> Result<u32> {
         let mut proofs = 0;
         while proofs == 0 || started.elapsed() < time {
-            proofs += key.prove(witness).map(|_| 1)?;
+            for proved in key.prove_batch(&vec![witness; key.max_batch()]) {
+                proofs += proved.map(|_| 1)?;
+            }
         }
         Ok(proofs)
     };
@@ -184,17 +189,20 @@ impl Settings {
         let Run { answers, time, scrapes } =
             runtime.block_on(self.load(&client, &circuit, &body))?;
 
-        let (mut times, mut proofs, mut devices, mut failures) =
-            (Vec::new(), HashSet::new(), BTreeSet::new(), Vec::new());
-        for (latency, answer) in answers {
-            let Ok(answer) = answer.map_err(|failure| failures.push(failure)) else { continue };
-            let proof = answer.verified(&key)?;
+        let mut failures = Vec::new();
+        let answered = |(latency, answer): (_, Result<_>)| {
+            Some((latency, answer.map_err(|failure| failures.push(failure)).ok()?))
+        };
+        let (times, answers): (Vec<_>, Vec<_>) = answers.into_iter().filter_map(answered).unzip();
+        let batches =
+            answers.par_chunks(VERIFIED_AT_ONCE).map(|batch| Answer::all_verified(batch, &key));
+        let mut proofs = HashSet::new();
+        for proof in batches.collect::<Result<Vec<_>>>()?.iter().flatten() {
             if proof.public_signals_json() != public || !proofs.insert(proof.to_json()) {
                 return Err(wrong("a proof was of other signals, or came twice"));
             }
-            times.push(latency);
-            devices.insert(answer.device);
         }
+        let devices = BTreeSet::from_iter(answers.into_iter().map(|answer| answer.device));
         let (rate, (latency, latency_json)) =
             (proofs.len() as f64 / time.as_secs_f64(), latencies(times));
         let (share, device) =

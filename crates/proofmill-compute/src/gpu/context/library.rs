@@ -36,7 +36,7 @@ fn load_module(card: Card<'_>, module: &Module) -> Result<Vec<Kernel>> {
     if let Some(kernels) = &*loaded {
         return Ok(kernels.clone());
     }
-    let kernels = card.queue.device().load(&module.source()?)?;
+    let kernels = card.queue.device().load(&module.source(card.info().arch)?)?;
     Ok(loaded.insert(kernels).clone())
 }
 

@@ -2,13 +2,13 @@
 
 use std::{any::TypeId, collections::HashSet};
 
-use proofmill_driver::ModuleSource;
+use proofmill_driver::{Arch, ModuleSource};
 
 use super::{
-    self_test,
+    self_test::{self, MsmCase},
     source::{Constants, Unit},
 };
-use crate::{Accumulator, Formula, Group, Result, Scalar, gpu::Card};
+use crate::{Accumulator, Block, Formula, Group, Result, Scalar, gpu::Card};
 
 /// One `.cu` file for one field or group.
 #[derive(Clone, Debug)]
@@ -41,9 +41,9 @@ impl Module {
         Self { key: (unit, TypeId::of::<()>(), None), constants: || Ok(Constants::default()) }
     }
 
-    pub(super) fn source(&self) -> Result<ModuleSource> {
+    pub(super) fn source(&self, arch: Arch) -> Result<ModuleSource> {
         let ((unit, _, formula), constants) = (&self.key, (self.constants)()?);
-        Ok(formula.iter().fold(constants, Constants::with_formula).module(*unit))
+        formula.iter().fold(constants, Constants::with_formula).module(*unit, arch)
     }
 }
 
@@ -100,11 +100,11 @@ impl Program {
         }
     }
 
-    /// Digits and their sort. Every MSM program includes these.
+    /// Digits, their sort and their filter. Every MSM program includes these.
     pub(crate) fn digits<F: Scalar>() -> Self {
         // These have no test of their own: an MSM's test covers them.
         let mut program = Self::on_scalars::<F>("digit", &[], |_, _| Ok(true));
-        program.modules.push(Module::plain(Unit::Sort));
+        program.modules.extend([Unit::Sort, Unit::Filter].map(Module::plain));
         program
     }
 
@@ -121,12 +121,15 @@ impl Program {
             // A job that is tuned to another accumulator has that tested too.
             Accumulator::Usual => ("MSM", |card, _| {
                 let (usual, own) = (Accumulator::Usual, card.gpu.tuning().accumulator);
-                Ok(msm::<G>(card, usual, 1)? && (own == usual || msm::<G>(card, own, 1)?))
+                let test = |accumulator| msm::<G>(card, MsmCase::Plain(accumulator));
+                Ok(test(usual)? && (own == usual || test(own)?))
             }),
             Accumulator::Swapped => {
-                ("swapped MSM", |card, _| msm::<G>(card, Accumulator::Swapped, 1))
+                ("swapped MSM", |card, _| msm::<G>(card, MsmCase::Plain(Accumulator::Swapped)))
             }
-            Accumulator::Roomy => ("roomy MSM", |card, _| msm::<G>(card, Accumulator::Roomy, 1)),
+            Accumulator::Roomy => {
+                ("roomy MSM", |card, _| msm::<G>(card, MsmCase::Plain(Accumulator::Roomy)))
+            }
         };
         Self { key: (name, TypeId::of::<G>(), None), modules, self_test }
     }
@@ -135,8 +138,28 @@ impl Program {
     pub fn tables<G: Group>() -> Self {
         let mut modules = Self::msm::<G>().modules;
         modules.push(Module::of_group::<G>(Unit::Table));
-        let self_test: Test = |card, _| self_test::msm::<G>(card, Accumulator::Usual, 3);
+        let self_test: Test = |card, _| self_test::msm::<G>(card, MsmCase::Table);
         Self { key: ("table", TypeId::of::<G>(), None), modules, self_test }
+    }
+
+    /// Batch-affine accumulation, which large MSMs use on cards with fast memory.
+    pub fn chains<G: Group>() -> Self {
+        Self::chains_with::<G>(Block::Largest)
+    }
+
+    pub(crate) fn chains_with<G: Group>(block: Block) -> Self {
+        use self_test::msm;
+        let mut modules = Self::msm::<G>().modules;
+        modules.push(Module::of_group::<G>(Unit::Chains(block)));
+        let (name, self_test): (_, Test) = match block {
+            Block::Largest => {
+                ("batch-affine", |card, _| msm::<G>(card, MsmCase::Chains(Block::Largest)))
+            }
+            Block::Compact => {
+                ("compact batch-affine", |card, _| msm::<G>(card, MsmCase::Chains(Block::Compact)))
+            }
+        };
+        Self { key: (name, TypeId::of::<G>(), None), modules, self_test }
     }
 
     /// Many multiples of one base.
@@ -154,14 +177,14 @@ impl Program {
 }
 
 /// The source of each distinct module in these programs, for compiling ahead of time.
-pub fn kernel_sources(programs: &[Program]) -> Result<Vec<ModuleSource>> {
-    distinct_modules(programs).map(Module::source).collect()
+pub fn kernel_sources(programs: &[Program], arch: Arch) -> Result<Vec<ModuleSource>> {
+    distinct_modules(programs).map(|module| module.source(arch)).collect()
 }
 
 /// A digest of the text of all kernels.
 pub fn kernel_digest() -> String {
     // Every module has all files as its headers, so any one will do.
-    Constants::default().module(Unit::Tree).digest()
+    Constants::default().module(Unit::Tree, Arch::MINIMUM).expect("it needs no group").digest()
 }
 
 pub(super) fn distinct_modules(programs: &[Program]) -> impl Iterator<Item = &Module> {

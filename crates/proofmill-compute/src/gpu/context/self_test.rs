@@ -11,13 +11,14 @@ use proofmill_cpu::PackedIntegers;
 
 use super::source::NTT_LOG_TILE;
 use crate::{
-    Accumulator, Backend, BaseList, Cpu, Direction, Domain, Error, Formula, Gpu, Group, Order,
-    Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, Tuning, Vector,
+    Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Gpu, Group,
+    Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, Tuning, Vector,
     gpu::{Card, Plan, tree},
     rows,
+    windows::Windows,
 };
 
-/// The most GPU memory that a test takes, apart from the table of `multiples`.
+/// The most GPU memory that a test takes, apart from the table of `multiples` and the chains.
 pub(crate) const MAX_BYTES: usize = 256 << 10;
 
 const LEN: usize = 64;
@@ -133,16 +134,33 @@ pub(super) fn formula<F: Scalar>(card: Card<'_>, formula: &Formula) -> Result<bo
         == formula_job::<F>(&Cpu::new(), formula)?)
 }
 
+/// The kernels that an MSM's test is for.
+#[derive(Clone, Copy)]
+pub(super) enum MsmCase {
+    Plain(Accumulator),
+    Table,
+    Chains(Block),
+}
+
 /// The bases are k·G for small k, including equal, opposite and zero ones. So the expected sum
-/// takes just one scalar multiplication. `rows` above 1 tests a table of multiples.
-pub(super) fn msm<G: Group>(card: Card<'_>, accumulator: Accumulator, rows: usize) -> Result<bool> {
+/// takes just one scalar multiplication.
+pub(super) fn msm<G: Group>(card: Card<'_>, case: MsmCase) -> Result<bool> {
     let gpu = &mut under_test(card, None);
-    let plan = Arc::get_mut(&mut gpu.plan).expect("the plan is new");
-    plan.tuning.accumulator = accumulator;
-    plan.table =
-        (rows > 1).then(|| plan.tuning.windows(G::ScalarField::MODULUS_BIT_SIZE, LEN, 5, rows));
+    let Plan { tuning, tiling, table, .. } = Arc::get_mut(&mut gpu.plan).expect("the plan is new");
+    tiling.has_chains = matches!(case, MsmCase::Chains(_));
+    match case {
+        MsmCase::Plain(accumulator) => {
+            (tuning.accumulator, tuning.min_filtered_entries) = (accumulator, 0)
+        }
+        MsmCase::Table => *table = Some(Windows::new(G::ScalarField::MODULUS_BIT_SIZE, 5, 3)),
+        MsmCase::Chains(block) => {
+            (tuning.batch_affine, tuning.min_chained_entries) = (Some(true), Some(1));
+            // Chains then have several entries on any GPU.
+            (tuning.block, tuning.chain_scale) = (block, 32.0 / f64::from(card.multiprocessors()));
+        }
+    }
     let logarithms = (0..LEN as i64)
-        .map(|i| G::ScalarField::from([2, 2, -2, 1, 0, 3, -3, 3, 7][i as usize % 9]));
+        .map(|i| G::ScalarField::from([2, 2, -2, 1, 0, 3, -3, 3, 0, 7, 0][i as usize % 11]));
     let multiple = |k: G::ScalarField| if k > -k { -G::GENERATOR * -k } else { G::GENERATOR * k };
     let points =
         Projective::<G>::normalize_batch(&logarithms.clone().map(multiple).collect::<Vec<_>>());

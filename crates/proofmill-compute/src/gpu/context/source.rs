@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use ark_ff::{BigInteger, Field, PrimeField, Zero};
-use proofmill_driver::ModuleSource;
+use proofmill_driver::{Arch, ModuleSource};
 
+use super::chain_shape::{Block, ChainShape};
 use crate::{Accumulator, Error, Formula, Group, Packed, Result, Scalar, formula::Step};
 
 /// Declares constants that the host and the kernels share.
@@ -35,6 +36,11 @@ shared_constants! {
     /// The fewest entries for a thread. Each thread's partial sum costs a full addition, so with
     /// few entries it is better to leave threads idle.
     MIN_SHARE = 8;
+    FILTER_THREADS = 256;
+    /// The entries that each thread of the filter holds.
+    FILTER_SHARE = 16;
+    ARRANGE_THREADS = 128;
+    MAX_CHAIN_LENGTH = 48;
     REDUCE_THREADS = 128;
     MULTIPLES_THREADS = 128;
     /// The elements that one thread of a scan takes.
@@ -62,10 +68,18 @@ const FILES: &[(&str, &str)] = files![
     "planes.cuh",
     "point.cuh",
     "entry.cuh",
+    "ballast.cuh",
+    "block_sum.cuh",
+    "block_inverse.cuh",
+    "async_copy.cuh",
+    "slope.cuh",
+    "chain_layout.cuh",
     "vector.cu",
     "sparse.cu",
     "ntt.cu",
     "sort.cu",
+    "filter.cu",
+    "chains.cu",
     "accumulate.cu",
     "reduce.cu",
     "multiples.cu",
@@ -83,6 +97,8 @@ pub(super) enum Unit {
     Sparse,
     Ntt,
     Sort,
+    Filter,
+    Chains(Block),
     Accumulate(Accumulator),
     Reduce,
     Multiples,
@@ -96,6 +112,7 @@ pub(super) enum Unit {
 impl Unit {
     fn name(self) -> String {
         match self {
+            Self::Chains(_) => "chains".into(),
             Self::Accumulate(_) => "accumulate".into(),
             _ => format!("{self:?}").to_lowercase(),
         }
@@ -113,8 +130,12 @@ impl Unit {
                 "expand_packed",
             ],
             Self::Sparse => &["short_rows", "long_rows"],
-            Self::Ntt => &["ntt_forward", "ntt_inverse"],
+            Self::Ntt => {
+                &["ntt_forward", "ntt_inverse", "ntt_forward_in_pairs", "ntt_inverse_in_pairs"]
+            }
             Self::Sort => &["count_coarse", "place_coarse", "count_fine", "place_fine", "scan"],
+            Self::Filter => &["mark_present", "count_present", "keep_present"],
+            Self::Chains(_) => &["arrange", "add_chains"],
             Self::Accumulate(_) => &["accumulate"],
             Self::Reduce => &["merge_in_turn", "merge_as_tree", "fold", "gather"],
             Self::Multiples => &["multiples"],
@@ -136,6 +157,7 @@ pub(super) struct Constants {
     /// make BLS12-381's G1 7% faster, and BN254's 7% slower.
     inline_products: bool,
     accumulate_blocks: usize,
+    chain_shape: Option<ChainShape>,
 }
 
 /// An integer as a C++ list of 32-bit limbs.
@@ -149,10 +171,15 @@ pub(crate) fn montgomery_radix<F: PrimeField>() -> F {
     F::from(2u64).pow([64 * F::BigInt::NUM_LIMBS as u64])
 }
 
-/// Whether `times`·p fits the field's limbs.
-fn has_room<F: PrimeField>(times: usize) -> bool {
+/// How many times p fits the field's limbs, up to 16.
+fn room<F: PrimeField>() -> usize {
     let mut multiple = F::MODULUS;
-    (1..times).all(|_| !multiple.add_with_carry(&F::MODULUS))
+    1 + (1..16).take_while(|_| !multiple.add_with_carry(&F::MODULUS)).count()
+}
+
+/// Whether values can be kept below 2p, which saves products their final subtraction.
+pub(super) fn can_be_lazy<F: PrimeField>() -> bool {
+    room::<F>() >= 5
 }
 
 /// A formula as C++: the kernel's extra parameters, and its statements. Each load is written where
@@ -182,14 +209,12 @@ fn formula_source(formula: &Formula) -> (String, String) {
     (loads, format!("{steps}out[i] = {};", operand(formula.steps.len() - 1)))
 }
 
+fn unsupported(need: &str) -> Error {
+    Error::Unsupported(format!("the GPU's kernels need {need}; use the CPU for this curve"))
+}
+
 fn supported(condition: bool, need: &str) -> Result<()> {
-    if condition {
-        Ok(())
-    } else {
-        Err(Error::Unsupported(format!(
-            "the GPU's kernels need {need}; use the CPU for this curve"
-        )))
-    }
+    if condition { Ok(()) } else { Err(unsupported(need)) }
 }
 
 impl Constants {
@@ -200,13 +225,13 @@ impl Constants {
     pub(super) fn of_transforms<F: Scalar>() -> Result<Self> {
         // A tile must fit the 48 KiB of static shared memory that every architecture allows.
         supported(F::BYTES << NTT_LOG_TILE <= 48 << 10, "scalars of at most 384 bits")?;
-        Self::of_field::<F>(has_room::<F>(5), F::BYTES)
+        Self::of_field::<F>(can_be_lazy::<F>(), F::BYTES)
     }
 
     pub(super) fn of_group<G: Group>() -> Result<Self> {
         type Base<G> = <<G as ark_ec::CurveConfig>::BaseField as Field>::BasePrimeField;
         supported(G::COEFF_A.is_zero(), "a curve y² = x³ + b")?;
-        let lazy = has_room::<Base<G>>(5);
+        let lazy = can_be_lazy::<Base<G>>();
         supported(G::BaseField::BYTES <= 176, "coordinates of at most 176 bytes")?;
         let degree = G::BaseField::extension_degree();
         if degree != 1 {
@@ -228,7 +253,7 @@ impl Constants {
         };
         let defines = [("GROUP_DEGREE", degree), ("REDUCE_BLOCKS", reduce)];
         constants.defines.extend(defines.map(|(name, value)| (name, value.to_string())));
-        Ok(Self { accumulate_blocks: accumulate, ..constants })
+        Ok(Self { accumulate_blocks: accumulate, chain_shape: ChainShape::of::<G>(), ..constants })
     }
 
     /// The host sizes buffers by `packed_bytes`, while kernels index them by limbs. Every launch
@@ -236,7 +261,7 @@ impl Constants {
     fn of_field<F: PrimeField>(lazy: bool, packed_bytes: usize) -> Result<Self> {
         supported(packed_bytes == 8 * F::BigInt::NUM_LIMBS, "a field that is packed as its limbs")?;
         supported(
-            F::BigInt::NUM_LIMBS % 2 == 0 && has_room::<F>(2),
+            F::BigInt::NUM_LIMBS % 2 == 0 && room::<F>() >= 2,
             "a modulus in a multiple of 128 bits, with the top one clear",
         )?;
         // Newton's iteration doubles the correct bits of 1/p, and p is its own inverse modulo 8.
@@ -248,6 +273,8 @@ impl Constants {
             ("FIELD_MODULUS", limbs(F::MODULUS)),
             ("FIELD_TWICE_MODULUS", limbs(F::MODULUS << 1)),
             ("FIELD_ONE", limbs(montgomery_radix::<F>().into_bigint())),
+            ("FIELD_RADIX_SQUARED", limbs(montgomery_radix::<F>().square().into_bigint())),
+            ("FIELD_ROOM", room::<F>().to_string()),
             ("FIELD_MINUS_INVERSE", format!("{:#x}U", inverse.wrapping_neg())),
             ("FIELD_LAZY", lazy.to_string()),
         ];
@@ -256,7 +283,7 @@ impl Constants {
             name: format!("-{}bit", F::MODULUS_BIT_SIZE),
             defines,
             inline_products,
-            accumulate_blocks: 0,
+            ..Self::default()
         })
     }
 
@@ -267,7 +294,7 @@ impl Constants {
         self
     }
 
-    pub(super) fn module(&self, unit: Unit) -> ModuleSource {
+    pub(super) fn module(&self, unit: Unit, arch: Arch) -> Result<ModuleSource> {
         let shared = SHARED_CONSTANTS.iter().map(|&(name, value)| (name, format!("{value}U")));
         let (inline, blocks) = match unit {
             // Setup is rare, so its kernels are compiled quickly rather than well.
@@ -280,16 +307,31 @@ impl Constants {
             }
             _ => (self.inline_products, self.accumulate_blocks),
         };
-        let own = [
+        let mut own = vec![
             ("FIELD_INLINE_PRODUCTS", inline.to_string()),
             ("ACCUMULATE_BLOCKS", blocks.to_string()),
         ];
+        let mut shared_bytes = Vec::new();
+        if let Unit::Chains(block) = unit {
+            let need = "coordinates of 256 or 384 bits, with room to spare, for affine additions";
+            let shape = self.chain_shape.ok_or_else(|| unsupported(need))?;
+            let (threads, stage) = (shape.threads(arch, block), shape.stage_bytes());
+            let sizes = [
+                ("CHAIN_THREADS", threads),
+                ("STAGE_BYTES", stage),
+                ("RECORD_BYTES", shape.record_bytes()),
+            ];
+            own.extend(sizes.map(|(name, value)| (name, format!("{value}U"))));
+            shared_bytes.push(("add_chains", (threads * stage) as u32));
+        }
         let mut text = String::new();
         for (name, value) in shared.chain(self.defines.iter().cloned()).chain(own) {
             writeln!(text, "#define {name} {value}").expect("a string takes any text");
         }
         text += &format!("#include \"{}.cu\"\n", unit.name());
         let (name, kernels) = (unit.name() + &self.name, unit.kernels().to_vec());
-        ModuleSource::new(name, text, &kernels).with_headers(FILES)
+        let mut source = ModuleSource::new(name, text, &kernels).with_headers(FILES);
+        source.shared_bytes = shared_bytes;
+        Ok(source)
     }
 }

@@ -5,6 +5,7 @@
 //! about two launches ahead.
 
 pub(super) mod workers;
+pub(super) mod workspace;
 
 use std::{
     collections::VecDeque,
@@ -19,6 +20,7 @@ use proofmill_runtime::{
     lease::{Cancellation, Priority, Turn},
 };
 
+use self::workspace::Workspace;
 use super::{Context, Plan};
 use crate::Result;
 
@@ -42,13 +44,14 @@ pub(super) struct Job {
     pub(super) cancellation: Cancellation,
     /// Set for a known-answer test, which may launch untested kernels and never yields.
     pub(super) is_self_test: bool,
+    pub(super) workspace: Workspace,
 }
 
 impl Job {
     pub(super) fn new(context: &Context, turn: Option<Turn>, cancellation: Cancellation) -> Self {
         let in_flight = context.memory.queues().iter().map(|_| Mutex::default()).collect();
         let lease = turn.map(|turn| Arc::new(Lease { turn, in_flight }));
-        Self { lease, cancellation, is_self_test: false }
+        Self { lease, cancellation, ..Self::default() }
     }
 
     pub(super) fn has_lease(&self) -> bool {

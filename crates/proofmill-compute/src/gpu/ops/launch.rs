@@ -1,7 +1,7 @@
 //! Grids, and splitting them into launches of about 5 ms, between which a job can yield.
 
-use proofmill_driver::{Kernel, Shape};
-use proofmill_runtime::Launch;
+use proofmill_driver::{DeviceInfo, Kernel, Shape};
+use proofmill_runtime::{Launch, Receipt};
 
 use super::Card;
 use crate::{Gpu, Packed, Program, Result, gpu::context::library};
@@ -10,6 +10,9 @@ use crate::{Gpu, Packed, Program, Result, gpu::context::library};
 pub(super) fn narrow(count: usize) -> u32 {
     u32::try_from(count).expect("a kernel's count fits 32 bits")
 }
+
+/// Adds the other arguments to a launch that has its first ones, and records it.
+pub(super) type Record<'a> = dyn Fn(Launch<'static>) -> Result<Receipt> + 'a;
 
 /// A kernel, and all the blocks that an operation needs of it.
 pub(super) struct Grid {
@@ -45,7 +48,11 @@ pub(super) fn packed<T: Packed>(value: &T) -> Vec<u8> {
     bytes
 }
 
-impl Card<'_> {
+impl<'a> Card<'a> {
+    pub(crate) fn info(self) -> &'a DeviceInfo {
+        self.queue.device().info()
+    }
+
     /// A grid of one block. The label names the phase that it belongs to in a profile.
     pub(super) fn grid(
         self,
@@ -64,8 +71,8 @@ impl Card<'_> {
         Ok((resident * device.info().multiprocessors) as usize)
     }
 
-    pub(super) fn multiprocessors(self) -> u32 {
-        self.queue.device().info().multiprocessors
+    pub(crate) fn multiprocessors(self) -> u32 {
+        self.info().multiprocessors
     }
 
     /// How many launches this much work is split into.
@@ -78,23 +85,54 @@ impl Card<'_> {
     ///
     /// # Safety
     /// As for [`Queue::launch`](proofmill_runtime::Queue::launch), with any range of the grid's blocks.
-    pub(super) unsafe fn launch_split<'a>(
+    pub(super) unsafe fn launch_split<'b>(
         self,
         grid: &Grid,
         products: f64,
-        arguments: &dyn Fn(Launch<'a>) -> Launch<'a>,
+        arguments: &dyn Fn(Launch<'b>) -> Launch<'b>,
+    ) -> Result<()> {
+        self.by_blocks(grid, products, &|launch| {
+            // SAFETY: the caller vouches for every range of blocks.
+            Ok(unsafe { self.queue.launch(arguments(launch)) }?)
+        })
+    }
+
+    /// Like [`launch_split`](Self::launch_split), for launches that hold their inputs only while they are
+    /// recorded. The job may be paused between two, and another can then have that memory at once.
+    pub(super) fn by_blocks(self, grid: &Grid, products: f64, record: &Record<'_>) -> Result<()> {
+        let step = grid.blocks.div_ceil(self.launches(products)).max(1);
+        self.launch_each(grid.blocks.div_ceil(step), products, &|number| {
+            let first = number * step;
+            record(grid.part(step.min(grid.blocks - first)).u32(narrow(first)))
+        })
+    }
+
+    /// Like [`by_blocks`](Self::by_blocks), for a kernel that splits its own work. Each of at most
+    /// `max_parts` launches has the whole grid, and is first told its number and how many there are.
+    pub(super) fn by_parts(
+        self,
+        grid: &Grid,
+        products: f64,
+        max_parts: usize,
+        record: &Record<'_>,
+    ) -> Result<()> {
+        let parts = self.launches(products).min(max_parts);
+        self.launch_each(parts, products, &|number| {
+            record(grid.whole().u32(narrow(number)).u32(narrow(parts)))
+        })
+    }
+
+    fn launch_each(
+        self,
+        parts: usize,
+        products: f64,
+        part: &dyn Fn(usize) -> Result<Receipt>,
     ) -> Result<()> {
         let Gpu { context, plan, job } = self.gpu;
-        let step = grid.blocks.div_ceil(self.launches(products)).max(1);
-        let full_size = plan.tuning.launch_size(self.multiprocessors());
-        let size = products * step as f64 / grid.blocks as f64 / full_size;
-        for first in (0..grid.blocks).step_by(step) {
-            let launch = arguments(grid.part(step.min(grid.blocks - first)).u32(narrow(first)));
-            job.throttle(context, plan, self.index, size, || {
-                // SAFETY: the caller vouches for every range of blocks.
-                Ok(unsafe { self.queue.launch(launch) }?)
-            })?;
-            if step < grid.blocks {
+        let size = products / parts as f64 / plan.tuning.launch_size(self.multiprocessors());
+        for number in 0..parts {
+            job.throttle(context, plan, self.index, size, || part(number))?;
+            if parts > 1 {
                 self.queue.flush()?;
             }
         }

@@ -99,8 +99,8 @@ impl Backend for Gpu {
         lookup::sort_by_table(self, out, values, table)
     }
 
-    fn bit_reverse<F: Scalar>(&self, vector: &Vector<F>) -> Result<()> {
-        reverse::bit_reverse(self, vector)
+    fn bit_reverse_each<F: Scalar>(&self, vectors: &Vector<F>, count: usize) -> Result<()> {
+        reverse::bit_reverse_each(self, vectors, count)
     }
 
     fn transform<F: Scalar>(
@@ -111,22 +111,28 @@ impl Backend for Gpu {
         ntt::transform(self, domain, direction)
     }
 
-    fn ntt<F: Scalar>(&self, transform: &Transform<F>, vector: &Vector<F>) -> Result<()> {
-        ntt::ntt(self, transform, vector)
+    fn ntt_each<F: Scalar>(
+        &self,
+        transform: &Transform<F>,
+        vectors: &Vector<F>,
+        count: usize,
+    ) -> Result<()> {
+        ntt::ntt_each(self, transform, vectors, count)
     }
 
     fn matrix<F: Scalar>(&self, name: &str, matrix: &Arc<SparseMatrix<F>>) -> Result<Matrix<F>> {
         sparse::matrix(self, name, matrix)
     }
 
-    fn matrix_product<F: Scalar>(
+    fn matrix_product_each<F: Scalar>(
         &self,
         out: &Vector<F>,
         order: Order,
         matrix: &Matrix<F>,
-        vector: &Vector<F>,
+        vectors: &Vector<F>,
+        count: usize,
     ) -> Result<()> {
-        sparse::matrix_product(self, out, order, matrix, vector)
+        sparse::matrix_product_each(self, out, order, matrix, vectors, count)
     }
 
     fn bases<G: Group>(&self, name: &str, list: &BaseList<G>) -> Result<Bases<G>> {
@@ -135,6 +141,10 @@ impl Backend for Gpu {
 
     fn msm_plan<F: Scalar>(&self, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
         msm::msm_plan(self, scalars, arrival)
+    }
+
+    fn msm_plan_each<F: Scalar>(&self, scalars: &Vector<F>, count: usize) -> Result<MsmPlan<F>> {
+        msm::msm_plan_each(self, scalars, count)
     }
 
     fn digits<F: Scalar>(
@@ -163,8 +173,8 @@ impl Backend for Gpu {
         msm::accumulate::accumulate(self, buckets, sorted, bases)
     }
 
-    fn reduce<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
-        msm::reduce::reduce(self, buckets)
+    fn reduce_each<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Vec<Projective<G>>>> {
+        msm::reduce::reduce_each(self, buckets)
     }
 
     fn multiples<G: Group>(

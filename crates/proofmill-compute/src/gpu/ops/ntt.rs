@@ -36,18 +36,23 @@ struct Pass {
     log_columns: u32,
 }
 
+/// Whether full tiles of this many values would leave half of the GPU idle. Smaller tiles, with a thread for
+/// each butterfly, then spread the work.
+fn is_small(values: usize, multiprocessors: u32) -> bool {
+    (2 * values) >> NTT_LOG_TILE <= multiprocessors as usize
+}
+
 /// The fewest passes that cover these bits of the index, lowest first. A pass from bit 0 is
 /// contiguous, and fills its tile. The strided passes share the remaining stages, in even numbers
 /// where they can, since the kernel does two stages in a round.
-fn passes(bits: Range<u32>, tuning: &Tuning, multiprocessors: u32) -> Vec<Pass> {
-    // Where full tiles would leave half of the GPU idle, smaller ones spread the work.
-    let is_small = (2u64 << bits.end) >> NTT_LOG_TILE <= u64::from(multiprocessors);
+fn passes(bits: Range<u32>, batch: usize, tuning: &Tuning, multiprocessors: u32) -> Vec<Pass> {
+    let is_small = is_small(batch << bits.end, multiprocessors);
     let max_log_tile = NTT_LOG_TILE as u32 - if is_small { 2 } else { 0 };
     let log_tile = tuning.ntt_log_tile.clamp(6, max_log_tile) & !1;
     // A strided pass leaves its tile room for four columns, so that it moves whole 128-byte lines,
-    // unless it is told to fill the tile.
+    // unless it is told to fill the tile, or the values are few enough to stay in the cache.
     let max_strided = match tuning.ntt_stages {
-        stages if stages >= NTT_LOG_TILE as u32 => log_tile,
+        stages if stages >= NTT_LOG_TILE as u32 || (is_small && stages >= log_tile) => log_tile,
         stages => stages.clamp(4, log_tile - 2) & !1,
     };
     let mut passes = Vec::new();
@@ -119,6 +124,8 @@ struct Levels {
     is_heap: bool,
     /// An inverse transform divides by 2 to this power.
     halvings: u32,
+    /// How many vectors the values hold.
+    batch: usize,
 }
 
 pub(super) fn transform<F: Scalar>(
@@ -148,16 +155,24 @@ pub(super) fn transform<F: Scalar>(
     Ok(Transform { storage: wrap(gpu, NAME, twiddles), domain, direction })
 }
 
-pub(super) fn ntt<F: Scalar>(
+pub(super) fn ntt_each<F: Scalar>(
     gpu: &Gpu,
     transform: &Transform<F>,
-    vector: &Vector<F>,
+    vectors: &Vector<F>,
+    batch: usize,
 ) -> Result<()> {
     let &Transform { ref storage, domain, direction } = transform;
-    vector.check_len(domain.size())?;
-    let all =
-        Levels { direction, low_bit: 0, is_heap: domain.tree() != 0, halvings: domain.log_size() };
-    ntt_raw(&Program::scalars::<F>(), contents(gpu, storage)?, &RawVector::of(gpu, vector)?, all)
+    vectors.part(0..vectors.len_in_batch(batch)?)?.check_len(domain.size())?;
+    let (is_heap, halvings) = (domain.tree() != 0, domain.log_size());
+    let (program, twiddles) = (Program::scalars::<F>(), contents(gpu, storage)?);
+    RawVector::of(gpu, vectors)?.in_batches(batch, |part, batch| {
+        ntt_raw(
+            &program,
+            twiddles,
+            part,
+            Levels { direction, low_bit: 0, is_heap, halvings, batch },
+        )
+    })
 }
 
 fn ntt_raw(
@@ -174,6 +189,17 @@ fn ntt_raw(
     };
     let (layout, tops, subtrees) = match twiddles {
         Twiddles::Whole(table) => return in_place(0..vector.len, table, all),
+        Twiddles::Paged { .. } if all.batch > 1 => {
+            let one = |index| {
+                ntt_raw(
+                    program,
+                    twiddles,
+                    &vector.in_batch(all.batch, index),
+                    Levels { batch: 1, ..all },
+                )
+            };
+            return (0..all.batch).try_for_each(one);
+        }
         Twiddles::Paged { layout, tops, subtrees } => (*layout, tops, subtrees),
     };
     let on_columns = || {
@@ -201,27 +227,35 @@ fn butterflies(
     table: &Table,
     levels: Levels,
 ) -> Result<()> {
-    let (len, twiddles) = (values.bytes() / table.element_bytes, table.fetch(card)?);
+    let (total, twiddles) = (values.bytes() / table.element_bytes, table.fetch(card)?);
+    let len = total / levels.batch;
     let (log_n, tree) = (len.ilog2(), if levels.is_heap { len } else { 0 });
     assert_eq!(table.len, (tree + len) >> (levels.low_bit + 1));
-    let mut passes = passes(levels.low_bit..log_n, card.gpu.tuning(), card.multiprocessors());
-    let name = match levels.direction {
+    // A known-answer test has to reach both kernels, so it counts as small and has one pass with each.
+    let is_self_test = card.gpu.job.is_self_test;
+    let multiprocessors = if is_self_test { u32::MAX } else { card.multiprocessors() };
+    let mut passes =
+        passes(levels.low_bit..log_n, levels.batch, card.gpu.tuning(), multiprocessors);
+    let [in_fours, in_pairs] = match levels.direction {
         Direction::Forward => {
             passes.reverse();
-            "ntt_forward"
+            ["ntt_forward", "ntt_forward_in_pairs"]
         }
-        Direction::Inverse => "ntt_inverse",
+        Direction::Inverse => ["ntt_inverse", "ntt_inverse_in_pairs"],
     };
     for Pass { low_bit, stages, log_columns } in passes {
         let tile = 1usize << (stages + log_columns);
-        let grid = card.grid("NTT", program, name, tile.div_ceil(4))?;
+        let is_in_pairs = is_small(total, multiprocessors) && !(is_self_test && low_bit == 0);
+        let (name, threads) =
+            if is_in_pairs { (in_pairs, tile / 2) } else { (in_fours, tile.div_ceil(4)) };
+        let grid = card.grid("NTT", program, name, threads)?;
         let halvings = if low_bit + stages == log_n { levels.halvings } else { 0 };
-        let pass = [low_bit, stages, log_columns, narrow(tree), halvings].map(u32::to_le_bytes);
-        let products = len as f64 * f64::from(stages) / 2.0;
+        let pass = [low_bit, stages, log_columns, narrow(tree), halvings, log_n];
+        let products = total as f64 * f64::from(stages) / 2.0;
         // SAFETY: the tiles partition the values, and the table has every node of these levels.
         unsafe {
-            card.launch_split(&grid.with_blocks(len / tile), products, &|launch| {
-                launch.writes(values).reads(twiddles.region()).bytes(pass.as_flattened())
+            card.launch_split(&grid.with_blocks(total / tile), products, &|launch| {
+                launch.writes(values).reads(twiddles.region()).words(&pass)
             })
         }?;
     }
@@ -239,20 +273,23 @@ mod tests {
         {
             let (mut next, tuning) =
                 (0, Tuning { ntt_log_tile: tile, ntt_stages: stages, ..Tuning::default() });
-            for pass in passes(0..log_n, &tuning, 132) {
+            for pass in passes(0..log_n, 1, &tuning, 132) {
                 assert_eq!(pass.low_bit, next);
                 assert!(pass.stages + pass.log_columns <= tile && pass.stages >= log_n.min(2));
-                assert!(pass.low_bit == 0 || pass.log_columns >= 2 || stages == 10);
+                assert!(pass.low_bit == 0 || pass.log_columns >= 2 || stages == 10 || log_n <= 16);
                 next += pass.stages;
             }
             assert_eq!(next, log_n);
         }
-        assert_eq!(passes(0..26, &Tuning::default(), 132).len(), 3);
+        assert_eq!(
+            [16, 26].map(|log_n| passes(0..log_n, 1, &Tuning::default(), 132).len()),
+            [2, 3]
+        );
     }
 
     #[test]
     fn tiles_shrink_only_where_they_would_leave_half_of_the_gpu_idle() {
-        let first = |log_n, of| passes(0..log_n, &Tuning::default(), of)[0].stages;
+        let first = |log_n, of| passes(0..log_n, 1, &Tuning::default(), of)[0].stages;
         assert_eq!([first(16, 132), first(17, 132), first(16, 84)], [8, 10, 10]);
     }
 }

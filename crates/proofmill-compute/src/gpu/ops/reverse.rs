@@ -6,6 +6,7 @@ use proofmill_runtime::{Region, Slot, Writes};
 
 use super::{
     Card,
+    launch::narrow,
     store::RawVector,
     vector::{PRODUCTS_PER_ELEMENT, vector_grid},
 };
@@ -92,22 +93,32 @@ impl MatrixLayout {
     }
 }
 
-pub(super) fn bit_reverse<F: Scalar>(gpu: &Gpu, vector: &Vector<F>) -> Result<()> {
-    vector.log_len()?;
-    bit_reverse_raw(&Program::scalars::<F>(), &RawVector::of(gpu, vector)?)
+pub(super) fn bit_reverse_each<F: Scalar>(
+    gpu: &Gpu,
+    vectors: &Vector<F>,
+    count: usize,
+) -> Result<()> {
+    vectors.part(0..vectors.len_in_batch(count)?)?.log_len()?;
+    let program = Program::scalars::<F>();
+    RawVector::of(gpu, vectors)?
+        .in_batches(count, |part, count| bit_reverse_raw(&program, part, count))
 }
 
-/// The length must be a power of two. A paged vector is reversed in three steps: split each row into
+/// Each vector's length must be a power of two. A paged vector is reversed in three steps: split each row into
 /// groups by the low bits of the index, transpose groups and rows, and reverse each row.
-pub(super) fn bit_reverse_raw(program: &Program, vector: &RawVector<'_>) -> Result<()> {
+pub(super) fn bit_reverse_raw(
+    program: &Program,
+    vector: &RawVector<'_>,
+    batch: usize,
+) -> Result<()> {
     let (gpu, size) = (vector.gpu, vector.element_bytes);
     let reverse = |card: Card<'_>, values: Region<'_>| {
         let len = values.bytes() / size;
         let grid = vector_grid(card, "bit reversal", program, "bit_reverse", len)?;
-        // SAFETY: the region has at least 2^⌊log len⌋ elements, and one thread swaps each pair.
+        // SAFETY: the region has the whole batch, and one thread swaps each pair.
         unsafe {
             card.launch_split(&grid, len as f64 * PRODUCTS_PER_ELEMENT, &|launch| {
-                launch.writes(values).u32(len.ilog2())
+                launch.writes(values).u32((len / batch).ilog2()).u32(narrow(batch))
             })
         }
     };

@@ -158,18 +158,27 @@ fn long_rows(row_starts: &[u32], terms: usize) -> (Vec<u32>, usize) {
     (long_rows, long_terms)
 }
 
-pub(super) fn matrix_product<F: Scalar>(
+pub(super) fn matrix_product_each<F: Scalar>(
     gpu: &Gpu,
     out: &Vector<F>,
     order: Order,
     matrix: &Matrix<F>,
     vector: &Vector<F>,
+    batch: usize,
 ) -> Result<()> {
-    let reversed_bits = matrix.check_product(out, order, vector)?;
+    let reversed_bits = matrix.check_product(out, order, vector, batch)?;
     let Chunks { matrix, chunks } = contents::<Chunks<F>>(gpu, &matrix.storage)?;
     let (out, vector) = (RawVector::of(gpu, out)?, RawVector::of(gpu, vector)?);
     let fetch = |card: Card<'_>, chunk: &Chunk| chunk.fetch(card, matrix);
-    matrix_product_raw(&Program::scalars::<F>(), &out, reversed_bits, chunks, &fetch, &vector)
+    matrix_product_raw(
+        &Program::scalars::<F>(),
+        &out,
+        reversed_bits,
+        chunks,
+        &fetch,
+        &vector,
+        batch,
+    )
 }
 
 /// A row may need any element of the vector, so each GPU reads all of it, one window at a time.
@@ -180,12 +189,19 @@ fn matrix_product_raw(
     chunks: &[Chunk],
     fetch: &dyn Fn(Card<'_>, &Chunk) -> Result<Held>,
     vector: &RawVector<'_>,
+    batch: usize,
 ) -> Result<()> {
     let has_rows = |&gpu: &usize| chunks.iter().any(|chunk| chunk.piece.gpu == gpu);
     let gpus: Vec<_> = out.gpu.cards().map(|card| card.index).filter(has_rows).collect();
     // Rows go straight to their bit-reversed places only if the output is one page on the only GPU.
     let scatters = matches!(out.shards()[..], [(home, _)] if gpus == [home.index]);
     let step = out.gpu.plan.tiling.gather_len;
+    if batch > 1 && !(scatters && vector.len <= step) {
+        return (0..batch).try_for_each(|index| {
+            let [out, vector] = [out, vector].map(|all| all.in_batch(batch, index));
+            matrix_product_raw(program, &out, reversed_bits, chunks, fetch, &vector, 1)
+        });
+    }
     for first in (0..vector.len.max(1)).step_by(step) {
         let window = first..vector.len.min(first + step);
         let copies = vector.broadcast(window.clone(), &gpus)?;
@@ -195,15 +211,21 @@ fn matrix_product_raw(
             let terms = fetch(card, chunk)?;
             let target = if scatters { 0..out.len } else { chunk.rows.clone() };
             let adds = first > 0 || chunk.continues_row;
-            let writes = if !adds && target == chunk.rows { Writes::All } else { Writes::Some };
+            let writes = if !adds && target.len() == batch * chunk.rows.len() {
+                Writes::All
+            } else {
+                Writes::Some
+            };
             let product = [
                 narrow(first),
-                narrow(window.len()),
+                narrow(window.len() / batch),
                 narrow(chunk.rows.start - target.start),
                 if scatters { reversed_bits } else { 0 },
                 adds.into(),
                 narrow(chunk.rows.len()),
                 narrow(chunk.terms.len()),
+                narrow(batch),
+                narrow(out.len / batch),
             ];
             out.write_on(card, target, writes, |to| {
                 // SAFETY: `from` is the window, and `to` has every position of these rows.
@@ -211,7 +233,7 @@ fn matrix_product_raw(
             })?;
         }
     }
-    if scatters || reversed_bits == 0 { Ok(()) } else { bit_reverse_raw(program, out) }
+    if scatters || reversed_bits == 0 { Ok(()) } else { bit_reverse_raw(program, out, 1) }
 }
 
 /// # Safety
@@ -223,21 +245,21 @@ unsafe fn launch<'a>(
     chunk: &Chunk,
     terms: Region<'a>,
     from: Region<'a>,
-    product: [u32; 7],
+    product: [u32; 9],
 ) -> Result<()> {
     let [values, columns, row_starts, long_rows] = chunk.arrays(terms);
     let values = (chunk.value_bytes > 0).then_some(values);
-    let product = product.map(u32::to_le_bytes);
+    let [.., batch, _] = product.map(|word| word as usize);
     let common = |launch: Launch<'a>| {
         let matrix = launch.writes(to).reads(row_starts).reads(columns).reads(values);
-        matrix.reads(from).bytes(product.as_flattened())
+        matrix.reads(from).words(&product)
     };
     let grid = |name| card.grid("sparse product", program, name, SPARSE_THREADS);
-    let short = grid("short_rows")?.with_threads(chunk.rows.len());
-    let long = grid("long_rows")?.with_blocks(chunk.long_rows.len());
-    let cost = |terms: usize| terms as f64 * PRODUCTS_PER_TERM;
+    let short = grid("short_rows")?.with_blocks(batch * chunk.rows.len().div_ceil(SPARSE_THREADS));
+    let long = grid("long_rows")?.with_blocks(batch * chunk.long_rows.len());
+    let cost = |terms: usize| (batch * terms) as f64 * PRODUCTS_PER_TERM;
     // SAFETY: the kernels check rows and terms against `product`, the list of long rows has one for
-    // each block, and the caller vouches for the rest.
+    // each of a vector's blocks, and the caller vouches for the rest.
     unsafe {
         card.launch_split(&short, cost(chunk.terms.len() - chunk.long_terms), &common)?;
         card.launch_split(&long, cost(chunk.long_terms), &|launch| common(launch).reads(long_rows))

@@ -82,6 +82,28 @@ impl<'a> RawVector<'a> {
         self.slot.part(range.start * self.element_bytes..range.end * self.element_bytes)
     }
 
+    pub(super) fn part(&self, range: Range<usize>) -> Self {
+        Self { len: range.len(), slot: self.bytes(range), name: self.name.clone(), ..*self }
+    }
+
+    /// Gives `work` a batch of `count` vectors at once if the plan has no pages, and otherwise each
+    /// vector as a batch of one.
+    pub(super) fn in_batches(
+        &self,
+        count: usize,
+        work: impl Fn(&Self, usize) -> Result<()>,
+    ) -> Result<()> {
+        if self.gpu.plan.tiling.is_whole() {
+            return work(self, count);
+        }
+        (0..count).try_for_each(|index| work(&self.in_batch(count, index), 1))
+    }
+
+    /// One vector of a batch of `count`.
+    pub(super) fn in_batch(&self, count: usize, index: usize) -> Self {
+        self.part(index * (self.len / count)..(index + 1) * (self.len / count))
+    }
+
     /// The range that it has in each page, and the GPU that owns that page.
     pub(super) fn shards(&self) -> Vec<(Card<'a>, Range<usize>)> {
         let shard = |(gpu, bytes): (usize, Range<usize>)| {
@@ -159,7 +181,7 @@ impl Piece {
     ) -> Result<Held> {
         let Card { gpu, index, .. } = card;
         match &self.replica {
-            Some(replica) if self.gpu == index => replica.hold(upload),
+            Some(replica) if self.gpu == index => replica.hold_restarting(upload),
             _ => gpu.memory().stream(index, self.bytes, gpu.plan.stream_bytes, upload),
         }
     }

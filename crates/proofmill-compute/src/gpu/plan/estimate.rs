@@ -5,15 +5,19 @@ use std::ops::RangeInclusive;
 use proofmill_runtime::{STREAM_BUFFERS, footprint};
 
 use super::{
-    Tuning,
+    Hardware, Tuning,
     tiling::{MAX_PARTS, MIN_PART_LEN, Tiling},
 };
 use crate::{
     Needs,
     gpu::{
         context::self_test,
-        ops::{msm, multiples, ntt, reverse, sparse, store, vector},
+        ops::{
+            msm::{self, Method},
+            multiples, ntt, reverse, sparse, store, vector,
+        },
     },
+    needs::MsmNeeds,
     windows::{MAX_TABLE_ROWS, Windows},
 };
 
@@ -37,11 +41,11 @@ impl Data {
     }
 }
 
-/// A job on GPUs with this many multiprocessors.
+/// A job on some GPUs.
 pub(super) struct Estimate<'a> {
     pub(super) needs: &'a Needs,
     pub(super) tuning: &'a Tuning,
-    pub(super) multiprocessors: u32,
+    pub(super) hardware: Hardware,
 }
 
 impl Estimate<'_> {
@@ -68,8 +72,29 @@ impl Estimate<'_> {
         tiling.page_len < self.longest()
     }
 
+    fn method<'a>(&'a self, tiling: &'a Tiling) -> Method<'a> {
+        Method { tuning: self.tuning, tiling, hardware: self.hardware }
+    }
+
     fn windows(&self, tiling: &Tiling, scalars: usize, max_rows: usize) -> Windows {
-        self.tuning.windows(self.needs.scalar_bits, scalars, tiling.max_window_bits, max_rows)
+        self.method(tiling).windows(self.needs.scalar_bits, scalars, max_rows)
+    }
+
+    /// Whether some MSM is long enough for batch-affine accumulation, on this hardware.
+    pub(super) fn gains_by_chains(&self) -> bool {
+        let tiling = &Tiling { has_chains: true, ..Tiling::WHOLE };
+        self.needs.msms.iter().any(|msm| self.chain_bytes(tiling, msm) > 0)
+    }
+
+    /// An MSM's memory for chains, with a table or without.
+    fn chain_bytes(&self, tiling: &Tiling, msm: &MsmNeeds) -> usize {
+        let len = self.method(tiling).longest_slice().min(msm.scalars);
+        let rows = [1, if self.needs.is_reused { self.tuning.table_rows } else { 1 }];
+        let chains = rows.into_iter().filter_map(|rows| {
+            let windows = self.windows(tiling, msm.scalars, rows);
+            self.method(tiling).chains(msm.chain_shape?, windows, windows.count * len)
+        });
+        chains.map(|chains| chains.scratch_bytes()).max().unwrap_or(0)
     }
 
     /// The data that can be streamed or evicted. Unpaged vectors and twiddles can't be, so they count
@@ -91,24 +116,28 @@ impl Estimate<'_> {
         msms.map(|needs| msm::state_bytes(needs, self.windows(tiling, needs.scalars, 1))).sum()
     }
 
-    /// The working memory that shrinks with the slices. Only one sort or one batch of multiples runs
-    /// at a time, but every MSM has its own partial sums.
+    /// The working memory that shrinks with the slices. Only one sort, one slice's chains or one batch of
+    /// multiples runs at a time, but every MSM has its own partial sums.
     fn slice_bytes(&self, tiling: &Tiling) -> usize {
-        let Self { needs, tuning, multiprocessors } = *self;
-        let slice_len = msm::longest_slice(tuning, tiling);
-        let mut scratch = multiples::scratch_bytes(needs, slice_len.min(self.longest()));
-        let mut partial_sums = 0;
+        let (needs, method) = (self.needs, self.method(tiling));
+        let slice_len = method.longest_slice();
+        let multiples = multiples::scratch_bytes(needs, slice_len.min(self.longest()));
+        let (mut sort, mut chains, mut partial_sums) = (0, 0, 0);
         for msm in &needs.msms {
             let (windows, len) = (self.windows(tiling, msm.scalars, 1), slice_len.min(msm.scalars));
-            scratch = scratch.max(msm::sort::scratch_bytes(windows, len));
-            let entries = windows.count * len;
-            partial_sums +=
-                msm::accumulate::scratch_bytes(msm, entries, tuning, tiling, multiprocessors);
+            sort = sort.max(msm::scratch::sort_bytes(windows, len));
+            chains = chains.max(self.chain_bytes(tiling, msm));
+            partial_sums += msm::accumulate::scratch_bytes(msm, windows.count * len, method);
         }
-        // Outside an arena, the pool keeps separate blocks for each length of slice.
-        let lengths = if tiling.is_tight { 1 } else { 3 };
+        // Outside an arena, a sort's memory is kept beside a filter's, and the pool keeps separate blocks for
+        // each length of batch.
+        let scratch = if tiling.is_tight {
+            sort.max(multiples)
+        } else {
+            (2 * sort + chains).max(3 * multiples)
+        };
         let packed = if tiling.is_whole() { vector::packed_bytes(self.longest()) } else { 0 };
-        lengths * scratch + packed + partial_sums + STREAM_BUFFERS * self.stream_bytes(tiling)
+        scratch + packed + partial_sums + STREAM_BUFFERS * self.stream_bytes(tiling)
     }
 
     /// The pages that one operation holds. Without paging, it is all vectors and twiddles.
@@ -202,12 +231,13 @@ impl Estimate<'_> {
         if !is_wanted || tiling.is_tight || tuning.resident_share < 1.0 {
             return None;
         }
-        let max_cost = MAX_COST_WITH_TABLE * self.windows(tiling, scalars, 1).products(scalars);
+        let products = |windows| self.method(tiling).products(windows, scalars);
+        let max_cost = MAX_COST_WITH_TABLE * products(self.windows(tiling, scalars, 1));
         (2..=tuning.table_rows.min(MAX_TABLE_ROWS))
             .map(|rows| self.windows(tiling, scalars, rows))
-            .filter(|&windows| windows.products(scalars) < max_cost)
+            .filter(|&windows| products(windows) < max_cost)
             .filter(|&windows| self.table_bytes(windows) as f64 * share <= budget as f64)
-            .min_by(|a, b| a.products(scalars).total_cmp(&b.products(scalars)))
+            .min_by(|&a, &b| products(a).total_cmp(&products(b)))
     }
 }
 
@@ -215,7 +245,8 @@ impl Needs {
     /// About how many bytes of one large GPU the job needs at least, and how many keep all of it
     /// resident.
     pub fn gpu_memory(&self) -> RangeInclusive<usize> {
-        let estimate = Estimate { needs: self, tuning: &Tuning::default(), multiprocessors: 132 };
+        let estimate =
+            Estimate { needs: self, tuning: &Tuning::default(), hardware: Hardware::LARGE };
         let all = estimate.working_bytes(&Tiling::WHOLE) + estimate.data(&Tiling::WHOLE).total();
         let tilings = estimate.tight_tilings(Tiling::WHOLE);
         tilings.iter().map(|tiling| estimate.working_bytes(tiling)).fold(all, usize::min)..=all

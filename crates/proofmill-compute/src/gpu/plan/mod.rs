@@ -1,9 +1,10 @@
 //! A job's memory plan: its tiling, each GPU's share, what stays resident, and when to plan again.
 
 mod estimate;
+pub(super) mod hardware;
 mod sharding;
 pub(super) mod tiling;
-mod tuning;
+pub(super) mod tuning;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -12,6 +13,7 @@ use proofmill_runtime::{Memory, Placement, Reservation};
 pub use self::tuning::{Accumulator, Tuning};
 use self::{
     estimate::Estimate,
+    hardware::Hardware,
     sharding::{Sharding, normalized, speeds},
     tiling::{Tiling, check_count},
 };
@@ -70,6 +72,7 @@ impl PlanInputs {
 
 pub(super) struct Plan {
     pub(super) tuning: Tuning,
+    pub(super) hardware: Hardware,
     pub(super) tiling: Tiling,
     pub(super) placement: Placement,
     /// The busiest GPU's share of the work.
@@ -79,6 +82,8 @@ pub(super) struct Plan {
     pub(super) table: Option<Windows>,
     /// The size of a buffer for streamed chunks.
     pub(super) stream_bytes: usize,
+    /// How many jobs fit as one batch, while as many others run as are ever admitted.
+    pub(super) max_batch: usize,
     /// What each job asks of admission.
     pub(super) reservation: Reservation,
     /// `None` if the plan wasn't made for a particular job.
@@ -94,25 +99,28 @@ impl Plan {
     pub(super) fn for_any_job(memory: &Memory, tuning: Tuning) -> Self {
         let shares = normalized(&speeds(memory));
         let tiling = Tiling::coarsest(&tuning, (shares.len() > 1).then_some(1 << 20));
-        Self::all_resident(tiling, tuning, &shares)
+        let has_chains = tuning.batch_affine == Some(true);
+        Self::all_resident(memory, Tiling { has_chains, ..tiling }, tuning, &shares)
     }
 
     pub(super) fn on_one_gpu(memory: &Memory, tuning: Tuning, gpu: usize) -> Self {
         let shares =
             Vec::from_iter((0..memory.queues().len()).map(|other| f64::from(other == gpu)));
-        Self::all_resident(Tiling::coarsest(&tuning, None), tuning, &shares)
+        Self::all_resident(memory, Tiling::coarsest(&tuning, None), tuning, &shares)
     }
 
-    fn all_resident(tiling: Tiling, tuning: Tuning, shares: &[f64]) -> Self {
+    fn all_resident(memory: &Memory, tiling: Tiling, tuning: Tuning, shares: &[f64]) -> Self {
         let all = || vec![tuning.resident_share.clamp(0.0, 1.0); shares.len()];
         Self {
             resident: ResidentFractions { twiddles: all(), matrices: all(), bases: all() },
             tuning,
+            hardware: Hardware::of(memory),
             tiling,
             placement: Placement::sharded(usize::MAX, shares),
             largest_share: shares.iter().copied().fold(0.0, f64::max),
             table: None,
             stream_bytes: tiling.stream_bytes(128),
+            max_batch: 1,
             reservation: Reservation::Share { share: 1.0 / MAX_JOBS, bytes: Vec::new() },
             inputs: None,
         }
@@ -128,19 +136,27 @@ impl Plan {
         tables: Tables,
     ) -> Result<Self> {
         needs.counts().try_for_each(|count| check_count("a part of the job", count))?;
-        let speeds = speeds(memory);
-        let multiprocessors = speeds.iter().copied().fold(1.0, f64::max) as u32;
-        let estimate = Estimate { needs, tuning, multiprocessors };
-        let Sharding { tiling, shares, minimum } = Sharding::new(&estimate, &speeds, budgets)?;
-        let mut plan = Self::all_resident(tiling, tuning.clone(), &shares);
+        let estimate = Estimate { needs, tuning, hardware: Hardware::of(memory) };
+        let Sharding { tiling, shares, minimum } =
+            Sharding::new(&estimate, &speeds(memory), budgets)?;
+        let mut plan = Self::all_resident(memory, tiling, tuning.clone(), &shares);
         plan.stream_bytes = estimate.stream_bytes(&tiling);
 
-        // Tables only make a job faster, so they evict nothing, and take at most half of what is free.
-        let bytes = estimate.working_bytes(&tiling)
-            + (estimate.data(&tiling).total() as f64 * plan.largest_share) as usize;
-        let free = (budgets.iter().zip(memory.usage()))
-            .map(|(budget, usage)| budget.saturating_sub(usage.device.in_use + bytes));
-        plan.table = estimate.table(&tiling, plan.largest_share, free.min().unwrap_or(0) / 2);
+        // Chains and tables only make a job faster, so they evict nothing. Chains gain more for their
+        // size, so they come first. Tables take at most half of what is free.
+        let (share, usage) = (plan.largest_share, memory.usage());
+        let free = |tiling: &Tiling| {
+            let bytes = estimate.working_bytes(tiling)
+                + (estimate.data(tiling).total() as f64 * share) as usize;
+            let each = budgets.iter().zip(&usage);
+            each.map(|(budget, usage)| budget.saturating_sub(usage.device.in_use + bytes))
+                .min()
+                .unwrap_or(0)
+        };
+        plan.tiling.has_chains = !tiling.is_tight
+            && estimate.gains_by_chains()
+            && free(&Tiling { has_chains: true, ..tiling }) > 0;
+        plan.table = estimate.table(&plan.tiling, share, free(&plan.tiling) / 2);
         let defers_table = plan.table.take_if(|_| tables == Tables::Deferred).is_some();
 
         let planned = plan.allot(&estimate, budgets, &shares);
@@ -150,14 +166,14 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Sets the resident fractions and the reservation, and returns the bytes that a job uses on each GPU.
+    /// Sets the resident fractions, the largest batch and the reservation, and returns the bytes that a job uses on each GPU.
     fn allot(&mut self, estimate: &Estimate<'_>, budgets: &[usize], shares: &[f64]) -> Vec<usize> {
         let (working, data) = (estimate.working_bytes(&self.tiling), estimate.data(&self.tiling));
         let tables = self.table.map_or(0, |windows| estimate.table_bytes(windows));
         let is_tight = self.tiling.is_tight;
         // `job_fraction` is the part of the memory beside the key that one job takes, on the GPU where
         // that part is largest. Its inverse is how many such jobs can run together.
-        let (mut planned, mut job_fraction) = (Vec::new(), 1.0 / MAX_JOBS);
+        let (mut planned, mut job_fraction) = (Vec::new(), 0.0f64);
         for (gpu, (&budget, &share)) in budgets.iter().zip(shares).enumerate() {
             let own = |bytes: usize| bytes as f64 * share;
             // Each job has its own working memory and vectors, while jobs share the key's data.
@@ -175,6 +191,10 @@ impl Plan {
                 spare -= own(bytes);
             }
         }
+        if self.tiling.is_whole() && !is_tight {
+            self.max_batch = ((1.0 / (MAX_JOBS * job_fraction)) as usize).max(1);
+        }
+        let job_fraction = job_fraction.max(1.0 / MAX_JOBS);
         self.reservation = if is_tight {
             Reservation::Exclusive(planned.clone())
         } else {

@@ -62,7 +62,7 @@ impl Sharding {
             let page_len = (estimate.dominant_len().next_power_of_two()
                 / count.next_power_of_two())
             .max(estimate.longest().next_power_of_two() / MAX_PARTS)
-            .max(MIN_PAGE_PER_MULTIPROCESSOR * estimate.multiprocessors as usize);
+            .max(MIN_PAGE_PER_MULTIPROCESSOR * estimate.hardware.multiprocessors as usize);
             Tiling::coarsest(estimate.tuning, (budgets.len() > 1).then_some(page_len))
         };
         let tight_tilings = estimate.tight_tilings(in_pages(PAGES_PER_GPU * budgets.len()));

@@ -37,6 +37,8 @@ pub(crate) struct Tiling {
     pub(crate) max_window_bits: u32,
     /// Whether memory is tight. Such a job takes its whole budget as one arena, and runs alone.
     pub(crate) is_tight: bool,
+    /// Whether there is memory for batch-affine accumulation, and for the longer slices that suit it.
+    pub(crate) has_chains: bool,
 }
 
 impl Tiling {
@@ -47,11 +49,12 @@ impl Tiling {
         gather_len: MAX_ELEMENTS,
         max_window_bits: *WINDOW_BITS.end(),
         is_tight: false,
+        has_chains: false,
     };
 
     pub(super) fn paged(page_len: usize, tuning: &Tuning) -> Self {
         let page_len = floor_power_of_two(page_len);
-        let slice_len = page_len.min(floor_power_of_two(tuning.max_slice_len()));
+        let slice_len = page_len.min(floor_power_of_two(tuning.max_slice_len(false)));
         Self { page_len, slice_len, ..Self::WHOLE }
     }
 
@@ -68,7 +71,7 @@ impl Tiling {
         }
     }
 
-    /// Whether each list of bases and each matrix is one chunk.
+    /// Whether nothing is cut to save memory or to share it out.
     pub(crate) fn is_whole(&self) -> bool {
         self.slice_len == MAX_ELEMENTS
     }

@@ -1,6 +1,12 @@
 //! The choices that affect speed and never results.
 
-use crate::windows::{WINDOW_BITS, Windows};
+use crate::{
+    Block,
+    windows::{WINDOW_BITS, Windows},
+};
+
+/// An entry has 24 bits for its scalar's index, and the entries are counted in 32.
+pub(crate) const MAX_SLICE_LEN: usize = 1 << 23;
 
 /// A build of the kernel that adds bases into buckets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,7 +32,8 @@ pub struct Tuning {
     /// The length of an MSM's first slice, which is short because no work overlaps its upload. A
     /// long MSM's may be up to twice this.
     pub first_slice_scalars: usize,
-    /// Later slices double in length up to this, which bounds the sort's memory.
+    /// Later slices grow up to this length, which bounds the sort's memory. With batch-affine
+    /// accumulation they may be twice as long.
     pub max_slice_scalars: usize,
     /// The MSM's window, from 2 to 22 bits. `None` takes the one that needs fewest products.
     pub window_bits: Option<u32>,
@@ -36,8 +43,20 @@ pub struct Tuning {
     pub table_rows: usize,
     /// Shorter MSMs get no table.
     pub min_table_scalars: usize,
-    /// The kernel that does most of an MSM.
+    /// The kernel that adds bases into buckets in XYZZ coordinates.
     pub accumulator: Accumulator,
+    /// Whether long slices first go through batch-affine accumulation, if there is memory for that.
+    /// `None` decides by the card's memory bandwidth.
+    pub batch_affine: Option<bool>,
+    /// The size of that kernel's blocks.
+    pub block: Block,
+    /// The fewest non-zero digits that it takes. `None` decides by the number of buckets.
+    pub min_chained_entries: Option<usize>,
+    /// With n digits for each multiprocessor, its chains have the length √(n / this). Longer
+    /// chains leave fewer sums to add, but need more inversions.
+    pub chain_scale: f64,
+    /// With at least this many digits, those with no base are dropped first, if there are many.
+    pub min_filtered_entries: usize,
     /// The logarithm of the most elements that a block of a transform holds: 6, 8 or 10.
     pub ntt_log_tile: u32,
     /// The most stages in a strided pass of a transform: 4, 6, 8 or 10.
@@ -63,8 +82,13 @@ impl Default for Tuning {
             window_bits: None,
             window_change: 0,
             table_rows: 32,
-            min_table_scalars: 1 << 13,
+            min_table_scalars: 1 << 9,
             accumulator: Accumulator::Usual,
+            batch_affine: None,
+            block: Block::Largest,
+            min_chained_entries: None,
+            chain_scale: 720.0,
+            min_filtered_entries: 1 << 20,
             ntt_log_tile: 10,
             ntt_stages: 8,
             accumulate_waves: 4,
@@ -76,10 +100,11 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    /// The longest slice of an MSM. An entry has 24 bits for its scalar's index, and the entries are
-    /// counted in 32.
-    pub(crate) fn max_slice_len(&self) -> usize {
-        self.max_slice_scalars.clamp(1, 1 << 23)
+    /// The longest slice of an MSM.
+    pub(crate) fn max_slice_len(&self, has_chains: bool) -> usize {
+        self.max_slice_scalars
+            .saturating_mul(if has_chains { 2 } else { 1 })
+            .clamp(1, MAX_SLICE_LEN)
     }
 
     /// How many launches this many products need, on a GPU of this size.
@@ -92,20 +117,20 @@ impl Tuning {
         self.launch_products as f64 * f64::from(multiprocessors)
     }
 
-    /// The windows for an MSM of this many scalars: those that are set here, or else those that need
-    /// the fewest products. They have at most `max_bits`, and need a table of at most `max_rows`.
+    /// The windows for an MSM: those that are set here, or else those that need the fewest
+    /// `products`. They have at most `max_bits`, and need a table of at most `max_rows`.
     pub(crate) fn windows(
         &self,
         scalar_bits: u32,
-        scalars: usize,
         max_bits: u32,
         max_rows: usize,
+        products: impl Fn(Windows) -> f64,
     ) -> Windows {
         let (min_bits, of) =
             (*WINDOW_BITS.start(), |bits| Windows::new(scalar_bits, bits, max_rows));
         let cheapest = || {
             let all = (min_bits..=max_bits).map(of);
-            let best = all.min_by(|a, b| a.products(scalars).total_cmp(&b.products(scalars)));
+            let best = all.min_by(|&a, &b| products(a).total_cmp(&products(b)));
             best.expect("there are windows").bits.saturating_add_signed(self.window_change)
         };
         of(self.window_bits.unwrap_or_else(cheapest).clamp(min_bits, max_bits))

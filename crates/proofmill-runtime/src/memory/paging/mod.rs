@@ -6,6 +6,7 @@
 mod copy;
 mod placement;
 mod replica;
+mod scratch;
 mod slot;
 
 use std::{
@@ -17,10 +18,11 @@ use std::{
 pub(super) use copy::find_peers;
 pub use placement::Placement;
 pub use replica::Replica;
+pub use scratch::Scratch;
 pub use slot::{Held, Slot, Writes};
 
 use self::placement::LastUse;
-use crate::{Buffer, Queue, Result, Secrecy, Space, footprint};
+use crate::{Buffer, Queue, Result, Secrecy, Space, footprint, queue::Saved};
 
 /// How many buffers [`Memory::stream`](crate::Memory::stream) cycles through on each GPU. A program
 /// that plans its memory must allow for this many chunks.
@@ -32,6 +34,8 @@ pub const STREAM_BUFFERS: usize = 6;
 /// Within a placement, pages are evicted in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
+    /// Dropped on eviction, since its contents don't matter.
+    Scratch,
     /// Dropped on eviction, since its owner can recreate it.
     Replica,
     /// Spilled to the host on eviction.
@@ -49,15 +53,30 @@ struct Page {
     last_use: LastUse,
 }
 
-/// A page with neither buffer holds zeros. It can't be evicted while a [`Held`] shares it.
+/// A page that is nowhere holds zeros. It can't be evicted while a [`Held`] shares it.
 struct Entry {
     page: Page,
     used: u64,
     on_gpu: Option<Arc<Buffer>>,
     /// Kept when the page returns to its GPU, since releasing a secret buffer means clearing it.
     on_host: Option<Arc<Buffer>>,
+    /// Its bytes, if it has neither buffer because its GPU was vacated.
+    saved: Option<Saved>,
     /// Whether the GPU's copy has changed since the host's was made.
     dirty: bool,
+}
+
+impl Entry {
+    /// Gives the first buffer of a page that has none its bytes. A pinned one already holds zeros.
+    fn initialise(&mut self, buffer: &mut Buffer) -> Result<()> {
+        match &mut self.saved {
+            Some(saved) => buffer.queue.clone().load(buffer, saved)?,
+            None if buffer.is_pinned() => {}
+            None => drop(buffer.queue.fill(buffer.all(), 0)?),
+        }
+        self.dirty = self.saved.take().is_some() && !buffer.is_pinned();
+        Ok(())
+    }
 }
 
 fn is_unheld(buffer: &Arc<Buffer>) -> bool {
@@ -86,7 +105,8 @@ impl PageTable {
     fn add(&mut self, pages: impl IntoIterator<Item = Page>) -> Range<usize> {
         let first = self.made;
         for page in pages {
-            let entry = Entry { page, used: 0, on_gpu: None, on_host: None, dirty: false };
+            let entry =
+                Entry { page, used: 0, on_gpu: None, on_host: None, saved: None, dirty: false };
             self.entries.insert(self.made, entry);
             self.made += 1;
         }
@@ -116,10 +136,10 @@ impl PageTable {
     }
 
     /// Allocates a buffer for a page on its GPU.
-    fn allocate_for(&mut self, id: usize) -> Result<Arc<Buffer>> {
+    fn allocate_for(&mut self, id: usize) -> Result<Buffer> {
         let Page { ref name, gpu, bytes, secrecy, .. } = self.entry(id).page;
         let name = name.clone();
-        self.allocate(gpu, &name, bytes, secrecy).map(Arc::new)
+        self.allocate(gpu, &name, bytes, secrecy)
     }
 
     fn install(&mut self, id: usize, buffer: &Arc<Buffer>) {
@@ -134,14 +154,15 @@ impl PageTable {
             Some(buffer) => buffer,
             None if !self.entry(id).on_host.as_ref().is_none_or(is_unheld) => return Ok(None),
             None => {
-                let buffer = self.allocate_for(id)?;
-                match &self.entry(id).on_host {
+                let (mut buffer, entry) = (self.allocate_for(id)?, self.entry(id));
+                match &entry.on_host {
                     Some(spilled) if needed => {
                         drop(buffer.queue.copy(buffer.all(), spilled.all())?)
                     }
-                    None if needed => drop(buffer.queue.fill(buffer.all(), 0)?),
-                    _ => {}
+                    None if needed => entry.initialise(&mut buffer)?,
+                    _ => entry.saved = None,
                 }
+                let buffer = Arc::new(buffer);
                 self.install(id, &buffer);
                 buffer
             }
@@ -159,13 +180,11 @@ impl PageTable {
             let queue = &self.queues[gpu];
             let room = (kind != Kind::Host)
                 .then(|| queue.try_allocate(Space::Device, name, bytes, secrecy));
-            if let Some(buffer) = room.transpose()?.flatten() {
-                queue.fill(buffer.all(), 0)?;
-                entry.on_gpu = Some(buffer.into());
-            } else {
-                entry.on_host =
-                    Some(queue.allocate_in(Space::Pinned, name.clone(), bytes, secrecy)?.into());
-            }
+            let on_host = || queue.allocate_in(Space::Pinned, name.clone(), bytes, secrecy);
+            let mut buffer = room.transpose()?.flatten().map_or_else(on_host, Ok)?;
+            entry.initialise(&mut buffer)?;
+            let place = if buffer.is_pinned() { &mut entry.on_host } else { &mut entry.on_gpu };
+            *place = Some(buffer.into());
         }
         let entry = self.entry(id);
         entry.dirty |= writes && entry.on_gpu.is_some();
@@ -238,8 +257,21 @@ impl PageTable {
             entry.on_host = Some(spilled);
         }
         (entry.on_gpu, entry.dirty) = (None, false);
-        self.evictions[gpu] += 1;
+        self.evictions[gpu] += u64::from(entry.page.kind != Kind::Scratch);
         Ok(true)
+    }
+
+    /// Like [`evict_one`](Self::evict_one), while another job waits. A page that would need new pinned
+    /// memory is [`Saved`] instead, which is several times faster if it happens only once.
+    fn vacate_one(&mut self, gpu: usize) -> Result<bool> {
+        if let Some(id) = self.victim(gpu, |_| true)
+            && let Entry { on_gpu: Some(buffer), on_host: None, dirty: true, .. } = self.entry(id)
+            && let Some(saved) = buffer.queue.save(buffer)?
+        {
+            (self.entry(id).saved, self.entry(id).dirty) = (Some(saved), false);
+            return self.evict(id);
+        }
+        self.evict_one(gpu)
     }
 
     fn drop_stream_buffer(&mut self, gpu: usize) -> bool {
@@ -251,7 +283,7 @@ impl PageTable {
     pub(super) fn evict_some(&mut self, gpu: usize, bytes: usize) -> Result<bool> {
         let queue = self.queues[gpu].clone();
         let (goal, mut any) = (queue.memory_use().in_use.saturating_sub(bytes), false);
-        while queue.memory_use().in_use > goal && self.evict_one(gpu)? {
+        while queue.memory_use().in_use > goal && self.vacate_one(gpu)? {
             any = true;
         }
         Ok(any)
@@ -266,7 +298,7 @@ impl PageTable {
     }
 
     pub(super) fn evict_all(&mut self, gpu: usize) -> Result<()> {
-        while self.evict_one(gpu)? {}
+        while self.vacate_one(gpu)? {}
         Ok(())
     }
 
@@ -291,8 +323,10 @@ impl PageTable {
     }
 
     pub(super) fn spilled(&self, gpu: usize) -> usize {
-        let is_spilled = |Entry { page, on_gpu, on_host, .. }: &&Entry| {
-            (page.gpu, page.kind) == (gpu, Kind::Data) && on_gpu.is_none() && on_host.is_some()
+        let is_spilled = |Entry { page, on_gpu, on_host, saved, .. }: &&Entry| {
+            (page.gpu, page.kind) == (gpu, Kind::Data)
+                && on_gpu.is_none()
+                && (on_host.is_some() || saved.is_some())
         };
         self.entries.values().filter(is_spilled).map(|entry| entry.page.bytes).sum()
     }

@@ -1,9 +1,11 @@
 //! Public data that its owner can upload again, so that eviction drops it instead of spilling it.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use super::{Held, Kind, Page, Placement};
-use crate::{Error, Memory, Region, Secrecy};
+use crate::{Buffer, Error, Memory, Region, Secrecy};
+
+const MAX_RESTARTS: usize = 2;
 
 /// A GPU's cached copy of public data, kept while there is room for it.
 pub struct Replica {
@@ -43,19 +45,47 @@ impl Replica {
         &self,
         fill: impl FnOnce(Region<'_>) -> Result<(), E>,
     ) -> Result<Held, E> {
+        let held = self.try_hold(|buffer| fill(buffer.all()).map(|()| true));
+        held.map(|held| held.expect("it was filled"))
+    }
+
+    /// Like [`hold`](Self::hold), for a `fill` that is long enough to be paused. If another job needs the
+    /// memory meanwhile, the bytes so far become zeros instead of being moved to the host. Once `fill` has
+    /// returned it is then called again, though at most twice, so that it always ends.
+    pub fn hold_restarting<E: From<Error>>(
+        &self,
+        fill: impl Fn(Region<'_>) -> Result<(), E>,
+    ) -> Result<Held, E> {
+        for _ in 0..MAX_RESTARTS {
+            let filled =
+                |buffer: &Buffer| buffer.queue.while_disposable(buffer, || fill(buffer.all()));
+            if let Some(held) = self.try_hold(filled)? {
+                return Ok(held);
+            }
+        }
+        self.hold(fill)
+    }
+
+    /// `fill` returns whether it has filled the buffer.
+    fn try_hold<E: From<Error>>(
+        &self,
+        fill: impl FnOnce(&Buffer) -> Result<bool, E>,
+    ) -> Result<Option<Held>, E> {
         let (id, pages) = (self.ids.start, || self.memory.pages());
         let resident = pages().touch(id);
         let buffer = match resident {
             Some(buffer) => buffer,
             None => {
                 // Two threads may both fill it, since waiting for the other could deadlock.
-                let buffer = pages().allocate_for(id)?;
-                fill(buffer.all())?;
+                let buffer = Arc::new(pages().allocate_for(id)?);
+                if !fill(&buffer)? {
+                    return Ok(None);
+                }
                 pages().install(id, &buffer);
                 buffer
             }
         };
-        Ok(Held { range: 0..buffer.bytes, buffer })
+        Ok(Some(Held { range: 0..buffer.bytes, buffer }))
     }
 }
 

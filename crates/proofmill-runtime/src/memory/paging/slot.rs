@@ -37,14 +37,14 @@ pub struct Slot {
 }
 
 /// Protects some bytes from eviction while commands on them are recorded. Dropping it doesn't wait.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Held {
     pub(super) buffer: Arc<Buffer>,
     pub(super) range: Range<usize>,
 }
 
 impl Held {
-    /// The bytes. Commands must only read them.
+    /// The bytes. Commands must only read those of a slot or a replica.
     pub fn region(&self) -> Region<'_> {
         self.buffer.all().part(self.range.clone())
     }

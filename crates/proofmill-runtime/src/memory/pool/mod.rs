@@ -79,6 +79,8 @@ pub(crate) struct Pool {
     idle: HashMap<(Space, usize), BTreeSet<BlockId>>,
     pub(super) arena: Option<(BlockId, FreeRanges)>,
     pub(super) swapped: HashMap<BlockId, SwappedBlock>,
+    /// The blocks whose contents swapping doesn't keep, each with whether it has discarded them.
+    pub(super) disposable: HashMap<BlockId, bool>,
     /// For device and managed memory, then for pinned memory.
     pub(super) usage: [MemoryUse; 2],
 }
@@ -158,6 +160,7 @@ impl Pool {
     }
 
     pub(crate) fn release(&mut self, Location { block, start }: Location, size: usize) {
+        self.disposable.remove(&block);
         if let Some(swapped) = self.swapped.get_mut(&block) {
             return swapped.release(start, size);
         }

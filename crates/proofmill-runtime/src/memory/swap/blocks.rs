@@ -1,13 +1,16 @@
 //! The pool's record of the blocks that are swapped out. They count against no budget.
 
-use std::{ops::Range, time::Instant};
+use std::{cmp::Reverse, ops::Range, time::Instant};
 
-use zeroize::{Zeroize, Zeroizing};
+use zeroize::Zeroize;
 
-use crate::memory::pool::{BlockId, FreeRanges, Pool, Space, side};
+use crate::{
+    memory::pool::{BlockId, FreeRanges, Pool, Space, side},
+    queue::Saved,
+};
 
-/// The offset and bytes of each of a block's ranges that is in use.
-pub(super) type Contents = Vec<(usize, Zeroizing<Vec<u8>>)>;
+/// The offset and bytes of each of a block's ranges that is in use. A disposable block has none.
+pub(super) type Contents = Vec<(usize, Saved)>;
 
 pub(in crate::memory) struct SwappedBlock {
     contents: Contents,
@@ -32,7 +35,8 @@ impl SwappedBlock {
 }
 
 impl Pool {
-    /// The device blocks that hold buffers, each with the ranges that its buffers take.
+    /// The device blocks that hold buffers, each with the ranges that its buffers take. The
+    /// disposable ones come first, and then the largest.
     pub(super) fn occupied(&self) -> Vec<(BlockId, Vec<Range<usize>>)> {
         let idle = self.idle_blocks(Space::Device);
         let is_occupied = |block: &BlockId| {
@@ -43,7 +47,23 @@ impl Pool {
             _ => std::iter::once(0..size).collect(),
         };
         let blocks = self.blocks.iter().filter(|(block, _)| is_occupied(block));
-        blocks.map(|(&block, &(_, size))| (block, ranges(block, size))).collect()
+        let mut all =
+            Vec::from_iter(blocks.map(|(&block, &(_, size))| (block, ranges(block, size))));
+        all.sort_by_key(|&(block, _)| Reverse((self.is_disposable(block), self.extent(block).1)));
+        all
+    }
+
+    /// An arena has other buffers too, so it is never disposable.
+    pub(super) fn make_disposable(&mut self, block: BlockId) {
+        if self.arena.as_ref().is_none_or(|(arena, _)| *arena != block)
+            && !self.is_swapped_out(block)
+        {
+            self.disposable.insert(block, false);
+        }
+    }
+
+    pub(super) fn is_disposable(&self, block: BlockId) -> bool {
+        self.disposable.contains_key(&block)
     }
 
     pub(crate) fn is_swapped_out(&self, block: BlockId) -> bool {
@@ -56,8 +76,8 @@ impl Pool {
         wanted.map(|(&block, _)| block).collect()
     }
 
-    pub(super) fn swap_out(&mut self, block: BlockId, contents: Contents) {
-        let used = contents.iter().map(|(_, bytes)| bytes.len()).sum();
+    pub(super) fn swap_out(&mut self, block: BlockId, used: usize, contents: Contents) {
+        self.disposable.entry(block).and_modify(|was_discarded| *was_discarded = true);
         let arena = self.arena.take_if(|(arena, _)| *arena == block).map(|(_, free)| free);
         let usage = &mut self.usage[side(block.space)];
         usage.reserved -= self.blocks[&block].1;

@@ -8,45 +8,57 @@
 
 mod blocks;
 
-use std::time::Instant;
+use std::{ops::Range, time::Instant};
 
 use proofmill_driver::{DevicePtr, Error as DriverError};
-use zeroize::Zeroizing;
 
 use self::blocks::Contents;
 pub(super) use self::blocks::SwappedBlock;
 use super::BlockId;
 use crate::{
-    Error, Queue, Result, STAGING_BYTES, Space,
-    queue::{Access, Action, Command, StagingBlock, State},
+    Buffer, Error, Queue, Result, Space,
+    queue::{Access, Action, Saved, State},
 };
 
 impl Queue {
-    /// Frees the idle blocks, and swaps out every other one that the driver can detach and the host
-    /// has room for.
-    pub(super) fn swap_out(&self) -> Result<()> {
+    /// Frees the idle blocks, and swaps others out until that has freed `bytes`. It skips those that the
+    /// driver can't detach or the host has no room for.
+    pub(super) fn swap_out(&self, mut bytes: usize) -> Result<()> {
         self.trim()?;
         let mut state = self.0.drain()?;
         for (block, ranges) in state.pool.occupied() {
-            let (ptr, size) = state.pool.extent(block);
-            let room = |range: std::ops::Range<usize>| {
-                let mut bytes = Zeroizing::new(Vec::new());
-                bytes.try_reserve_exact(range.len()).ok()?;
-                bytes.resize(range.len(), 0);
-                Some((range.start, bytes))
-            };
-            if state.cross_copies == 0
+            let ((ptr, size), used) =
+                (state.pool.extent(block), ranges.iter().map(Range::len).sum());
+            let kept = if state.pool.is_disposable(block) { &[] } else { &ranges[..] };
+            let room = |range: &Range<usize>| Some((range.start, Saved::zeros(range.len())?));
+            if bytes > 0
+                && state.cross_copies == 0
                 && state.device.is_detachable(ptr)
-                && let Some(mut contents) = ranges.into_iter().map(room).collect()
+                && let Some(mut contents) = kept.iter().map(room).collect()
             {
                 state.copy_contents(ptr, &mut contents, false)?;
-                state.pool.swap_out(block, contents);
+                state.pool.swap_out(block, used, contents);
                 state.run_now(Action::Fill { to: ptr, value: 0, bytes: size })?;
                 // SAFETY: nothing is pending or in flight, and later commands call `swap_in_for`.
                 unsafe { state.device.detach(ptr) }?;
+                bytes = bytes.saturating_sub(size);
             }
         }
         Ok(())
+    }
+
+    /// Runs `work`, during which swapping a buffer out replaces its contents with zeros. Returns whether
+    /// they were kept.
+    pub(super) fn while_disposable<E>(
+        &self,
+        buffer: &Buffer,
+        work: impl FnOnce() -> std::result::Result<(), E>,
+    ) -> std::result::Result<bool, E> {
+        let block = buffer.location.block;
+        self.0.lock().pool.make_disposable(block);
+        let outcome = work();
+        let was_discarded = self.0.lock().pool.disposable.remove(&block) == Some(true);
+        outcome.map(|()| !was_discarded)
     }
 
     pub(super) fn has_swapped_out_since(&self, time: Instant) -> bool {
@@ -87,7 +99,10 @@ impl State {
         }
         attached?;
         let mut contents = std::mem::take(self.pool.contents(block));
-        let outcome = self.copy_contents(ptr, &mut contents, true);
+        let outcome = match contents[..] {
+            [] => self.run_now(Action::Fill { to: ptr, value: 0, bytes }),
+            _ => self.copy_contents(ptr, &mut contents, true),
+        };
         *self.pool.contents(block) = contents;
         if outcome.is_ok() {
             self.pool.swap_in(block);
@@ -98,48 +113,15 @@ impl State {
         outcome
     }
 
-    /// Copies a block's ranges to the host, or back if `to_device`, through a new staging block.
+    /// Copies a block's ranges to the host, or back if `to_device`.
     fn copy_contents(
         &mut self,
         block: DevicePtr,
         contents: &mut Contents,
         to_device: bool,
     ) -> Result<()> {
-        let mut pinned = StagingBlock::allocate(&*self.device)?;
-        let pieces = contents.iter_mut().flat_map(|(start, bytes)| {
-            (*start..).step_by(STAGING_BYTES).zip(bytes.chunks_mut(STAGING_BYTES))
-        });
-        let outcome = pieces.into_iter().try_for_each(|(start, piece)| {
-            let (device, host) = (DevicePtr(block.0 + start as u64), pinned.address());
-            let bytes = piece.len();
-            if to_device {
-                // SAFETY: the last copy has finished.
-                unsafe { pinned.bytes()[..bytes].copy_from_slice(piece) };
-                return self.run_now(Action::Upload { to: device, from: host, bytes });
-            }
-            self.run_now(Action::Download { to: host, from: device, bytes })?;
-            // SAFETY: the copy has finished.
-            piece.copy_from_slice(unsafe { &pinned.bytes()[..bytes] });
-            Ok(())
-        });
-        // SAFETY: every copy has finished, unless the queue is broken. In that case the staging
-        // block is leaked, and nothing will use the copied bytes.
-        unsafe {
-            pinned.bytes().fill(0);
-            if self.broken.is_none() {
-                pinned.free(&*self.device);
-            }
-        }
-        outcome
-    }
-
-    /// Runs a command on memory that no other command touches, and waits until the device is idle.
-    fn run_now(&mut self, action: Action) -> Result<()> {
-        self.check()?;
-        let command = Command { label: "swap", subject: "".into(), accesses: Vec::new(), action };
-        // SAFETY: it conflicts with nothing, and has finished when this returns.
-        let submitted = unsafe { self.streams.submit(&command, &[]) };
-        let (_, issued) = submitted.map_err(|cause| self.mark_broken(command.error(cause)))?;
-        self.await_idle(None).and(issued.map_err(|cause| command.error(cause)))
+        contents.iter_mut().try_for_each(|(start, saved)| {
+            self.copy_saved(DevicePtr(block.0 + *start as u64), saved, to_device)
+        })
     }
 }

@@ -147,7 +147,7 @@ fn a_page_that_is_rewritten_recovers_from_a_failed_spill() {
     let rig = Rig::new(&[4 * KIB]);
     let slot = filled(&rig, &Placement::on(0), 1);
     rig.emulator.inject(Fault::new(Effect::Fail, Call::Download, 1));
-    rig.memory.vacate().unwrap();
+    drop(rig.memory.allocate(0, "crowd", 4 * KIB, Secret).unwrap());
     slot.write_on(0, Writes::All, |all| rig.memory.queues()[0].fill(all, 2)).unwrap();
     rig.memory.vacate().unwrap();
     assert_eq!(bytes_of(&slot), [2; 4 * KIB]);

@@ -120,7 +120,7 @@ fn small_budgets_and_several_devices_give_bellpersons_proof() {
     let least = |devices| {
         let starved = load(&engine(devices, Some(0)), file_of(&parameters)).unwrap();
         let minimums = [starved.record(circuit).unwrap(), starved].map(|starved| {
-            match starved.prove(circuit) {
+            match ours::create_random_proof(circuit, &starved, &mut rng(0)) {
                 Err(proofmill::Error::Device(proofmill_compute::Error::TooLittleMemory {
                     minimum,
                     ..
@@ -230,7 +230,7 @@ fn batches_have_bellpersons_proofs_in_order() {
 
     // The bases are resident, so a proof uploads only its witness, Az and Bz.
     let before = emulator.counters(0).bytes_uploaded;
-    loaded.prove(circuits[0]).unwrap();
+    ours::create_proof(one, &loaded, r, s).unwrap();
     assert!(emulator.counters(0).bytes_uploaded - before < file_of(&parameters).len() as u64 / 2);
 }
 

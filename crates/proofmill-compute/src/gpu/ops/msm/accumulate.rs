@@ -9,27 +9,30 @@ use parking_lot::Mutex;
 use proofmill_runtime::{Buffer, Region};
 
 use super::{
-    GroupKernels,
-    bases::{Chunk, Chunks},
+    GroupKernels, Method,
+    bases::{Chunk, Chunks, Points},
+    chains::Chains,
     check_plan,
+    filter::{MIN_ABSENT_SHARE, filter},
     host_share::HostSum,
+    scratch,
     sort::Entries,
     xyzz_bytes,
 };
 use crate::{
     BaseList, Bases, Buckets, Digits, Gpu, Group, MsmPlan, Program, Result, Secrecy, Sorted,
-    Tuning,
     cost::MIXED_ADDITION,
     cpu::Integers,
     error::require,
     gpu::{
+        ChainShape,
         context::source::{ACCUMULATE_THREADS, MIN_SHARE, REDUCE_THREADS},
+        job::workspace::{Purpose, split, total_bytes},
         ops::{
             Card,
             launch::{Grid, narrow},
             store::{contents, wrap},
         },
-        plan::tiling::Tiling,
     },
     handles::Worker,
     msm::{in_list, intersection},
@@ -48,13 +51,9 @@ const KEY_BYTES: usize = 4;
 
 /// The most blocks that accumulate this many entries, which bounds the number of partial sums. When
 /// memory is tight, threads get longer shares, since a partial sum is the size of many entries.
-fn max_blocks(
-    entries: usize,
-    coordinate_cost: f64,
-    tuning: &Tuning,
-    tiling: &Tiling,
-    multiprocessors: u32,
-) -> usize {
+fn max_blocks(entries: usize, coordinate_cost: f64, method: Method<'_>) -> usize {
+    let (Method { tuning, tiling, .. }, multiprocessors) =
+        (method, method.hardware.multiprocessors);
     let launches =
         tuning.launches(entries as f64 * MIXED_ADDITION * coordinate_cost, multiprocessors);
     let waves = launches * tuning.accumulate_waves.max(1) as usize;
@@ -63,36 +62,54 @@ fn max_blocks(
     useful.min(waves * MAX_RESIDENT_BLOCKS * multiprocessors as usize)
 }
 
-/// The lengths of [`BucketState::partial_sums`]: one sum for each thread, and what a merge leaves.
-fn partial_sum_lens(blocks: usize) -> [usize; 2] {
+/// The sizes of [`BucketState::partial_sums`]. There is a sum and its bucket's key for each thread, and for
+/// what a merge leaves of those. The levels of a merge alternate between the two.
+fn partial_sum_sizes(blocks: usize, point_bytes: usize) -> [usize; 4] {
     let threads = blocks * ACCUMULATE_THREADS;
-    [threads, threads.div_ceil(MIN_MERGE_FACTOR)]
+    let (left, size) = (threads.div_ceil(MIN_MERGE_FACTOR), xyzz_bytes(point_bytes));
+    [threads * size, threads * KEY_BYTES, left * size, left * KEY_BYTES]
 }
 
 /// The size of an MSM's partial sums, if its longest slice has this many entries.
-pub(crate) fn scratch_bytes(
-    msm: &MsmNeeds,
-    entries: usize,
-    tuning: &Tuning,
-    tiling: &Tiling,
-    multiprocessors: u32,
-) -> usize {
-    let blocks = max_blocks(entries, msm.coordinate_cost, tuning, tiling, multiprocessors);
-    partial_sum_lens(blocks).iter().sum::<usize>() * (xyzz_bytes(msm.point_bytes) + KEY_BYTES)
+pub(crate) fn scratch_bytes(msm: &MsmNeeds, entries: usize, method: Method<'_>) -> usize {
+    total_bytes(&partial_sum_sizes(
+        max_blocks(entries, msm.coordinate_cost, method),
+        msm.point_bytes,
+    ))
 }
 
-/// Sums that wait to be added to their buckets, and the keys of those buckets.
-struct PartialSums {
-    points: Buffer,
-    keys: Buffer,
+/// Sorted entries, and the bases that they name.
+pub(super) struct Input<'a> {
+    pub(super) entries: Region<'a>,
+    /// The number of entries, which stays on the device, and a bound on it.
+    pub(super) count: Region<'a>,
+    pub(super) max_entries: usize,
+    pub(super) points: Points<'a>,
+    /// The kernels' `Bounds`.
+    pub(super) bounds: [u32; 3],
+}
+
+impl<'a> Input<'a> {
+    fn new(entries: &'a Entries, slice: &Range<usize>, chunk: &Chunk, points: Points<'a>) -> Self {
+        // Both starts are below 2^31, so a position before the chunk wraps to beyond it.
+        let shift = narrow(slice.start).wrapping_sub(narrow(chunk.scalars.start));
+        let positions = narrow(chunk.scalars.end.min(slice.end) - chunk.scalars.start);
+        let (count, max_entries) = (entries.count(), entries.capacity());
+        Self {
+            entries: entries.entries(),
+            count,
+            max_entries,
+            points,
+            bounds: [shift, positions, narrow(chunk.points)],
+        }
+    }
 }
 
 /// An MSM's state on one GPU. Each MSM has its own partial sums, so that its merges, which leave most
 /// of the GPU idle, can overlap another MSM's accumulation.
 pub(super) struct BucketState {
     pub(super) buckets: Buffer,
-    /// The levels of a merge alternate between these two.
-    partial_sums: [PartialSums; 2],
+    partial_sums: Buffer,
     max_blocks: usize,
 }
 
@@ -103,9 +120,11 @@ pub(super) struct MsmState<G: Group> {
     pub(super) on_host: Mutex<Vec<HostSum<G>>>,
 }
 
-/// The tuned accumulation kernel, and the program that has the merges.
+/// The tuned accumulation kernels, and the program that has the merges and the filter.
 struct Kernels {
     accumulate: GroupKernels,
+    chains: Program,
+    chain_shape: Option<ChainShape>,
     merge: Program,
 }
 
@@ -140,16 +159,37 @@ pub(crate) fn accumulate<G: Group>(
     let (entries, card) = (contents::<Entries>(gpu, storage)?, gpu.card(index));
     let state = state.on_gpus[index].as_ref().ok_or_else(|| buckets.unrelated_to(sorted))?;
     require!(
-        windows.rows() == 1 || Some(*windows) == chunks.table,
+        windows.rows() == 1 || Some(Windows { batch: 1, ..*windows }) == chunks.table,
         "the bases \"{}\" have no table for the digits of \"{}\"",
         bases.name(),
         storage.name
     );
-    let (kernels, slice) = (Kernels::new::<G>(gpu), &in_list(slice, &bases.window));
-    for chunk in chunks.chunks.iter().filter(|chunk| intersection(&chunk.scalars, slice).is_some())
-    {
-        let held = chunks.fetch(card, chunk)?;
-        kernels.accumulate(card, state, *windows, (entries, slice), (chunk, held.region()))?;
+    let (kernels, listed) = (Kernels::new::<G>(gpu), &in_list(slice, &bases.window));
+    for chunk in &chunks.chunks {
+        let Some(covered) = intersection(&chunk.scalars, listed) else { continue };
+        let absent = 1.0 - chunk.density * covered.len() as f64 / slice.len() as f64;
+        let (kept, name, secrecy) = (&mut None, &*buckets.storage.name, buckets.secrecy);
+        let mut input = Input::new(entries, listed, chunk, chunks.points(card, chunk)?);
+        if absent >= MIN_ABSENT_SHARE && input.max_entries >= gpu.tuning().min_filtered_entries {
+            let sizes = (slice.len(), kernels.accumulate.point_bytes);
+            let kept = kept.insert(filter(card, &kernels.merge, &input, sizes, name, secrecy)?);
+            input = Input::new(kept, listed, chunk, input.points);
+        }
+        match kernels
+            .chains(gpu, *windows, input.max_entries)
+            .filter(|chains| chains.reaches(&input.points))
+        {
+            Some(chains) => {
+                let arrays =
+                    scratch::take(card, name, Purpose::Temporary, chains.sizes(), secrecy)?;
+                kernels.add(
+                    card,
+                    state,
+                    &chains.add(card, &kernels.chains, input, arrays.each())?,
+                )?;
+            }
+            None => kernels.add(card, state, &[input])?,
+        }
     }
     Ok(())
 }
@@ -157,23 +197,25 @@ pub(crate) fn accumulate<G: Group>(
 impl Kernels {
     fn new<G: Group>(gpu: &Gpu) -> Self {
         let accumulate = GroupKernels::new::<G>(Program::msm_with::<G>(gpu.tuning().accumulator));
-        Self { accumulate, merge: Program::msm::<G>() }
+        let (chains, chain_shape) =
+            (Program::chains_with::<G>(gpu.tuning().block), ChainShape::of::<G>());
+        Self { accumulate, chains, chain_shape, merge: Program::msm::<G>() }
     }
 
-    /// The grid for a slice of this many scalars, and its cost in products.
-    ///
-    /// The real number of entries stays on the device, so both assume that no digit is zero. Every
-    /// block has the same work, so each launch is a whole number of waves.
-    fn grid(&self, card: Card<'_>, windows: Windows, scalars: usize) -> Result<(Grid, f64)> {
-        let entries = windows.count * scalars;
-        let products = entries as f64 * MIXED_ADDITION * self.accumulate.coordinate_cost;
+    fn products(&self, entries: usize) -> f64 {
+        entries as f64 * MIXED_ADDITION * self.accumulate.coordinate_cost
+    }
+
+    /// The grid for up to this many entries. Every block has the same work, so each launch is a whole
+    /// number of waves.
+    fn grid(&self, card: Card<'_>, entries: usize) -> Result<Grid> {
         let grid =
             card.grid("accumulate", &self.accumulate.program, "accumulate", ACCUMULATE_THREADS)?;
-        let one_wave_each = card.launches(products) * card.wave(&grid)?;
+        let one_wave_each = card.launches(self.products(entries)) * card.wave(&grid)?;
         let worthwhile = entries / (one_wave_each * ACCUMULATE_THREADS * MIN_SHARE_PER_WAVE);
         let waves = worthwhile.min(card.gpu.tuning().accumulate_waves as usize).max(1);
         let useful = entries.div_ceil(MIN_SHARE * ACCUMULATE_THREADS);
-        Ok((grid.with_blocks(useful.min(waves * one_wave_each)), products))
+        Ok(grid.with_blocks(useful.min(waves * one_wave_each)))
     }
 
     fn empty_buckets(
@@ -184,57 +226,61 @@ impl Kernels {
         windows: Windows,
         secrecy: Secrecy,
     ) -> Result<Vec<Option<BucketState>>> {
-        let (size, cost) =
-            (xyzz_bytes(self.accumulate.point_bytes), self.accumulate.coordinate_cost);
+        let GroupKernels { point_bytes, coordinate_cost, .. } = self.accumulate;
         let on_card = |card: Card<'_>| {
             let own = slices.iter().filter(|(_, worker)| *worker == Worker::Gpu(card.index));
             let Some(longest) = own.map(|(slice, _)| slice.len()).max() else { return Ok(None) };
-            let (entries, tiling) = (windows.count * longest, &gpu.plan.tiling);
-            let max_blocks =
-                max_blocks(entries, cost, gpu.tuning(), tiling, card.multiprocessors())
-                    .min(self.grid(card, windows, longest)?.0.blocks);
-            let partial_sums = |len| -> Result<_> {
-                let allocate = |element_bytes| card.allocate(name, len, element_bytes, secrecy);
-                Ok(PartialSums { points: allocate(size)?, keys: allocate(KEY_BYTES)? })
-            };
-            let [first, second] = partial_sum_lens(max_blocks);
+            let entries = windows.count * windows.batch * longest;
+            let entries = self
+                .chains(gpu, windows, entries)
+                .map_or(entries, |chains| chains.left_of(entries).min(entries));
+            let max_blocks = max_blocks(entries, coordinate_cost, Method::of(&gpu.plan))
+                .min(self.grid(card, entries)?.blocks);
+            let bytes = total_bytes(&partial_sum_sizes(max_blocks, point_bytes));
             Ok(Some(BucketState {
-                buckets: card.allocate_zeroed(name, windows.buckets(), size, secrecy)?,
-                partial_sums: [partial_sums(first)?, partial_sums(second)?],
+                buckets: card.allocate_zeroed(
+                    name,
+                    windows.buckets(),
+                    xyzz_bytes(point_bytes),
+                    secrecy,
+                )?,
+                partial_sums: gpu.memory().allocate(card.index, name, bytes, secrecy)?,
                 max_blocks,
             }))
         };
         gpu.cards().map(on_card).collect()
     }
 
-    fn accumulate(
-        &self,
-        card: Card<'_>,
-        state: &BucketState,
-        windows: Windows,
-        (entries, slice): (&Entries, &Range<usize>),
-        (chunk, bases): (&Chunk, Region<'_>),
-    ) -> Result<()> {
-        let (grid, products) = self.grid(card, windows, slice.len())?;
+    fn chains(&self, gpu: &Gpu, windows: Windows, entries: usize) -> Option<Chains> {
+        Method::of(&gpu.plan).chains(self.chain_shape?, windows, entries)
+    }
+
+    /// The sums and keys that a merge starts from, and those that its first level leaves.
+    fn partial_sums<'a>(&self, state: &'a BucketState) -> [[Region<'a>; 2]; 2] {
+        let sizes = partial_sum_sizes(state.max_blocks, self.accumulate.point_bytes);
+        let [sums, keys, next_sums, next_keys] = split(state.partial_sums.all(), sizes);
+        [[sums, keys], [next_sums, next_keys]]
+    }
+
+    /// Adds an input to the buckets by XYZZ additions. Of several, all but one have the count `NONE`.
+    fn add(&self, card: Card<'_>, state: &BucketState, inputs: &[Input<'_>]) -> Result<()> {
+        let grid =
+            self.grid(card, inputs.iter().map(|input| input.max_entries).fold(1, usize::max))?;
         let blocks = grid.blocks.min(state.max_blocks);
-        let (PartialSums { points, keys }, threads) =
-            (&state.partial_sums[0], blocks * ACCUMULATE_THREADS);
-        // Both starts are below 2^31, so a position before the chunk wraps to beyond it.
-        let shift = narrow(slice.start).wrapping_sub(narrow(chunk.scalars.start));
-        let positions = narrow(chunk.scalars.end.min(slice.end) - chunk.scalars.start);
-        let ((bases, map), stored) = (chunk.arrays(bases), narrow(chunk.points));
-        // SAFETY: every thread has a partial sum, the entries' keys were made for this many buckets,
-        // and the kernel checks each position against the chunk, and each index against a row's
-        // points. The entries name only rows that the table has.
-        unsafe {
-            card.launch_split(&grid.with_blocks(blocks), products, &|launch| {
-                let outputs =
-                    launch.writes(state.buckets.all()).writes(points.all()).writes(keys.all());
-                let work = outputs.reads(entries.entries.all()).reads(entries.count());
-                let list = work.u32(narrow(threads)).reads(bases).reads(map);
-                list.u32(shift).u32(positions).u32(stored)
-            })
-        }?;
+        let (grid, threads) = (grid.with_blocks(blocks), blocks * ACCUMULATE_THREADS);
+        let [[sums, keys], _] = self.partial_sums(state);
+        for Input { entries, count, max_entries, points, bounds } in inputs {
+            card.by_blocks(&grid, self.products(*max_entries), &|launch| {
+                points.lend(|points, map| {
+                    let outputs = launch.writes(state.buckets.all()).writes(sums).writes(keys);
+                    let work = outputs.reads(*entries).reads(*count).u32(narrow(threads));
+                    // SAFETY: every thread has a partial sum, the entries' keys were made for this many
+                    // buckets, and the kernel checks each position against the bounds. The entries name
+                    // only rows that the table has.
+                    Ok(unsafe { card.queue.launch(work.reads(points).reads(map).words(bounds)) }?)
+                })
+            })?;
+        }
         self.merge(card, state, threads)
     }
 
@@ -244,7 +290,7 @@ impl Kernels {
         // A known-answer test is small, but has to reach both kernels.
         let wave = if card.gpu.job.is_self_test { 1 } else { card.wave(&grid("merge_as_tree")?)? };
         let resident = wave * REDUCE_THREADS;
-        let [mut from, mut to] = state.partial_sums.each_ref();
+        let [mut from, mut to] = self.partial_sums(state);
         // A level's first thread or block leaves no partial sum, so nothing is left when `count` is 1.
         while count > 1 {
             let in_turn = count > resident;
@@ -260,9 +306,8 @@ impl Kernels {
                 grid("merge_as_tree")?.with_blocks(left)
             };
             let buckets = grid.whole().writes(state.buckets.all());
-            let outputs = buckets.writes(to.points.all()).writes(to.keys.all());
-            let launch =
-                outputs.writes(from.points.all()).reads(from.keys.all()).u32(narrow(count));
+            let outputs = buckets.writes(to[0]).writes(to[1]);
+            let launch = outputs.writes(from[0]).reads(from[1]).u32(narrow(count));
             // SAFETY: `from` holds `count` partial sums with keys of these buckets, and `to` has room
             // for the `left` that remain.
             unsafe { card.queue.launch(if in_turn { launch.u32(narrow(share)) } else { launch }) }?;

@@ -2,17 +2,17 @@
 
 use std::{ops::Range, sync::Arc};
 
-use ark_ec::short_weierstrass::Affine;
+use ark_ec::{AffineRepr, short_weierstrass::Affine};
 use proofmill_runtime::{Held, Lent, Region};
 use rayon::prelude::*;
 
-use super::{GroupKernels, table::fill_table};
+use super::{GroupKernels, chunk_end, table::fill_table};
 use crate::{
     BaseList, Bases, Gpu, Group, Packed, Program, Result,
     gpu::{
         ops::{
             Card,
-            store::{Piece, Pieces, cut, wrap},
+            store::{Piece, Pieces, wrap},
         },
         plan::tiling::check_count,
     },
@@ -27,6 +27,8 @@ trait HostPoints: Send + Sync {
     /// Uploads the points with these indices, and infinity for [`NO_BASE`].
     fn upload_indexed(&self, card: Card<'_>, to: Region<'_>, indices: &[u32]) -> Result<()>;
 
+    fn is_finite(&self, index: usize) -> bool;
+
     /// Their memory, if it is laid out as on a GPU, and otherwise nothing.
     fn bytes(&self, range: Range<usize>) -> &[u8];
 }
@@ -40,6 +42,10 @@ impl<G: Group> HostPoints for Vec<Affine<G>> {
         card.upload_mapped::<u32, Affine<G>>(to, indices, |&index, out| {
             self.get(index as usize).unwrap_or(&Affine::identity()).pack(out)
         })
+    }
+
+    fn is_finite(&self, index: usize) -> bool {
+        self.get(index).is_some_and(|point| !point.is_zero())
     }
 
     fn bytes(&self, range: Range<usize>) -> &[u8] {
@@ -64,6 +70,8 @@ pub(super) struct Chunk {
     mapped: Option<Range<usize>>,
     /// The number of its points. A table has this many in each row.
     pub(super) points: usize,
+    /// About what part of its scalars have a finite base.
+    pub(super) density: f64,
     /// The size of the points in all rows.
     rows_bytes: usize,
     piece: Piece,
@@ -74,9 +82,42 @@ pub(super) struct Chunk {
 
 impl Chunk {
     /// Splits its memory into the rows of points and the map.
-    pub(super) fn arrays<'a>(&self, all: Region<'a>) -> (Region<'a>, Option<Region<'a>>) {
+    fn arrays<'a>(&self, all: Region<'a>) -> (Region<'a>, Option<Region<'a>>) {
         let end = self.rows_bytes;
         (all.part(0..end), self.mapped.as_ref().map(|_| all.part(end..all.bytes())))
+    }
+}
+
+/// The points that a launch adds.
+#[derive(Clone)]
+pub(super) enum Points<'a> {
+    /// A resident chunk is held only while a launch is recorded, so a paused job's can be dropped.
+    Resident(Card<'a>, &'a Chunks, &'a Chunk),
+    Streamed(Held, &'a Chunk),
+    Sums(Region<'a>),
+}
+
+impl Points<'_> {
+    /// The size of all their rows.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Resident(.., chunk) | Self::Streamed(_, chunk) => chunk.rows_bytes,
+            Self::Sums(sums) => sums.bytes(),
+        }
+    }
+
+    /// Lends their rows and any map, for commands to read.
+    pub(super) fn lend<T>(
+        &self,
+        record: impl FnOnce(Region<'_>, Option<Region<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        let (held, chunk) = match *self {
+            Self::Resident(card, chunks, chunk) => (chunks.fetch(card, chunk)?, chunk),
+            Self::Streamed(ref held, chunk) => (held.clone(), chunk),
+            Self::Sums(sums) => return record(sums, None),
+        };
+        let (rows, map) = chunk.arrays(held.region());
+        record(rows, map)
     }
 }
 
@@ -117,7 +158,10 @@ impl Chunks {
         let (plan, size) = (&gpu.plan, self.table_kernels.point_bytes);
         let is_reused = plan.inputs.as_ref().is_some_and(|inputs| inputs.needs.is_reused);
         let mut pieces = Pieces::new(gpu, name, &plan.resident.bases);
-        for scalars in cut(scalars, plan.tiling.slice_len) {
+        let Range { mut start, end } = scalars;
+        while start < end {
+            let scalars = start..chunk_end(plan, start, end);
+            start = scalars.end;
             let (positions, map_bytes) = (self.positions(&scalars), scalars.len() * u32::BYTES);
             let used = self.map.as_ref().map(|map| used_points(&map[positions.clone()]));
             let mapped = used.filter(|used| used.len() * size + map_bytes <= scalars.len() * size);
@@ -135,7 +179,8 @@ impl Chunks {
                 // The driver takes 30 ms to pin a gibibyte, so other jobs may be waiting.
                 gpu.checkpoint()?;
             }
-            let chunk = Chunk { scalars, mapped, points, rows_bytes, piece, pinned };
+            let density = self.density(&scalars);
+            let chunk = Chunk { scalars, mapped, points, density, rows_bytes, piece, pinned };
             if chunk.piece.replica.is_some() {
                 self.fetch(card, &chunk)?;
             }
@@ -149,7 +194,30 @@ impl Chunks {
         scalars.start - self.first_scalar..scalars.end - self.first_scalar
     }
 
-    pub(super) fn fetch(&self, card: Card<'_>, chunk: &Chunk) -> Result<Held> {
+    /// Estimates a [`Chunk::density`] from a sample. Multiples of the golden ratio spread it evenly,
+    /// whatever the period of a circuit's parts.
+    fn density(&self, scalars: &Range<usize>) -> f64 {
+        const SAMPLES: u32 = 256;
+        let Range { start, end } = self.positions(scalars);
+        let has_base = |&sample: &u32| {
+            let position =
+                start + ((sample.wrapping_mul(0x9e37_79b9) as usize * (end - start)) >> 32);
+            self.points.is_finite(self.map.as_ref().map_or(position, |map| map[position] as usize))
+        };
+        (0..SAMPLES).filter(has_base).count() as f64 / f64::from(SAMPLES)
+    }
+
+    pub(super) fn points<'a>(&'a self, card: Card<'a>, chunk: &'a Chunk) -> Result<Points<'a>> {
+        let held = self.fetch(card, chunk)?;
+        let is_resident = chunk.piece.replica.is_some() && chunk.piece.gpu == card.index;
+        Ok(if is_resident {
+            Points::Resident(card, self, chunk)
+        } else {
+            Points::Streamed(held, chunk)
+        })
+    }
+
+    fn fetch(&self, card: Card<'_>, chunk: &Chunk) -> Result<Held> {
         chunk.piece.fetch(card, &|all| {
             let ((rows, map), kernels) = (chunk.arrays(all), &self.table_kernels);
             self.upload(card, chunk, rows.part(0..chunk.points * kernels.point_bytes), map)?;

@@ -1,13 +1,17 @@
 //! Multi-scalar multiplication by Pippenger's bucket method.
 //!
 //! The scalars are taken in slices. [`sort`] recodes a slice into signed digits and groups them by
-//! bucket, and [`accumulate`] adds the [`bases`] to the buckets. After the last slice, [`reduce`]
-//! takes the buckets' weighted sum.
+//! bucket, and [`accumulate`] adds the [`bases`] to the buckets, after a [`filter`] and [`chains`] of
+//! affine additions where those pay. After the last slice, [`reduce`] takes the buckets' weighted sum.
 
 pub(crate) mod accumulate;
 pub(super) mod bases;
+mod chains;
+mod filter;
 mod host_share;
+mod method;
 pub(super) mod reduce;
+pub(crate) mod scratch;
 pub(crate) mod sort;
 mod table;
 
@@ -16,12 +20,13 @@ use std::{marker::PhantomData, ops::Range};
 use ark_ec::short_weierstrass::Affine;
 use proofmill_runtime::footprint;
 
-use super::store::cut;
+pub(crate) use self::method::Method;
+use self::method::with_remainder;
 use crate::{
-    Arrival, Gpu, Group, MsmPlan, Packed, Program, Result, Scalar, Tuning, Vector,
+    Arrival, Gpu, Group, MsmPlan, Packed, Program, Result, Scalar, Vector,
     cost::coordinate_cost,
     error::require,
-    gpu::plan::{Plan, tiling::Tiling},
+    gpu::plan::{Plan, tuning::MAX_SLICE_LEN},
     handles::Worker,
     needs::MsmNeeds,
     windows::Windows,
@@ -58,27 +63,47 @@ pub(crate) fn state_bytes(msm: &MsmNeeds, windows: Windows) -> usize {
 
 /// What a table of multiples adds: its other rows, and buckets for its wider windows.
 pub(crate) fn table_bytes(msm: &MsmNeeds, windows: Windows) -> usize {
-    base_bytes(msm, windows.rows()) - base_bytes(msm, 1)
-        + footprint(windows.buckets() * xyzz_bytes(msm.point_bytes))
-}
-
-/// The longest slice that [`msm_plan`] gives a GPU.
-pub(crate) fn longest_slice(tuning: &Tuning, tiling: &Tiling) -> usize {
-    if tiling.is_whole() { with_remainder(tuning.max_slice_len()) } else { tiling.slice_len }
-}
-
-/// If the bases are whole, the last slice may grow to this length, which saves sorting a short one.
-fn with_remainder(len: usize) -> usize {
-    len + len / 4
+    base_bytes(msm, windows.rows()) - base_bytes(msm, 1) + state_bytes(msm, windows)
 }
 
 pub(super) fn msm_plan<F: Scalar>(gpu: &Gpu, scalars: &Vector<F>, arrival: Arrival) -> MsmPlan<F> {
-    let Plan { tuning, tiling, table, largest_share, .. } = &*gpu.plan;
-    let own = (scalars.len() as f64 * largest_share) as usize;
-    let windows = table
-        .unwrap_or_else(|| tuning.windows(F::MODULUS_BIT_SIZE, own, tiling.max_window_bits, 1));
+    let windows = windows(
+        &gpu.plan,
+        F::MODULUS_BIT_SIZE,
+        (scalars.len() as f64 * gpu.plan.largest_share) as usize,
+    );
     let slices = slices(&gpu.plan, scalars.len(), arrival);
     MsmPlan { slices, windows, secrecy: scalars.secrecy, field: PhantomData }
+}
+
+/// A batch is one slice, on one GPU.
+pub(super) fn msm_plan_each<F: Scalar>(
+    gpu: &Gpu,
+    scalars: &Vector<F>,
+    batch: usize,
+) -> Result<MsmPlan<F>> {
+    let (len, name) = (scalars.len_in_batch(batch)?, scalars.name());
+    require!(len <= MAX_SLICE_LEN, "the vectors of the batch \"{name}\" are longer than 2^23");
+    let windows = Windows { batch, ..windows(&gpu.plan, F::MODULUS_BIT_SIZE, len) };
+    let slices = Vec::from_iter((len > 0).then(|| (0..len, Worker::Gpu(gpu.plan.owner(0)))));
+    Ok(MsmPlan { slices, windows, secrecy: scalars.secrecy, field: PhantomData })
+}
+
+fn windows(plan: &Plan, scalar_bits: u32, scalars: usize) -> Windows {
+    plan.table.unwrap_or_else(|| Method::of(plan).windows(scalar_bits, scalars, 1))
+}
+
+/// The end of the chunk of bases that has scalar `start`, of `len`. No slice goes beyond it.
+///
+/// Tables are cut even if memory is ample. A job that loses them to another then builds again only the
+/// chunks that it still needs, and loses little if it is interrupted at that.
+fn chunk_end(plan: &Plan, start: usize, len: usize) -> usize {
+    let (step, longest) = match plan.tiling.is_whole() && plan.table.is_some() {
+        true => (Method::of(plan).max_slice_len(), Method::of(plan).longest_slice()),
+        false => (plan.tiling.slice_len, plan.tiling.slice_len),
+    };
+    let first = start / step * step;
+    if len - first <= longest { len } else { first + step }
 }
 
 fn slices(plan: &Plan, len: usize, arrival: Arrival) -> Vec<(Range<usize>, Worker)> {
@@ -88,18 +113,18 @@ fn slices(plan: &Plan, len: usize, arrival: Arrival) -> Vec<(Range<usize>, Worke
     let mut slices = Vec::from_iter((start > 0).then_some((0..start, Worker::Host)));
     // Every slice ends in merges. A long MSM saves one round of them by a longer first slice, which is
     // worth the longer wait for its upload.
-    let (max_len, first) = (tuning.max_slice_len(), tuning.first_slice_scalars);
+    let (max_len, first) = (Method::of(plan).max_slice_len(), tuning.first_slice_scalars);
     let first = (len / 8).clamp(first, first.saturating_mul(2));
+    // A slice is uploaded while the one before it is summed, and chains gain more from long ones.
+    let growth = if tiling.has_chains { 2 } else { 1 };
     while start < len {
         let wanted = match arrival {
-            _ if !tiling.is_whole() => {
-                cut(start..len, tiling.slice_len).next().map_or(0, |slice| slice.len())
-            }
+            _ if !tiling.is_whole() => tiling.slice_len,
             Arrival::Resident => max_len,
-            Arrival::SliceBySlice => start.max(first).clamp(1, max_len),
+            Arrival::SliceBySlice => (growth * start).max(first).clamp(1, max_len),
         };
-        let allowed = if tiling.is_whole() { with_remainder(wanted) } else { wanted };
-        let end = if len - start <= allowed { len } else { start + wanted };
+        let limit = chunk_end(plan, start, len);
+        let end = if limit - start <= with_remainder(wanted) { limit } else { start + wanted };
         slices.push((start..end, Worker::Gpu(plan.owner(start))));
         start = end;
     }

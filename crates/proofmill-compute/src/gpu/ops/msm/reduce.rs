@@ -5,6 +5,7 @@ use std::mem;
 use ark_ec::short_weierstrass::{Affine, Projective};
 use ark_ff::{AdditiveGroup, Zero};
 use proofmill_runtime::{Buffer, Region, Space};
+use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use super::{GroupKernels, accumulate::MsmState, xyzz_bytes};
@@ -19,9 +20,9 @@ use crate::{
     windows::Windows,
 };
 
-/// The points that a GPU sends to the host: T and each S_j, for every set of buckets.
+/// The points that a GPU sends to the host: T and each S_j, for every set and vector.
 pub(super) fn output_len(windows: Windows) -> usize {
-    windows.sets * windows.bits as usize
+    windows.sets * windows.batch * windows.bits as usize
 }
 
 /// (x/zz, y/zzz) is the Jacobian point (x·zz, y·zzz, zz), since zz³ = zzz².
@@ -33,21 +34,27 @@ fn unpack_xyzz<G: Group>(bytes: &[u8]) -> Projective<G> {
 }
 
 /// Σ 2^(cw)·(T_w + Σ 2^j·S_wj) by Horner's rule, where c is the window's width, T_w is the sum of
-/// the buckets of set w, and S_wj is the sum of those whose number has bit j.
-fn combine<G: Group>(sums: &[Projective<G>], windows: Windows) -> Projective<G> {
+/// a vector's buckets in set w, and S_wj is the sum of those whose number has bit j.
+fn combine<G: Group>(sums: &[u8], windows: Windows, vector: usize) -> Projective<G> {
+    let size = xyzz_bytes(Affine::<G>::BYTES);
     let mut total = Projective::ZERO;
-    for window in sums.chunks_exact(windows.bits as usize).rev() {
+    for set in
+        sums.chunks_exact(windows.bits as usize * size).skip(vector).step_by(windows.batch).rev()
+    {
         total.double_in_place();
-        for bit_sum in &window[1..] {
+        for bit_sum in set[size..].chunks_exact(size) {
             total.double_in_place();
-            total += bit_sum;
+            total += unpack_xyzz::<G>(bit_sum);
         }
-        total += window[0];
+        total += unpack_xyzz::<G>(&set[..size]);
     }
     total
 }
 
-pub(crate) fn reduce<G: Group>(gpu: &Gpu, buckets: Buckets<G>) -> Result<Pending<Projective<G>>> {
+pub(crate) fn reduce_each<G: Group>(
+    gpu: &Gpu,
+    buckets: Buckets<G>,
+) -> Result<Pending<Vec<Projective<G>>>> {
     let &Buckets { ref storage, windows, secrecy, .. } = &buckets;
     let MsmState { on_gpus, on_host } = contents::<MsmState<G>>(gpu, storage)?;
     let on_host = mem::take(&mut *on_host.lock());
@@ -56,19 +63,22 @@ pub(crate) fn reduce<G: Group>(gpu: &Gpu, buckets: Buckets<G>) -> Result<Pending
         let Some(state) = state else { continue };
         folded.push(fold(card, &kernels, &storage.name, state.buckets.all(), windows, secrecy)?);
     }
+    let workspace = gpu.job.workspace.clone();
     Ok(Pending::new(move || {
-        let mut total = Zeroizing::new(Projective::ZERO);
+        workspace.clear();
+        let mut totals = Zeroizing::new(vec![Projective::ZERO; windows.batch]);
         for [_, arrived] in &mut folded {
-            let points = arrived.on_host()?.chunks_exact(xyzz_bytes(Affine::<G>::BYTES));
-            let sums: Zeroizing<Vec<_>> = Zeroizing::new(points.map(unpack_xyzz::<G>).collect());
-            *total += combine(&sums, windows);
+            let sums = &*arrived.on_host()?;
+            let each = totals.par_iter_mut().enumerate();
+            each.for_each(|(vector, total)| *total += combine(sums, windows, vector));
         }
         // Released any sooner, these buffers would go to other work, which would then wait for ours.
         drop((folded, buckets));
+        // A batch has no slice on the host.
         for sum in on_host {
-            *total += *sum.wait()?;
+            totals[0] += *sum.wait()?;
         }
-        Ok(*total)
+        Ok(mem::take(&mut *totals))
     }))
 }
 
@@ -82,7 +92,7 @@ fn fold(
     windows: Windows,
     secrecy: Secrecy,
 ) -> Result<[Buffer; 2]> {
-    let (sets, log_buckets) = (narrow(windows.sets), windows.log_buckets());
+    let (sets, log_buckets) = (narrow(windows.sets * windows.batch), windows.log_buckets());
     let grid = |kernel| card.grid("reduce", &kernels.program, kernel, REDUCE_THREADS);
     for step in 0..log_buckets {
         let additions = (windows.buckets() >> (step + 1)) * (step as usize + 1);

@@ -3,47 +3,48 @@
 
 use std::{marker::PhantomData, ops::Range};
 
-use proofmill_runtime::{Buffer, Region};
+use proofmill_runtime::Region;
 
-use super::{check_plan, host_share::host_digits};
+use super::{
+    check_plan,
+    host_share::host_digits,
+    scratch::{self, COUNTER_BYTES, DIGIT_BYTES, ENTRY_BYTES},
+};
 use crate::{
     Digits, Gpu, MsmPlan, Program, Result, Scalar, Secrecy, Sorted, Vector,
     gpu::{
-        context::source::{SCAN_THREADS, SORT_BINS, SORT_SHARE, SORT_THREADS},
+        context::source::{SCAN_THREADS, SORT_SHARE, SORT_THREADS},
+        job::workspace::{Arrays, Purpose},
         ops::{
             Card,
             launch::narrow,
             store::{RawVector, contents, wrap},
             vector::vector_grid,
         },
+        plan::tiling::check_count,
     },
     handles::Worker,
     windows::Windows,
 };
 
-const DIGIT_BYTES: usize = 4;
-const ENTRY_BYTES: usize = 8;
-const COUNTER_BYTES: usize = 4;
 const TILE: usize = SORT_THREADS * SORT_SHARE;
 
-/// The memory for sorting a slice of this many scalars. It holds the digits, their entries after each
-/// of the two passes, and for each pass at most one counter for each bucket.
-pub(crate) fn scratch_bytes(windows: Windows, scalars: usize) -> usize {
-    windows.count * scalars * (DIGIT_BYTES + 2 * ENTRY_BYTES)
-        + 2 * COUNTER_BYTES * windows.buckets()
-}
-
-/// What a [`Sorted`] holds.
-pub(super) struct Entries {
-    pub(super) entries: Buffer,
-    /// Where each coarse bin ends, so the last is the number of entries.
-    coarse_ends: Buffer,
-}
+/// What a [`Sorted`] holds: the entries, and counters of which the last is their number.
+pub(super) struct Entries(pub(super) Arrays<2>);
 
 impl Entries {
+    pub(super) fn entries(&self) -> Region<'_> {
+        self.0.each()[0]
+    }
+
     pub(super) fn count(&self) -> Region<'_> {
-        let ends = self.coarse_ends.all();
-        ends.part(ends.bytes() - COUNTER_BYTES..ends.bytes())
+        let all = self.0.each()[1];
+        all.part(all.bytes() - COUNTER_BYTES..all.bytes())
+    }
+
+    /// How many there can be.
+    pub(super) fn capacity(&self) -> usize {
+        self.entries().bytes() / ENTRY_BYTES
     }
 }
 
@@ -74,22 +75,31 @@ fn digits_raw(
     slice: Range<usize>,
     windows: Windows,
     secrecy: Secrecy,
-) -> Result<Buffer> {
+) -> Result<Arrays<1>> {
+    // A batch's only slice stands for all of its vectors.
+    let slice = slice.start..slice.end * windows.batch;
     let len = slice.len();
     let grid = vector_grid(card, "digits", program, "digits", len)?;
     let part = scalars.read_on(card, slice)?;
-    let digits = card.allocate(&scalars.name, windows.count * len, DIGIT_BYTES, secrecy)?;
-    let data = grid.whole().writes(digits.all()).reads(part.region()).u32(narrow(len));
+    check_count(&scalars.name, windows.count * len)?;
+    let digits = scratch::take(
+        card,
+        &scalars.name,
+        Purpose::Digits,
+        [windows.count * len * DIGIT_BYTES],
+        secrecy,
+    )?;
+    let data = grid.whole().writes(digits.each()[0]).reads(part.region()).u32(narrow(len));
     let launch = data.u32(narrow(windows.count)).u32(windows.bits).u32(narrow(windows.sets));
     // SAFETY: the output has a row of the slice's length for each window.
-    unsafe { card.queue.launch(launch) }?;
+    unsafe { card.queue.launch(launch.u32(narrow(windows.batch))) }?;
     Ok(digits)
 }
 
 pub(crate) fn sort<F: Scalar>(gpu: &Gpu, digits: Digits<F>) -> Result<Sorted<F>> {
     let Worker::Gpu(index) = digits.worker else { return Ok(Sorted(digits)) };
     let Digits { ref storage, ref slice, windows, secrecy, .. } = digits;
-    let (program, all) = (Program::digits::<F>(), contents::<Buffer>(gpu, storage)?.all());
+    let (program, [all]) = (Program::digits::<F>(), contents::<Arrays<1>>(gpu, storage)?.each());
     let entries =
         sort_raw(gpu.card(index), &program, &storage.name, all, slice.len(), windows, secrecy)?;
     Ok(Sorted(Digits { storage: wrap(gpu, &storage.name, entries), ..digits }))
@@ -100,15 +110,16 @@ fn sort_raw(
     program: &Program,
     name: &str,
     digits: Region<'_>,
-    scalars: usize,
+    slice_len: usize,
     windows: Windows,
     secrecy: Secrecy,
 ) -> Result<Entries> {
-    let log_buckets = windows.log_buckets();
+    let (scalars, set_buckets) = (windows.batch * slice_len, windows.buckets() / windows.sets);
     // Splitting the key evenly gives both passes the longest runs of contiguous writes.
-    let fine_bits = log_buckets.div_ceil(2);
-    assert!(1 << (log_buckets - fine_bits) <= SORT_BINS);
+    let fine_bits = set_buckets.ilog2().div_ceil(2).min(windows.log_buckets());
     let (max_entries, coarse_bins) = (windows.count * scalars, windows.buckets() >> fine_bits);
+    let rows = [scalars, slice_len, windows.sets, set_buckets >> fine_bits, fine_bits as usize]
+        .map(narrow);
 
     let grid = |kernel, blocks| {
         Result::Ok(card.grid("sort", program, kernel, SORT_THREADS)?.with_blocks(blocks).whole())
@@ -119,40 +130,38 @@ fn sort_raw(
     let (coarse_tiles, fine_tiles) =
         (windows.count * scalars.div_ceil(TILE), max_entries.div_ceil(TILE));
 
-    let sorted = Entries {
-        entries: card.allocate(name, max_entries, ENTRY_BYTES, secrecy)?,
-        coarse_ends: card.allocate_zeroed(name, coarse_bins, COUNTER_BYTES, secrecy)?,
+    check_count(name, windows.buckets())?;
+    let take = |purpose, counters| {
+        let arrays = scratch::take(
+            card,
+            name,
+            purpose,
+            [max_entries * ENTRY_BYTES, counters * COUNTER_BYTES],
+            secrecy,
+        )?;
+        card.queue.fill(arrays.each()[1], 0)?;
+        Result::Ok(arrays)
     };
-    let binned = card.allocate(name, max_entries, ENTRY_BYTES, secrecy)?;
-    let fine = card.allocate_zeroed(name, windows.buckets(), COUNTER_BYTES, secrecy)?;
-    let (coarse, count) = (sorted.coarse_ends.all(), sorted.count());
+    let (sorted, between) = (
+        Entries(take(Purpose::Entries, coarse_bins)?),
+        take(Purpose::Temporary, windows.buckets())?,
+    );
+    let ([entries, coarse], count, [binned, fine]) =
+        (sorted.0.each(), sorted.count(), between.each());
     let launches = [
-        grid("count_coarse", coarse_tiles)?
-            .writes(coarse)
-            .reads(digits)
-            .u32(narrow(scalars))
-            .u32(log_buckets)
-            .u32(fine_bits)
-            .u32(narrow(windows.sets)),
+        grid("count_coarse", coarse_tiles)?.writes(coarse).reads(digits).words(&rows),
         scan(1)?.writes(coarse).reads(None).u32(narrow(coarse_bins)),
         grid("place_coarse", coarse_tiles)?
             .writes(coarse)
-            .writes(binned.all())
+            .writes(binned)
             .reads(digits)
-            .u32(narrow(scalars))
-            .u32(log_buckets)
-            .u32(fine_bits)
-            .u32(narrow(windows.sets)),
-        grid("count_fine", fine_tiles)?
-            .writes(fine.all())
-            .reads(binned.all())
-            .reads(count)
-            .u32(fine_bits),
-        scan(coarse_bins)?.writes(fine.all()).reads(coarse).u32(1 << fine_bits),
+            .words(&rows),
+        grid("count_fine", fine_tiles)?.writes(fine).reads(binned).reads(count).u32(fine_bits),
+        scan(coarse_bins)?.writes(fine).reads(coarse).u32(1 << fine_bits),
         grid("place_fine", fine_tiles)?
-            .writes(fine.all())
-            .writes(sorted.entries.all())
-            .reads(binned.all())
+            .writes(fine)
+            .writes(entries)
+            .reads(binned)
             .reads(count)
             .u32(fine_bits),
     ];
