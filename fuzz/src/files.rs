@@ -7,6 +7,11 @@ use ark_bn254::Bn254;
 use ark_ec::AffineRepr;
 use proofmill_formats::{
     Curve, Groth16VerifyingKey, Result, Source,
+    ceremony::{
+        PointArray, bellman,
+        exchange::{Exchange, Kind},
+        ptau::Ptau,
+    },
     json::Document,
     params::{Key, Params},
     r1cs::R1cs,
@@ -42,6 +47,11 @@ macro_rules! on_both_curves {
 }
 
 on_both_curves!(zkey, Zkey, |file, E| file.groth16_key::<E>(), file.plonk_key::<E>());
+on_both_curves!(transcript, Zkey, |file, E| file.phase2::<E>());
+on_both_curves!(ptau, Ptau, |file, E| file.records::<E>().and_then(|_| {
+    points::<E>(&file.powers()?)?;
+    points::<E>(&file.lagrange()?.0)
+}));
 on_both_curves!(wtns, Wtns, |file, E| file.values::<E::ScalarField>());
 on_both_curves!(r1cs, R1cs, |file, E| file.constraints::<E::ScalarField>());
 on_both_curves!(
@@ -59,6 +69,39 @@ on_both_curves!(
         }
     })
 );
+
+fn points<'s: 'a, 'a, E: Curve>(
+    arrays: impl IntoIterator<Item = &'a PointArray<'s>>,
+) -> Result<()> {
+    arrays.into_iter().try_for_each(|array| match array.is_g2() {
+        true => array.read::<E::G2Config>().map(drop),
+        false => array.read::<E::G1Config>().map(drop),
+    })
+}
+
+/// Challenges, responses and bellman's parameters, none of which says what it is.
+pub fn exchange(bytes: &[u8]) -> bool {
+    fn read<E: Curve>(file: &Source<'_>) -> bool {
+        let open = |kind| {
+            Exchange::open(file, kind, E::ID)
+                .and_then(|file| points::<E>(&file.arrays).map(|()| file))
+        };
+        any([
+            open(Kind::Challenge).map(drop),
+            open(Kind::Response).and_then(|response| response.key::<E>().map(drop)),
+            bellman::open::<E>(file).and_then(|key| {
+                points::<E>(key.arrays.fixed.iter().chain([&key.arrays.c, &key.arrays.h]))
+            }),
+        ])
+    }
+    let file = Source::from_bytes(NAME, bytes);
+    read::<Bn254>(&file) | read::<Bls12_381>(&file)
+}
+
+pub fn ceremony_fixtures(names: &[&str]) -> Vec<Vec<u8>> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/ceremony");
+    names.iter().map(|name| fs::read(root.join(name)).expect("the fixture is there")).collect()
+}
 
 pub fn sym(bytes: &[u8]) -> bool {
     let visit = |_, name: &str| assert!(!name.contains(char::is_control));

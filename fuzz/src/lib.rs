@@ -34,6 +34,11 @@ const fn parser(
 /// All of them.
 pub const PARSERS: &[Parser] = &[
     parser("zkey", files::zkey, || files::fixtures(&["circuit.zkey"])),
+    parser("transcript", files::transcript, || files::ceremony_fixtures(&["p0tion.zkey"])),
+    parser("ptau", files::ptau, || files::ceremony_fixtures(&["bn128.ptau", "bls12381.ptau"])),
+    parser("exchange", files::exchange, || {
+        files::ceremony_fixtures(&["challenge", "response", "circuit.mpcparams"])
+    }),
     parser("wtns", files::wtns, || files::fixtures(&["witness.wtns"])),
     parser("r1cs", files::r1cs, || files::fixtures(&["circuit.r1cs"])),
     Parser { sees_truncation: false, ..parser("sym", files::sym, files::sym_samples) },

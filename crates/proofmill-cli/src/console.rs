@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::Duration,
@@ -16,6 +16,7 @@ use tracing::{
     field::{Field, Visit},
 };
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use zeroize::Zeroizing;
 
 /// Shorter work shows no bar.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -61,6 +62,23 @@ impl Console {
     pub fn become_log(&self) {
         self.finish();
         SHOWS_CIRCUITS.store(false, Relaxed);
+    }
+
+    /// Reads a secret line from a terminal. Without one, the answer is empty.
+    pub fn ask(&self, prompt: &str) -> Result<Zeroizing<String>> {
+        // A terminal's line has at most this many bytes, so the answer is never moved.
+        let mut answer = Zeroizing::new(String::with_capacity(4096));
+        if io::stdin().is_terminal() {
+            let read = || {
+                io::stderr()
+                    .write_all(prompt.as_bytes())
+                    .and_then(|()| io::stdin().read_line(&mut answer))
+            };
+            self.0
+                .suspend(read)
+                .map_err(|error| Error::new(ErrorKind::Io, "the terminal", error))?;
+        }
+        Ok(answer)
     }
 
     /// Writes to stdout. A reader that has gone, as `head` does, is no failure.

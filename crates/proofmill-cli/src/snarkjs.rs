@@ -6,7 +6,7 @@ use clap::{Command, CommandFactory, error::ErrorKind};
 
 use crate::arguments::Arguments;
 
-const ALIASES: [(&str, &str); 12] = [
+const ALIASES: &[(&str, &str)] = &[
     ("g16p", "groth16 prove"),
     ("zpw", "groth16 prove"),
     ("g16f", "groth16 fullprove"),
@@ -19,20 +19,36 @@ const ALIASES: [(&str, &str); 12] = [
     ("wchk", "wtns check"),
     ("zkev", "zkey export verificationkey"),
     ("zkesc", "zkey export soliditycalldata"),
+    ("g16s", "groth16 setup"),
+    ("zkn", "groth16 setup"),
+    ("pks", "plonk setup"),
+    ("ptn", "powersoftau new"),
+    ("ptc", "powersoftau contribute"),
+    ("ptb", "powersoftau beacon"),
+    ("pt2", "powersoftau prepare phase2"),
+    ("ptv", "powersoftau verify"),
+    ("ptt", "powersoftau truncate"),
+    ("ptcv", "powersoftau convert"),
+    ("ptec", "powersoftau export challenge"),
+    ("ptcc", "powersoftau challenge contribute"),
+    ("ptir", "powersoftau import response"),
+    ("zkc", "zkey contribute"),
+    ("zkb", "zkey beacon"),
+    ("zkv", "zkey verify r1cs"),
+    ("zkvr", "zkey verify r1cs"),
+    ("zkvi", "zkey verify init"),
+    ("zkeb", "zkey export bellman"),
+    ("zkbc", "zkey bellman contribute"),
+    ("zkib", "zkey import bellman"),
 ];
 
 /// The first words of the commands that we lack, and what to use instead.
 const LACKING: [(&str, &str); 3] = [
-    (
-        "groth16 setup,plonk setup,zkey new,zksnark setup,g16s,pks,zkn,zs",
-        "run it with snarkjs, or for a development key use `dev-setup`",
-    ),
+    ("zksnark setup,zs", "use `groth16 setup`, or for a development key `groth16 dev-setup`"),
     ("r1cs info,file info,ri,fi", "use `proofmill inspect FILE`, or run it with snarkjs"),
     (
-        "powersoftau,fflonk,r1cs,witness verify,wtns debug,wtns export,zkey contribute,zkey bellman,zkey import,\
-         zkey beacon,zkey verify,zkey export bellman,zkey export json,zkey export solidityverifier,ptn,ptc,ptec,\
-         ptcc,ptir,ptb,pt2,ptcv,ptt,ptv,ptej,rp,rej,wd,wej,wv,zkc,zkeb,zkbc,zkib,zkb,zkv,zkvr,zkvi,zkej,zkesv,\
-         ffs,ffp,fff,ffv",
+        "powersoftau export json,fflonk,r1cs,witness verify,wtns debug,wtns export,zkey export json,\
+         zkey export solidityverifier,ptej,rp,rej,wd,wej,wv,zkej,zkesv,ffs,ffp,fff,ffv",
         "run it with snarkjs",
     ),
 ];

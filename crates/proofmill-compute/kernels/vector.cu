@@ -56,13 +56,13 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
 }
 
 // out[i] = leads[t]·Π factors[j] over the set bits j of i below its top bit t, and out[0] = first.
-// Both powers and twiddle factors have this form.
+// Both powers and twiddle factors have this form. The inputs may be secret, so none is a parameter.
 KERNEL __launch_bounds__(VECTOR_THREADS)
-    bit_products(u32 first_block, Fp* out, Fp first, const Fp* leads, const Fp* factors,
+    bit_products(u32 first_block, Fp* out, const Fp* first, const Fp* leads, const Fp* factors,
                  u32 count) {
   const u32 i = thread_index(first_block);
   if (i >= count) return;
-  Fp value = first;
+  Fp value = *first;
   if (i > 0) {
     const u32 top = 31 - __clz(static_cast<int>(i));
     value = leads[top];

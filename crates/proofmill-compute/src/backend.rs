@@ -6,9 +6,9 @@ use ark_ec::short_weierstrass::{Affine, Projective};
 use zeroize::Zeroizing;
 
 use crate::{
-    Arrival, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix, MsmPlan,
-    Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted, SparseMatrix, Transform,
-    Vector, error::require,
+    Arrival, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Glv, Group,
+    Interpolated, Matrix, MsmPlan, Order, Points, Pointwise, Result, Scalar, Scalars, Scan,
+    Secrecy, Sorted, SparseMatrix, SubgroupTest, Transform, Vector, error::require,
 };
 
 /// A result that is on its way. More work can be recorded before waiting for it.
@@ -199,6 +199,43 @@ pub trait Backend: Send + Sync {
         base: Affine<G>,
         scalars: &Vector<G::ScalarField>,
     ) -> Result<Vec<Affine<G>>>;
+
+    /// Waits for s_i·P_i, for points of the subgroup. The results are public, even if the scalars are secret.
+    fn scale_points<G: Glv>(
+        &self,
+        points: &[Affine<G>],
+        scalars: &Vector<G::ScalarField>,
+    ) -> Result<Vec<Affine<G>>>;
+
+    /// Waits for the sum of each run of points, from `starts[i]` to `starts[i + 1]`. The runs cover the
+    /// points, and none is longer than [`MAX_RUN`](crate::MAX_RUN).
+    fn sum_runs<G: Glv>(&self, points: &[Affine<G>], starts: &[u32]) -> Result<Vec<Affine<G>>>;
+
+    /// Waits for the index of the first of these points of the curve that fails the test.
+    fn outside_subgroup<G: Glv>(
+        &self,
+        points: &[Affine<G>],
+        test: &SubgroupTest<G>,
+    ) -> Result<Option<usize>>;
+
+    /// A vector of points at infinity.
+    fn point_vector<G: Glv>(&self, name: &str, len: usize) -> Result<Points<G>>;
+
+    /// Sets the points from `first` on.
+    fn write_points<G: Glv>(
+        &self,
+        to: &mut Points<G>,
+        first: usize,
+        from: &[Affine<G>],
+    ) -> Result<()>;
+
+    /// The inverse NTT of points of the subgroup: Q_i = Σ ω^(−ij)·P_j/n, with both in natural order. So the
+    /// powers of τ give the Lagrange basis at τ. Most of its (n/2)·log n butterflies are a scalar multiple.
+    fn interpolate_points<G: Glv>(
+        &self,
+        domain: Domain<G::ScalarField>,
+        points: Points<G>,
+    ) -> Result<Interpolated<G>>;
 
     /// Σ s_i·P_i, for scalars that are on the back end.
     fn msm<G: Group>(

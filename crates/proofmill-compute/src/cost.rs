@@ -11,6 +11,10 @@ pub(crate) const MIXED_ADDITION: f64 = 9.2;
 pub(crate) const FULL_ADDITION: f64 = 13.2;
 /// The same for a batch-affine addition, as measured beside [`MIXED_ADDITION`].
 pub(crate) const AFFINE_ADDITION: f64 = 5.7;
+/// The same for a doubling in Jacobian coordinates.
+pub(crate) const DOUBLING: f64 = 6.2;
+/// The same for one point times a full-width scalar, which is split in halves.
+pub(crate) const SCALAR_MULTIPLE: f64 = 1600.0;
 
 /// A product of the group's coordinates. The work is quadratic in the limbs, and a product in a
 /// quadratic extension takes about three of the base field's.

@@ -3,6 +3,7 @@
 use std::iter::successors;
 
 use ark_ff::{BigInteger, PrimeField};
+use zeroize::Zeroize;
 
 use crate::{Error, Result, error::require};
 
@@ -128,16 +129,30 @@ pub(crate) fn reverse_bits(index: usize, width: u32) -> usize {
 
 /// x, x², x⁴ and so on.
 fn squares<F: PrimeField>(x: F, count: usize) -> Vec<F> {
-    successors(Some(x), |x| Some(x.square())).take(count).collect()
+    // A vector that grew would leave copies behind.
+    let mut all = Vec::with_capacity(count);
+    all.extend(successors(Some(x), |x| Some(x.square())).take(count));
+    all
 }
 
 /// The table whose entry 0 is `first`, and whose entry i is `leads[t]` times the product of
-/// `factors[j]` over the set bits j of i below its top bit t.
-pub(crate) struct BitProducts<F> {
+/// `factors[j]` over the set bits j of i below its top bit t. It is cleared when dropped, since powers
+/// may be secret.
+pub(crate) struct BitProducts<F: Zeroize> {
     pub(crate) first: F,
     pub(crate) leads: Vec<F>,
     pub(crate) factors: Vec<F>,
     pub(crate) len: usize,
+}
+
+impl<F: Zeroize> Drop for BitProducts<F> {
+    fn drop(&mut self) {
+        self.leads
+            .iter_mut()
+            .chain(&mut self.factors)
+            .chain([&mut self.first])
+            .for_each(F::zeroize);
+    }
 }
 
 impl<F: PrimeField> BitProducts<F> {

@@ -7,6 +7,7 @@ use ark_ff::Field;
 
 use crate::{
     BaseList, Domain, Formula, Group, Packed, Scalar, cost::coordinate_cost, gpu::ChainShape,
+    points::TERMS_AT_ONCE,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +33,13 @@ pub(crate) struct MsmNeeds {
     pub(crate) coordinate_cost: f64,
     pub(crate) chain_shape: Option<ChainShape>,
     is_over_extension: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PointNeeds {
+    pub(crate) len: usize,
+    /// The size of each.
+    pub(crate) bytes: usize,
 }
 
 /// What kind of job some [`Needs`] are, for choosing its [`Tuning`](crate::Tuning).
@@ -77,6 +85,7 @@ pub struct Needs {
     pub(crate) transforms: Vec<TransformNeeds>,
     pub(crate) matrices: Vec<MatrixNeeds>,
     pub(crate) msms: Vec<MsmNeeds>,
+    pub(crate) points: Vec<PointNeeds>,
     /// The size of the largest point that multiples are taken of, or zero.
     pub(crate) multiple_bytes: usize,
     /// The most vectors that one operation reads.
@@ -95,6 +104,7 @@ impl Needs {
             transforms: Vec::new(),
             matrices: Vec::new(),
             msms: Vec::new(),
+            points: Vec::new(),
             multiple_bytes: 0,
             max_inputs: 3,
         }
@@ -132,10 +142,18 @@ impl Needs {
     }
 
     /// Adds a list of bases, and one MSM's buckets for it, over a vector of this many scalars.
-    pub fn msm<G: Group>(mut self, list: &BaseList<G>, scalars: usize) -> Self {
-        let point_bytes = Affine::<G>::BYTES;
+    pub fn msm<G: Group>(self, list: &BaseList<G>, scalars: usize) -> Self {
         let map_bytes = list.map.as_ref().map_or(0, |map| map.len() * u32::BYTES);
-        let list_bytes = list.points.len() * point_bytes + map_bytes;
+        self.msm_of_size::<G>(list.points.len() * Affine::<G>::BYTES + map_bytes, scalars)
+    }
+
+    /// Like [`msm`](Self::msm), for any list of up to this many bases with no map.
+    pub fn any_msm<G: Group>(self, len: usize) -> Self {
+        self.msm_of_size::<G>(len * Affine::<G>::BYTES, len)
+    }
+
+    fn msm_of_size<G: Group>(mut self, list_bytes: usize, scalars: usize) -> Self {
+        let point_bytes = Affine::<G>::BYTES;
         let coordinate_cost = coordinate_cost::<G>();
         let is_over_extension = G::BaseField::extension_degree() > 1;
         self.msms.push(MsmNeeds {
@@ -167,6 +185,17 @@ impl Needs {
         let matrices =
             self.matrices.iter().flat_map(|matrix| [matrix.rows, matrix.terms, matrix.width]);
         self.vectors.iter().copied().chain(matrices).chain(self.msms.iter().map(|msm| msm.scalars))
+    }
+
+    /// Adds the operations on points, and a [vector](crate::Backend::point_vector) of this many, which may be none.
+    pub fn points<G: Group>(mut self, len: usize) -> Self {
+        self.points.push(PointNeeds { len, bytes: Affine::<G>::BYTES });
+        self
+    }
+
+    /// Adds a [product of a matrix and points](crate::Toolkit::point_product) with this many terms.
+    pub fn point_product<G: Group>(self, terms: usize) -> Self {
+        self.vectors(1, terms.min(TERMS_AT_ONCE)).points::<G>(0)
     }
 
     /// Adds a call of [`Backend::multiples`](crate::Backend::multiples).

@@ -8,8 +8,8 @@ use ark_ec::{
 };
 
 use crate::{
-    Backend, Bases, Direction, Domain, Formula, Group, Order, Pending, Pointwise, Result, Scalar,
-    Scalars, Scan, Secrecy, SparseMatrix, Transform, Vector, error::require,
+    Backend, Bases, Direction, Domain, Formula, Glv, Group, Order, Pending, Pointwise, Result,
+    Scalar, Scalars, Scan, Secrecy, SparseMatrix, Transform, Vector, error::require, points,
 };
 
 /// The numerator and the denominator of a step of plookup's product. `both` is γ(1 + β).
@@ -319,6 +319,16 @@ pub trait Toolkit: Backend {
             self.divide_by_linear(&self.resized("opening", polynomial, polynomial.len())?, z)?;
         let [proof] = self.commit(powers, [&quotient])?;
         Ok((self.read(&value)?[0], proof))
+    }
+
+    /// Waits for Σ M_ij·P_j for each row i. The time follows the number of terms, however long a row is, and
+    /// a short coefficient costs less than a full one. The points are in the subgroup.
+    fn point_product<G: Glv>(
+        &self,
+        matrix: &SparseMatrix<G::ScalarField>,
+        points: &[Affine<G>],
+    ) -> Result<Vec<Affine<G>>> {
+        points::product(self, matrix, points)
     }
 }
 

@@ -17,7 +17,7 @@ mod packed;
 pub use field::{fixed::FixedField, scalar::ScalarField};
 pub use instructions::Instructions;
 pub use membership::all_on_curve;
-pub use msm::{Bases, Curve, Term, Terms};
+pub use msm::{Add, Bases, Curve, NO_TERM, Term, Terms};
 pub use ntt::Ntt;
 pub use packed::{GROUP_LEN, PackedIntegers, PackedSlice};
 use proofmill_host::scratch;

@@ -1,4 +1,4 @@
-//! The wrapper that `.zkey`, `.wtns` and `.r1cs` share: four magic bytes, a `u32` version and a
+//! The wrapper that `.zkey`, `.ptau`, `.wtns` and `.r1cs` share: four magic bytes, a `u32` version and a
 //! `u32` count of sections, each a `u32` id, a `u64` length and a payload.
 
 use std::fmt::Display;

@@ -54,7 +54,7 @@ impl CurveId {
     }
 
     /// Refuses `file`, which is for this curve, unless `F` is this curve's scalar field.
-    pub(crate) fn require_scalar_field<F: PrimeField>(self, file: &str) -> Result<()> {
+    pub fn require_scalar_field<F: PrimeField>(self, file: &str) -> Result<()> {
         let needed = match Self::with_scalar_modulus(&F::MODULUS.to_bytes_le()) {
             Some(curve) if curve == self => return Ok(()),
             Some(curve) => curve.to_string(),
@@ -140,6 +140,7 @@ macro_rules! with_curve {
                 type $E = ark_bls12_381::Bls12_381;
                 $body
             }
+            #[allow(unreachable_patterns)]
             other => unreachable!("{other} has no type here"),
         }
     };

@@ -23,6 +23,8 @@ pub(crate) enum Flaw {
     Infinity,
     #[error("has flags that no uncompressed point has")]
     Flags,
+    #[error("has the flag of infinity, and other bits too")]
+    FlaggedInfinity,
 }
 
 /// How strictly a point is validated. Each level includes those before it.

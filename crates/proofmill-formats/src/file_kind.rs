@@ -24,8 +24,7 @@ pub(crate) const WTNS: FileKind = kind("a witness (.wtns)", CHECK_ORDER);
 pub(crate) const R1CS: FileKind = kind("a constraint system (.r1cs)", CHECK_ORDER);
 pub(crate) const PARAMS: FileKind =
     kind("a file of bellperson's parameters (.params)", CHECK_ORDER);
-pub(crate) const PTAU: FileKind =
-    kind("a powers-of-tau file (.ptau)", "it is only used to make a key");
+pub(crate) const PTAU: FileKind = kind("a powers-of-tau file (.ptau)", CHECK_ORDER);
 pub(crate) const JSON: FileKind = kind("a JSON file", CHECK_ORDER);
 pub(crate) const SYM: FileKind = kind("a list of signals' names (.sym)", CHECK_ORDER);
 pub(crate) const WASM: FileKind = kind("a witness calculator (.wasm)", CHECK_ORDER);
@@ -104,6 +103,8 @@ pub enum Kind {
     R1cs,
     /// bellperson's parameters, or their verifying key.
     Params,
+    /// Powers of tau.
+    Ptau,
     /// JSON.
     Json,
     /// WebAssembly.
@@ -123,6 +124,7 @@ impl Kind {
             Some(WTNS) => Self::Wtns,
             Some(R1CS) => Self::R1cs,
             Some(PARAMS) => Self::Params,
+            Some(PTAU) => Self::Ptau,
             Some(JSON) => Self::Json,
             Some(WASM) => Self::Wasm,
             Some(PROGRAM) => Self::Program,

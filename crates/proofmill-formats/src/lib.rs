@@ -11,6 +11,7 @@
 #![forbid(unsafe_code)]
 
 pub mod calldata;
+pub mod ceremony;
 mod container;
 mod curve;
 pub mod dev_mark;
@@ -33,6 +34,7 @@ mod zcash;
 pub mod zkey;
 
 pub use curve::{Curve, CurveId, UnknownCurve};
+pub use encoding::Montgomery;
 pub use error::{Error, ErrorKind, Result};
 pub use file_kind::Kind;
 pub use groth16::{Groth16Key, Groth16Proof, Groth16VerifyingKey};

@@ -78,6 +78,16 @@ impl<'a> R1cs<'a> {
         self.container.source().name()
     }
 
+    /// The file itself.
+    pub fn source(&self) -> &Source<'a> {
+        self.container.source()
+    }
+
+    /// A bound on the number of terms in its constraints.
+    pub fn max_terms(&self) -> usize {
+        self.source().len() as usize / TERM_BYTES
+    }
+
     /// The curve whose scalar field the constraints are over.
     pub fn curve(&self) -> CurveId {
         self.curve

@@ -19,7 +19,7 @@ pub(crate) fn damaged(source: &Source, kind: ErrorKind, cause: impl Display) -> 
 }
 
 /// A section's number in its format, and what it holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SectionId {
     pub number: u32,
     name: &'static str,
@@ -114,6 +114,26 @@ impl<'s> Section<'s> {
         })
     }
 
+    /// Takes the next `len` bytes, without reading them.
+    pub(crate) fn split_off(&mut self, len: u64) -> Result<Self> {
+        self.require_at_least(len)?;
+        self.rest.start += len;
+        Ok(Self { rest: self.rest.start - len..self.rest.start, ..*self })
+    }
+
+    /// The rest of the file after this section.
+    pub(crate) fn following(&self) -> Self {
+        Self { rest: self.rest.end..self.source.len(), ..*self }
+    }
+
+    pub(crate) fn named(self, id: SectionId) -> Self {
+        Self { id, ..self }
+    }
+
+    pub(crate) fn id(&self) -> SectionId {
+        self.id
+    }
+
     /// Checks that no bytes of a header are left over.
     pub(crate) fn finish(self) -> Result<()> {
         match self.len() {
@@ -130,7 +150,7 @@ impl<'s> Section<'s> {
                 "holds {len} bytes, but the {count} elements declared for it take {needed}"
             )));
         }
-        Ok(Array { section: self, count, size })
+        Ok(Array { section: self, count, size, first_number: 0 })
     }
 
     /// An error whose cause is a sentence about this section.
@@ -150,6 +170,8 @@ pub(crate) struct Array<'s> {
     pub section: Section<'s>,
     count: usize,
     size: usize,
+    /// What errors call its first element.
+    first_number: usize,
 }
 
 impl Array<'_> {
@@ -157,7 +179,11 @@ impl Array<'_> {
     pub(crate) fn part(&self, first: usize, count: usize) -> Self {
         let mut section = self.section.clone();
         section.rest.start += (first * self.size) as u64;
-        Self { section, count, size: self.size }
+        Self { section, count, size: self.size, first_number: 0 }
+    }
+
+    pub(crate) fn numbered_from(self, first_number: usize) -> Self {
+        Self { first_number, ..self }
     }
 
     fn per_block(&self) -> usize {
@@ -200,8 +226,10 @@ impl Array<'_> {
             |scratch, block, out| {
                 let (first, bytes) = self.bytes_of(block, scratch)?;
                 let is_sound = is_sound(bytes);
-                for ((slot, bytes), index) in
-                    out.iter_mut().zip(bytes.chunks_exact(self.size)).zip(first..)
+                for ((slot, bytes), index) in out
+                    .iter_mut()
+                    .zip(bytes.chunks_exact(self.size))
+                    .zip(self.first_number + first..)
                 {
                     *slot = decode(bytes, is_sound).map_err(|flaw| {
                         self.section.invalid(format_args!("{noun} {index}"), flaw)

@@ -69,11 +69,7 @@ impl<'a> Source<'a> {
             Err(Error::new(ErrorKind::Unreadable, &name, message))
         };
         if file_type.is_file() {
-            Ok(Self {
-                name,
-                len: metadata.len(),
-                storage: Storage::File(file, metadata.modified().ok()),
-            })
+            Self::from_file(name, file)
         } else if file_type.is_fifo() || file.is_terminal() {
             Self::from_pipe(name, file)
         } else if file_type.is_dir() {
@@ -81,6 +77,16 @@ impl<'a> Source<'a> {
         } else {
             not_a_file("a device")
         }
+    }
+
+    /// A regular file that is already open.
+    pub(crate) fn from_file(name: String, file: File) -> Result<Self> {
+        let metadata = file.metadata().map_err(|cause| read_error(&name, &cause))?;
+        Ok(Self {
+            name,
+            len: metadata.len(),
+            storage: Storage::File(file, metadata.modified().ok()),
+        })
     }
 
     /// Wraps bytes in memory, owned or borrowed, without copying them.
@@ -184,7 +190,7 @@ impl<'a> Source<'a> {
     }
 
     /// Refuses a file that has been written since it was opened.
-    pub(crate) fn require_unchanged(&self) -> Result<()> {
+    pub fn require_unchanged(&self) -> Result<()> {
         let Storage::File(file, written) = &self.storage else { return Ok(()) };
         let now = file.metadata().map_err(|cause| read_error(&self.name, &cause))?;
         if (now.len(), now.modified().ok()) == (self.len, *written) {
@@ -212,7 +218,7 @@ impl fmt::Debug for Source<'_> {
 /// The most bytes that a pipe with this beginning may hold, and the error for more.
 fn pipe_limit(name: &str, head: &[u8]) -> (u64, Error) {
     let (most, kind, message) = match Kind::of(head) {
-        Kind::Zkey | Kind::Wtns | Kind::R1cs | Kind::Params => {
+        Kind::Zkey | Kind::Wtns | Kind::R1cs | Kind::Params | Kind::Ptau => {
             let most = (proofmill_host::available_bytes().unwrap_or(usize::MAX) / 2) as u64;
             let cause = format!("over {} MiB, which is half of the available memory", most >> 20);
             (most, ErrorKind::OutOfMemory, format!("the pipe holds {cause}; give a file instead"))

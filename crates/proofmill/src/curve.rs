@@ -1,13 +1,16 @@
 //! From a curve that a file names to the types that the protocols are generic over.
 
 use ark_ec::{pairing::Pairing, short_weierstrass::Affine};
-use proofmill_compute::{Group, Scalar};
+use proofmill_compute::Scalar;
 
-use crate::pairing::{self, Twinned};
+use crate::{
+    ceremony::Member,
+    pairing::{self, Twinned},
+};
 
 /// A curve whose files can be read and whose arithmetic the back ends can do.
 pub(crate) trait Curve:
-    proofmill_formats::Curve<ScalarField: Scalar, G1Config: Group + Twinned, G2Config: Group + Twinned>
+    proofmill_formats::Curve<ScalarField: Scalar, G1Config: Member, G2Config: Member>
 {
     /// The pairing of its groups' [twins](pairing).
     type Twin: Pairing<

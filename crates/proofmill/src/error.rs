@@ -67,6 +67,9 @@ pub enum Error {
     /// A well-formed proof fails the verifier's equation.
     #[error("the proof is invalid for this verification key and these public signals")]
     InvalidProof,
+    /// A ceremony's file fails its verification. The message names it, and the contribution or section.
+    #[error("{0}")]
+    Unverified(String),
     /// A device gave different answers to the same question.
     #[error("{0} computed a wrong result; run `proofmill doctor`, or choose another device")]
     WrongResult(String),
@@ -105,7 +108,7 @@ pub enum Error {
 /// The classes of [`Error`], which are the command line's exit codes 1, 2 and 3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// The proof is invalid, or the witness doesn't satisfy the circuit.
+    /// A proof or a ceremony is invalid, or the witness doesn't satisfy the circuit.
     Invalid,
     /// Bad usage, or a bad input file.
     BadInput,
@@ -130,6 +133,7 @@ impl Error {
             Self::Unsatisfied { .. }
             | Self::BadNode { .. }
             | Self::Assertion { .. }
+            | Self::Unverified(_)
             | Self::InvalidProof => ErrorKind::Invalid,
             Self::Usage(_) | Self::Synthesis(_) => ErrorKind::BadInput,
             Self::Other { kind, .. } => *kind,

@@ -3,6 +3,7 @@
 use ark_ec::pairing::Pairing;
 use proofmill_formats::{
     ErrorKind, Kind,
+    ceremony::{Transcript, ptau::Ptau},
     json::{Contents, Document},
     params::{self, Params},
     r1cs::R1cs,
@@ -14,7 +15,8 @@ use serde_json::{Map, Value};
 
 use crate::{
     CurveId, Error, Protocol, Result, Source, Witness,
-    curve::with_curve,
+    ceremony::{self, Contribution},
+    curve::{Curve, with_curve},
     scheme::{ProvingKey, Scheme, Verify},
     scheme::{SchemeId, with_scheme},
 };
@@ -76,6 +78,7 @@ impl Facts {
         match Kind::of_source(&source)? {
             Kind::Zkey => return self.add("kind", "proving key").of_key(&Zkey::open(source)?),
             Kind::Json => return self.add("kind", "JSON").of_json(&Document::open(source)?),
+            Kind::Ptau => return self.add("kind", "powers of tau").of_ptau(&Ptau::open(source)?),
             Kind::Wtns => {
                 self.add("kind", "witness");
                 let witness = Witness::read(source)?;
@@ -136,11 +139,34 @@ impl Facts {
             S::read(file)?.needs().gpu_memory()
         });
         if file.protocol() == Protocol::Groth16 {
-            // Our prover leaves one section unread, which others need.
-            with_curve!(file.curve(), E => drop(file.groth16_key::<E>()?));
+            with_curve!(file.curve(), E => self.of_ceremony::<E>(file))?;
         }
         self.add("least_gpu_bytes", *memory.start()).add("resident_gpu_bytes", *memory.end());
         Ok(())
+    }
+
+    /// A key needs no transcript for proving.
+    fn of_ceremony<E: Curve>(&mut self, file: &Zkey<'_>) -> Result<()> {
+        if let Some(transcript) = file.transcript::<E>().ok().filter(Transcript::is_recorded) {
+            self.add("circuit_hash", transcript.circuit_hash.to_string())
+                .contributions(&ceremony::zkey::contributions(&transcript));
+        }
+        // Our prover leaves one section unread, which others need.
+        file.groth16_key::<E>().map(drop).map_err(Into::into)
+    }
+
+    fn contributions(&mut self, all: &[Contribution]) {
+        self.add("contributions", Vec::from_iter(all.iter().map(Contribution::to_json)));
+    }
+
+    fn of_ptau(&mut self, file: &Ptau<'_>) -> Result<()> {
+        let size = file.size();
+        self.curve(size.curve).add("power", size.power).add("ceremony_power", size.ceremony_power);
+        self.add("has_points", file.has_points()).add("is_prepared", file.is_prepared());
+        with_curve!(size.curve, E => {
+            self.contributions(&ceremony::ptau::contributions(size, &file.records::<E>()?));
+            ceremony::ptau::read_all::<E>(file)
+        })
     }
 
     fn of_json(&mut self, file: &Document) -> Result<()> {

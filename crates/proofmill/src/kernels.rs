@@ -5,14 +5,18 @@ use proofmill_driver::{Arch, Compiler};
 use rayon::prelude::*;
 
 use crate::{
-    CurveId, Result,
+    CurveId, Result, ceremony,
     curve::{Curve, with_curve},
     groth16, plonk,
     scheme::ProvingKey,
 };
 
 fn programs<E: Curve>() -> Vec<Program> {
-    let for_setup = [groth16::trapdoor::programs::<E>(), plonk::setup::programs::<E>()];
+    let for_setup = [
+        groth16::trapdoor::programs::<E>(),
+        plonk::setup::programs::<E>(),
+        ceremony::programs::<E>(true),
+    ];
     let tables = vec![Program::tables::<E::G1Config>(), Program::tables::<E::G2Config>()];
     let chains = vec![Program::chains::<E::G1Config>(), Program::chains::<E::G2Config>()];
     [groth16::Key::<E>::programs(), plonk::Key::<E>::programs(), for_setup.concat(), tables, chains]

@@ -39,6 +39,7 @@
 mod batch;
 #[cfg(feature = "bellperson")]
 pub mod bellperson;
+pub mod ceremony;
 mod curve;
 mod dev_key;
 mod engine;

@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 
 use crate::{Error, Result};
 
-fn fill(bytes: &mut [u8]) -> Result<()> {
+pub(crate) fn fill(bytes: &mut [u8]) -> Result<()> {
     getrandom::fill(bytes).map_err(|error| Error::Randomness(error.to_string()))
 }
 

@@ -5,8 +5,9 @@
 use ark_ec::short_weierstrass::{Affine, Projective};
 pub use proofmill_compute::{
     Arrival, Backend, BaseList, Bases, Buckets, Cpu, Digits, Direction, Domain, Error, Formula,
-    Group, Matrix, MsmPlan, Needs, Order, Packed, Pending, Pointwise, Program, Result, Scalar,
-    Scalars, Scan, Secrecy, Sorted, SparseMatrix, Term, Terms, Toolkit, Transform, Vector, limbs,
+    Glv, Group, Interpolated, MAX_RUN, Matrix, MsmPlan, Needs, Order, Packed, Pending, Points,
+    Pointwise, Program, Result, Scalar, Scalars, Scan, Secrecy, Sorted, SparseMatrix, SubgroupTest,
+    Term, Terms, Toolkit, Transform, Vector, limbs,
 };
 
 use crate::{

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bench_witness;
+mod ceremony;
 mod devices;
 mod doctor;
 mod inspect;
@@ -9,6 +10,7 @@ mod lease;
 mod loadtest;
 mod precompile;
 mod proofs;
+mod ptau;
 mod remote;
 pub mod service;
 mod trees;
@@ -20,11 +22,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use proofmill::{Engine, Options, Result};
-use proofmill_formats::output::Output;
+use proofmill_formats::output::{Output, Outputs};
 use proofmill_server::{Serve, Work};
 
 use crate::{
-    console::Console, report::Report, settings::Settings, signals::Interruption, stages::Stages,
+    console::Console, guards, report::Report, settings::Settings, signals::Interruption,
+    stages::Stages,
 };
 
 /// What a command has to work with.
@@ -40,20 +43,36 @@ pub struct Context<'a> {
     pub definition: fn() -> clap::Command,
 }
 
+impl Context<'_> {
+    /// Runs a call of the library that writes this output itself.
+    fn writing<T>(&self, output: Output<'_>, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        guards::refuse_dash(&[output.path])?;
+        self.interruption.writing(|| {
+            if let Some(trace) = &self.settings.trace {
+                Outputs::prepare(&[output, Output::plain(trace)], &[], self.settings.force)?;
+            }
+            call()
+        })
+    }
+}
+
 /// A command's input files, then its output files.
 type Files<'a> = (Vec<&'a Path>, Vec<Output<'a>>);
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Prove or verify with Groth16, or make a development key
+    /// Prove or verify with Groth16, or make a key
     #[command(subcommand)]
     Groth16(proofs::Command),
-    /// Prove or verify with PLONK, or make a development key
+    /// Prove or verify with PLONK, or make a key
     #[command(subcommand)]
     Plonk(proofs::Command),
     /// Compute or check a witness
     #[command(subcommand)]
     Wtns(wtns::Command),
+    /// Hold or check a ceremony's first phase
+    #[command(subcommand)]
+    Powersoftau(ptau::Command),
     /// Serve proofs over HTTP, with the keys resident
     Serve(Box<Serve>),
     /// Prove a fleet's jobs, from PostgreSQL and an S3 store
@@ -64,7 +83,7 @@ pub enum Command {
     Treed(trees::Treed),
     /// Say what a file is, whether it is damaged, and what memory a key needs
     Inspect {
-        /// A .zkey, .params, .vk, .wtns, .r1cs, .wasm, .sym or JSON file
+        /// A .zkey, .ptau, .params, .vk, .wtns, .r1cs, .wasm, .sym or JSON file
         file: PathBuf,
     },
     /// Print a script that completes commands in a shell
@@ -72,7 +91,7 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-    /// Export a verification key or calldata
+    /// Contribute to a Groth16 key or check it, or export a verification key or calldata
     #[command(subcommand)]
     Zkey(zkey::Command),
     /// Run another program with a GPU to itself
@@ -111,6 +130,7 @@ impl Command {
             Self::Commp(command) => command.files(),
             Self::Treed(command) => command.files(),
             Self::Inspect { file } => (vec![file], vec![]),
+            Self::Powersoftau(command) => command.files(),
             Self::Zkey(command) => command.files(),
             Self::Precompile(command) => command.files(),
             _ => Files::default(),
@@ -126,7 +146,8 @@ impl Command {
         match self {
             Self::Groth16(command) => command.run(context, &proofs::GROTH16),
             Self::Plonk(command) => command.run(context, &proofs::PLONK),
-            Self::Zkey(command) => command.run(),
+            Self::Powersoftau(command) => command.run(context),
+            Self::Zkey(command) => command.run(context),
             Self::Lease(command) => command.run(context),
             Self::Wtns(command) => command.run(context),
             Self::Commp(command) => command.run(context),

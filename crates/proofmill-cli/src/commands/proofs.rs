@@ -1,4 +1,4 @@
-//! `prove`, `fullprove`, `verify` and `dev-setup`, under `groth16` and `plonk`.
+//! `prove`, `fullprove`, `verify`, `setup` and `dev-setup`, under `groth16` and `plonk`.
 
 use std::{
     path::{Path, PathBuf},
@@ -7,13 +7,18 @@ use std::{
 
 use clap::{Args, Subcommand};
 use proofmill::{
-    DevKey, Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness, groth16, plonk,
-    witness::Input,
+    DevKey, Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness,
+    ceremony::Receipt, groth16, plonk, witness::Input,
 };
 use proofmill_formats::output::{Output, Role};
 use serde_json::json;
 
-use super::{Context, Files, remote::Remote, wtns::Limits};
+use super::{
+    Context, Files,
+    ceremony::{self, Title},
+    remote::Remote,
+    wtns::Limits,
+};
 use crate::{report::Report, stages::milliseconds};
 
 #[derive(Args)]
@@ -29,6 +34,40 @@ pub struct Destinations {
 impl Destinations {
     fn outputs(&self) -> Vec<Output<'_>> {
         vec![Output::plain(&self.proof), Output::plain(&self.public)]
+    }
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// The constraints, from `circom --r1cs`
+    #[arg(value_name = "CIRCUIT.r1cs", default_value = "circuit.r1cs")]
+    circuit: PathBuf,
+    /// The prepared powers of tau
+    #[arg(value_name = "FILE.ptau", default_value = "powersoftau.ptau")]
+    ptau: PathBuf,
+    /// Where to write the key [default: circuit_0000.zkey, or for PLONK circuit.zkey]
+    #[arg(value_name = "KEY.zkey")]
+    key: Option<PathBuf>,
+}
+
+impl Setup {
+    /// The library writes the key as it goes.
+    pub fn files(&self) -> Files<'_> {
+        (vec![&self.circuit, &self.ptau], vec![])
+    }
+
+    pub fn run(&self, context: &Context<'_>, system: &System) -> Result<Report> {
+        let key = self.key.as_deref().unwrap_or(system.initial_key.as_ref());
+        let titles: &[Title] = &[("Circuit hash", |receipt| receipt.circuit)];
+        let setup = || {
+            (system.setup)(
+                &context.engine,
+                Source::open(&self.circuit)?,
+                Source::open(&self.ptau)?,
+                key,
+            )
+        };
+        ceremony::write(context, (key, Role::Zkey), titles, setup)
     }
 }
 
@@ -75,6 +114,8 @@ pub enum Command {
         #[arg(value_name = "PROOF.json", default_value = "proof.json")]
         proof: PathBuf,
     },
+    /// Make a circuit's key from the powers of tau; a Groth16 key then needs `zkey contribute` (g16s, pks)
+    Setup(Setup),
     /// Make a proving key without a ceremony, for development only
     DevSetup {
         /// The constraints, from `circom --r1cs`
@@ -93,6 +134,8 @@ type Calculation<'a> = Box<dyn FnOnce(&Job) -> Result<Witness> + Send + 'a>;
 pub struct System {
     protocol: Protocol,
     default_key: &'static str,
+    initial_key: &'static str,
+    setup: fn(&Engine, Source<'_>, Source<'_>, &Path) -> Result<Receipt>,
     prove: fn(&Engine, Source<'_>, &Witness) -> Result<Proved>,
     full_prove: fn(&Engine, Source<'_>, Calculation<'_>) -> Result<Proved>,
     verifying_key: fn(Source<'_>) -> Result<VerifyingKey>,
@@ -102,6 +145,8 @@ pub struct System {
 pub const GROTH16: System = System {
     protocol: Protocol::Groth16,
     default_key: "circuit_final.zkey",
+    initial_key: "circuit_0000.zkey",
+    setup: |engine, circuit, ptau, key| groth16::setup(engine, circuit, ptau, key),
     prove: groth16::prove,
     full_prove: |engine, key, witness| groth16::full_prove(engine, key, witness),
     verifying_key: groth16::verifying_key,
@@ -111,6 +156,8 @@ pub const GROTH16: System = System {
 pub const PLONK: System = System {
     protocol: Protocol::Plonk,
     default_key: "circuit.zkey",
+    initial_key: "circuit.zkey",
+    setup: |engine, circuit, ptau, key| plonk::setup(engine, circuit, ptau, key),
     prove: plonk::prove,
     full_prove: |engine, key, witness| plonk::full_prove(engine, key, witness),
     verifying_key: plonk::verifying_key,
@@ -138,6 +185,7 @@ impl Command {
                 (vec![input, circuit, or_default(key, system)], to.outputs())
             }
             Self::Verify { key, public, proof } => (vec![key, public, proof], vec![]),
+            Self::Setup(setup) => setup.files(),
             Self::DevSetup { circuit, key } => {
                 (vec![circuit], vec![Output { path: key, role: Role::DevZkey }])
             }
@@ -178,6 +226,7 @@ impl Command {
                 let text = if failure.is_none() { "OK: the proof is valid\n" } else { "" };
                 Ok(Report::new(text, json!({ "valid": failure.is_none() })).failing(failure))
             }
+            Self::Setup(setup) => setup.run(context, system),
             Self::DevSetup { circuit, key: path } => {
                 let key = (system.dev_setup)(engine, Source::open(circuit)?)?;
                 tracing::warn!(

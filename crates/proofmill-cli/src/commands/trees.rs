@@ -11,7 +11,7 @@ use proofmill::{
     Error, Result,
     filecoin::{self, Data, Layout, Piece, Tree, TreeFile},
 };
-use proofmill_formats::output::{Output, Outputs};
+use proofmill_formats::output::Output;
 use serde_json::json;
 
 use super::{Context, Files};
@@ -106,22 +106,17 @@ impl Treed {
         )
     }
 
-    pub fn run(
-        &self,
-        Context { engine, interruption, settings, .. }: &Context<'_>,
-    ) -> Result<Report> {
+    pub fn run(&self, context @ Context { engine, .. }: &Context<'_>) -> Result<Report> {
         guards::refuse_dash(&[&self.tree_file])?;
-        if let Some(trace) = settings.trace.as_ref().filter(|_| !self.check) {
-            let outputs = [Output::plain(&self.tree_file), Output::plain(trace)];
-            interruption.writing(|| Outputs::prepare(&outputs, &[], settings.force))?;
-        }
         let mut layout = Layout::default();
         layout.sector_size = self.sector_size.map(|bytes| bytes as u64);
         (layout.is_unpadded, layout.is_padded) = (self.unpadded, self.padded);
         let Tree { root, sector_size, device, .. } =
             match self.sector.as_deref().map(open).transpose()? {
-                Some(sector) if !self.check => interruption
-                    .writing(|| filecoin::treed(engine, sector, layout, &self.tree_file))?,
+                Some(sector) if !self.check => context
+                    .writing(Output::plain(&self.tree_file), || {
+                        filecoin::treed(engine, sector, layout, &self.tree_file)
+                    })?,
                 sector => TreeFile::open(&self.tree_file)?
                     .check(engine, sector.map(|sector| (sector, layout)))?,
             };

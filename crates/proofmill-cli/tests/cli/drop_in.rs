@@ -31,8 +31,8 @@ fn aliases_default_names_and_any_case_work() {
 #[test]
 fn a_command_that_we_lack_says_so() {
     for (line, words) in [
-        ("groth16 setup a b c", "dev-setup"),
-        ("powersOfTau new bn128 12", "`powersoftau`"),
+        ("zksnark setup a b c", "dev-setup"),
+        ("powersOfTau export json a b", "`powersoftau export json`"),
         ("--json zkey export solidityverifier", "`zkey export solidityverifier`"),
         ("ri circuit.r1cs", "proofmill inspect"),
         ("ffp", "`ffp`"),

@@ -5,6 +5,7 @@ mod support;
 
 mod bad_input;
 mod bench;
+mod ceremony;
 mod dev_setup;
 mod drop_in;
 mod failures;

@@ -41,6 +41,14 @@ fn getting_started_with_circom() {
 }
 
 #[test]
+fn production_keys() {
+    assert_says(
+        &run("docs/ceremonies.md", "."),
+        &["Powers of Tau Ok!", "ZKey Ok!", "OK: the proof is valid"],
+    );
+}
+
+#[test]
 fn getting_started_with_filecoin() {
     assert_says(
         &run("docs/start-filecoin.md", "."),

@@ -6,6 +6,8 @@ mod layout;
 mod lookup;
 mod msm;
 mod ntt;
+mod point_ntt;
+mod points;
 mod scan;
 mod store;
 
@@ -22,13 +24,14 @@ use zeroize::Zeroizing;
 use self::store::{replace, update, view};
 pub(crate) use self::{msm::Integers, store::Elements};
 use crate::{
-    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix,
-    MsmPlan, Order, Pending, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted,
-    SparseMatrix, Transform, Vector,
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Glv, Group,
+    Interpolated, Matrix, MsmPlan, Order, Pending, Points, Pointwise, Result, Scalar, Scalars,
+    Scan, Secrecy, Sorted, SparseMatrix, SubgroupTest, Transform, Vector,
     domain::{BitProducts, reverse_bits},
     handles::{Storage, Worker},
     limbs,
     operands::{check_bits, check_lookup, not_in_table},
+    points::check_runs,
     windows::Windows,
 };
 
@@ -295,6 +298,50 @@ impl Backend for Cpu {
     fn reduce_each<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Vec<Projective<G>>>> {
         let mut sums = mem::take(&mut *buckets.storage.contents::<RunningSums<G>>()?.lock());
         Ok(Pending::new(move || Ok(mem::take(&mut *sums))))
+    }
+
+    fn scale_points<G: Glv>(
+        &self,
+        points: &[Affine<G>],
+        scalars: &Vector<G::ScalarField>,
+    ) -> Result<Vec<Affine<G>>> {
+        scalars.check_len(points.len())?;
+        points::scale_points(self, points, scalars)
+    }
+
+    fn sum_runs<G: Glv>(&self, points: &[Affine<G>], starts: &[u32]) -> Result<Vec<Affine<G>>> {
+        check_runs(points.len(), starts)?;
+        points::sum_runs(self, points, starts)
+    }
+
+    fn outside_subgroup<G: Glv>(
+        &self,
+        points: &[Affine<G>],
+        test: &SubgroupTest<G>,
+    ) -> Result<Option<usize>> {
+        points::outside_subgroup(self, points, test)
+    }
+
+    fn point_vector<G: Glv>(&self, name: &str, len: usize) -> Result<Points<G>> {
+        point_ntt::point_vector(name, len)
+    }
+
+    fn write_points<G: Glv>(
+        &self,
+        to: &mut Points<G>,
+        first: usize,
+        from: &[Affine<G>],
+    ) -> Result<()> {
+        point_ntt::write_points(to, to.check_range(first, from.len())?, from)
+    }
+
+    fn interpolate_points<G: Glv>(
+        &self,
+        domain: Domain<G::ScalarField>,
+        points: Points<G>,
+    ) -> Result<Interpolated<G>> {
+        points.check_domain(domain)?;
+        point_ntt::interpolate_points(self, domain, points)
     }
 
     fn multiples<G: Group>(

@@ -110,7 +110,7 @@ fn terms<F: Scalar>(name: &str, scalars: &[F]) -> Result<Terms> {
 
 /// The curve, if `proofmill-cpu` supports it. It can't if b = 0, since (0, 0) stands for infinity
 /// there, and would be on the curve.
-fn curve<G: Group>(instructions: Instructions) -> Option<Curve> {
+pub(super) fn curve<G: Group>(instructions: Instructions) -> Option<Curve> {
     let u = G::BaseField::from_base_prime_field_elems([0u8.into(), 1u8.into()]);
     let is_complex = u.is_some_and(|u| u.square() == -G::BaseField::ONE);
     if G::COEFF_B.is_zero() || !(is_complex || G::BaseField::extension_degree() == 1) {
@@ -121,6 +121,6 @@ fn curve<G: Group>(instructions: Instructions) -> Option<Curve> {
     Curve::new(instructions, G::BaseField::characteristic(), a)
 }
 
-fn out_of_memory(name: &str) -> impl Fn(OutOfMemory) -> Error {
+pub(super) fn out_of_memory(name: &str) -> impl Fn(OutOfMemory) -> Error {
     move |OutOfMemory { bytes }| Error::OutOfHostMemory { name: name.into(), bytes }
 }

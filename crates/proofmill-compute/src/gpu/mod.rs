@@ -83,6 +83,11 @@ impl Gpu {
         self.plan.max_batch
     }
 
+    /// Whether the planned job doesn't fit whole, so that its vectors may be evicted to the host.
+    pub fn is_tight(&self) -> bool {
+        self.plan.tiling.is_tight
+    }
+
     /// The memory and the queues that all of its work goes through.
     pub fn memory(&self) -> &Memory {
         &self.context.memory
@@ -166,8 +171,9 @@ impl Gpu {
         outcome.and_then(|result| Ok(cleared.map(|()| result)?))
     }
 
-    /// See [`Job::checkpoint`].
-    pub(crate) fn checkpoint(&self) -> Result<()> {
+    /// Fails if the job is cancelled, and yields the GPUs if another job wants them. Every long operation does
+    /// this by itself, so a job calls it only amid long work on the host.
+    pub fn checkpoint(&self) -> Result<()> {
         self.job.checkpoint(&self.context, &self.plan)
     }
 

@@ -11,6 +11,7 @@ mod misuse;
 mod modules;
 mod msm;
 mod ntt;
+mod points;
 mod polynomials;
 mod random;
 mod scans;

@@ -169,7 +169,7 @@ impl<'a, A: Arithmetic<N>, const N: usize, const D: usize> Filling<'a, A, N, D> 
 }
 
 #[inline(always)]
-fn is_infinity<const N: usize, const D: usize>(point: &Point<N, D>) -> bool {
+pub(super) fn is_infinity<const N: usize, const D: usize>(point: &Point<N, D>) -> bool {
     point[0][0][0] == 0 && *point == [[[0; N]; D]; 2]
 }
 

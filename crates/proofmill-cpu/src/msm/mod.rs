@@ -2,6 +2,7 @@
 
 mod adder;
 mod buckets;
+mod elementwise;
 mod multiples;
 mod plan;
 mod sum;
@@ -10,8 +11,11 @@ mod windows;
 
 use std::ops::Range;
 
-use self::buckets::Buckets;
-pub use self::terms::{Term, Terms};
+use self::{buckets::Buckets, elementwise::WithAdd};
+pub use self::{
+    elementwise::{Add, NO_TERM},
+    terms::{Term, Terms},
+};
 use crate::{
     Instructions, OutOfMemory, Scratch,
     field::{Arithmetic, Inverter, Portable, Words, Work, dispatch, has_room},
@@ -61,62 +65,93 @@ impl Curve {
     pub fn bit_sums(&self, terms: &Terms, bases: &Bases<'_>) -> Result<Scratch<u64>, OutOfMemory> {
         let covered = bases.map.map_or(bases.points.len() / (2 * self.a.len()), <[u32]>::len);
         assert!(bases.scalars.end <= terms.len() && bases.scalars.len() <= covered);
-        self.run(terms, Operation::BitSums(bases))
+        self.run(BitSums(terms, bases))
     }
 
     /// A point times each scalar. `doublings` is 2^i times the point, for each bit i that the scalars'
     /// modulus has.
     pub fn multiples(&self, terms: &Terms, doublings: &[u64]) -> Result<Scratch<u64>, OutOfMemory> {
-        self.run(terms, Operation::Multiples(doublings))
+        self.run(Multiples(terms, doublings))
     }
 
-    fn run(&self, terms: &Terms, operation: Operation<'_>) -> Result<Scratch<u64>, OutOfMemory> {
+    /// Lends `work` an [`Add`] for up to this many sums at a time, whose additions share one inversion.
+    pub fn with_add(
+        &self,
+        capacity: usize,
+        work: &mut dyn FnMut(&mut Add<'_>),
+    ) -> Result<(), OutOfMemory> {
+        self.run(WithAdd { capacity, work })
+    }
+
+    fn run<O: Operation>(&self, operation: O) -> Result<O::Output, OutOfMemory> {
         match self.a.len() {
-            4 => Job::<4, 1>::new(self, terms, operation).start::<5>(),
-            8 => Job::<4, 2>::new(self, terms, operation).start::<5>(),
-            6 => Job::<6, 1>::new(self, terms, operation).start::<8>(),
-            _ => Job::<6, 2>::new(self, terms, operation).start::<8>(),
+            4 => Job::<O, 4, 1>::start::<5>(self, operation),
+            8 => Job::<O, 4, 2>::start::<5>(self, operation),
+            6 => Job::<O, 6, 1>::start::<8>(self, operation),
+            _ => Job::<O, 6, 2>::start::<8>(self, operation),
         }
     }
 }
 
-enum Operation<'a> {
-    BitSums(&'a Bases<'a>),
-    Multiples(&'a [u64]),
+/// Work for any curve and arithmetic.
+trait Operation {
+    type Output;
+
+    fn run<A: Arithmetic<N>, const N: usize, const D: usize>(
+        self,
+        kernel: &Kernel<'_, A, N, D>,
+    ) -> Result<Self::Output, OutOfMemory>;
+}
+
+struct BitSums<'a>(&'a Terms, &'a Bases<'a>);
+struct Multiples<'a>(&'a Terms, &'a [u64]);
+
+impl Operation for BitSums<'_> {
+    type Output = Scratch<u64>;
+
+    fn run<A: Arithmetic<N>, const N: usize, const D: usize>(
+        self,
+        kernel: &Kernel<'_, A, N, D>,
+    ) -> Result<Scratch<u64>, OutOfMemory> {
+        kernel.bit_sums(self.0, self.1)
+    }
+}
+
+impl Operation for Multiples<'_> {
+    type Output = Scratch<u64>;
+
+    fn run<A: Arithmetic<N>, const N: usize, const D: usize>(
+        self,
+        kernel: &Kernel<'_, A, N, D>,
+    ) -> Result<Scratch<u64>, OutOfMemory> {
+        kernel.multiples(points(self.1), self.0)
+    }
 }
 
 /// An operation on a curve whose coordinates have D components of N limbs.
-struct Job<'a, const N: usize, const D: usize> {
+struct Job<'a, O, const N: usize, const D: usize> {
     curve: &'a Curve,
     modulus: [u64; N],
-    terms: &'a Terms,
-    operation: Operation<'a>,
+    operation: O,
 }
 
-impl<'a, const N: usize, const D: usize> Job<'a, N, D> {
-    fn new(curve: &'a Curve, terms: &'a Terms, operation: Operation<'a>) -> Self {
-        Self { curve, modulus: curve.modulus.as_chunks().0[0], terms, operation }
-    }
-
-    fn start<const L: usize>(self) -> Result<Scratch<u64>, OutOfMemory> {
-        dispatch::<N, L, _>(self.curve.instructions, &{ self.modulus }, self)
+impl<'a, O: Operation, const N: usize, const D: usize> Job<'a, O, N, D> {
+    fn start<const L: usize>(curve: &'a Curve, operation: O) -> Result<O::Output, OutOfMemory> {
+        let modulus = curve.modulus.as_chunks().0[0];
+        dispatch::<N, L, _>(curve.instructions, &modulus, Self { curve, modulus, operation })
     }
 }
 
-impl<const N: usize, const D: usize> Work<N> for Job<'_, N, D> {
-    type Output = Result<Scratch<u64>, OutOfMemory>;
+impl<O: Operation, const N: usize, const D: usize> Work<N> for Job<'_, O, N, D> {
+    type Output = Result<O::Output, OutOfMemory>;
 
     fn run(self, field: &impl Arithmetic<N>) -> Self::Output {
-        let kernel = Kernel::<_, N, D> {
+        self.operation.run(&Kernel::<_, N, D> {
             field,
             words: Words::new(Portable, &self.modulus),
             inverter: Inverter::new(&self.modulus),
             a: self.curve.a.as_chunks().0.as_chunks().0[0],
-        };
-        match self.operation {
-            Operation::BitSums(bases) => kernel.bit_sums(self.terms, bases),
-            Operation::Multiples(doublings) => kernel.multiples(points(doublings), self.terms),
-        }
+        })
     }
 }
 

@@ -128,7 +128,7 @@ fn misuse(path: &Path, cause: impl Display) -> Error {
     Error::new(ErrorKind::Usage, path.display(), format_args!("{cause}; give it a file of its own"))
 }
 
-fn failure(path: &Path, cause: &io::Error) -> Error {
+pub(crate) fn failure(path: &Path, cause: &io::Error) -> Error {
     use io::ErrorKind::*;
     let explanation = match cause.kind() {
         NotFound | NotADirectory => "its folder doesn't exist; create the folder first",

@@ -1,6 +1,7 @@
 //! Writing a set of files so that either all of them appear, whole, or none does.
 
 mod destination;
+mod drafts;
 mod protection;
 mod replace;
 
@@ -9,6 +10,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use crate::{Result, dev_mark};
+pub(crate) use destination::failure as write_failure;
 use destination::{Destination, Target};
 use replace::Staged;
 
@@ -23,6 +25,12 @@ pub enum Role {
     DevZkey,
     /// A marked `.params` file, which may replace only another marked `.params` file.
     DevParams,
+    /// A ceremony's `.ptau`, which may replace another. See [`Outputs::write_drafts`] for what is then kept.
+    Ptau,
+    /// A key from a setup or a ceremony, which may likewise replace another `.zkey`.
+    Zkey,
+    /// A challenge, a response or bellman's parameters.
+    Exchange,
     /// A file written together with a development key, and listed after it. It may replace only a companion
     /// of the old key.
     Companion {

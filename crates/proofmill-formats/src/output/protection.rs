@@ -1,12 +1,13 @@
 //! Which existing files an output may replace.
 //!
-//! A ceremony can't be repeated, so a `.zkey`, `.ptau` or `.params` file is replaced only if it is a
-//! development key, and only by another of its kind.
+//! A ceremony can't be repeated, so a `.zkey`, `.ptau` or `.params` file is replaced only by another
+//! of its kind: a development key by any, and others by a ceremony's, which sets aside what would be lost.
 
 use std::fs::File;
 use std::path::Path;
 
 use super::{Role, destination::Destination};
+use crate::ceremony::lineage::is_bellman;
 use crate::dev_mark::{Digest, Mark, digest_of};
 use crate::file_kind::{FileKind, PARAMS, PTAU, ZKEY};
 use crate::source::Scratch;
@@ -47,6 +48,8 @@ pub(super) fn check(destinations: &[Destination]) -> Result<()> {
                 };
                 companions = digests;
             }
+            (Role::Ptau, Some(PTAU)) | (Role::Zkey, Some(ZKEY)) => {}
+            (Role::Exchange, Some(PARAMS)) if is_bellman(&old) => {}
             (_, Some(ZKEY | PTAU | PARAMS)) => return Err(refusal(path, description)),
             (Role::DevZkey | Role::DevParams, _) => {
                 return Err(refusal(
@@ -65,7 +68,7 @@ pub(super) fn check(destinations: &[Destination]) -> Result<()> {
                     ));
                 }
             }
-            (Role::Plain | Role::Secret, _) => {}
+            (Role::Plain | Role::Secret | Role::Ptau | Role::Zkey | Role::Exchange, _) => {}
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Replacing one regular file atomically, in a way that can be undone.
 
+use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
@@ -28,6 +29,11 @@ impl<'p> Staged<'p> {
     ) -> io::Result<Self> {
         let temporary = temporary_beside(path, is_secret)?;
         fill(temporary.as_file())?;
+        Self::of(path, temporary)
+    }
+
+    /// Takes a file from [`temporary_beside`] that has been filled.
+    pub(super) fn of(path: &'p Path, temporary: NamedTempFile) -> io::Result<Self> {
         temporary.as_file().sync_all()?;
         Ok(Self { path, temporary: temporary.into_temp_path() })
     }
@@ -84,7 +90,7 @@ fn temporary_names() -> Builder<'static, 'static> {
 }
 
 /// An empty file with the mode, and if allowed the owner, that `path` should end up with.
-fn temporary_beside(path: &Path, is_secret: bool) -> io::Result<NamedTempFile> {
+pub(super) fn temporary_beside(path: &Path, is_secret: bool) -> io::Result<NamedTempFile> {
     let Some(old) = unless_absent(fs::metadata(path))? else {
         return temporary_names()
             .permissions(Permissions::from_mode(if is_secret { 0o600 } else { 0o666 }))
@@ -101,6 +107,22 @@ fn temporary_beside(path: &Path, is_secret: bool) -> io::Result<NamedTempFile> {
         file.set_permissions(old.permissions())?;
     }
     Ok(temporary)
+}
+
+/// Gives a file the first free name of `NAME.old1.EXTENSION`, `NAME.old2.EXTENSION` and so on, beside its own.
+pub(super) fn set_aside(path: &Path) -> io::Result<PathBuf> {
+    let mut backup = back_up(path)?;
+    for number in 1u64.. {
+        let mut ending = OsString::from(format!("old{number}"));
+        ending.extend(path.extension().into_iter().flat_map(|extension| [".".as_ref(), extension]));
+        let aside = path.with_extension(ending);
+        match backup.persist_noclobber(&aside) {
+            Ok(()) => return Ok(aside),
+            Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => backup = taken.path,
+            Err(failed) => return Err(failed.error),
+        }
+    }
+    unreachable!("no folder has that many files")
 }
 
 /// A second name for `path`'s contents, or a copy where the file system has no hard links.

@@ -5,19 +5,19 @@ use crate::encoding::SCALAR_BYTES;
 use crate::file_kind;
 use crate::section::SectionId;
 
-pub(super) const FORMAT: Format =
+pub(crate) const FORMAT: Format =
     Format { kind: file_kind::ZKEY, magic: b"zkey", version_written: 1, newest_version: 2 };
 
-pub(super) const PROTOCOL: SectionId = SectionId::new(1, "protocol");
-pub(super) const HEADER: SectionId = SectionId::new(2, "header");
-pub(super) const IC: SectionId = SectionId::new(3, "IC");
-pub(super) const COEFFICIENTS: SectionId = SectionId::new(4, "coefficients");
-pub(super) const A: SectionId = SectionId::new(5, "A");
-pub(super) const B_G1: SectionId = SectionId::new(6, "B1");
-pub(super) const B_G2: SectionId = SectionId::new(7, "B2");
-pub(super) const C: SectionId = SectionId::new(8, "C");
-pub(super) const H: SectionId = SectionId::new(9, "H");
-pub(super) const CEREMONY: SectionId = SectionId::new(10, "ceremony");
+pub(crate) const PROTOCOL: SectionId = SectionId::new(1, "protocol");
+pub(crate) const HEADER: SectionId = SectionId::new(2, "header");
+pub(crate) const IC: SectionId = SectionId::new(3, "IC");
+pub(crate) const COEFFICIENTS: SectionId = SectionId::new(4, "coefficients");
+pub(crate) const A: SectionId = SectionId::new(5, "A");
+pub(crate) const B_G1: SectionId = SectionId::new(6, "B1");
+pub(crate) const B_G2: SectionId = SectionId::new(7, "B2");
+pub(crate) const C: SectionId = SectionId::new(8, "C");
+pub(crate) const H: SectionId = SectionId::new(9, "H");
+pub(crate) const CEREMONY: SectionId = SectionId::new(10, "ceremony");
 
 pub(super) const ADDITIONS: SectionId = SectionId::new(3, "additions");
 pub(super) const COLUMNS: [SectionId; 3] =
@@ -74,6 +74,27 @@ impl std::fmt::Display for Protocol {
             Self::Plonk => "PLONK",
             Self::Fflonk => "fflonk",
         })
+    }
+}
+
+/// The order of a key's sections. Readers take any, but equal bytes need the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// By their numbers.
+    Numbered,
+    /// That of snarkjs's `setup`.
+    Setup,
+    /// That of its `zkey import bellman`.
+    Import,
+}
+
+impl Order {
+    pub(crate) fn of_groth16(self) -> [SectionId; 10] {
+        match self {
+            Self::Numbered => [PROTOCOL, HEADER, IC, COEFFICIENTS, A, B_G1, B_G2, C, H, CEREMONY],
+            Self::Setup => [PROTOCOL, HEADER, COEFFICIENTS, IC, H, C, A, B_G1, B_G2, CEREMONY],
+            Self::Import => [PROTOCOL, HEADER, IC, COEFFICIENTS, H, C, A, B_G1, B_G2, CEREMONY],
+        }
     }
 }
 

@@ -1,18 +1,19 @@
 //! Proving keys (`.zkey`), as snarkjs makes them.
 
-mod ceremony;
 mod coefficients;
-mod layout;
-mod points;
+pub(crate) mod layout;
+pub(crate) mod points;
 mod read_groth16;
 mod read_plonk;
 mod write_groth16;
 mod write_plonk;
 
-pub use layout::{Protocol, Shape};
+pub use layout::{Order, Protocol, Shape};
+pub(crate) use write_groth16::header_bytes;
 pub use write_groth16::write_groth16;
 pub use write_plonk::write_plonk;
 
+use crate::ceremony::{Phase2, Transcript};
 use crate::container::Container;
 use crate::dev_mark::Mark;
 use crate::section::Section;
@@ -117,10 +118,29 @@ impl<'a> Zkey<'a> {
             Mark::Foreign => true,
             Mark::Absent if self.protocol != Protocol::Groth16 => false,
             Mark::Absent => {
-                let delta = self.groth16_sections::<E>()?.delta_g1;
-                ceremony::last_delta::<E>(&self.container).is_some_and(|last| last != delta)
+                // Proving needs no transcript, so a missing or damaged one is no objection.
+                let delta = self.groth16_sections::<E>()?.header.delta_g1;
+                self.transcript::<E>()
+                    .is_ok_and(|transcript| transcript.is_recorded() && transcript.delta() != delta)
             }
         })
+    }
+
+    /// A Groth16 key's record of its ceremony.
+    pub fn transcript<E: Curve>(&self) -> Result<Transcript<E>> {
+        self.header::<E>(Protocol::Groth16)?;
+        Transcript::of_zkey(self.container.section(layout::CEREMONY)?)
+    }
+
+    /// A Groth16 key as a ceremony sees it, with its arrays left unread.
+    pub fn phase2<E: Curve>(&self) -> Result<Phase2<'_, E>> {
+        let Groth16Sections { shape, header, .. } = self.groth16_sections::<E>()?;
+        Phase2::of_zkey(&self.container, shape, header, self.transcript()?)
+    }
+
+    /// The file itself.
+    pub fn source(&self) -> &Source<'a> {
+        self.container.source()
     }
 
     fn groth16_sections<E: Curve>(&self) -> Result<Groth16Sections<'_, E>> {
@@ -136,7 +156,7 @@ impl<'a> Zkey<'a> {
         if self.protocol != needed {
             let message = format!(
                 "a {needed} key is needed, but this is a {0} key; use it with a {0} prover, \
-                 or make a key with `snarkjs {1} setup`",
+                 or make a key with `{1} setup`",
                 self.protocol,
                 needed.snarkjs_name()
             );

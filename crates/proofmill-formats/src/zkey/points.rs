@@ -20,7 +20,7 @@ pub(super) fn take_point<P: SWCurveConfig<BaseField: Montgomery>>(
     read_point(&bytes, check).map_err(|flaw| header.invalid(name, flaw))
 }
 
-pub(super) fn read_points<P: SWCurveConfig<BaseField: Montgomery>>(
+pub(crate) fn read_points<P: SWCurveConfig<BaseField: Montgomery>>(
     array: &Array,
     check: PointCheck,
 ) -> Result<Vec<Affine<P>>> {

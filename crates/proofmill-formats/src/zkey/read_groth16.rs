@@ -4,7 +4,8 @@ use ark_ff::FftField;
 
 use super::coefficients::read_matrices;
 use super::layout::{self, Shape};
-use super::points::{read_points, take_point};
+use super::points::read_points;
+use crate::ceremony::{Encoding, Header};
 use crate::container::Container;
 use crate::encoding::{PointCheck, point_bytes};
 use crate::section::{Array, Section};
@@ -13,12 +14,7 @@ use crate::{Curve, Groth16Key, Groth16VerifyingKey, Result};
 /// A checked header, and the other sections with their sizes checked against it.
 pub(super) struct Groth16Sections<'s, E: Curve> {
     pub shape: Shape,
-    alpha_g1: E::G1Affine,
-    beta_g1: E::G1Affine,
-    beta_g2: E::G2Affine,
-    gamma_g2: E::G2Affine,
-    pub(super) delta_g1: E::G1Affine,
-    delta_g2: E::G2Affine,
+    pub header: Header<E>,
     ic: Array<'s>,
     coefficients: Array<'s>,
     a: Array<'s>,
@@ -38,12 +34,7 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
         let entries = coefficients.take_count()?;
         let sections = Self {
             shape,
-            alpha_g1: take_point(&mut header, "alpha in G1", PointCheck::Generator)?,
-            beta_g1: take_point(&mut header, "beta in G1", PointCheck::Generator)?,
-            beta_g2: take_point(&mut header, "beta in G2", PointCheck::Generator)?,
-            gamma_g2: take_point(&mut header, "gamma in G2", PointCheck::Generator)?,
-            delta_g1: take_point(&mut header, "delta in G1", PointCheck::Generator)?,
-            delta_g2: take_point(&mut header, "delta in G2", PointCheck::Generator)?,
+            header: Header::take(&mut header, Encoding::Montgomery)?,
             ic: g1_array(layout::IC, shape.public + 1)?,
             coefficients: coefficients.into_array(entries, layout::ENTRY_BYTES)?,
             a: g1_array(layout::A, shape.wires)?,
@@ -59,11 +50,12 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
     }
 
     pub(super) fn verifying_key(&self) -> Result<Groth16VerifyingKey<E>> {
+        let Header { alpha_g1, beta_g2, gamma_g2, delta_g2, .. } = self.header;
         Ok(Groth16VerifyingKey {
-            alpha_g1: self.alpha_g1,
-            beta_g2: self.beta_g2,
-            gamma_g2: self.gamma_g2,
-            delta_g2: self.delta_g2,
+            alpha_g1,
+            beta_g2,
+            gamma_g2,
+            delta_g2,
             ic: read_points(&self.ic, PointCheck::InSubgroup)?,
         })
     }
@@ -83,7 +75,7 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
         );
         let [a_matrix, b_matrix] = matrices?;
         let (a, b_g1, b_g2, c, h) = points?;
-        let Self { beta_g1, delta_g1, .. } = *self;
+        let Header { beta_g1, delta_g1, .. } = self.header;
         Ok(Groth16Key { verifying_key, beta_g1, delta_g1, a_matrix, b_matrix, a, b_g1, b_g2, c, h })
     }
 }

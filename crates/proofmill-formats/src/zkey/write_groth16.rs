@@ -6,8 +6,9 @@ use std::ops::Range;
 use ark_ff::PrimeField;
 use rayon::prelude::*;
 
-use super::layout::{self, ENTRY_BYTES, ENTRY_INDEX_BYTES, Protocol};
-use super::points::{push_point, write_points};
+use super::layout::{self, ENTRY_BYTES, ENTRY_INDEX_BYTES, Order, Protocol, Shape};
+use super::points::write_points;
+use crate::ceremony::{Encoding, Header};
 use crate::container::{ContainerWriter, push_count, push_modulus};
 use crate::encoding::{Montgomery, write_double_montgomery};
 use crate::{Curve, Groth16Key, Matrix};
@@ -18,49 +19,46 @@ const ROWS_PER_JOB: usize = 2048;
 /// A circuit hash of 64 bytes and a count of contributions, all zero.
 const NO_CEREMONY: [u8; 68] = [0; 68];
 
-/// Writes a key that snarkjs and rapidsnark can prove with. It records no ceremony, so
-/// `snarkjs zkey verify` refuses it.
+/// Writes a key that snarkjs and rapidsnark can prove with. It ends in an empty transcript, whose circuit hash
+/// is zero, so `zkey verify` refuses it as it is.
 ///
 /// A key whose parts disagree in length gives [`io::ErrorKind::InvalidInput`].
 pub fn write_groth16<E: Curve>(
     key: &Groth16Key<E>,
+    order: Order,
     out: &mut (impl Write + ?Sized),
 ) -> io::Result<()> {
-    let header = header(key)?;
-    let mut writer = ContainerWriter::begin(out, &layout::FORMAT, 10)?;
-    writer.section(layout::PROTOCOL, &(Protocol::Groth16 as u32).to_le_bytes())?;
-    writer.section(layout::HEADER, &header)?;
-    write_points(&mut writer, layout::IC, &key.verifying_key.ic)?;
-    write_coefficients(&mut writer, [&key.a_matrix, &key.b_matrix])?;
-    write_points(&mut writer, layout::A, &key.a)?;
-    write_points(&mut writer, layout::B_G1, &key.b_g1)?;
-    write_points(&mut writer, layout::B_G2, &key.b_g2)?;
-    write_points(&mut writer, layout::C, &key.c)?;
-    write_points(&mut writer, layout::H, &key.h)?;
-    writer.section(layout::CEREMONY, &NO_CEREMONY)
-}
-
-fn header<E: Curve>(key: &Groth16Key<E>) -> io::Result<Vec<u8>> {
-    let verifying_key = &key.verifying_key;
-    let (wires, domain_size) = (key.a.len(), key.h.len());
-    let consistent = !verifying_key.ic.is_empty()
-        && [key.b_g1.len(), key.b_g2.len(), verifying_key.ic.len() + key.c.len()] == [wires; 3]
+    let (ic, wires, domain_size) = (&key.verifying_key.ic, key.a.len(), key.h.len());
+    let consistent = !ic.is_empty()
+        && [key.b_g1.len(), key.b_g2.len(), ic.len() + key.c.len()] == [wires; 3]
         && [key.a_matrix.rows(), key.b_matrix.rows()] == [domain_size; 2]
         && domain_size.is_power_of_two();
     layout::require_consistent(consistent)?;
+    let header =
+        header_bytes(Shape { wires, public: ic.len() - 1, domain_size }, &Header::of(key))?;
+    let writer = &mut ContainerWriter::begin(out, &layout::FORMAT, 10)?;
+    order.of_groth16().into_iter().try_for_each(|id| match id {
+        layout::PROTOCOL => writer.section(id, &(Protocol::Groth16 as u32).to_le_bytes()),
+        layout::HEADER => writer.section(id, &header),
+        layout::IC => write_points(writer, id, ic),
+        layout::COEFFICIENTS => write_coefficients(writer, [&key.a_matrix, &key.b_matrix]),
+        layout::A => write_points(writer, id, &key.a),
+        layout::B_G1 => write_points(writer, id, &key.b_g1),
+        layout::B_G2 => write_points(writer, id, &key.b_g2),
+        layout::C => write_points(writer, id, &key.c),
+        layout::H => write_points(writer, id, &key.h),
+        _ => writer.section(id, &NO_CEREMONY),
+    })
+}
+
+pub(crate) fn header_bytes<E: Curve>(shape: Shape, points: &Header<E>) -> io::Result<Vec<u8>> {
     let mut header = Vec::new();
     push_modulus::<E::BaseField>(&mut header)?;
     push_modulus::<E::ScalarField>(&mut header)?;
-    for count in [wires, verifying_key.ic.len() - 1, domain_size] {
+    for count in [shape.wires, shape.public, shape.domain_size] {
         push_count(&mut header, count)?;
     }
-    push_point(&mut header, &verifying_key.alpha_g1);
-    push_point(&mut header, &key.beta_g1);
-    push_point(&mut header, &verifying_key.beta_g2);
-    push_point(&mut header, &verifying_key.gamma_g2);
-    push_point(&mut header, &key.delta_g1);
-    push_point(&mut header, &verifying_key.delta_g2);
-    Ok(header)
+    Ok([header, points.bytes(Encoding::Montgomery)].concat())
 }
 
 /// Each value costs a multiplication, so a batch of rows is encoded in parallel, then written.

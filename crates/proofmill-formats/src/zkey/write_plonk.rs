@@ -5,7 +5,7 @@ use std::iter::successors;
 
 use ark_ff::Field;
 
-use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, MORE_POWERS, Protocol};
+use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, MORE_POWERS, Order, Protocol};
 use super::points::{push_point, write_points};
 use crate::container::{ContainerWriter, push_count, push_modulus};
 use crate::encoding::{Montgomery, SCALAR_BYTES};
@@ -17,13 +17,19 @@ use crate::{Curve, PlonkKey, PlonkWiring};
 /// A key whose parts disagree in length gives [`io::ErrorKind::InvalidInput`].
 pub fn write_plonk<E: Curve>(
     key: &PlonkKey<E>,
+    order: Order,
     extend: impl Fn(&[E::ScalarField]) -> io::Result<Vec<E::ScalarField>>,
     out: &mut (impl Write + ?Sized),
 ) -> io::Result<()> {
     let (header, size) = (header(key)?, key.fixed[0].len());
     let mut writer = ContainerWriter::begin(out, &layout::FORMAT, 14)?;
-    writer.section(layout::PROTOCOL, &(Protocol::Plonk as u32).to_le_bytes())?;
-    writer.section(layout::HEADER, &header)?;
+    let write_header = |writer: &mut ContainerWriter<_>| {
+        writer.section(layout::PROTOCOL, &(Protocol::Plonk as u32).to_le_bytes())?;
+        writer.section(layout::HEADER, &header)
+    };
+    if order != Order::Setup {
+        write_header(&mut writer)?;
+    }
     writer.array(layout::ADDITIONS, &key.wiring.additions, ADDITION_BYTES, |addition, bytes| {
         let (wires, factors) = bytes.split_at_mut(8);
         wires.copy_from_slice(addition.wires.map(u32::to_le_bytes).as_flattened());
@@ -63,7 +69,8 @@ pub fn write_plonk<E: Curve>(
             &Vec::from_iter(successors(Some(n_inv), |&term| Some(term * ratio)).take(size)),
         )?;
     }
-    write_points(&mut writer, layout::POWERS, &key.powers)
+    write_points(&mut writer, layout::POWERS, &key.powers)?;
+    if order == Order::Setup { write_header(&mut writer) } else { Ok(()) }
 }
 
 fn header<E: Curve>(key: &PlonkKey<E>) -> io::Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 use ark_bls12_381::Bls12_381;
 use ark_bn254::{Bn254, Fr};
 use ark_ff::{AdditiveGroup, Field};
-use proofmill_formats::zkey::{Zkey, write_plonk};
+use proofmill_formats::zkey::{Order, Zkey, write_plonk};
 use proofmill_formats::{
     Curve,
     ErrorKind::{InvalidValue, Malformed, Mismatch},
@@ -25,7 +25,7 @@ fn is_written_as_by_snarkjs<E: Curve>(folder: &str) {
         Ok((0..4 * coefficients.len() as u64).map(value).collect())
     };
     let mut file = Vec::new();
-    write_plonk(&key, extend, &mut file).unwrap();
+    write_plonk(&key, Order::Numbered, extend, &mut file).unwrap();
     let mut theirs = Parts::of(folder, "circuit.zkey").sections;
     theirs.sort();
     assert!(Parts::split(&file).sections == theirs);

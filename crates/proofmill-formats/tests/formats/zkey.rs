@@ -5,7 +5,7 @@ use ark_ff::{Field, UniformRand};
 use ark_std::rand::Rng;
 use ark_std::rand::seq::SliceRandom;
 use proofmill_formats::ErrorKind::{InvalidValue, Malformed, Mismatch};
-use proofmill_formats::zkey::{Protocol, Shape, Zkey, write_groth16};
+use proofmill_formats::zkey::{Order, Protocol, Shape, Zkey, write_groth16};
 use proofmill_formats::{Curve, CurveId, Groth16Key, Matrix, Result};
 
 use crate::support::*;
@@ -29,7 +29,7 @@ fn shape(parts: &Parts) -> Result<Shape> {
 
 pub fn encode<E: Curve>(key: &Groth16Key<E>) -> Vec<u8> {
     let mut file = Vec::new();
-    write_groth16(key, &mut file).unwrap();
+    write_groth16(key, Order::Numbered, &mut file).unwrap();
     file
 }
 
@@ -239,6 +239,6 @@ fn a_key_whose_parts_disagree_is_not_written() {
     let mut key = key::<Bn254>(TINY);
     key.c.pop();
     let mut file = Vec::new();
-    let error = write_groth16(&key, &mut file).unwrap_err();
+    let error = write_groth16(&key, Order::Numbered, &mut file).unwrap_err();
     assert_eq!((error.kind(), file.len()), (std::io::ErrorKind::InvalidInput, 0));
 }

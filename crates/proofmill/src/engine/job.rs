@@ -58,6 +58,11 @@ impl Job {
         Self { listener: Some(Arc::new(listener)), ..self }
     }
 
+    /// The same job, for work that runs beside the stage that is reported.
+    pub(crate) fn quiet(&self) -> Self {
+        Self { listener: None, ..self.clone() }
+    }
+
     pub(crate) fn report(&self, stage: &'static str, done: f64) {
         self.listener.iter().for_each(|listener| listener(Progress { stage, done }));
     }

@@ -18,8 +18,8 @@ pub(super) enum Quotient {
 /// The rows' domain, and the coset on which a·b is evaluated.
 #[derive(Clone, Copy)]
 pub(crate) struct Domains<F> {
-    pub(super) rows: Domain<F>,
-    pub(super) coset: Domain<F>,
+    pub(crate) rows: Domain<F>,
+    pub(crate) coset: Domain<F>,
     pub(super) quotient: Quotient,
 }
 

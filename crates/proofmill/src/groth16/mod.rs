@@ -16,6 +16,7 @@ pub(crate) mod verifier;
 pub(crate) use key::Key;
 pub use setup::dev_setup;
 
+pub use crate::ceremony::setup::groth16 as setup;
 use crate::{
     Engine, Job, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
     scheme::SchemeId,

@@ -52,7 +52,7 @@ pub(crate) fn dev_key<E: Curve>(
 
 impl<E: Curve> Contents for Groth16Key<E> {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        zkey::write_groth16(self, out)
+        zkey::write_groth16(self, zkey::Order::Numbered, out)
     }
 
     fn verifying_key(&self) -> VerifyingKey {

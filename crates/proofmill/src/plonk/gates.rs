@@ -16,13 +16,13 @@ pub struct Gates<F> {
     pub selectors: [Vec<F>; 5],
 }
 
-/// The factor of each wire in a linear combination, none of them zero. Wire 0 is the constant.
+/// The factor of each wire in a linear combination. Wire 0 is the constant. A factor of zero stays, since
+/// snarkjs gives it gates like any other.
 type Sum<F> = BTreeMap<u32, F>;
 
 fn collect<F: PrimeField>(terms: impl IntoIterator<Item = (u32, F)>) -> Sum<F> {
     let mut sum = Sum::new();
     terms.into_iter().for_each(|(wire, factor)| *sum.entry(wire).or_default() += factor);
-    sum.retain(|_, factor: &mut F| !factor.is_zero());
     sum
 }
 
@@ -32,6 +32,11 @@ fn constant<F: PrimeField>(sum: &Sum<F>) -> Option<F> {
 }
 
 impl<F: PrimeField> Gates<F> {
+    /// The number of rows, with those that pad them.
+    pub(crate) fn domain_size(&self) -> usize {
+        self.selectors[0].len().next_power_of_two().max(8)
+    }
+
     pub(crate) fn new(circuit: &Constraints<F>) -> Self {
         let wiring = PlonkWiring {
             wires: circuit.wires,

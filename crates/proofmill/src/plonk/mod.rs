@@ -15,6 +15,7 @@ mod wiring;
 pub(crate) use key::Key;
 pub use setup::dev_setup;
 
+pub use crate::ceremony::setup::plonk as setup;
 use crate::{
     Engine, Job, Proved, Result, Source, VerifyingKey, Witness, prepared::prove_once,
     scheme::SchemeId,

@@ -1,4 +1,4 @@
-//! Keys without a ceremony, for development.
+//! Making a key from its gates, with a ceremony's powers of tau or, for development, with our own.
 
 use std::{
     io::{self, Write},
@@ -8,14 +8,19 @@ use std::{
 
 use ark_ec::{AffineRepr, CurveGroup, pairing::Pairing};
 use proofmill_compute::{
-    Backend, Cpu, Direction, Domain, Needs, Program, Scalars,
+    Backend, BaseList, Cpu, Direction, Domain, Needs, Program, Scalars,
     Secrecy::{Public, Secret},
     Toolkit,
 };
-use proofmill_formats::{PlonkKey, PlonkVerifyingKey, r1cs::R1cs, zkey};
+use proofmill_formats::{
+    PlonkKey, PlonkVerifyingKey,
+    r1cs::R1cs,
+    zkey::{self, Order},
+};
+use zeroize::Zeroizing;
 
 use crate::{
-    DevKey, Engine, PreparedKey, Result, Source, VerifyingKey,
+    DevKey, Device, Engine, PreparedKey, Result, Source, VerifyingKey,
     curve::{Curve, with_curve},
     dev_key::{Contents, NAME},
     engine::{Effort, Work, fingerprint, with_backend},
@@ -50,37 +55,55 @@ pub(crate) fn programs<E: Curve>() -> Vec<Program> {
 }
 
 pub(crate) fn dev_key<E: Curve>(engine: &Engine, gates: &Gates<E::ScalarField>) -> Result<DevKey> {
-    let size = gates.selectors[0].len().next_power_of_two().max(8);
+    let (key, device) = key(engine, gates, &Tau::<E>::Known(secret_scalar()?))?;
+    Ok(DevKey { key: Box::new(key), device })
+}
+
+/// What a key's commitments are made from.
+pub(crate) enum Tau<E: Curve> {
+    /// With τ at hand, a commitment is one evaluation and one multiple.
+    Known(Zeroizing<E::ScalarField>),
+    /// A ceremony's first n + 6 powers in G1, and τ in G2.
+    Hidden(Arc<Vec<E::G1Affine>>, E::G2Affine),
+}
+
+pub(crate) fn key<E: Curve>(
+    engine: &Engine,
+    gates: &Gates<E::ScalarField>,
+    tau: &Tau<E>,
+) -> Result<(PlonkKey<E>, Device)> {
+    let size = gates.domain_size();
     subgroup::<E::ScalarField>(size.ilog2() + 2)?;
-    let rows = subgroup(size.ilog2())?;
+    let (rows, mut programs) = (subgroup(size.ilog2())?, programs::<E>());
     let needs =
         Needs::new::<E::ScalarField>().vectors(1, 3 * size).vectors(9, size).vectors(1, size + 6);
-    let needs = needs.transform(rows).selection(size, 3 * size).multiples::<E::G1Config>();
-    let tau = secret_scalar::<E::ScalarField>()?;
+    let needs = needs.transform(rows).selection(size, 3 * size);
+    let needs = if let Tau::Known(_) = tau {
+        needs.multiples::<E::G1Config>()
+    } else {
+        programs = vec![Program::scalars::<E::ScalarField>(), Program::msm::<E::G1Config>()];
+        needs.any_msm::<E::G1Config>(size + 6)
+    };
     let summary = |key: &PlonkKey<E>| {
         let polynomials = key.fixed.each_ref().map(|coefficients| fingerprint(coefficients));
         (key.verifying_key.fixed, polynomials, fingerprint(&key.powers))
     };
-    engine.run(
-        &Work::new(Effort::Once(CORE_TIME_EACH.mul_f64(size as f64)), &programs::<E>()),
-        |place| {
-            engine.job().report("computing the key's points", 0.0);
-            let key = place.confirmed_job(
-                &needs,
-                summary,
-                |place| with_backend!(place, backend => key::<E>(backend, gates, rows, &tau)),
-            )?;
-            Ok(DevKey { key: Box::new(key), device: place.device() })
-        },
-    )
+    engine.run(&Work::new(Effort::Once(CORE_TIME_EACH.mul_f64(size as f64)), &programs), |place| {
+        engine.job().report("computing the key's points", 0.0);
+        let key = place.confirmed_job(
+            &needs,
+            summary,
+            |place| with_backend!(place, backend => compute(backend, gates, rows, tau)),
+        )?;
+        Ok((key, place.device()))
+    })
 }
 
-/// With τ at hand, a commitment is one evaluation and one multiple.
-fn key<E: Curve>(
+fn compute<E: Curve>(
     backend: &impl Backend,
     gates: &Gates<E::ScalarField>,
     rows: Domain<E::ScalarField>,
-    tau: &E::ScalarField,
+    tau: &Tau<E>,
 ) -> Result<PlonkKey<E>> {
     let (size, wiring) = (rows.size(), gates.wiring.clone());
     // On both curves 2, 3 and 3/2 are outside every subgroup of order 2^k, so the labels are distinct.
@@ -103,41 +126,71 @@ fn key<E: Curve>(
     });
     backend.ntt_batch(&backend.transform(rows, Direction::Inverse)?, &fixed)?;
 
-    let (powers, g1) =
-        (backend.vector("powers of tau", size + 6, Secret)?, E::G1Affine::generator());
-    backend.powers(&powers, one, *tau)?;
-    let commit = |polynomial| {
-        // The copy is secret, and so then are the partial sums, which would give τ away.
-        let copy = backend.vector("evaluation", size, Secret)?;
-        backend.add_multiples(&copy, &[(one, polynomial)])?;
-        Ok((g1.into_group() * backend.evaluate(&[&copy], *tau)?[0]).into_affine())
+    let (commitments, tau_g2, powers) = match tau {
+        Tau::Known(tau) => {
+            let (powers, g1) =
+                (backend.vector("powers of tau", size + 6, Secret)?, E::G1Affine::generator());
+            backend.powers(&powers, one, **tau)?;
+            let commit = |polynomial| {
+                // The copy is secret, and so then are the partial sums, which would give τ away.
+                let copy = backend.vector("evaluation", size, Secret)?;
+                backend.add_multiples(&copy, &[(one, polynomial)])?;
+                Ok((g1.into_group() * backend.evaluate(&[&copy], **tau)?[0]).into_affine())
+            };
+            (
+                each(fixed, commit)?,
+                (E::G2Affine::generator().into_group() * **tau).into_affine(),
+                backend.multiples(g1, &powers)?,
+            )
+        }
+        Tau::Hidden(powers, tau_g2) => {
+            let bases = backend.bases("powers of tau", &BaseList::new(powers.clone()))?;
+            (
+                each(fixed, |polynomial| Ok(backend.commit(&bases, [polynomial])?[0]))?,
+                *tau_g2,
+                powers.to_vec(),
+            )
+        }
     };
     Ok(PlonkKey {
         verifying_key: PlonkVerifyingKey {
             public: gates.public,
             log_n: rows.log_size(),
             shifts: [k1, k2],
-            fixed: each(fixed, commit)?,
-            tau_g2: (E::G2Affine::generator().into_group() * *tau).into_affine(),
+            fixed: commitments,
+            tau_g2,
         },
         wiring,
         fixed: each(fixed, |polynomial| Ok(backend.read(polynomial)?))?,
-        powers: backend.multiples(g1, &powers)?,
+        powers,
     })
+}
+
+/// The file has each polynomial's values on 4n points too, which the host computes as it goes.
+pub(crate) fn write<E: Curve>(
+    key: &PlonkKey<E>,
+    order: Order,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (cpu, wide) =
+        (Cpu::new(), subgroup(key.verifying_key.log_n + 2).map_err(io::Error::other)?);
+    let evaluate = cpu.transform(wide, Direction::Forward).map_err(io::Error::other)?;
+    let extend = |coefficients: &[E::ScalarField]| {
+        let polynomial = cpu.vector_of("polynomial", Scalars::Elements(coefficients), Public)?;
+        let values = cpu.values_on("values", &evaluate, &polynomial)?;
+        cpu.bit_reverse(&values).and_then(|()| cpu.read(&values))
+    };
+    zkey::write_plonk(
+        key,
+        order,
+        |coefficients| extend(coefficients).map_err(io::Error::other),
+        out,
+    )
 }
 
 impl<E: Curve> Contents for PlonkKey<E> {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (cpu, wide) =
-            (Cpu::new(), subgroup(self.verifying_key.log_n + 2).map_err(io::Error::other)?);
-        let evaluate = cpu.transform(wide, Direction::Forward).map_err(io::Error::other)?;
-        let extend = |coefficients: &[E::ScalarField]| {
-            let polynomial =
-                cpu.vector_of("polynomial", Scalars::Elements(coefficients), Public)?;
-            let values = cpu.values_on("values", &evaluate, &polynomial)?;
-            cpu.bit_reverse(&values).and_then(|()| cpu.read(&values))
-        };
-        zkey::write_plonk(self, |coefficients| extend(coefficients).map_err(io::Error::other), out)
+        write(self, Order::Numbered, out)
     }
 
     fn verifying_key(&self) -> VerifyingKey {

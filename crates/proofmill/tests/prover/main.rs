@@ -4,6 +4,7 @@ mod batches;
 mod bellperson;
 mod blinding;
 mod case;
+mod ceremony;
 mod confirmed;
 mod faults;
 mod leases;

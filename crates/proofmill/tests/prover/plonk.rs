@@ -6,7 +6,7 @@ use proofmill::{CurveId, DeviceChoice, Engine, Error, Protocol, Source, plonk};
 use proofmill_driver::EmulatorOptions;
 use proofmill_formats::{
     Addition, Curve, PlonkKey,
-    zkey::{Zkey, write_plonk},
+    zkey::{Order, Zkey, write_plonk},
 };
 
 use crate::{
@@ -86,7 +86,8 @@ fn additions_too_deep_for_levels_give_the_same_proof() {
         });
     }
     case.key = Vec::new();
-    write_plonk(&key, |coefficients| Ok(coefficients.repeat(4)), &mut case.key).unwrap();
+    write_plonk(&key, Order::Numbered, |coefficients| Ok(coefficients.repeat(4)), &mut case.key)
+        .unwrap();
     for engine in [cpu(), emulated(any_gpu()).0] {
         case.check(&case.load(&engine).unwrap());
     }

@@ -8,7 +8,7 @@ use super::{
     self_test::{self, MsmCase},
     source::{Constants, Unit},
 };
-use crate::{Accumulator, Block, Formula, Group, Result, Scalar, gpu::Card};
+use crate::{Accumulator, Block, Formula, Glv, Group, Result, Scalar, gpu::Card};
 
 /// One `.cu` file for one field or group.
 #[derive(Clone, Debug)]
@@ -160,6 +160,17 @@ impl Program {
             }
         };
         Self { key: (name, TypeId::of::<G>(), None), modules, self_test }
+    }
+
+    /// Vectors of points.
+    pub fn points<G: Glv>() -> Self {
+        let mut modules = vec![Module::of_scalars::<G::ScalarField>(Unit::Vector)];
+        modules.extend([Unit::Scale, Unit::Points].map(Module::of_group::<G>));
+        Self {
+            key: ("point", TypeId::of::<G>(), None),
+            modules,
+            self_test: |card, _| self_test::points::<G>(card),
+        }
     }
 
     /// Many multiples of one base.

@@ -10,9 +10,12 @@ use ark_ff::PrimeField;
 use proofmill_cpu::PackedIntegers;
 
 use super::source::NTT_LOG_TILE;
+use ark_ff::FftField;
+
 use crate::{
-    Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Gpu, Group,
-    Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, Tuning, Vector,
+    Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Glv, Gpu, Group,
+    Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest, Tuning,
+    Vector,
     gpu::{Card, Plan, tree},
     rows,
     windows::Windows,
@@ -177,6 +180,26 @@ pub(super) fn multiples<G: Group>(card: Card<'_>) -> Result<bool> {
     let base = Affine::<G>::generator();
     Ok(gpu.multiples(base, &sample(gpu, 6)?)?
         == Cpu::new().multiples(base, &sample(&Cpu::new(), 6)?)?)
+}
+
+/// With k = 5, the subgroup test passes only infinity and ±G.
+fn point_job<G: Glv>(backend: &impl Backend) -> Result<(Vec<Affine<G>>, Option<usize>)> {
+    let (one, none) = (G::GENERATOR, Affine::identity());
+    let mut points = backend.scale_points(&[one, one, one, one, none], &sample(backend, 5)?)?;
+    points.extend(backend.sum_runs(&points, &[0, 0, 2, 5])?);
+    let mut vector = backend.point_vector("known-answer test", 2)?;
+    backend.write_points(&mut vector, 0, &points[2..4])?;
+    points.extend(
+        backend
+            .interpolate_points(Domain::new(1, G::ScalarField::GENERATOR)?, vector)?
+            .read(0..2)?,
+    );
+    let outside = backend.outside_subgroup(&points[..4], &SubgroupTest::new(5))?;
+    Ok((points, outside))
+}
+
+pub(super) fn points<G: Glv>(card: Card<'_>) -> Result<bool> {
+    Ok(point_job::<G>(&under_test(card, None))? == point_job::<G>(&Cpu::new())?)
 }
 
 /// One subtree, with all of its rows and with only its root.

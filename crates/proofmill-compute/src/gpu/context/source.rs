@@ -43,6 +43,8 @@ shared_constants! {
     MAX_CHAIN_LENGTH = 48;
     REDUCE_THREADS = 128;
     MULTIPLES_THREADS = 128;
+    /// The verdict on a point that passes. No flipped bit turns a failure into it.
+    IN_SUBGROUP = 0x5a3c_96e1;
     /// The elements that one thread of a scan takes.
     SCAN_RUN = 16;
     SCAN_RUN_THREADS = 128;
@@ -67,6 +69,8 @@ const FILES: &[(&str, &str)] = files![
     "factor.cuh",
     "planes.cuh",
     "point.cuh",
+    "jacobian.cuh",
+    "multiple.cuh",
     "entry.cuh",
     "ballast.cuh",
     "block_sum.cuh",
@@ -84,6 +88,8 @@ const FILES: &[(&str, &str)] = files![
     "reduce.cu",
     "multiples.cu",
     "table.cu",
+    "scale.cu",
+    "points.cu",
     "scan.cu",
     "lookup.cu",
     "formula.cu",
@@ -103,6 +109,8 @@ pub(super) enum Unit {
     Reduce,
     Multiples,
     Table,
+    Scale,
+    Points,
     Scan,
     Lookup,
     Formula,
@@ -140,6 +148,8 @@ impl Unit {
             Self::Reduce => &["merge_in_turn", "merge_as_tree", "fold", "gather"],
             Self::Multiples => &["multiples"],
             Self::Table => &["table_row"],
+            Self::Scale => &["scale_points", "butterflies"],
+            Self::Points => &["make_all_affine", "sum_runs", "reverse_points", "test_subgroup"],
             Self::Scan => &["run_totals", "run_scan", "run_invert"],
             Self::Lookup => &["index_rows", "count_values", "repeat_rows"],
             Self::Formula => &["formula"],

@@ -20,6 +20,8 @@ pub(super) struct Grid {
     kernel: Kernel,
     pub(super) blocks: usize,
     threads: usize,
+    /// A split grid's launches have a multiple of this many blocks.
+    granule: usize,
 }
 
 impl Grid {
@@ -61,7 +63,13 @@ impl<'a> Card<'a> {
         name: &str,
         threads: usize,
     ) -> Result<Grid> {
-        Ok(Grid { label, kernel: library::kernel(self, program, name)?, blocks: 1, threads })
+        Ok(Grid {
+            label,
+            kernel: library::kernel(self, program, name)?,
+            blocks: 1,
+            threads,
+            granule: 1,
+        })
     }
 
     /// How many of the grid's blocks the GPU runs at once.
@@ -69,6 +77,11 @@ impl<'a> Card<'a> {
         let device = self.queue.device();
         let resident = device.resident_blocks(grid.kernel, narrow(grid.threads))?.max(1);
         Ok((resident * device.info().multiprocessors) as usize)
+    }
+
+    /// The same grid, to be split into whole waves. That suits threads that each take much of a launch's time.
+    pub(super) fn in_waves(self, grid: Grid) -> Result<Grid> {
+        Ok(Grid { granule: self.wave(&grid)?, ..grid })
     }
 
     pub(crate) fn multiprocessors(self) -> u32 {
@@ -100,7 +113,9 @@ impl<'a> Card<'a> {
     /// Like [`launch_split`](Self::launch_split), for launches that hold their inputs only while they are
     /// recorded. The job may be paused between two, and another can then have that memory at once.
     pub(super) fn by_blocks(self, grid: &Grid, products: f64, record: &Record<'_>) -> Result<()> {
-        let step = grid.blocks.div_ceil(self.launches(products)).max(1);
+        let step = grid.blocks.div_ceil(self.launches(products));
+        let step = if step < grid.blocks { step / grid.granule * grid.granule } else { step }
+            .max(grid.granule);
         self.launch_each(grid.blocks.div_ceil(step), products, &|number| {
             let first = number * step;
             record(grid.part(step.min(grid.blocks - first)).u32(narrow(first)))

@@ -14,6 +14,8 @@ mod lookup;
 pub(super) mod msm;
 pub(super) mod multiples;
 pub(super) mod ntt;
+mod point_ntt;
+pub(super) mod points;
 pub(super) mod reverse;
 mod scan;
 pub(super) mod sparse;
@@ -29,9 +31,9 @@ use proofmill_runtime::Queue;
 
 use super::Gpu;
 use crate::{
-    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Group, Matrix,
-    MsmPlan, Order, Pending, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, Sorted,
-    SparseMatrix, Transform, Vector,
+    Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Glv, Group,
+    Interpolated, Matrix, MsmPlan, Order, Pending, Points, Pointwise, Result, Scalar, Scalars,
+    Scan, Secrecy, Sorted, SparseMatrix, SubgroupTest, Transform, Vector, points::check_runs,
 };
 
 /// One of a back end's GPUs.
@@ -175,6 +177,50 @@ impl Backend for Gpu {
 
     fn reduce_each<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Vec<Projective<G>>>> {
         msm::reduce::reduce_each(self, buckets)
+    }
+
+    fn scale_points<G: Glv>(
+        &self,
+        points: &[Affine<G>],
+        scalars: &Vector<G::ScalarField>,
+    ) -> Result<Vec<Affine<G>>> {
+        scalars.check_len(points.len())?;
+        points::scale_points(self, points, scalars)
+    }
+
+    fn sum_runs<G: Glv>(&self, points: &[Affine<G>], starts: &[u32]) -> Result<Vec<Affine<G>>> {
+        check_runs(points.len(), starts)?;
+        points::sum_runs(self, points, starts)
+    }
+
+    fn outside_subgroup<G: Glv>(
+        &self,
+        points: &[Affine<G>],
+        test: &SubgroupTest<G>,
+    ) -> Result<Option<usize>> {
+        points::outside_subgroup(self, points, test)
+    }
+
+    fn point_vector<G: Glv>(&self, name: &str, len: usize) -> Result<Points<G>> {
+        point_ntt::point_vector(self, name, len)
+    }
+
+    fn write_points<G: Glv>(
+        &self,
+        to: &mut Points<G>,
+        first: usize,
+        from: &[Affine<G>],
+    ) -> Result<()> {
+        point_ntt::write_points(self, to, to.check_range(first, from.len())?, from)
+    }
+
+    fn interpolate_points<G: Glv>(
+        &self,
+        domain: Domain<G::ScalarField>,
+        points: Points<G>,
+    ) -> Result<Interpolated<G>> {
+        points.check_domain(domain)?;
+        point_ntt::interpolate_points(self, domain, points)
     }
 
     fn multiples<G: Group>(

@@ -6,7 +6,7 @@ use ark_ec::{
     AffineRepr, CurveGroup,
     short_weierstrass::{Affine, Projective},
 };
-use ark_ff::{AdditiveGroup, Field};
+use ark_ff::AdditiveGroup;
 use proofmill_runtime::{Buffer, Region};
 use rayon::prelude::*;
 
@@ -14,14 +14,13 @@ use super::{
     Card,
     launch::narrow,
     msm::GroupKernels,
+    points::{batch_len, to_plain},
     store::{RawVector, cut},
     vector::scale,
 };
 use crate::{
-    Gpu, Group, Needs, Packed, Program, Result, Secrecy, Vector,
-    cost::MIXED_ADDITION,
-    gpu::context::source::{MULTIPLES_THREADS, montgomery_radix},
-    host::filled,
+    Gpu, Group, Needs, Packed, Program, Result, Secrecy, Vector, cost::MIXED_ADDITION,
+    gpu::context::source::MULTIPLES_THREADS, host::filled,
 };
 
 /// Points are computed in batches of at most this many, which bounds their scratch memory.
@@ -60,18 +59,16 @@ pub(super) fn multiples<G: Group>(
     let (name, scalars, table) = (scalars.name(), RawVector::of(gpu, scalars)?, table(base));
     let kernels = GroupKernels::new::<G>(Program::multiples::<G>());
     let mut tables: Vec<Option<Buffer>> = gpu.cards().map(|_| None).collect();
-    // Montgomery form times 1/R has the bytes of the plain integer.
-    let to_plain = montgomery_radix::<G::ScalarField>().inverse().expect("R is no multiple of r");
     let mut multiples = filled(name, scalars.len, Affine::identity())?;
     for (card, shard) in scalars.shards() {
         let table = match &mut tables[card.index] {
             Some(buffer) => buffer,
             absent => absent.insert(card.buffer_of(name, &table, Secrecy::Public)?),
         };
-        for batch in cut(shard, BATCH_LEN.min(gpu.plan.tiling.slice_len)) {
+        for batch in cut(shard, batch_len(gpu)) {
             let plain = scalars.scratch(card, batch.len())?;
             let from = scalars.read_on(card, batch.clone())?;
-            scale(card, plain.all(), from.region(), to_plain)?;
+            scale(card, plain.all(), from.region(), to_plain::<G::ScalarField>())?;
             let points = launch(card, &kernels, plain.all(), scalars.element_bytes, table.all())?;
             card.download(points.all(), &mut multiples[batch])?;
         }

@@ -2,11 +2,13 @@
 
 use std::{any::Any, ops::Range, sync::Arc};
 
+use ark_ec::short_weierstrass::Affine;
 use proofmill_runtime::{Buffer, Held, Memory, Region, Replica, Slot, Writes};
 
 use super::Card;
 use crate::{
-    Gpu, Result, Scalar, Secrecy, Vector, gpu::plan::tiling::check_count, handles::Storage,
+    Glv, Gpu, Packed, Points, Result, Scalar, Secrecy, Vector, gpu::plan::tiling::check_count,
+    handles::Storage,
 };
 
 /// The pages that an operation holds at once: one of each input, one of its output, one that is being
@@ -52,9 +54,19 @@ impl<'a> RawVector<'a> {
         element_bytes: usize,
         secrecy: Secrecy,
     ) -> Result<Self> {
+        Self::in_pages(gpu, name, [len, gpu.plan.tiling.page_len], element_bytes, secrecy)
+    }
+
+    /// Like [`new`](Self::new), with pages of another length than the plan's.
+    pub(super) fn in_pages(
+        gpu: &'a Gpu,
+        name: &str,
+        [len, page_len]: [usize; 2],
+        element_bytes: usize,
+        secrecy: Secrecy,
+    ) -> Result<Self> {
         check_count(name, len)?;
-        let placement =
-            gpu.plan.placement.with_page_bytes(gpu.plan.tiling.page_len * element_bytes);
+        let placement = gpu.plan.placement.with_page_bytes(page_len * element_bytes);
         let slot = gpu.memory().slot(&placement, name, len * element_bytes, secrecy)?;
         Ok(Self { gpu, slot, name: name.into(), len, element_bytes, secrecy })
     }
@@ -70,6 +82,21 @@ impl<'a> RawVector<'a> {
             contents::<Slot>(gpu, storage)?.part(range.start * F::BYTES..range.end * F::BYTES);
         let (name, len) = (storage.name.clone(), range.len());
         Ok(Self { gpu, slot, name, len, element_bytes: F::BYTES, secrecy: *secrecy })
+    }
+
+    /// The handle of a new vector of points, which has pages of this length.
+    pub(super) fn into_points<G: Glv>(self, page_len: usize) -> Points<G> {
+        Points::new(wrap(self.gpu, &self.name, (self.slot, page_len)), self.len)
+    }
+
+    /// A vector of points, and the length of its pages.
+    pub(super) fn of_points<G: Glv>(
+        gpu: &'a Gpu,
+        Points { storage, len, .. }: &Points<G>,
+    ) -> Result<(Self, usize)> {
+        let (slot, page_len) = contents::<(Slot, usize)>(gpu, storage)?.clone();
+        let (name, element_bytes) = (storage.name.clone(), Affine::<G>::BYTES);
+        Ok((Self { gpu, slot, name, len: *len, element_bytes, secrecy: Secrecy::Public }, page_len))
     }
 
     /// The handle of a [new](Self::new) vector.

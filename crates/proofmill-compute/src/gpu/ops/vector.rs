@@ -2,6 +2,7 @@
 
 use proofmill_cpu::PackedSlice;
 use proofmill_runtime::{Buffer, Held, Region, Writes};
+use zeroize::Zeroizing;
 
 use super::{
     Card,
@@ -222,16 +223,16 @@ pub(super) fn bit_products<F: Scalar>(
     secrecy: Secrecy,
 ) -> Result<()> {
     let grid = vector_grid(card, "powers", &Program::scalars::<F>(), "bit_products", table.len)?;
-    let leads = card.buffer_of("powers", &table.leads, secrecy)?;
-    let factors = card.buffer_of("powers", &table.factors, secrecy)?;
-    let first = packed(&table.first);
+    let all = Zeroizing::new([&[table.first][..], &table.leads, &table.factors].concat());
+    let (inputs, end) = (card.buffer_of("powers", &all, secrecy)?, 1 + table.leads.len());
+    let [first, leads, factors] = [0..1, 1..end, end..all.len()]
+        .map(|part| inputs.all().part(part.start * F::BYTES..part.end * F::BYTES));
     assert_eq!(to.bytes(), table.len * F::BYTES);
     // SAFETY: a table has a lead for the top bit of each of its indices, and a factor for every bit
     // below that.
     unsafe {
         card.launch_split(&grid, (table.len * table.leads.len()) as f64 / 2.0, &|launch| {
-            let inputs = launch.writes(to).bytes(&first).reads(leads.all());
-            inputs.reads(factors.all()).u32(narrow(table.len))
+            launch.writes(to).reads(first).reads(leads).reads(factors).u32(narrow(table.len))
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         context::self_test,
         ops::{
             msm::{self, Method},
-            multiples, ntt, reverse, sparse, store, vector,
+            multiples, ntt, points, reverse, sparse, store, vector,
         },
     },
     needs::MsmNeeds,
@@ -51,8 +51,9 @@ pub(super) struct Estimate<'a> {
 impl Estimate<'_> {
     /// The length of the longest vector, transform or MSM.
     pub(super) fn longest(&self) -> usize {
-        let Needs { vectors, transforms, msms, .. } = self.needs;
+        let Needs { vectors, transforms, msms, points, .. } = self.needs;
         let others = transforms.iter().map(|ntt| ntt.len).chain(msms.iter().map(|msm| msm.scalars));
+        let others = others.chain(points.iter().map(|points| points.len));
         vectors.iter().copied().chain(others).max().unwrap_or(0).max(1)
     }
 
@@ -103,7 +104,8 @@ impl Estimate<'_> {
         let Needs { vectors, transforms, matrices, msms, scalar_bytes, .. } = self.needs;
         let each = if self.is_paged(tiling) { *scalar_bytes } else { 0 };
         Data {
-            vectors: (vectors.iter().sum::<usize>() + reverse::scratch_len(self.longest())) * each,
+            vectors: (vectors.iter().sum::<usize>() + reverse::scratch_len(self.longest())) * each
+                + self.needs.points.iter().map(|points| points.len * points.bytes).sum::<usize>(),
             twiddles: transforms.iter().map(ntt::paged_twiddle_len).sum::<usize>() * each,
             matrices: matrices.iter().map(sparse::resident_bytes).sum(),
             bases: msms.iter().map(|needs| msm::base_bytes(needs, 1)).sum(),
@@ -137,7 +139,11 @@ impl Estimate<'_> {
             (2 * sort + chains).max(3 * multiples)
         };
         let packed = if tiling.is_whole() { vector::packed_bytes(self.longest()) } else { 0 };
-        scratch + packed + partial_sums + STREAM_BUFFERS * self.stream_bytes(tiling)
+        scratch
+            + points::scratch_bytes(needs, slice_len.min(self.longest()))
+            + packed
+            + partial_sums
+            + STREAM_BUFFERS * self.stream_bytes(tiling)
     }
 
     /// The pages that one operation holds. Without paging, it is all vectors and twiddles.

@@ -5,17 +5,13 @@ use proofmill_runtime::Region;
 use super::GroupKernels;
 use crate::{
     Result, Secrecy,
+    cost::DOUBLING,
     gpu::{
         context::source::MULTIPLES_THREADS,
-        ops::{Card, launch::narrow, multiples::BATCH_LEN, store::cut},
+        ops::{Card, launch::narrow, multiples::BATCH_LEN, points::POINTS_PER_THREAD, store::cut},
     },
     windows::Windows,
 };
-
-/// A thread's points share one inversion, which costs about as much as three of them.
-const POINTS_PER_THREAD: usize = 16;
-/// The coordinate products in a doubling.
-const DOUBLING: f64 = 6.2;
 
 /// Computes a table's other rows from its first.
 pub(super) fn fill_table(
