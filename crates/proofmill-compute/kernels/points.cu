@@ -54,6 +54,9 @@ KERNEL __launch_bounds__(MULTIPLES_THREADS, REDUCE_BLOCKS)
     if (!sum.z.is_zero()) double_in_place(sum);
     if ((eigenvalue.v[bit / 32] >> bit % 32 & 1) != 0) sum = plus(sum, p);
   }
-  sum = plus(sum, {conjugate(p.x) * factors.x, -(conjugate(p.y) * factors.y)});
+  // A lazy product with zero needn't be all-zero bytes, so infinity isn't mapped.
+  if (!p.is_infinity()) {
+    sum = plus(sum, {conjugate(p.x) * factors.x, -(conjugate(p.y) * factors.y)});
+  }
   verdicts[i] = sum.z.is_zero() ? IN_SUBGROUP : 0;
 }

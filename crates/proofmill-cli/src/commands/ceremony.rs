@@ -39,6 +39,7 @@ impl Entropy {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Beacon {
     /// A public random value, of 1 to 255 bytes in hexadecimal
     #[arg(value_name = "HEX")]
