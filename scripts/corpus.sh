@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Builds real circuits for `proofmill bench witness`, each as NAME.wasm, NAME.r1cs and NAME.json. Their libraries
 # come from npm. Set CIRCOM to a native circom, which is several times faster than the one that is installed here.
-# usage: corpus.sh FOLDER [NAME...], by default all of semaphore sha256 rsa regex email signed
+# `signed` is too large for that one.
+# usage: corpus.sh FOLDER [NAME...], by default semaphore sha256 rsa regex email, and with CIRCOM signed
 set -euo pipefail
 mkdir -p "$1"
 corpus=$(realpath "$1") names=("${@:2}")
-((${#names[@]})) || names=(semaphore sha256 rsa regex email signed)
+((${#names[@]})) || names=(semaphore sha256 rsa regex email ${CIRCOM:+signed})
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/tools.sh
 fixtures=$PWD/tests/fixtures circom=${CIRCOM:-$tools/circom/node_modules/.bin/circom2}

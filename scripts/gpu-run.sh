@@ -4,8 +4,8 @@
 # network. A part that fails is named, and the others still run.
 # usage: gpu-run.sh FOLDER [PART...], by default all of them
 set -uo pipefail
-parts=(tests sanitizer sppark proofs tables skew memory commands witnesses bellperson large post
-    commp trees service sharing launches)
+parts=(tests sanitizer sppark proofs tables skew memory commands witnesses ceremony bellperson large
+    post commp trees service sharing launches)
 bundle=$(realpath "$1") root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..") origin=$PWD
 (($# == 1)) || parts=("${@:2}")
 scratch=$(mktemp -d -p /dev/shm)
@@ -40,7 +40,7 @@ part_sanitizer() {
     local tool WRAPPER
     for tool in memcheck racecheck; do
         WRAPPER=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
-        for work in groth16 plonk; do
+        for work in groth16 plonk fflonk; do
             "${WRAPPER[@]}" proofmill bench $work --log-n 13 --runs 1 | grep -E 'checked|SUMMARY'
         done
     done
@@ -59,6 +59,7 @@ part_proofs() {
     proofmill bench groth16 --log-n 16,20,22,24 --runs 9 --shape bits
     proofmill bench plonk --log-n 20,22,24 --runs 9
     proofmill bench plonk --log-n 22 --runs 5 --curve bls12-381
+    proofmill bench fflonk --log-n 16,20 --runs 9
 }
 
 part_tables() {
@@ -124,6 +125,24 @@ with_peak() {
 subprocess.run(sys.argv[1:], check=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(f"host memory: {peak / 2**20:.2f} GiB", file=sys.stderr)' "$@"
+}
+
+# A whole ceremony for `signed`, of the power POWER or else 20.
+part_ceremony() {
+    local circuit=$bundle/corpus/signed line
+    while read -ra line; do
+        echo "-- ${line[*]:0:2}"
+        time with_peak proofmill "${line[@]/#CIRCUIT/$circuit}" </dev/null >/dev/null
+    done <<END
+powersoftau new bn128 ${POWER:-20} 0.ptau
+powersoftau contribute 0.ptau 1.ptau
+powersoftau prepare phase2 1.ptau 2.ptau
+powersoftau verify 2.ptau
+groth16 setup CIRCUIT.r1cs 2.ptau 0.zkey
+zkey contribute 0.zkey 1.zkey
+zkey verify CIRCUIT.r1cs 2.ptau 1.zkey
+groth16 fullprove CIRCUIT.json CIRCUIT.wasm 1.zkey
+END
 }
 
 part_large() {

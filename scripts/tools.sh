@@ -69,6 +69,7 @@ install_once circom-2.0 npm_into circom2@0.2.5
 install_once circom-2.1 npm_into circom2@0.2.13
 install_once circuits circuits_into "circomlib@2.0.5 @zk-email/circuits@6.3.4 @zk-email/zk-regex-circom@2.3.2 @semaphore-protocol/circuits@4.14.2"
 install_once solc npm_into solc@0.8.39
+install_once solhint npm_into solhint@6.0.1
 
 export PROOFMILL_NVRTC=$tools/nvrtc
 export PROOFMILL_CACHE_DIR=$tools/cache

@@ -1,18 +1,19 @@
 //! The files that people bring.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, io, path::Path, sync::Arc};
 
 use ark_bls12_381::Bls12_381;
 use ark_bn254::Bn254;
 use ark_ec::AffineRepr;
 use proofmill_formats::{
-    Curve, Groth16VerifyingKey, Result, Source,
+    Curve, Error, Groth16VerifyingKey, Result, Source,
     ceremony::{
         PointArray, bellman,
         exchange::{Exchange, Kind},
         ptau::Ptau,
     },
-    json::Document,
+    container::Outline,
+    json::{Document, Printer},
     params::{Key, Params},
     r1cs::R1cs,
     wtns::Wtns,
@@ -46,7 +47,13 @@ macro_rules! on_both_curves {
     };
 }
 
-on_both_curves!(zkey, Zkey, |file, E| file.groth16_key::<E>(), file.plonk_key::<E>());
+on_both_curves!(
+    zkey,
+    Zkey,
+    |file, E| file.groth16_key::<E>(),
+    file.plonk_key::<E, 8>(),
+    file.plonk_key::<E, 1>()
+);
 on_both_curves!(transcript, Zkey, |file, E| file.phase2::<E>());
 on_both_curves!(ptau, Ptau, |file, E| file.records::<E>().and_then(|_| {
     points::<E>(&file.powers()?)?;
@@ -60,7 +67,9 @@ on_both_curves!(
     |file, E| file.groth16_proof::<E>(),
     file.groth16_verifying_key::<E>(),
     file.plonk_proof::<E>(),
-    file.plonk_verifying_key::<E>(),
+    file.plonk_verifying_key::<E, 8>(),
+    file.fflonk_proof::<E>(),
+    file.plonk_verifying_key::<E, 1>(),
     file.public_signals::<E::ScalarField>(),
     file.circuit_input().map(|signals| {
         for signal in signals.iter() {
@@ -98,6 +107,28 @@ pub fn exchange(bytes: &[u8]) -> bool {
     read::<Bn254>(&file) | read::<Bls12_381>(&file)
 }
 
+/// The outline of any container, and its JSON.
+pub fn export(bytes: &[u8]) -> bool {
+    fn print<E: Curve>(bytes: &[u8]) -> bool {
+        let (source, out) = (|| Source::from_bytes(NAME, bytes), &mut io::sink());
+        let printer = &mut Printer::new(out);
+        let of_file = |error: io::Error| error.downcast::<Error>().expect("a sink takes anything");
+        any([
+            R1cs::open_to_show(source())
+                .and_then(|file| file.print::<E::ScalarField>(printer).map_err(of_file)),
+            Wtns::open(source())
+                .and_then(|file| file.print::<E::ScalarField>(printer).map_err(of_file)),
+            Zkey::open(source()).and_then(|file| file.print::<E>(printer).map_err(of_file)),
+            Ptau::open(source()).and_then(|file| {
+                file.print::<E>(printer, |record| record.next_challenge).map_err(of_file)
+            }),
+        ])
+    }
+    any([Outline::of(&Source::from_bytes(NAME, bytes))
+        .and_then(|outline| outline.damage.map_or(Ok(()), Err))]);
+    print::<Bn254>(bytes) | print::<Bls12_381>(bytes)
+}
+
 pub fn ceremony_fixtures(names: &[&str]) -> Vec<Vec<u8>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/ceremony");
     names.iter().map(|name| fs::read(root.join(name)).expect("the fixture is there")).collect()
@@ -115,7 +146,8 @@ pub fn params(bytes: &[u8]) -> bool {
 /// The files of these names that the smallest circuit has, for each protocol and curve.
 pub fn fixtures(names: &[&str]) -> Vec<Vec<u8>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/circom");
-    let folders = ["groth16-bn128", "groth16-bls12381", "plonk-bn128", "plonk-bls12381"];
+    let folders =
+        ["groth16-bn128", "groth16-bls12381", "plonk-bn128", "plonk-bls12381", "fflonk-bn128"];
     let folders = folders.map(|folder| root.join(format!("{folder}-tiny")));
     let paths = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
     paths.flat_map(fs::read).collect()

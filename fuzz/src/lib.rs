@@ -39,6 +39,13 @@ pub const PARSERS: &[Parser] = &[
     parser("exchange", files::exchange, || {
         files::ceremony_fixtures(&["challenge", "response", "circuit.mpcparams"])
     }),
+    parser("export", files::export, || {
+        [
+            files::fixtures(&["circuit.r1cs"]),
+            files::ceremony_fixtures(&["bn128.ptau", "p0tion.zkey"]),
+        ]
+        .concat()
+    }),
     parser("wtns", files::wtns, || files::fixtures(&["witness.wtns"])),
     parser("r1cs", files::r1cs, || files::fixtures(&["circuit.r1cs"])),
     Parser { sees_truncation: false, ..parser("sym", files::sym, files::sym_samples) },

@@ -13,7 +13,7 @@ use proofmill::{
     instrument::{self, Setup, place_of},
 };
 use proofmill_compute::Domain;
-use proofmill_formats::{Matrix, r1cs::Constraints, with_curve};
+use proofmill_formats::{Matrix, r1cs::Constraints, with_curve, zkey::GateLayout};
 use rayon::prelude::*;
 
 use super::{
@@ -79,7 +79,7 @@ impl Circuit {
         log_n: u32,
         shape: Shape,
     ) -> Result<Self> {
-        let (min_log_n, spare) = if protocol == Protocol::Plonk { (3, 2) } else { (2, 0) };
+        let (min_log_n, spare) = if protocol == Protocol::Groth16 { (2, 0) } else { (3, 2) };
         if log_n < min_log_n {
             return Err(Error::Usage(format!(
                 "the benchmark's circuit needs at least 2^{min_log_n} rows"
@@ -90,7 +90,10 @@ impl Circuit {
         z[0] = F::ONE;
         let integers = z.par_iter().map(|value| value.into_bigint()).collect();
         let key = match protocol {
-            Protocol::Plonk => F::plonk_key(engine, &random_gates(z)?)?,
+            Protocol::Plonk => F::plonk_key(engine, &random_gates(z, 0)?)?,
+            Protocol::Fflonk => {
+                F::fflonk_key(engine, &random_gates(z, GateLayout::FFLONK.spare_rows)?)?
+            }
             _ => F::groth16_key(engine, random_constraints(&z)?)?,
         };
         Ok(Self {

@@ -8,10 +8,10 @@ use rayon::prelude::*;
 
 use super::{Shape, inputs::generate};
 
-/// A row for each wire of this witness, with random wiring and full-width selectors. There are half as
-/// many additions. Each but the first takes a random earlier addition, and any earlier wire.
-pub(super) fn random_gates<F: PrimeField>(mut values: Vec<F>) -> Result<Gates<F>> {
-    let wires = values.len();
+/// A row for each wire of this witness but the last `spare`, with random wiring and full-width selectors. There
+/// are half as many additions. Each but the first takes a random earlier addition, and any earlier wire.
+pub(super) fn random_gates<F: PrimeField>(mut values: Vec<F>, spare: usize) -> Result<Gates<F>> {
+    let (wires, rows) = (values.len(), values.len() - spare);
     let mut additions = generate(wires / 2, 10, |rng| Addition {
         wires: rng.r#gen(),
         factors: [F::rand(rng), F::rand(rng)],
@@ -23,8 +23,8 @@ pub(super) fn random_gates<F: PrimeField>(mut values: Vec<F>) -> Result<Gates<F>
         values.push(factors[0] * values[*earlier as usize] + factors[1] * values[*any as usize]);
     }
 
-    let column = |seed| generate(wires, seed, |rng| rng.gen_range(0..values.len() as u32));
-    let selector = |seed| Shape::Dense.scalars::<F>(wires, seed);
+    let column = |seed| generate(rows, seed, |rng| rng.gen_range(0..values.len() as u32));
+    let selector = |seed| Shape::Dense.scalars::<F>(rows, seed);
     let mut columns = [column(11)?, column(12)?, column(13)?];
     let mut selectors = [selector(14)?, selector(15)?, selector(16)?, selector(17)?, Vec::new()];
     // qC is whatever satisfies the row.
@@ -36,7 +36,7 @@ pub(super) fn random_gates<F: PrimeField>(mut values: Vec<F>) -> Result<Gates<F>
             .map(|(&term, selector)| term * selector[row])
             .sum::<F>()
     };
-    selectors[4] = (0..wires).into_par_iter().map(rest).collect();
+    selectors[4] = (0..rows).into_par_iter().map(rest).collect();
     columns[0][0] = 1;
     selectors
         .iter_mut()

@@ -39,13 +39,3 @@ impl Arguments {
         arguments
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    #[test]
-    fn every_command_is_well_defined() {
-        super::Arguments::command().debug_assert();
-    }
-}

@@ -1,8 +1,8 @@
-//! snarkjs's ways of spelling a command: its aliases, any letter case, and the commands that we lack.
+//! snarkjs's ways of spelling a command: its aliases, and any letter case.
 
 use std::ffi::OsString;
 
-use clap::{Command, CommandFactory, error::ErrorKind};
+use clap::{Command, CommandFactory};
 
 use crate::arguments::Arguments;
 
@@ -40,17 +40,25 @@ const ALIASES: &[(&str, &str)] = &[
     ("zkeb", "zkey export bellman"),
     ("zkbc", "zkey bellman contribute"),
     ("zkib", "zkey import bellman"),
-];
-
-/// The first words of the commands that we lack, and what to use instead.
-const LACKING: [(&str, &str); 3] = [
-    ("zksnark setup,zs", "use `groth16 setup`, or for a development key `groth16 dev-setup`"),
-    ("r1cs info,file info,ri,fi", "use `proofmill inspect FILE`, or run it with snarkjs"),
-    (
-        "powersoftau export json,fflonk,r1cs,witness verify,wtns debug,wtns export,zkey export json,\
-         zkey export solidityverifier,ptej,rp,rej,wd,wej,wv,zkej,zkesv,ffs,ffp,fff,ffv",
-        "run it with snarkjs",
-    ),
+    ("zkej", "zkey export json"),
+    ("zkesv", "zkey export solidityverifier"),
+    ("ptej", "powersoftau export json"),
+    ("ri", "r1cs info"),
+    ("rp", "r1cs print"),
+    ("rej", "r1cs export json"),
+    ("wd", "wtns debug"),
+    ("wej", "wtns export json"),
+    ("ffs", "fflonk setup"),
+    ("ffp", "fflonk prove"),
+    ("fff", "fflonk fullprove"),
+    ("ffv", "fflonk verify"),
+    ("fi", "file info"),
+    // snarkjs's help leaves these older names out, but scripts still use them.
+    ("info", "r1cs info"),
+    ("print", "r1cs print"),
+    ("calculatewitness", "wtns calculate"),
+    ("generateverifier", "zkey export solidityverifier"),
+    ("generatecall", "zkey export soliditycalldata"),
 ];
 
 /// The positions of the arguments that are neither options nor their values.
@@ -74,21 +82,15 @@ fn words(command: &Command, line: &[OsString]) -> Vec<usize> {
     words
 }
 
-/// The line in our own spelling. For a command that we lack, it says so and exits with code 2.
+/// The line in our own spelling.
 pub fn translate(mut line: Vec<OsString>) -> Vec<OsString> {
-    let mut root = Arguments::command();
+    let root = Arguments::command();
     let positions = words(&root, &line);
     let words =
         Vec::from_iter(positions.iter().map(|&at| line[at].to_string_lossy().to_lowercase()));
-    let begins_with = |name: &&str| name.split(' ').eq(words.iter().take(name.split(' ').count()));
-    for (names, advice) in LACKING {
-        if let Some(name) = names.split(',').find(begins_with) {
-            let message =
-                format!("`{name}` is a snarkjs command that proofmill doesn't have; {advice}");
-            root.error(ErrorKind::InvalidSubcommand, message).exit();
-        }
-    }
-    if let Some((_, full)) = ALIASES.iter().find(|(alias, _)| begins_with(alias)) {
+    if let Some((_, full)) =
+        ALIASES.iter().find(|(alias, _)| words.first().is_some_and(|word| word == alias))
+    {
         line.splice(positions[0]..=positions[0], full.split(' ').map(OsString::from));
         return line;
     }

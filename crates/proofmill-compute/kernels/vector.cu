@@ -17,6 +17,15 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
   out[i] = subtracts != 0 ? product - other : product + other;
 }
 
+// out[stride·i] += factor·terms[i].
+KERNEL __launch_bounds__(VECTOR_THREADS)
+    add_spread(u32 first_block, Fp* out, const Fp* terms, Fp factor, u32 stride, u32 count) {
+  const u32 i = thread_index(first_block);
+  if (i >= count) return;
+  Fp& sum = out[size_t{stride} * i];
+  sum = sum + factor * terms[i];
+}
+
 // out[i] is one if bit `skip` + i of the set is, and otherwise zero.
 KERNEL __launch_bounds__(VECTOR_THREADS)
     expand_bits(u32 first_block, Fp* out, const u64* words, u32 skip, u32 count) {

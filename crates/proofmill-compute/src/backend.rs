@@ -57,6 +57,15 @@ pub trait Backend: Send + Sync {
     /// out_i = operation(a_i, b_i, c_i), for at most one product each. `out` may be an input.
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()>;
 
+    /// out_(stride·i) += factor·from_i, which adds factor·p(X^stride) to a polynomial that has room for it.
+    fn add_spread<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        stride: usize,
+        factor: F,
+        from: &Vector<F>,
+    ) -> Result<()>;
+
     /// out_i = formula(row i of the inputs, constants) for every row i, where an input rotated by k
     /// gives its row i + k mod n. `order` is how the vectors store their rows. `out` may be an
     /// input that isn't rotated.

@@ -105,6 +105,17 @@ impl<F> Vector<F> {
         Ok(())
     }
 
+    /// Checks that this vector has room for another's elements at a stride, and doesn't hold them.
+    pub(crate) fn check_spread(&self, from: &Self, stride: usize) -> Result<()> {
+        require!(
+            stride > 0 && from.len() <= self.len().div_ceil(stride) && !self.overlaps(from),
+            "\"{}\" has no room of its own for \"{}\" at a stride of {stride}",
+            self.name(),
+            from.name()
+        );
+        Ok(())
+    }
+
     /// The length of each vector, if this is a batch of `count`.
     pub(crate) fn len_in_batch(&self, count: usize) -> Result<usize> {
         require!(
@@ -117,7 +128,7 @@ impl<F> Vector<F> {
     }
 
     /// The vectors of a batch of `count`.
-    pub(crate) fn split(&self, count: usize) -> Result<Vec<Self>> {
+    pub fn split(&self, count: usize) -> Result<Vec<Self>> {
         let len = self.len_in_batch(count)?;
         (0..count).map(|index| self.part(index * len..(index + 1) * len)).collect()
     }

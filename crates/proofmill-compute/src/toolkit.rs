@@ -73,6 +73,18 @@ pub trait Toolkit: Backend {
         })
     }
 
+    /// Adds factor·Σ X^j·p_j(X^k) for k polynomials p_j, which is their coefficients interleaved.
+    fn add_interleaved<F: Scalar>(
+        &self,
+        sum: &Vector<F>,
+        factor: F,
+        parts: &[&Vector<F>],
+    ) -> Result<()> {
+        parts.iter().enumerate().try_for_each(|(j, part)| {
+            self.add_spread(&sum.part(j..sum.len())?, parts.len(), factor, part)
+        })
+    }
+
     /// Multiplies element i by first·ratio^i, which turns p(X) into first·p(ratio·X).
     fn multiply_by_powers<F: Scalar>(&self, vector: &Vector<F>, first: F, ratio: F) -> Result<()> {
         let powers = self.vector("powers", vector.len(), vector.secrecy)?;

@@ -4,7 +4,7 @@ use ark_ec::AffineRepr;
 use ark_ff::{AdditiveGroup, Field, PrimeField};
 use num_bigint::BigUint;
 
-use crate::{Curve, Groth16Proof, PlonkProof};
+use crate::{Curve, FflonkProof, Groth16Proof, PlonkProof};
 
 fn word<F: PrimeField>(element: F) -> String {
     format!("\"0x{:064x}\"", Into::<BigUint>::into(element))
@@ -41,4 +41,13 @@ pub fn plonk<E: Curve>(proof: &PlonkProof<E>, public: &[E::ScalarField]) -> Stri
         words(&proof.evaluations),
         words(public)
     )
+}
+
+/// The 24 words of a proof, then the signals. Unlike the others, these words have no quotes.
+pub fn fflonk<E: Curve>(proof: &FflonkProof<E>, public: &[E::ScalarField]) -> String {
+    let points = Vec::from_iter(proof.commitments.iter().flat_map(coordinates));
+    let (first, values, inverse) =
+        (word(points[0]), words(&proof.evaluations), word(proof.inverse));
+    format!("[{first}, {},{values},{inverse}],[{}]", words(&points[1..]), words(public))
+        .replace('"', "")
 }

@@ -11,7 +11,7 @@ use crate::encoding::u32_at;
 use crate::file_kind::FileKind;
 use crate::section::{BLOCK_BYTES, REPLACE_IT, Section, SectionId, damaged};
 use crate::source::Scratch;
-use crate::{Error, ErrorKind, Result, Source};
+use crate::{Error, ErrorKind, Kind, Result, Source};
 
 /// The length of the file's header, and of each section's.
 const HEADER_BYTES: u64 = 12;
@@ -38,16 +38,7 @@ impl<'a> Container<'a> {
     /// Lists the sections. Like snarkjs, it ignores unknown ones and bytes after the last.
     pub(crate) fn open(source: Source<'a>, format: &Format) -> Result<Self> {
         source.require(format.kind)?;
-        let mut scratch = Scratch::default();
-        let mut header_at = |offset: u64, what: &str| {
-            if source.len() - offset < HEADER_BYTES {
-                return Err(truncated(&source, format_args!("before the end of {what}")));
-            }
-            let bytes = source.read(offset, HEADER_BYTES as usize, &mut scratch)?;
-            Ok([0, 4, 8].map(|offset| u32_at(bytes, offset)))
-        };
-
-        let [_, version, count] = header_at(0, "its header")?;
+        let [version, count] = header(&source)?;
         if !(1..=format.newest_version).contains(&version) {
             let message = format!(
                 "version {version} of the format isn't supported; \
@@ -55,25 +46,8 @@ impl<'a> Container<'a> {
             );
             return Err(source.error(ErrorKind::Malformed, message));
         }
-        if count > MAX_SECTIONS {
-            let cause = format!("it declares {count} sections, and the limit is {MAX_SECTIONS}");
-            return Err(damaged(&source, ErrorKind::Malformed, cause));
-        }
-
         let mut sections = Vec::new();
-        let mut offset = HEADER_BYTES;
-        for _ in 0..count {
-            let [id, len_low, len_high] = header_at(offset, "its last section")?;
-            let len = u64::from(len_high) << 32 | u64::from(len_low);
-            offset += HEADER_BYTES;
-            if len > source.len() - offset {
-                let missing = len - (source.len() - offset);
-                let place = format_args!("{missing} short of the end of section {id}");
-                return Err(truncated(&source, place));
-            }
-            sections.push((id, offset..offset + len));
-            offset += len;
-        }
+        list_sections(&source, count, &mut sections)?;
         Ok(Self { source, sections })
     }
 
@@ -95,6 +69,96 @@ impl<'a> Container<'a> {
 
     pub(crate) fn malformed(&self, cause: impl Display) -> Error {
         damaged(&self.source, ErrorKind::Malformed, cause)
+    }
+}
+
+/// The three words of the file's header or of a section's.
+fn words_at(source: &Source, offset: u64, what: &str) -> Result<[u32; 3]> {
+    if source.len() - offset < HEADER_BYTES {
+        return Err(truncated(source, format_args!("before the end of {what}")));
+    }
+    let mut scratch = Scratch::default();
+    let bytes = source.read(offset, HEADER_BYTES as usize, &mut scratch)?;
+    Ok([0, 4, 8].map(|offset| u32_at(bytes, offset)))
+}
+
+/// The version and the number of sections.
+fn header(source: &Source) -> Result<[u32; 2]> {
+    words_at(source, 0, "its header").map(|[_, version, count]| [version, count])
+}
+
+/// Adds each section's number and payload, up to and including any that overruns the file.
+fn list_sections(source: &Source, count: u32, sections: &mut Vec<(u32, Range<u64>)>) -> Result<()> {
+    if count > MAX_SECTIONS {
+        let cause = format!("it declares {count} sections, and the limit is {MAX_SECTIONS}");
+        return Err(damaged(source, ErrorKind::Malformed, cause));
+    }
+    let mut offset = HEADER_BYTES;
+    for _ in 0..count {
+        let [id, len_low, len_high] = words_at(source, offset, "its last section")?;
+        let len = u64::from(len_high) << 32 | u64::from(len_low);
+        offset += HEADER_BYTES;
+        sections.push((id, offset..offset.saturating_add(len)));
+        if len > source.len() - offset {
+            let missing = len - (source.len() - offset);
+            return Err(truncated(
+                source,
+                format_args!("{missing} short of the end of section {id}"),
+            ));
+        }
+        offset += len;
+    }
+    Ok(())
+}
+
+/// The outline of a file in the container, as far as it is whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outline {
+    /// Its format's usual extension.
+    pub extension: &'static str,
+    /// Its length in bytes.
+    pub len: u64,
+    /// Its format's version.
+    pub version: u32,
+    /// In the order of their numbers: each section's number, its header's offset and its payload's length.
+    pub sections: Vec<(u32, u64, u64)>,
+    /// What is wrong with that list.
+    pub damage: Option<Error>,
+}
+
+impl Outline {
+    /// Reads only the headers.
+    pub fn of(source: &Source<'_>) -> Result<Self> {
+        let extension = match Kind::of_source(source)? {
+            Kind::Zkey => "zkey",
+            Kind::Ptau => "ptau",
+            Kind::Wtns => "wtns",
+            Kind::R1cs => "r1cs",
+            _ => {
+                let message = "a .zkey, .ptau, .wtns or .r1cs is needed, but this file doesn't begin like one; \
+                               `inspect` says what it is";
+                return Err(source.error(ErrorKind::Mismatch, message));
+            }
+        };
+        let ([version, count], mut found) = (header(source)?, Vec::new());
+        let cut = list_sections(source, count, &mut found).err();
+        found.sort_by_key(|(id, _)| *id);
+        let repeat = found.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| {
+            damaged(
+                source,
+                ErrorKind::Malformed,
+                format_args!("section {} appears more than once", pair[0].0),
+            )
+        });
+        let sections =
+            found.into_iter().map(|(id, at)| (id, at.start - HEADER_BYTES, at.end - at.start));
+        Ok(Self {
+            extension,
+            len: source.len(),
+            version,
+            sections: sections.collect(),
+            damage: cut.or(repeat),
+        })
     }
 }
 

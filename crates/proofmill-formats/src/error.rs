@@ -58,6 +58,13 @@ impl Error {
     }
 }
 
+/// A writer that streams from a file passes that file's errors on within its own.
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
 /// Escapes control characters, which could come from a file and would reach a terminal or a log.
 fn one_line(text: impl Display) -> String {
     let mut line = String::new();

@@ -12,11 +12,12 @@
 
 pub mod calldata;
 pub mod ceremony;
-mod container;
+pub mod container;
 mod curve;
 pub mod dev_mark;
 mod encoding;
 mod error;
+pub mod fflonk;
 mod file_kind;
 mod groth16;
 pub mod json;
@@ -36,6 +37,7 @@ pub mod zkey;
 pub use curve::{Curve, CurveId, UnknownCurve};
 pub use encoding::Montgomery;
 pub use error::{Error, ErrorKind, Result};
+pub use fflonk::{FflonkKey, FflonkProof, FflonkVerifyingKey};
 pub use file_kind::Kind;
 pub use groth16::{Groth16Key, Groth16Proof, Groth16VerifyingKey};
 pub use matrix::Matrix;

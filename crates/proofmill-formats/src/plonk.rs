@@ -1,11 +1,12 @@
-//! PLONK's keys and proofs as snarkjs has them, whichever file they come from.
+//! PLONK's keys and proofs as snarkjs has them, whichever file they come from. fflonk has the same keys, but
+//! with one commitment in place of eight.
 
 use ark_ff::PrimeField;
 
-use crate::Curve;
+use crate::{Curve, zkey::GateLayout};
 
 /// The fixed polynomials' names, in the order that keys have them.
-pub(crate) const FIXED: [&str; 8] = ["Qm", "Ql", "Qr", "Qo", "Qc", "S1", "S2", "S3"];
+const FIXED: [&str; 8] = ["Qm", "Ql", "Qr", "Qo", "Qc", "S1", "S2", "S3"];
 pub(crate) const COMMITMENTS: [&str; 7] = ["A", "B", "C", "Z", "T1", "T2", "T3"];
 pub(crate) const OPENINGS: [&str; 2] = ["Wxi", "Wxiw"];
 pub(crate) const EVALUATIONS: [&str; 6] =
@@ -24,27 +25,37 @@ pub struct PlonkProof<E: Curve> {
 
 /// What a PLONK verifier needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PlonkVerifyingKey<E: Curve> {
+pub struct PlonkVerifyingKey<E: Curve, const N: usize = 8> {
     /// The number of public signals, which is at most n.
     pub public: usize,
     /// The logarithm of n. The scalar field has an n-th root of unity.
     pub log_n: u32,
     /// k1 and k2, which shift the labels of the second and third columns.
     pub shifts: [E::ScalarField; 2],
-    /// The commitments to qM, qL, qR, qO, qC, s1, s2 and s3.
-    pub fixed: [E::G1Affine; 8],
+    /// The commitments to qM, qL, qR, qO, qC, s1, s2 and s3, or for fflonk C0.
+    pub fixed: [E::G1Affine; N],
     /// τ in G2.
     pub tau_g2: E::G2Affine,
 }
 
-impl<E: Curve> PlonkVerifyingKey<E> {
-    /// ω, which snarkjs takes to be 5^((r−1)/n).
-    pub fn root(&self) -> E::ScalarField {
-        fn root<F: PrimeField>(log_n: u32) -> F {
-            F::from(5u64).pow((-F::ONE).into_bigint() >> log_n)
-        }
-        root(self.log_n)
+impl<E: Curve, const N: usize> PlonkVerifyingKey<E, N> {
+    /// That of the protocol whose keys have N commitments.
+    pub const LAYOUT: GateLayout = if N == 1 { GateLayout::FFLONK } else { GateLayout::PLONK };
+
+    /// The commitments' names.
+    pub(crate) fn names() -> [&'static str; N] {
+        std::array::from_fn(|index| if N == 1 { "C0" } else { FIXED[index] })
     }
+
+    /// ω, the root of unity of the rows.
+    pub fn root(&self) -> E::ScalarField {
+        snarkjs_root(self.log_n)
+    }
+}
+
+/// snarkjs takes the n-th root of unity to be 5^((r−1)/n).
+pub(crate) fn snarkjs_root<F: PrimeField>(log_n: u32) -> F {
+    F::from(5u64).pow((-F::ONE).into_bigint() >> log_n)
 }
 
 /// A wire that the prover appends to the witness: the sum of two earlier ones, each with a factor.
@@ -69,14 +80,14 @@ pub struct PlonkWiring<F> {
 
 /// A PLONK proving key for n rows, without the evaluations that a file also has.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PlonkKey<E: Curve> {
+pub struct PlonkKey<E: Curve, const N: usize = 8> {
     /// The part that the verifier needs too.
-    pub verifying_key: PlonkVerifyingKey<E>,
+    pub verifying_key: PlonkVerifyingKey<E, N>,
     /// The wiring.
     pub wiring: PlonkWiring<E::ScalarField>,
     /// The n coefficients of each of qM, qL, qR, qO, qC, s1, s2 and s3.
     pub fixed: [Vec<E::ScalarField>; 8],
-    /// The first n + 6 powers of τ in G1.
+    /// The first [powers](GateLayout::powers) of τ in G1.
     pub powers: Vec<E::G1Affine>,
 }
 

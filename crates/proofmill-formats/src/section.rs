@@ -1,6 +1,7 @@
 //! Reading one section of a container: field by field for headers, in parallel for arrays.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::ops::Range;
 
 use crate::encoding::{Flaw, u32_at};
@@ -22,7 +23,7 @@ pub(crate) fn damaged(source: &Source, kind: ErrorKind, cause: impl Display) -> 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SectionId {
     pub number: u32,
-    name: &'static str,
+    pub name: &'static str,
 }
 
 impl SectionId {
@@ -202,6 +203,17 @@ impl Array<'_> {
     ) -> Result<impl Iterator<Item = (usize, &'b [u8])>> {
         let (first, bytes) = self.bytes_of(block, scratch)?;
         Ok((first..).zip(bytes.chunks_exact(self.size)))
+    }
+
+    /// Gives `visit` each element in turn, with its index.
+    pub(crate) fn for_each(
+        &self,
+        mut visit: impl FnMut(usize, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut scratch = Scratch::default();
+        (0..self.blocks()).try_for_each(|block| {
+            self.block(block, &mut scratch)?.try_for_each(|(index, bytes)| visit(index, bytes))
+        })
     }
 
     /// The index of a block's first element, and its bytes.

@@ -9,6 +9,7 @@ use zeroize::Zeroizing;
 
 use crate::container::{Container, ContainerWriter, Format, push_count, push_modulus};
 use crate::encoding::{Flaw, SCALAR_BYTES, read_reduced, write_integer};
+use crate::json::{Printer, string};
 use crate::section::{Array, SectionId};
 use crate::{CurveId, Result, Source, file_kind};
 
@@ -69,6 +70,23 @@ impl<'a> Wtns<'a> {
             return Err(array.section.invalid("value 0", "is not the constant 1"));
         }
         Ok(values)
+    }
+
+    /// Prints the values, a block at a time.
+    pub fn print<F: PrimeField>(&self, printer: &mut Printer<'_>) -> io::Result<()> {
+        self.curve.require_scalar_field::<F>(self.name())?;
+        let array = self.array()?;
+        printer.list(|printer| {
+            array.for_each(|index, bytes| {
+                let flaw = || array.section.invalid(format_args!("value {index}"), Flaw::Unreduced);
+                printer.value(&string(read_reduced::<F>(bytes).ok_or_else(flaw)?))
+            })
+        })
+    }
+
+    /// The file itself.
+    pub fn source(&self) -> &Source<'a> {
+        self.container.source()
     }
 
     fn array(&self) -> Result<Array<'_>> {

@@ -41,7 +41,7 @@ pub struct KeyHeader {
 pub fn key_header(source: Source<'_>) -> Result<KeyHeader> {
     let file = Zkey::open(source)?;
     let (protocol, curve) = (file.protocol(), file.curve());
-    let shape = with_scheme!(SchemeId::of_key(&file)?, curve, S => S::shape(&file))?;
+    let shape = with_scheme!(SchemeId::of(file.protocol()), curve, S => S::shape(&file))?;
     Ok(KeyHeader {
         protocol,
         curve,
@@ -133,7 +133,7 @@ impl Facts {
 
     fn of_key(&mut self, file: &Zkey<'_>) -> Result<()> {
         self.add("protocol", file.protocol().snarkjs_name()).curve(file.curve());
-        let memory = with_scheme!(SchemeId::of_key(file)?, file.curve(), S => {
+        let memory = with_scheme!(SchemeId::of(file.protocol()), file.curve(), S => {
             let shape = S::shape(file)?;
             self.add("wires", shape.wires).add("public_signals", shape.public).add("domain_size", shape.domain_size);
             S::read(file)?.needs().gpu_memory()
@@ -182,7 +182,7 @@ impl Facts {
                 (contents == Contents::Proof, file.curve()?.unwrap_or(CurveId::Bn254));
             self.add("kind", if is_proof { "proof" } else { "verification key" });
             self.add("protocol", file.protocol().snarkjs_name()).curve(curve);
-            with_scheme!(SchemeId::of_json(file)?, curve, S => match is_proof {
+            with_scheme!(SchemeId::of(file.protocol()), curve, S => match is_proof {
                 true => _ = <S as Scheme>::Verifier::read_proof(file)?,
                 false => _ = self.add("public_signals", <S as Scheme>::Verifier::from_json(file)?.public_signals()),
             });

@@ -9,7 +9,7 @@ use proofmill_formats::r1cs::Constraints;
 use proofmill_runtime::Profiling;
 
 use crate::{
-    CurveId, DevKey, Engine, PreparedKey, Result, Witness,
+    CurveId, DevKey, Engine, Error, PreparedKey, Result, Witness,
     engine::{Effort, Work},
     groth16, kernels, plonk,
 };
@@ -28,23 +28,35 @@ pub trait Setup: proofmill_compute::Scalar<BigInt = BigInt<4>> {
     fn groth16_key(engine: &Engine, circuit: Constraints<Self>) -> Result<DevKey>;
     /// A PLONK key.
     fn plonk_key(engine: &Engine, circuit: &Gates<Self>) -> Result<DevKey>;
+    /// An fflonk key, on BN254.
+    fn fflonk_key(_: &Engine, _: &Gates<Self>) -> Result<DevKey> {
+        Err(Error::Usage("fflonk works only on BN254; use that curve, or Groth16 or PLONK".into()))
+    }
 }
 
 // Generic functions would have their callers compile both provers again.
 macro_rules! impl_setup {
-    ($field:ty, $curve:ty) => {
+    ($field:ty, $curve:ty $(, $more:item)?) => {
         impl Setup for $field {
             fn groth16_key(engine: &Engine, circuit: Constraints<Self>) -> Result<DevKey> {
                 groth16::setup::dev_key::<$curve>(engine, circuit)
             }
 
             fn plonk_key(engine: &Engine, circuit: &Gates<Self>) -> Result<DevKey> {
-                plonk::setup::dev_key::<$curve>(engine, circuit)
+                plonk::setup::dev_key::<$curve, 8>(engine, circuit)
             }
+
+            $($more)?
         }
     };
 }
-impl_setup!(ark_bn254::Fr, ark_bn254::Bn254);
+impl_setup!(
+    ark_bn254::Fr,
+    ark_bn254::Bn254,
+    fn fflonk_key(engine: &Engine, circuit: &Gates<Self>) -> Result<DevKey> {
+        plonk::setup::dev_key::<ark_bn254::Bn254, 1>(engine, circuit)
+    }
+);
 impl_setup!(ark_bls12_381::Fr, ark_bls12_381::Bls12_381);
 
 /// A witness with these values, each below the curve's modulus.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::{
     CurveId, Result, ceremony,
     curve::{Curve, with_curve},
-    groth16, plonk,
+    fflonk, groth16, plonk,
     scheme::ProvingKey,
 };
 
@@ -26,7 +26,9 @@ fn programs<E: Curve>() -> Vec<Program> {
 /// Every program that the commands run on these curves.
 pub(crate) fn of_curves(curves: &[CurveId]) -> Vec<Program> {
     let programs = curves.iter().flat_map(|&id| with_curve!(id, E => programs::<E>()));
-    programs.chain([tree::program()]).collect()
+    let of_fflonk =
+        curves.contains(&CurveId::Bn254).then(fflonk::Key::programs).unwrap_or_default();
+    programs.chain(of_fflonk).chain([tree::program()]).collect()
 }
 
 /// What [`precompile`] did, in modules.

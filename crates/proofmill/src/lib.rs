@@ -44,6 +44,8 @@ mod curve;
 mod dev_key;
 mod engine;
 mod error;
+pub mod export;
+pub mod fflonk;
 pub mod filecoin;
 pub mod groth16;
 pub mod inspect;
@@ -57,6 +59,7 @@ mod proof;
 mod random;
 mod residency;
 mod scheme;
+pub mod solidity;
 pub mod toolkit;
 pub mod witness;
 

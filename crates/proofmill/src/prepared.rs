@@ -75,10 +75,10 @@ pub struct PreparedKey {
 }
 
 impl PreparedKey {
-    /// Reads and checks a `.zkey` of either protocol, and makes it resident.
+    /// Reads and checks a `.zkey` of any protocol, and makes it resident.
     pub fn load(engine: &Engine, key: Source<'_>) -> Result<Self> {
         let file = Zkey::open(key)?;
-        with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => {
+        with_scheme!(SchemeId::of(file.protocol()), file.curve(), S => {
             S::shape(&file)?;
             Self::resident(engine, LoadedKey::<S>::read(engine, &file, Effort::Repeated)?)
         })

@@ -54,7 +54,7 @@ impl Proof {
     /// be on BN254.
     pub fn from_json(public_signals: Source<'_>, proof: Source<'_>) -> Result<Self> {
         let (signals, proof) = (Document::open(public_signals)?, Document::open(proof)?);
-        with_scheme!(SchemeId::of_json(&proof)?, proof.curve()?.unwrap_or(CurveId::Bn254), S => {
+        with_scheme!(SchemeId::of(proof.protocol()), proof.curve()?.unwrap_or(CurveId::Bn254), S => {
             let public = signals.public_signals()?;
             Ok(Self::new::<S>(VerifierOf::<S>::read_proof(&proof)?, public))
         })
@@ -107,7 +107,7 @@ impl VerifyingKey {
         Self { name: name.into(), verifier: Erased::new::<S>(verifier) }
     }
 
-    /// Reads snarkjs's `verification_key.json`, of either protocol. One that names no curve is taken
+    /// Reads snarkjs's `verification_key.json`, of any protocol. One that names no curve is taken
     /// to be for BN254.
     pub fn from_json(source: Source<'_>) -> Result<Self> {
         Self::of_scheme(None, source)
@@ -115,7 +115,7 @@ impl VerifyingKey {
 
     pub(crate) fn of_scheme(scheme: Option<SchemeId>, source: Source<'_>) -> Result<Self> {
         let file = Document::open(source)?;
-        let scheme = scheme.map_or_else(|| SchemeId::of_json(&file), Ok)?;
+        let scheme = scheme.unwrap_or_else(|| SchemeId::of(file.protocol()));
         let curve = file.curve()?.unwrap_or(CurveId::Bn254);
         with_scheme!(scheme, curve, S => Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_json(&file)?.into())))
     }
@@ -123,7 +123,7 @@ impl VerifyingKey {
     /// Takes the verifying key from a `.zkey`, without reading the rest.
     pub fn from_zkey(source: Source<'_>) -> Result<Self> {
         let file = Zkey::open(source)?;
-        with_scheme!(SchemeId::of_key(&file)?, file.curve(), S => {
+        with_scheme!(SchemeId::of(file.protocol()), file.curve(), S => {
             Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_zkey(&file)?.into()))
         })
     }

@@ -11,58 +11,51 @@ use proofmill_formats::{
 };
 use rayon::prelude::*;
 
-use crate::{FileError, FileErrorKind, Protocol, Result, curve::Curve, witness::Wires};
+use crate::{Protocol, Result, curve::Curve, solidity::Contract, witness::Wires};
 
 pub(crate) type Scalar<S> = <<S as Scheme>::Curve as Pairing>::ScalarField;
 
-/// The protocols that have a [`Scheme`]. Files may name others.
+/// The protocols, as a list that a `match` can exhaust.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SchemeId {
     Groth16,
     Plonk,
+    Fflonk,
 }
 
 impl SchemeId {
-    /// The scheme for the protocol that this file names.
-    pub(crate) fn of(protocol: Protocol, file: &str) -> Result<Self> {
-        let known = [Self::Groth16, Self::Plonk].into_iter().find(|id| id.protocol() == protocol);
-        known.ok_or_else(|| {
-            let message = format_args!(
-                "it is for {protocol}, which isn't supported; use a key for Groth16 or PLONK"
-            );
-            FileError::new(FileErrorKind::Mismatch, file, message).into()
-        })
-    }
-
-    pub(crate) fn of_key(file: &Zkey<'_>) -> Result<Self> {
-        Self::of(file.protocol(), file.name())
-    }
-
-    pub(crate) fn of_json(file: &Document) -> Result<Self> {
-        Self::of(file.protocol(), file.name())
+    pub(crate) fn of(protocol: Protocol) -> Self {
+        let mut all = [Self::Groth16, Self::Plonk, Self::Fflonk].into_iter();
+        all.find(|id| id.protocol() == protocol).expect("each protocol has a scheme")
     }
 
     pub(crate) fn protocol(self) -> Protocol {
         match self {
             Self::Groth16 => Protocol::Groth16,
             Self::Plonk => Protocol::Plonk,
+            Self::Fflonk => Protocol::Fflonk,
         }
     }
 }
 
-/// Evaluates an expression with `$S` standing for the [`Scheme`] that a [`SchemeId`] and a curve name.
+/// Evaluates an expression with `$S` standing for the [`Scheme`] that a [`SchemeId`] and a curve name. fflonk has
+/// only BN254, and its readers refuse the other curve's files.
 macro_rules! with_scheme {
     ($scheme:expr, $curve:expr, $S:ident => $body:expr) => {
-        $crate::curve::with_curve!($curve, E => match $scheme {
-            $crate::scheme::SchemeId::Groth16 => {
+        match $scheme {
+            $crate::scheme::SchemeId::Groth16 => $crate::curve::with_curve!($curve, E => {
                 type $S = $crate::groth16::Key<E>;
                 $body
-            }
-            $crate::scheme::SchemeId::Plonk => {
+            }),
+            $crate::scheme::SchemeId::Plonk => $crate::curve::with_curve!($curve, E => {
                 type $S = $crate::plonk::Key<E>;
                 $body
+            }),
+            $crate::scheme::SchemeId::Fflonk => {
+                type $S = $crate::fflonk::Key;
+                $body
             }
-        })
+        }
     };
 }
 pub(crate) use with_scheme;
@@ -78,6 +71,7 @@ pub(crate) trait Verify<E: Curve>: Sized + Send + Sync + 'static {
     fn read_proof(file: &Document) -> FileResult<Self::Proof>;
     fn proof_json(proof: &Self::Proof) -> String;
     fn calldata(proof: &Self::Proof, public: &[E::ScalarField]) -> String;
+    fn contract(&self) -> Contract;
     fn public_signals(&self) -> usize;
 
     /// Whether the proof is valid, with one signal for each of the key's and every point in its

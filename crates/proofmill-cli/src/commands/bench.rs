@@ -1,4 +1,4 @@
-//! `bench msm`, `ntt`, `groth16`, `plonk` and `bellperson`.
+//! `bench msm`, `ntt`, `groth16`, `plonk`, `fflonk` and `bellperson`.
 
 use std::{
     fs,
@@ -40,6 +40,8 @@ pub enum Command {
     Groth16(Proofs),
     /// A warm PLONK proof, likewise
     Plonk(Proofs),
+    /// A warm fflonk proof, likewise
+    Fflonk(Proofs),
     /// A warm proof of a bellperson circuit on BLS12-381, after its synthesis
     #[cfg(feature = "bellperson")]
     Bellperson {
@@ -121,7 +123,7 @@ fn word(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }
 
-/// The files of `--write`, for Groth16 and PLONK.
+/// The files of `--write`, for circom's protocols.
 const CIRCUIT_FILES: [(&str, Role); 3] = [
     ("circuit.zkey", Role::DevZkey),
     ("witness.wtns", Role::Companion { is_secret: true }),
@@ -151,7 +153,11 @@ fn outputs(
 
 impl Command {
     fn protocol(&self) -> Protocol {
-        if matches!(self, Self::Plonk(_)) { Protocol::Plonk } else { Protocol::Groth16 }
+        match self {
+            Self::Plonk(_) => Protocol::Plonk,
+            Self::Fflonk(_) => Protocol::Fflonk,
+            _ => Protocol::Groth16,
+        }
     }
 
     /// The curve, the sizes, and a name for the work.
@@ -162,7 +168,8 @@ impl Command {
             }
             Self::Ntt(common) => (common, "ntt".into()),
             Self::Groth16(Proofs { common, shape, .. })
-            | Self::Plonk(Proofs { common, shape, .. }) => {
+            | Self::Plonk(Proofs { common, shape, .. })
+            | Self::Fflonk(Proofs { common, shape, .. }) => {
                 (common, format!("{} {}", self.protocol().snarkjs_name(), word(*shape)))
             }
             #[cfg(feature = "bellperson")]
@@ -177,7 +184,9 @@ impl Command {
     /// Where the circuit is to be saved.
     fn folder(&self) -> Option<&Path> {
         match self {
-            Self::Groth16(proofs) | Self::Plonk(proofs) => proofs.write.as_deref(),
+            Self::Groth16(proofs) | Self::Plonk(proofs) | Self::Fflonk(proofs) => {
+                proofs.write.as_deref()
+            }
             #[cfg(feature = "bellperson")]
             Self::Bellperson { write, .. } => write.as_deref(),
             _ => None,
@@ -198,7 +207,9 @@ impl Command {
                 bench::msm(engine, curve, group == Group::G2, log_n, shape.into(), table, runs)
             }
             Self::Ntt(_) => bench::ntt(engine, curve, log_n, runs),
-            Self::Groth16(Proofs { shape, .. }) | Self::Plonk(Proofs { shape, .. }) => {
+            Self::Groth16(Proofs { shape, .. })
+            | Self::Plonk(Proofs { shape, .. })
+            | Self::Fflonk(Proofs { shape, .. }) => {
                 outputs(context, existing, &CIRCUIT_FILES)?;
                 let mut circuit =
                     Circuit::new(engine, self.protocol(), curve, log_n, (*shape).into())?;

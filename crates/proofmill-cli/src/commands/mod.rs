@@ -5,6 +5,7 @@ mod bench_witness;
 mod ceremony;
 mod devices;
 mod doctor;
+mod export;
 mod inspect;
 mod lease;
 mod loadtest;
@@ -67,7 +68,16 @@ pub enum Command {
     /// Prove or verify with PLONK, or make a key
     #[command(subcommand)]
     Plonk(proofs::Command),
-    /// Compute or check a witness
+    /// Prove or verify with fflonk, or make a key
+    #[command(subcommand)]
+    Fflonk(proofs::Command),
+    /// Show or export a circuit's constraints
+    #[command(subcommand)]
+    R1cs(export::R1cs),
+    /// Show how a binary file is laid out
+    #[command(subcommand)]
+    File(export::File),
+    /// Compute, check or export a witness
     #[command(subcommand)]
     Wtns(wtns::Command),
     /// Hold or check a ceremony's first phase
@@ -91,7 +101,7 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-    /// Contribute to a Groth16 key or check it, or export a verification key or calldata
+    /// Contribute to a Groth16 key or check it, or export a verification key, a contract or calldata
     #[command(subcommand)]
     Zkey(zkey::Command),
     /// Run another program with a GPU to itself
@@ -126,6 +136,9 @@ impl Command {
         match self {
             Self::Groth16(command) => command.files(&proofs::GROTH16),
             Self::Plonk(command) => command.files(&proofs::PLONK),
+            Self::Fflonk(command) => command.files(&proofs::FFLONK),
+            Self::R1cs(command) => command.files(),
+            Self::File(command) => (vec![command.path()], vec![]),
             Self::Wtns(command) => command.files(),
             Self::Commp(command) => command.files(),
             Self::Treed(command) => command.files(),
@@ -146,6 +159,9 @@ impl Command {
         match self {
             Self::Groth16(command) => command.run(context, &proofs::GROTH16),
             Self::Plonk(command) => command.run(context, &proofs::PLONK),
+            Self::Fflonk(command) => command.run(context, &proofs::FFLONK),
+            Self::R1cs(command) => command.run(context),
+            Self::File(command) => command.run(),
             Self::Powersoftau(command) => command.run(context),
             Self::Zkey(command) => command.run(context),
             Self::Lease(command) => command.run(context),

@@ -1,4 +1,4 @@
-//! `prove`, `fullprove`, `verify`, `setup` and `dev-setup`, under `groth16` and `plonk`.
+//! `prove`, `fullprove`, `verify`, `setup` and `dev-setup`, under `groth16`, `plonk` and `fflonk`.
 
 use std::{
     path::{Path, PathBuf},
@@ -8,7 +8,7 @@ use std::{
 use clap::{Args, Subcommand};
 use proofmill::{
     DevKey, Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness,
-    ceremony::Receipt, groth16, plonk, witness::Input,
+    ceremony::Receipt, fflonk, groth16, plonk, witness::Input,
 };
 use proofmill_formats::output::{Output, Role};
 use serde_json::json;
@@ -45,7 +45,7 @@ pub struct Setup {
     /// The prepared powers of tau
     #[arg(value_name = "FILE.ptau", default_value = "powersoftau.ptau")]
     ptau: PathBuf,
-    /// Where to write the key [default: circuit_0000.zkey, or for PLONK circuit.zkey]
+    /// Where to write the key [default: circuit_0000.zkey, or for PLONK and fflonk circuit.zkey]
     #[arg(value_name = "KEY.zkey")]
     key: Option<PathBuf>,
 }
@@ -57,7 +57,7 @@ impl Setup {
     }
 
     pub fn run(&self, context: &Context<'_>, system: &System) -> Result<Report> {
-        let key = self.key.as_deref().unwrap_or(system.initial_key.as_ref());
+        let key = or(&self.key, system.initial_key);
         let titles: &[Title] = &[("Circuit hash", |receipt| receipt.circuit)];
         let setup = || {
             (system.setup)(
@@ -73,9 +73,9 @@ impl Setup {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a proof, verify it, and write it with its public signals (g16p, pkp)
+    /// Make a proof, verify it, and write it with its public signals (g16p, pkp, ffp)
     Prove {
-        /// The proving key [default: circuit_final.zkey, or for PLONK circuit.zkey]
+        /// The proving key [default: circuit_final.zkey, or for PLONK and fflonk circuit.zkey]
         #[arg(value_name = "KEY.zkey")]
         key: Option<PathBuf>,
         /// The witness, as `wtns calculate` writes it
@@ -86,15 +86,15 @@ pub enum Command {
         #[command(flatten)]
         remote: Remote,
     },
-    /// Compute the witness while the key loads, and prove it (g16f, pkf)
+    /// Compute the witness while the key loads, and prove it (g16f, pkf, fff)
     Fullprove {
-        /// The input signals
-        #[arg(value_name = "INPUT.json", default_value = "input.json")]
-        input: PathBuf,
+        /// The input signals [default: input.json, or for fflonk witness.json]
+        #[arg(value_name = "INPUT.json")]
+        input: Option<PathBuf>,
         /// circom's .wasm, or its compiled C++ generator
         #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
         circuit: PathBuf,
-        /// The proving key [default: circuit_final.zkey, or for PLONK circuit.zkey]
+        /// The proving key [default: circuit_final.zkey, or for PLONK and fflonk circuit.zkey]
         #[arg(value_name = "KEY.zkey")]
         key: Option<PathBuf>,
         #[command(flatten)]
@@ -102,11 +102,11 @@ pub enum Command {
         #[command(flatten)]
         limits: Limits,
     },
-    /// Check a proof; the exit code is 1 if it is invalid (g16v, pkv)
+    /// Check a proof; the exit code is 1 if it is invalid (g16v, pkv, ffv)
     Verify {
-        /// The key, from `zkey export verificationkey`
-        #[arg(value_name = "VERIFICATION_KEY.json", default_value = "verification_key.json")]
-        key: PathBuf,
+        /// The key, from `zkey export verificationkey` [default: verification_key.json, or for fflonk circuit.vkey]
+        #[arg(value_name = "VERIFICATION_KEY.json")]
+        key: Option<PathBuf>,
         /// The public signals
         #[arg(value_name = "PUBLIC.json", default_value = "public.json")]
         public: PathBuf,
@@ -114,7 +114,7 @@ pub enum Command {
         #[arg(value_name = "PROOF.json", default_value = "proof.json")]
         proof: PathBuf,
     },
-    /// Make a circuit's key from the powers of tau; a Groth16 key then needs `zkey contribute` (g16s, pks)
+    /// Make a circuit's key from the powers of tau; a Groth16 key then needs `zkey contribute` (g16s, pks, ffs)
     Setup(Setup),
     /// Make a proving key without a ceremony, for development only
     DevSetup {
@@ -135,6 +135,10 @@ pub struct System {
     protocol: Protocol,
     default_key: &'static str,
     initial_key: &'static str,
+    default_input: &'static str,
+    default_verifying_key: &'static str,
+    /// What scripts look for in snarkjs's report of a valid proof.
+    verdict: &'static str,
     setup: fn(&Engine, Source<'_>, Source<'_>, &Path) -> Result<Receipt>,
     prove: fn(&Engine, Source<'_>, &Witness) -> Result<Proved>,
     full_prove: fn(&Engine, Source<'_>, Calculation<'_>) -> Result<Proved>,
@@ -146,6 +150,9 @@ pub const GROTH16: System = System {
     protocol: Protocol::Groth16,
     default_key: "circuit_final.zkey",
     initial_key: "circuit_0000.zkey",
+    default_input: "input.json",
+    default_verifying_key: "verification_key.json",
+    verdict: "OK: the proof is valid\n",
     setup: |engine, circuit, ptau, key| groth16::setup(engine, circuit, ptau, key),
     prove: groth16::prove,
     full_prove: |engine, key, witness| groth16::full_prove(engine, key, witness),
@@ -162,10 +169,24 @@ pub const PLONK: System = System {
     full_prove: |engine, key, witness| plonk::full_prove(engine, key, witness),
     verifying_key: plonk::verifying_key,
     dev_setup: plonk::dev_setup,
+    ..GROTH16
 };
 
-fn or_default<'a>(key: &'a Option<PathBuf>, system: &System) -> &'a Path {
-    key.as_deref().unwrap_or(system.default_key.as_ref())
+pub const FFLONK: System = System {
+    protocol: Protocol::Fflonk,
+    default_input: "witness.json",
+    default_verifying_key: "circuit.vkey",
+    verdict: "OK: PROOF VERIFIED SUCCESSFULLY\n",
+    setup: |engine, circuit, ptau, key| fflonk::setup(engine, circuit, ptau, key),
+    prove: fflonk::prove,
+    full_prove: |engine, key, witness| fflonk::full_prove(engine, key, witness),
+    verifying_key: fflonk::verifying_key,
+    dev_setup: fflonk::dev_setup,
+    ..PLONK
+};
+
+fn or<'a>(path: &'a Option<PathBuf>, default: &'static str) -> &'a Path {
+    path.as_deref().unwrap_or(default.as_ref())
 }
 
 fn report(context: &Context<'_>, Proved { proof, device, retried, .. }: Proved) -> Report {
@@ -179,12 +200,15 @@ impl Command {
     pub fn files(&self, system: &System) -> Files<'_> {
         match self {
             Self::Prove { key, witness, to, .. } => {
-                (vec![or_default(key, system), witness], to.outputs())
+                (vec![or(key, system.default_key), witness], to.outputs())
             }
-            Self::Fullprove { input, circuit, key, to, .. } => {
-                (vec![input, circuit, or_default(key, system)], to.outputs())
+            Self::Fullprove { input, circuit, key, to, .. } => (
+                vec![or(input, system.default_input), circuit, or(key, system.default_key)],
+                to.outputs(),
+            ),
+            Self::Verify { key, public, proof } => {
+                (vec![or(key, system.default_verifying_key), public, proof], vec![])
             }
-            Self::Verify { key, public, proof } => (vec![key, public, proof], vec![]),
             Self::Setup(setup) => setup.files(),
             Self::DevSetup { circuit, key } => {
                 (vec![circuit], vec![Output { path: key, role: Role::DevZkey }])
@@ -197,17 +221,19 @@ impl Command {
         match self {
             Self::Prove {
                 key, witness, remote: remote @ Remote { server: Some(url), .. }, ..
-            } => remote.prove(context, url, system.protocol, or_default(key, system), witness),
+            } => remote.prove(context, url, system.protocol, or(key, system.default_key), witness),
             Self::Prove { key, witness, .. } => {
                 let (key, witness) = (
-                    Source::open(or_default(key, system))?,
+                    Source::open(or(key, system.default_key))?,
                     Witness::read(Source::open(witness)?)?,
                 );
                 Ok(report(context, (system.prove)(engine, key, &witness)?))
             }
             Self::Fullprove { input, circuit, key, limits, .. } => {
-                let (input, key) =
-                    (Input::read(Source::open(input)?)?, Source::open(or_default(key, system))?);
+                let (input, key) = (
+                    Input::read(Source::open(or(input, system.default_input))?)?,
+                    Source::open(or(key, system.default_key))?,
+                );
                 let (started, mut time) = (Instant::now(), 0.0);
                 let witness = |job: &Job| {
                     limits
@@ -220,10 +246,11 @@ impl Command {
                 Ok(report)
             }
             Self::Verify { key, public, proof } => {
-                let key = (system.verifying_key)(Source::open(key)?)?;
+                let key =
+                    (system.verifying_key)(Source::open(or(key, system.default_verifying_key))?)?;
                 let failure =
                     key.verify(&key.read_proof(Source::open(public)?, Source::open(proof)?)?).err();
-                let text = if failure.is_none() { "OK: the proof is valid\n" } else { "" };
+                let text = if failure.is_none() { system.verdict } else { "" };
                 Ok(Report::new(text, json!({ "valid": failure.is_none() })).failing(failure))
             }
             Self::Setup(setup) => setup.run(context, system),

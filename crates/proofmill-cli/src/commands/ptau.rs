@@ -6,12 +6,14 @@ use clap::{Args, Subcommand};
 use proofmill::{
     CurveId, Result, Source,
     ceremony::{Contribution, ptau},
+    export::Json,
 };
-use proofmill_formats::output::Role;
+use proofmill_formats::output::{Output, Role};
 
 use super::{
     Context, Files,
     ceremony::{Beacon, Demands, Entropy, Name, Title, titled, verified, write},
+    export::as_json,
 };
 use crate::report::Report;
 
@@ -72,7 +74,7 @@ pub enum Command {
     },
     /// Complete a file that an early snarkjs prepared (ptcv)
     Convert(Step),
-    /// Write a challenge, for a contributor with other software
+    /// Write a challenge, for a contributor with other software, or JSON
     #[command(subcommand)]
     Export(Export),
     /// Answer a challenge
@@ -99,6 +101,15 @@ pub enum Export {
         /// Where to write the challenge
         #[arg(default_value = "challenge")]
         challenge: PathBuf,
+    },
+    /// Write every record and point as JSON (ptej)
+    Json {
+        /// The powers of tau
+        #[arg(value_name = "FILE.ptau")]
+        file: PathBuf,
+        /// Where to write them
+        #[arg(value_name = "OUT.json")]
+        out: PathBuf,
     },
 }
 
@@ -163,9 +174,12 @@ fn describe(label: &str, one: &Contribution) -> String {
 }
 
 impl Command {
-    /// The library writes the outputs as it goes.
+    /// The library writes a ceremony's outputs as it goes.
     pub fn files(&self) -> Files<'_> {
         let inputs = match self {
+            Self::Export(Export::Json { file, out }) => {
+                return (vec![file], vec![Output::plain(out)]);
+            }
             Self::New { .. } => vec![],
             Self::Contribute { step, .. }
             | Self::Beacon { step, .. }
@@ -221,6 +235,7 @@ impl Command {
                 };
                 Ok(verified(&result, describe, verdict))
             }
+            Self::Export(Export::Json { file, out }) => as_json(Json::of_ptau, file, out),
             Self::Export(Export::Challenge { file, challenge }) => {
                 write(context, (challenge, Role::Exchange), EXPORTED, || {
                     ptau::export_challenge(engine, Source::open(file)?, challenge)

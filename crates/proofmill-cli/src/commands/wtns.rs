@@ -1,4 +1,4 @@
-//! `wtns calculate` and `wtns check`.
+//! `wtns`.
 
 use std::{
     path::{Path, PathBuf},
@@ -8,12 +8,16 @@ use std::{
 use clap::{Args, Subcommand, value_parser};
 use proofmill::{
     Error, ErrorKind, Job, Result, Source, Witness,
+    export::Json,
     witness::{Calculator, Check, Input, Violation},
 };
-use proofmill_formats::output::{Output, Role};
+use proofmill_formats::{
+    output::{Output, Role},
+    sym,
+};
 use serde_json::{Map, Value, json};
 
-use super::{Context, Files};
+use super::{Context, Files, export::as_json};
 use crate::{report::Report, size};
 
 #[derive(Args)]
@@ -41,22 +45,78 @@ impl Limits {
     }
 }
 
+#[derive(Args)]
+pub struct Calculation {
+    /// circom's .wasm, or its compiled C++ generator
+    #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
+    circuit: PathBuf,
+    /// The input signals
+    #[arg(value_name = "INPUT.json", default_value = "input.json")]
+    input: PathBuf,
+    /// Where to write the witness
+    #[arg(value_name = "WITNESS.wtns", default_value = "witness.wtns")]
+    witness: PathBuf,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Calculation {
+    fn files<'a>(&'a self, sym: Option<&'a Path>) -> Files<'a> {
+        (
+            [&*self.circuit, &self.input].into_iter().chain(sym).collect(),
+            vec![Output { path: &self.witness, role: Role::Secret }],
+        )
+    }
+
+    fn run(&self, context: &Context<'_>) -> Result<Report> {
+        context.console.progress(0.0, "computing the witness");
+        let witness = self.limits.calculate(
+            &self.circuit,
+            &Input::read(Source::open(&self.input)?)?,
+            &context.options.job,
+        )?;
+        let json = json!({ "curve": witness.curve().snarkjs_name(), "wires": witness.wires(), "tape": witness.is_from_tape() });
+        Ok(Report::new("", json).file(move |out| witness.write(out)))
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Export {
+    /// Write the values as snarkjs does (wej)
+    Json {
+        /// The witness
+        #[arg(value_name = "WITNESS.wtns", default_value = "witness.wtns")]
+        witness: PathBuf,
+        /// Where to write its values
+        #[arg(value_name = "OUT.json", default_value = "witness.json")]
+        out: PathBuf,
+    },
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Compute a witness from a circuit's input (wc)
-    Calculate {
-        /// circom's .wasm, or its compiled C++ generator
-        #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
-        circuit: PathBuf,
-        /// The input signals
-        #[arg(value_name = "INPUT.json", default_value = "input.json")]
-        input: PathBuf,
-        /// Where to write the witness
-        #[arg(value_name = "WITNESS.wtns", default_value = "witness.wtns")]
-        witness: PathBuf,
+    Calculate(Calculation),
+    /// The same, with snarkjs's further arguments; both show the circuit's logs and failed assertions (wd)
+    Debug {
         #[command(flatten)]
-        limits: Limits,
+        calculation: Calculation,
+        /// The signals' names, which are only checked
+        #[arg(value_name = "CIRCUIT.sym")]
+        sym: Option<PathBuf>,
+        /// Has no effect, as in snarkjs: circom 2's modules don't report their reads
+        #[arg(long, short, alias = "g")]
+        get: bool,
+        /// Likewise for their writes
+        #[arg(long, short, alias = "s")]
+        set: bool,
+        /// Likewise for the components that they start
+        #[arg(long, short)]
+        trigger: bool,
     },
+    /// Write a witness as JSON
+    #[command(subcommand)]
+    Export(Export),
     /// Show the first constraints that a witness fails, with its values; the exit code is then 1 (wchk)
     Check {
         /// The constraints, from `circom --r1cs`
@@ -82,8 +142,10 @@ fn describe(Violation { constraint, sides: [a, b, c], wires, .. }: &Violation) -
 impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
-            Self::Calculate { circuit, input, witness, .. } => {
-                (vec![circuit, input], vec![Output { path: witness, role: Role::Secret }])
+            Self::Calculate(calculation) => calculation.files(None),
+            Self::Debug { calculation, sym, .. } => calculation.files(sym.as_deref()),
+            Self::Export(Export::Json { witness, out }) => {
+                (vec![witness], vec![Output { path: out, role: Role::Secret }])
             }
             Self::Check { circuit, witness, sym } => {
                 ([&**circuit, witness].into_iter().chain(sym.as_deref()).collect(), vec![])
@@ -93,16 +155,14 @@ impl Command {
 
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
         match self {
-            Self::Calculate { circuit, input, limits, .. } => {
-                context.console.progress(0.0, "computing the witness");
-                let witness = limits.calculate(
-                    circuit,
-                    &Input::read(Source::open(input)?)?,
-                    &context.options.job,
-                )?;
-                let json = json!({ "curve": witness.curve().snarkjs_name(), "wires": witness.wires(), "tape": witness.is_from_tape() });
-                Ok(Report::new("", json).file(move |out| witness.write(out)))
+            Self::Calculate(calculation) | Self::Debug { calculation, sym: None, .. } => {
+                calculation.run(context)
             }
+            Self::Debug { calculation, sym: Some(path), .. } => {
+                sym::read(&Source::open(path)?, |_, _| ())?;
+                calculation.run(context)
+            }
+            Self::Export(Export::Json { witness, out }) => as_json(Json::of_witness, witness, out),
             Self::Check { circuit, witness: path, sym } => {
                 let (source, symbols) =
                     (Source::open(circuit)?, sym.as_ref().map(Source::open).transpose()?);

@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use proofmill::{CurveId, Proof, Result, Source, VerifyingKey, ceremony::zkey};
+use proofmill::{
+    CurveId, Proof, Result, Source, VerifyingKey, ceremony::zkey, export::Json, solidity,
+};
 use proofmill_formats::output::{Output, Role};
 use serde_json::json;
 
 use super::{
     Context, Files,
     ceremony::{Beacon, Demands, Entropy, Name, Title, titled, verified, write},
+    export::as_json,
     proofs::{GROTH16, Setup},
 };
 use crate::report::Report;
@@ -52,7 +55,7 @@ pub enum Command {
         #[command(flatten)]
         files: Verify,
     },
-    /// Write a verification key or bellman's parameters, or print a proof's calldata
+    /// Write a verification key, a contract, JSON or bellman's parameters, or print a proof's calldata
     #[command(subcommand)]
     Export(Export),
     /// Contribute to bellman's parameters
@@ -72,6 +75,7 @@ pub enum Origin {
 }
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Verify {
     /// The circuit's .r1cs or its initial key [default: circuit.r1cs, or after `init` circuit_0000.zkey]
     #[arg(id = "start", value_name = "ORIGIN")]
@@ -137,14 +141,32 @@ pub enum Import {
 pub enum Export {
     /// Write the verification key as snarkjs does (zkev)
     Verificationkey {
-        /// The proving key, for Groth16 or PLONK
+        /// The proving key, of any protocol
         #[arg(value_name = "KEY.zkey", default_value = "circuit_final.zkey")]
         key: PathBuf,
         /// Where to write the verification key
         #[arg(value_name = "OUT.json", default_value = "circuit_vk.json")]
         out: PathBuf,
     },
-    /// Print the arguments for snarkjs's Solidity verifier (zkesc)
+    /// Write a Solidity contract that verifies the key's proofs, on BN254 (zkesv)
+    Solidityverifier {
+        /// The proving key, of any protocol
+        #[arg(value_name = "KEY.zkey", default_value = "circuit_final.zkey")]
+        key: PathBuf,
+        /// Where to write the contract
+        #[arg(value_name = "OUT.sol", default_value = "verifier.sol")]
+        out: PathBuf,
+    },
+    /// Write a whole Groth16 key as snarkjs does (zkej)
+    Json {
+        /// The proving key
+        #[arg(value_name = "KEY.zkey", default_value = "circuit_final.zkey")]
+        key: PathBuf,
+        /// Where to write it
+        #[arg(value_name = "OUT.json", default_value = "circuit_final.zkey.json")]
+        out: PathBuf,
+    },
+    /// Print the arguments for the Solidity verifier (zkesc)
     Soliditycalldata {
         /// The public signals
         #[arg(value_name = "PUBLIC.json", default_value = "public.json")]
@@ -172,9 +194,11 @@ const ADDED: &[Title] = &[
 impl Command {
     pub fn files(&self) -> Files<'_> {
         match self {
-            Self::Export(Export::Verificationkey { key, out }) => {
-                (vec![key], vec![Output::plain(out)])
-            }
+            Self::Export(
+                Export::Verificationkey { key, out }
+                | Export::Solidityverifier { key, out }
+                | Export::Json { key, out },
+            ) => (vec![key], vec![Output::plain(out)]),
             Self::Export(Export::Soliditycalldata { public, proof }) => {
                 (vec![public, proof], vec![])
             }
@@ -247,6 +271,13 @@ impl Command {
                 let json = json!({ "verification_key": out.display().to_string(), "curve": key.curve().snarkjs_name() });
                 Ok(Report::new("", json).file_of(key.to_json()))
             }
+            Self::Export(Export::Solidityverifier { key, out }) => {
+                let solidity::Verifier { source, warning, .. } =
+                    solidity::verifier(Source::open(key)?)?;
+                let json = json!({ "contract": out.display().to_string(), "development_only": warning.is_some() });
+                Ok(Report::new("", json).file_of(source))
+            }
+            Self::Export(Export::Json { key, out }) => as_json(Json::of_key, key, out),
             Self::Export(Export::Soliditycalldata { public, proof }) => {
                 let calldata =
                     Proof::from_json(Source::open(public)?, Source::open(proof)?)?.to_calldata();

@@ -28,19 +28,31 @@ fn aliases_default_names_and_any_case_work() {
     }
 }
 
+/// Their results are tested elsewhere.
 #[test]
-fn a_command_that_we_lack_says_so() {
-    for (line, words) in [
-        ("zksnark setup a b c", "dev-setup"),
-        ("powersOfTau export json a b", "`powersoftau export json`"),
-        ("--json zkey export solidityverifier", "`zkey export solidityverifier`"),
-        ("ri circuit.r1cs", "proofmill inspect"),
-        ("ffp", "`ffp`"),
-    ] {
-        Folder::empty()
-            .proofmill(line)
-            .fails(2, &["a snarkjs command that proofmill doesn't have", words]);
+fn every_command_and_alias_in_snarkjs_s_help_is_ours() {
+    let folder = Folder::empty();
+    let help = folder.snarkjs_help();
+    let lines = Vec::from_iter(help.lines().filter(|line| !line.trim().is_empty()));
+    let usages = lines
+        .windows(2)
+        .filter_map(|pair| Some((pair[0], pair[1].trim().strip_prefix("Usage:  snarkjs ")?)));
+    let mut count = 0;
+    for (described, usage) in usages {
+        // A name fills 30 columns, and only one overruns them.
+        let name =
+            described[..if described.contains("contributeContribute") { 32 } else { 30 }].trim();
+        let mut words = usage.split(' ');
+        let (alias, arguments) = (words.next().unwrap(), words.count());
+        let [by_name, by_alias] =
+            [name, alias].map(|line| folder.proofmill(&format!("{line} -h")).succeeds().stdout);
+        assert_eq!(by_name, by_alias, "{name}");
+        let ours = by_name.lines().find_map(|line| line.strip_prefix("Usage: proofmill ")).unwrap();
+        assert!(ours.starts_with(name), "{ours}");
+        assert_eq!(ours.replace("[OPTIONS]", "").matches(['[', '<']).count(), arguments, "{ours}");
+        count += 1;
     }
+    assert_eq!(count, 42);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn the_example() {
 
 #[test]
 fn getting_started_with_circom() {
-    assert_says(&run("docs/start-circom.md", "."), &["snarkJS", "OK!"]);
+    assert_says(&run("docs/start-circom.md", "."), &["OK: the proof is valid", "[\"0x"]);
 }
 
 #[test]

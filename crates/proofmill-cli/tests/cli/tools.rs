@@ -1,4 +1,4 @@
-//! snarkjs, circom and solc, which `scripts/test.sh` installs.
+//! snarkjs, circom, solc and solhint, which `scripts/test.sh` installs.
 
 use std::{
     env, fs,
@@ -28,12 +28,29 @@ fn run(program: PathBuf, folder: &Path, line: &str) -> String {
     String::from_utf8_lossy(&command.assert().success().get_output().stdout).into_owned()
 }
 
+fn snarkjs() -> PathBuf {
+    env::var_os("SNARKJS").map_or_else(|| modules("snarkjs").join(".bin/snarkjs"), PathBuf::from)
+}
+
 impl Folder {
     #[track_caller]
     pub fn snarkjs(&self, line: &str) -> String {
-        let program = env::var_os("SNARKJS")
-            .map_or_else(|| modules("snarkjs").join(".bin/snarkjs"), PathBuf::from);
-        run(program, &self.path(""), line)
+        run(snarkjs(), &self.path(""), line)
+    }
+
+    /// It exits with a failure, even when asked for help.
+    pub fn snarkjs_help(&self) -> String {
+        String::from_utf8(Command::new(snarkjs()).arg("--help").output().unwrap().stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn solhint(&self, file: &str) {
+        self.write(".solhint.json", fs::read(checkout().join(".solhint.json")).unwrap());
+        run(
+            modules("solhint").join(".bin/solhint"),
+            &self.path(""),
+            &format!("--disc --noPoster --max-warnings 0 {file}"),
+        );
     }
 
     #[track_caller]

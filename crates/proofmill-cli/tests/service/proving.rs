@@ -8,6 +8,16 @@ use crate::{http::*, rig::*, support::*};
 
 on_both_states!(witnesses_and_inputs_become_proofs, the_routes_of_rapidsnark_work);
 
+#[test]
+fn an_fflonk_key_is_served_too() {
+    let (rig, fixture) = (Rig::alone(), "fflonk-bn128-tiny");
+    rig.folder.write("keys/fflonk.zkey", fixture_file(fixture, "circuit.zkey"));
+    let (server, folder) = (rig.serve(""), Folder::of(fixture));
+    folder.take("proof.json");
+    folder.proofmill(&format!("fflonk prove fflonk --server {}", server.url())).succeeds();
+    assert_says(&folder.snarkjs("ffv verification_key.json"), &["VERIFIED SUCCESSFULLY"]);
+}
+
 fn witnesses_and_inputs_become_proofs(rig: Rig) {
     let server = rig.serve("");
     for (circuit, fixture) in [("tiny", TINY), ("plonk", PLONK)] {

@@ -112,6 +112,22 @@ impl Backend for Cpu {
         update(out, |out| ntt::fill(out, &BitProducts::powers(first, ratio, out.len())))
     }
 
+    fn add_spread<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        stride: usize,
+        factor: F,
+        from: &Vector<F>,
+    ) -> Result<()> {
+        self.cancellation.check()?;
+        out.check_spread(from, stride)?;
+        let from = view(from)?;
+        let add = |(group, term): (&mut [F], &F)| group[0] += factor * term;
+        update(out, |out| {
+            out.par_chunks_mut(stride).zip(&*from).with_min_len(1 << 10).for_each(add)
+        })
+    }
+
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
         self.cancellation.check()?;
         let form = operation.checked(out)?.try_map(|vector| view(vector))?;

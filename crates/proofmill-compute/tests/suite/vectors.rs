@@ -16,6 +16,7 @@ on_both_fields!(
     integers_are_reduced,
     packed_integers,
     powers,
+    spreading,
     bit_reversal,
     copies_larger_than_a_staging_block
 );
@@ -42,6 +43,32 @@ pub fn packed_integers<F: Scalar>(backend: &impl Tested) {
                 backend.read(&vector).unwrap() == expected[range.clone()],
                 "{len}, {one_in}, {range:?}"
             );
+        }
+    }
+}
+
+fn spreading<F: Scalar>(backend: &impl Tested) {
+    let rng = &mut seeded(9);
+    for (stride, len, page_len) in
+        [(1, 40, None), (3, 33, Some(16)), (8, 12, Some(4)), (1000, 1, None), (5, 0, None)]
+    {
+        let backend = &backend.with(|tuning| tuning.page_elements = page_len);
+        let (mut expected, terms, factor) =
+            (uniform::<F>(100, rng), mixed::<F>(len + 1, rng), F::rand(rng));
+        let (sum, from) = (written(backend, &expected), written(backend, &terms));
+        backend
+            .add_spread(&sum.part(3..100).unwrap(), stride, factor, &from.part(1..len + 1).unwrap())
+            .unwrap();
+        expected[3..]
+            .iter_mut()
+            .step_by(stride)
+            .zip(&terms[1..])
+            .for_each(|(sum, term)| *sum += factor * term);
+        assert!(backend.read(&sum).unwrap() == expected, "{stride}");
+        for (stride, from) in
+            [(0, &from), (100, &sum.part(0..2).unwrap()), (1, &sum.part(0..2).unwrap())]
+        {
+            assert!(backend.add_spread(&sum, stride, factor, from).is_err());
         }
     }
 }

@@ -9,6 +9,7 @@ mod draft;
 mod encoding;
 pub mod exchange;
 mod hash;
+mod json;
 pub(crate) mod lineage;
 mod note;
 mod phase2;

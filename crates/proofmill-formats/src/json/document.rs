@@ -11,12 +11,12 @@ use super::syntax;
 use super::value::{Type, Value};
 use crate::encoding::PointCheck::{Generator, InSubgroup};
 use crate::file_kind::{self, CHECK_ORDER};
-use crate::plonk::{COMMITMENTS, EVALUATIONS, FIXED, OPENINGS, each};
+use crate::plonk::{COMMITMENTS, EVALUATIONS, OPENINGS, each, snarkjs_root};
 use crate::source::{MAX_WHOLE_BYTES, Scratch};
 use crate::zkey::Protocol;
 use crate::{
-    Curve, CurveId, Error, ErrorKind, Groth16Proof, Groth16VerifyingKey, PlonkProof,
-    PlonkVerifyingKey, Result, Source, memory,
+    Curve, CurveId, Error, ErrorKind, FflonkProof, Groth16Proof, Groth16VerifyingKey, PlonkProof,
+    PlonkVerifyingKey, Result, Source, fflonk, memory,
 };
 
 const PROOF_FIELDS: &[&str] = &["pi_a", "pi_b", "pi_c", "Wxi", "polynomials"];
@@ -111,8 +111,27 @@ impl Document {
 
     /// The protocol whose fields a proof or a verification key has.
     pub fn protocol(&self) -> Protocol {
-        let is_plonk = self.has_any(&["Wxi", "X_2", "Qm", "eval_a"]);
-        if is_plonk { Protocol::Plonk } else { Protocol::Groth16 }
+        if self.has_any(&["polynomials", "evaluations", "C0", "wr"]) {
+            Protocol::Fflonk
+        } else if self.has_any(&["Wxi", "X_2", "Qm", "eval_a"]) {
+            Protocol::Plonk
+        } else {
+            Protocol::Groth16
+        }
+    }
+
+    /// Reads an fflonk proof, whose points must be on the curve.
+    pub fn fflonk_proof<E: Curve>(&self) -> Result<FflonkProof<E>> {
+        self.require_kind::<E>(Protocol::Fflonk, Contents::Proof)?;
+        let (points, values) = (self.required("polynomials")?, self.required("evaluations")?);
+        let commitments = each(fflonk::COMMITMENTS, |name| points.member(name)?.point())?;
+        let evaluations = each(fflonk::EVALUATIONS, |name| values.member(name)?.scalar())?;
+        let inverse = values.member("inv")?.scalar()?;
+        Ok(FflonkProof {
+            commitments: each(commitments, |point| point.check(InSubgroup))?,
+            evaluations: each(evaluations, Unchecked::in_range)?,
+            inverse: inverse.in_range()?,
+        })
     }
 
     /// Reads a PLONK proof, whose points must be in their subgroup.
@@ -128,10 +147,11 @@ impl Document {
         })
     }
 
-    /// Reads a PLONK verification key. Its points must be in their subgroups, `X_2` not at infinity,
-    /// and `w`, if it is given, the root that `power` implies.
-    pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
-        self.require_kind::<E>(Protocol::Plonk, Contents::VerifyingKey)?;
+    /// Reads a PLONK or fflonk verification key. Its points must be in their subgroups, `X_2` not at infinity,
+    /// and the roots, where they are given, those that `power` implies.
+    pub fn plonk_verifying_key<E: Curve, const N: usize>(&self) -> Result<PlonkVerifyingKey<E, N>> {
+        let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
+        self.require_kind::<E>(layout.protocol, Contents::VerifyingKey)?;
         let count = |name, max: usize| {
             let field = self.required(name)?;
             let count = field.integer()?.filter(|&count| count <= max);
@@ -142,9 +162,14 @@ impl Document {
         let log_n = count("power", E::ScalarField::TWO_ADICITY as usize)? as u32;
         let public = count("nPublic", 1 << log_n)?;
         let shifts = each(["k1", "k2"], |name| self.required(name)?.scalar())?;
-        let fixed = each(FIXED, |name| self.required(name)?.point())?;
+        let fixed = each(PlonkVerifyingKey::<E, N>::names(), |name| self.required(name)?.point())?;
         let tau_g2 = self.required("X_2")?.point()?;
-        let root = self.optional("w").map(Field::scalar::<E::ScalarField>).transpose()?;
+        let more = layout.is_fflonk().then(|| fflonk::roots::<E>(log_n)).into_iter().flatten();
+        let roots = [("w", snarkjs_root(log_n))].into_iter().chain(more);
+        let roots = roots.filter_map(|(name, root)| {
+            Some(self.optional(name)?.scalar::<E::ScalarField>().map(|given| (name, root, given)))
+        });
+        let roots = roots.collect::<Result<Vec<_>>>()?;
         let key = PlonkVerifyingKey {
             public,
             log_n,
@@ -152,9 +177,12 @@ impl Document {
             fixed: each(fixed, |point| point.check(InSubgroup))?,
             tau_g2: tau_g2.check(Generator)?,
         };
-        if root.map(Unchecked::in_range).transpose()?.is_some_and(|root| root != key.root()) {
-            let predicate = format_args!("is not snarkjs's root of unity for the power {log_n}");
-            return Err(self.required("w")?.error(ErrorKind::InvalidValue, predicate));
+        for (name, root, given) in roots {
+            if given.in_range()? != root {
+                let predicate =
+                    format_args!("is not snarkjs's root of unity for the power {log_n}");
+                return Err(self.required(name)?.error(ErrorKind::InvalidValue, predicate));
+            }
         }
         Ok(key)
     }
@@ -276,7 +304,11 @@ impl Document {
                  use files that were all made for {protocol}"
             )));
         }
-        self.curve()?.unwrap_or(E::ID).require_scalar_field::<E::ScalarField>(&self.name)
+        let curve = self.curve()?.unwrap_or(E::ID);
+        if protocol == Protocol::Fflonk {
+            fflonk::require_bn254(curve, &self.name)?;
+        }
+        curve.require_scalar_field::<E::ScalarField>(&self.name)
     }
 
     fn mismatch(&self, message: impl std::fmt::Display) -> Error {

@@ -62,6 +62,20 @@ impl<'d> Field<'d> {
         }
     }
 
+    /// An object's member.
+    pub(super) fn member(&self, key: &str) -> Result<Self> {
+        if self.value.type_of() != Type::Object {
+            return Err(self.wrong_type("an object"));
+        }
+        let (path, value) = (format!("{}.{key}", self.path), self.value.get(key));
+        let field = Self { file: self.file, path, value: value.unwrap_or(Value::NULL) };
+        if value.is_some() {
+            Ok(field)
+        } else {
+            Err(field.error(ErrorKind::Malformed, "is missing"))
+        }
+    }
+
     fn item(&self, index: usize, value: Value<'d>) -> Self {
         Self { file: self.file, path: format!("{}[{index}]", self.path), value }
     }

@@ -6,14 +6,18 @@
 mod document;
 mod field;
 mod input;
+mod printer;
 mod syntax;
 mod value;
 mod write;
 
 pub use document::{Contents, Document};
 pub use input::{Signal, Signals};
+pub use printer::Printer;
+pub(crate) use write::{element, point, string};
 pub use write::{
-    groth16_proof, groth16_verifying_key, plonk_proof, plonk_verifying_key, public_signals,
+    fflonk_proof, groth16_proof, groth16_verifying_key, plonk_proof, plonk_verifying_key,
+    public_signals,
 };
 
 pub use crate::Groth16Proof;

@@ -2,11 +2,13 @@
 
 use ark_ec::AffineRepr;
 use ark_ff::{AdditiveGroup, Field, PrimeField};
-use serde::Serialize;
-use serde_json::{Serializer, Value, ser::PrettyFormatter};
+use serde_json::Value;
 
-use crate::plonk::{COMMITMENTS, EVALUATIONS, FIXED, OPENINGS};
-use crate::{Curve, Groth16Proof, Groth16VerifyingKey, PlonkProof, PlonkVerifyingKey};
+use super::Printer;
+use crate::plonk::{COMMITMENTS, EVALUATIONS, OPENINGS};
+use crate::{
+    Curve, FflonkProof, Groth16Proof, Groth16VerifyingKey, PlonkProof, PlonkVerifyingKey, fflonk,
+};
 
 /// The text of `proof.json`.
 pub fn groth16_proof<E: Curve>(proof: &Groth16Proof<E>) -> String {
@@ -42,36 +44,52 @@ pub fn plonk_proof<E: Curve>(proof: &PlonkProof<E>) -> String {
     object(members.chain([("protocol", string("plonk")), ("curve", string(E::ID.snarkjs_name()))]))
 }
 
-/// The text of a PLONK `verification_key.json`.
-pub fn plonk_verifying_key<E: Curve>(key: &PlonkVerifyingKey<E>) -> String {
-    let first = [
-        ("protocol", string("plonk")),
+/// The text of an fflonk `proof.json`.
+pub fn fflonk_proof<E: Curve>(proof: &FflonkProof<E>) -> String {
+    let points = fflonk::COMMITMENTS.into_iter().zip(proof.commitments.iter().map(point));
+    let values = fflonk::EVALUATIONS.into_iter().zip(proof.evaluations.iter().map(element));
+    object([
+        ("polynomials", points.collect()),
+        ("evaluations", values.chain([("inv", element(&proof.inverse))]).collect()),
+        ("protocol", string("fflonk")),
+        ("curve", string(E::ID.snarkjs_name())),
+    ])
+}
+
+/// The text of a PLONK or fflonk `verification_key.json`.
+pub fn plonk_verifying_key<E: Curve, const N: usize>(key: &PlonkVerifyingKey<E, N>) -> String {
+    let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
+    let mut members = vec![
+        ("protocol", string(layout.protocol.snarkjs_name())),
         ("curve", string(E::ID.snarkjs_name())),
         ("nPublic", key.public.into()),
         ("power", key.log_n.into()),
         ("k1", element(&key.shifts[0])),
         ("k2", element(&key.shifts[1])),
     ];
-    let fixed = FIXED.into_iter().zip(key.fixed.iter().map(point));
-    let last = [("X_2", point(&key.tau_g2)), ("w", element(&key.root()))];
-    object(first.into_iter().chain(fixed).chain(last))
+    let fixed = PlonkVerifyingKey::<E, N>::names().into_iter().zip(key.fixed.iter().map(point));
+    let (tau, root) = (("X_2", point(&key.tau_g2)), ("w", element(&key.root())));
+    if layout.is_fflonk() {
+        let roots = fflonk::roots::<E>(key.log_n).map(|(name, root)| (name, element(&root)));
+        members.extend([root].into_iter().chain(roots).chain([tau]).chain(fixed));
+    } else {
+        members.extend(fixed.chain([tau, root]));
+    }
+    object(members)
 }
 
 /// The text of `public.json`.
 pub fn public_signals<F: PrimeField>(signals: &[F]) -> String {
-    // Unlike serde_json, snarkjs breaks the line in an empty list too.
-    if signals.is_empty() { "[\n]".into() } else { print(&signals.iter().map(element).collect()) }
+    print(&signals.iter().map(element).collect())
 }
 
-/// Formats as snarkjs does: indented by one space, with no newline at the end.
 fn print(value: &Value) -> String {
     let mut text = Vec::new();
-    let mut serializer = Serializer::with_formatter(&mut text, PrettyFormatter::with_indent(b" "));
-    value.serialize(&mut serializer).expect("a vector can be written");
+    Printer::new(&mut text).value(value).expect("a vector can be written");
     String::from_utf8(text).expect("JSON is UTF-8")
 }
 
-fn string(text: impl ToString) -> Value {
+pub(crate) fn string(text: impl ToString) -> Value {
     Value::String(text.to_string())
 }
 
@@ -79,13 +97,13 @@ fn object(members: impl IntoIterator<Item = (&'static str, Value)>) -> String {
     print(&Value::from_iter(members))
 }
 
-fn point<A: AffineRepr>(point: &A) -> Value {
+pub(crate) fn point<A: AffineRepr>(point: &A) -> Value {
     let (zero, one) = (A::BaseField::ZERO, A::BaseField::ONE);
     let coordinates = point.xy().map_or([zero, one, zero], |(x, y)| [x, y, one]);
     Value::Array(coordinates.iter().map(element).collect())
 }
 
-fn element<F: Field>(element: &F) -> Value {
+pub(crate) fn element<F: Field>(element: &F) -> Value {
     tower(&element.to_base_prime_field_elements().collect::<Vec<_>>())
 }
 

@@ -130,6 +130,9 @@ fn misuse(path: &Path, cause: impl Display) -> Error {
 
 pub(crate) fn failure(path: &Path, cause: &io::Error) -> Error {
     use io::ErrorKind::*;
+    if let Some(of_input) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return of_input.clone();
+    }
     let explanation = match cause.kind() {
         NotFound | NotADirectory => "its folder doesn't exist; create the folder first",
         PermissionDenied => "permission is denied; check the modes of the file and its folder",

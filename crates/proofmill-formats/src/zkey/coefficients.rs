@@ -54,9 +54,7 @@ pub(super) fn read_matrices<F: PrimeField + Montgomery>(
             let ((row, column), value) =
                 places[position.matrix].next().ok_or_else(|| source.changed())?;
             (*row, *column) = (position.row, position.wire);
-            *value = read_double_montgomery(&entry[ENTRY_INDEX_BYTES..]).ok_or_else(|| {
-                entries.section.invalid(format_args!("coefficient {index}"), Flaw::Unreduced)
-            })?;
+            *value = value_of(entries, index, entry)?;
         }
         Ok(())
     })?;
@@ -69,15 +67,26 @@ pub(super) fn read_matrices<F: PrimeField + Montgomery>(
     Ok(rayon::join(|| grouped(a), || grouped(b)).into())
 }
 
-struct Position {
-    matrix: usize,
-    row: u32,
-    wire: u32,
+#[inline]
+pub(super) fn value_of<F: PrimeField + Montgomery>(
+    entries: &Array,
+    index: usize,
+    entry: &[u8],
+) -> Result<F> {
+    read_double_montgomery(&entry[ENTRY_INDEX_BYTES..]).ok_or_else(|| {
+        entries.section.invalid(format_args!("coefficient {index}"), Flaw::Unreduced)
+    })
+}
+
+pub(super) struct Position {
+    pub matrix: usize,
+    pub row: u32,
+    pub wire: u32,
 }
 
 impl Position {
     #[inline]
-    fn read(entries: &Array, shape: Shape, index: usize, entry: &[u8]) -> Result<Self> {
+    pub(super) fn read(entries: &Array, shape: Shape, index: usize, entry: &[u8]) -> Result<Self> {
         let below = |offset, limit: usize, name: &str| match u32_at(entry, offset) {
             value if (value as usize) < limit => Ok(value),
             value => Err(entries.section.malformed(format_args!(

@@ -22,23 +22,75 @@ pub(crate) const CEREMONY: SectionId = SectionId::new(10, "ceremony");
 pub(super) const ADDITIONS: SectionId = SectionId::new(3, "additions");
 pub(super) const COLUMNS: [SectionId; 3] =
     [SectionId::new(4, "column a"), SectionId::new(5, "column b"), SectionId::new(6, "column c")];
-pub(super) const SELECTORS: [SectionId; 5] = [
-    SectionId::new(7, "qM"),
-    SectionId::new(8, "qL"),
-    SectionId::new(9, "qR"),
-    SectionId::new(10, "qO"),
-    SectionId::new(11, "qC"),
-];
-pub(super) const PERMUTATION: SectionId = SectionId::new(12, "permutation");
-pub(super) const LAGRANGE: SectionId = SectionId::new(13, "Lagrange");
-pub(super) const POWERS: SectionId = SectionId::new(14, "powers of tau");
+pub(super) const C0: SectionId = SectionId::new(17, "c0");
+
+/// What differs between the keys of PLONK and of fflonk.
+#[derive(Clone, Copy)]
+pub struct GateLayout {
+    /// Which of the two it is.
+    pub protocol: Protocol,
+    /// The last rows, which hold blinding factors and no gates.
+    pub spare_rows: usize,
+    /// The powers of τ for each row, and how many more there are.
+    power_counts: [usize; 2],
+    /// Each section of fixed polynomials, with their places in a [key](crate::PlonkKey::fixed).
+    pub(super) fixed: &'static [(SectionId, &'static [usize])],
+    pub(super) lagrange: SectionId,
+    pub(super) tau: SectionId,
+}
+
+impl GateLayout {
+    /// PLONK's.
+    pub const PLONK: Self = Self {
+        protocol: Protocol::Plonk,
+        spare_rows: 0,
+        power_counts: [1, 6],
+        fixed: &[
+            (SectionId::new(7, "qM"), &[0]),
+            (SectionId::new(8, "qL"), &[1]),
+            (SectionId::new(9, "qR"), &[2]),
+            (SectionId::new(10, "qO"), &[3]),
+            (SectionId::new(11, "qC"), &[4]),
+            (SectionId::new(12, "permutation"), &[5, 6, 7]),
+        ],
+        lagrange: SectionId::new(13, "Lagrange"),
+        tau: SectionId::new(14, "powers of tau"),
+    };
+
+    /// fflonk's.
+    pub const FFLONK: Self = Self {
+        protocol: Protocol::Fflonk,
+        spare_rows: 2,
+        power_counts: [9, 18],
+        fixed: &[
+            (SectionId::new(7, "qL"), &[1]),
+            (SectionId::new(8, "qR"), &[2]),
+            (SectionId::new(9, "qM"), &[0]),
+            (SectionId::new(10, "qO"), &[3]),
+            (SectionId::new(11, "qC"), &[4]),
+            (SectionId::new(12, "s1"), &[5]),
+            (SectionId::new(13, "s2"), &[6]),
+            (SectionId::new(14, "s3"), &[7]),
+        ],
+        lagrange: SectionId::new(15, "Lagrange"),
+        tau: SectionId::new(16, "powers of tau"),
+    };
+
+    /// The number of powers of τ in a key of this many rows.
+    pub fn powers(self, domain_size: usize) -> usize {
+        self.power_counts[0] * domain_size + self.power_counts[1]
+    }
+
+    /// Whether it is fflonk's.
+    pub fn is_fflonk(self) -> bool {
+        self.protocol == Protocol::Fflonk
+    }
+}
 
 /// An addition is two `u32` wires, then two factors.
 pub(super) const ADDITION_BYTES: usize = 8 + 2 * SCALAR_BYTES;
 /// A PLONK polynomial is stored as 5n scalars: n coefficients, then 4n evaluations.
 pub(super) const BLOCK_ROWS: usize = 5;
-/// A blinded quotient's last part has this many more coefficients than there are rows.
-pub(super) const MORE_POWERS: usize = 6;
 
 /// An entry of [`COEFFICIENTS`] is a `u32` matrix (0 for A, 1 for B), row and wire, then a value.
 pub(super) const ENTRY_INDEX_BYTES: usize = 12;

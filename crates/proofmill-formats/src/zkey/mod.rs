@@ -1,6 +1,7 @@
 //! Proving keys (`.zkey`), as snarkjs makes them.
 
 mod coefficients;
+mod json;
 pub(crate) mod layout;
 pub(crate) mod points;
 mod read_groth16;
@@ -8,7 +9,7 @@ mod read_plonk;
 mod write_groth16;
 mod write_plonk;
 
-pub use layout::{Order, Protocol, Shape};
+pub use layout::{GateLayout, Order, Protocol, Shape};
 pub(crate) use write_groth16::header_bytes;
 pub use write_groth16::write_groth16;
 pub use write_plonk::write_plonk;
@@ -17,7 +18,7 @@ use crate::ceremony::{Phase2, Transcript};
 use crate::container::Container;
 use crate::dev_mark::Mark;
 use crate::section::Section;
-use crate::{Curve, CurveId, ErrorKind, PlonkKey, PlonkVerifyingKey, Result, Source};
+use crate::{Curve, CurveId, ErrorKind, PlonkKey, PlonkVerifyingKey, Result, Source, fflonk};
 pub use crate::{Groth16Key, Groth16VerifyingKey};
 use read_groth16::Groth16Sections;
 use read_plonk::PlonkSections;
@@ -92,19 +93,19 @@ impl<'a> Zkey<'a> {
         self.container.source().require_unchanged().and(key)
     }
 
-    /// Like [`groth16_shape`](Self::groth16_shape), for a PLONK key.
-    pub fn plonk_shape<E: Curve>(&self) -> Result<Shape> {
-        Ok(self.plonk_sections::<E>()?.shape)
+    /// Like [`groth16_shape`](Self::groth16_shape), for a PLONK or fflonk key with N commitments.
+    pub fn plonk_shape<E: Curve, const N: usize>(&self) -> Result<Shape> {
+        Ok(self.plonk_sections::<E, N>()?.shape)
     }
 
-    /// Reads only the verifier's part of a PLONK key, whose points are all in their subgroups.
-    pub fn plonk_verifying_key<E: Curve>(&self) -> Result<PlonkVerifyingKey<E>> {
+    /// Reads only the verifier's part of such a key, whose points are all in their subgroups.
+    pub fn plonk_verifying_key<E: Curve, const N: usize>(&self) -> Result<PlonkVerifyingKey<E, N>> {
         let key = self.plonk_sections()?.verifying_key;
         self.container.source().require_unchanged().map(|()| key)
     }
 
-    /// Reads a PLONK key, with the same checks as [`groth16_key`](Self::groth16_key).
-    pub fn plonk_key<E: Curve>(&self) -> Result<PlonkKey<E>> {
+    /// Reads such a key, with the same checks as [`groth16_key`](Self::groth16_key).
+    pub fn plonk_key<E: Curve, const N: usize>(&self) -> Result<PlonkKey<E, N>> {
         let key = self.plonk_sections()?.key();
         self.container.source().require_unchanged().and(key)
     }
@@ -124,6 +125,11 @@ impl<'a> Zkey<'a> {
                     .is_ok_and(|transcript| transcript.is_recorded() && transcript.delta() != delta)
             }
         })
+    }
+
+    /// Whether it is [marked](crate::dev_mark) as a development key.
+    pub fn is_for_development(&self) -> Result<bool> {
+        Ok(matches!(Mark::of(self.source())?, Mark::Own(_)))
     }
 
     /// A Groth16 key's record of its ceremony.
@@ -147,8 +153,9 @@ impl<'a> Zkey<'a> {
         Groth16Sections::locate(&self.container, self.header::<E>(Protocol::Groth16)?)
     }
 
-    fn plonk_sections<E: Curve>(&self) -> Result<PlonkSections<'_, E>> {
-        PlonkSections::locate(&self.container, self.header::<E>(Protocol::Plonk)?)
+    fn plonk_sections<E: Curve, const N: usize>(&self) -> Result<PlonkSections<'_, E, N>> {
+        let protocol = PlonkVerifyingKey::<E, N>::LAYOUT.protocol;
+        PlonkSections::locate(&self.container, self.header::<E>(protocol)?)
     }
 
     /// The header after its moduli, if the key has this protocol and curve.
@@ -163,6 +170,9 @@ impl<'a> Zkey<'a> {
             return Err(self.container.source().error(ErrorKind::Mismatch, message));
         }
         let (curve, header) = open_header(&self.container)?;
+        if needed == Protocol::Fflonk {
+            fflonk::require_bn254(curve, self.name())?;
+        }
         curve.require_scalar_field::<E::ScalarField>(self.name()).map(|()| header)
     }
 }

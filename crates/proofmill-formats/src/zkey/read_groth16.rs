@@ -15,13 +15,13 @@ use crate::{Curve, Groth16Key, Groth16VerifyingKey, Result};
 pub(super) struct Groth16Sections<'s, E: Curve> {
     pub shape: Shape,
     pub header: Header<E>,
-    ic: Array<'s>,
-    coefficients: Array<'s>,
-    a: Array<'s>,
-    b_g1: Array<'s>,
-    b_g2: Array<'s>,
-    c: Array<'s>,
-    h: Array<'s>,
+    pub ic: Array<'s>,
+    pub coefficients: Array<'s>,
+    pub a: Array<'s>,
+    pub b_g1: Array<'s>,
+    pub b_g2: Array<'s>,
+    pub c: Array<'s>,
+    pub h: Array<'s>,
 }
 
 impl<'s, E: Curve> Groth16Sections<'s, E> {

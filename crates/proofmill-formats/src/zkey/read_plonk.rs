@@ -1,24 +1,24 @@
-//! Reading a PLONK key. Its stored evaluations and Lagrange polynomials are only checked for size.
+//! Reading a PLONK or fflonk key. Its stored evaluations, Lagrange polynomials and c0 aren't read.
 
 use ark_ff::FftField;
 use rayon::prelude::*;
 
-use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, MORE_POWERS, Shape};
+use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, GateLayout, Shape};
 use super::points::{read_points, take_point};
 use crate::container::Container;
 use crate::encoding::{Flaw, Montgomery, PointCheck, SCALAR_BYTES, point_bytes, u32_at};
-use crate::plonk::{FIXED, each};
+use crate::plonk::each;
 use crate::section::{Array, Section};
-use crate::{Addition, Curve, PlonkKey, PlonkVerifyingKey, PlonkWiring, Result};
+use crate::{Addition, Curve, PlonkKey, PlonkVerifyingKey, PlonkWiring, Result, fflonk};
 
 /// A checked header, and the other sections with their sizes checked against it.
-pub(super) struct PlonkSections<'s, E: Curve> {
+pub(super) struct PlonkSections<'s, E: Curve, const N: usize> {
     pub shape: Shape,
-    pub verifying_key: PlonkVerifyingKey<E>,
+    pub verifying_key: PlonkVerifyingKey<E, N>,
     additions: Array<'s>,
     columns: [Array<'s>; 3],
-    selectors: [Array<'s>; 5],
-    permutation: Array<'s>,
+    /// The coefficients of the fixed polynomials.
+    fixed: [Array<'s>; 8],
     powers: Array<'s>,
 }
 
@@ -27,7 +27,7 @@ fn scalar<F: Montgomery>(bytes: &[u8]) -> std::result::Result<F, Flaw> {
 }
 
 /// The sizes, the number of additions and the number of rows in use.
-fn take_shape<E: Curve>(header: &mut Section) -> Result<(Shape, usize, usize)> {
+fn take_shape<E: Curve>(header: &mut Section, layout: GateLayout) -> Result<(Shape, usize, usize)> {
     let [all_wires, public, domain_size, additions, rows] =
         each([(); 5], |()| header.take_count())?;
     // The quotient needs four times as many points.
@@ -40,7 +40,7 @@ fn take_shape<E: Curve>(header: &mut Section) -> Result<(Shape, usize, usize)> {
         format!(
             "declares a domain of {domain_size} points, which is not a power of two from 8 to 2^{max_log_n}"
         )
-    } else if !(public..=domain_size).contains(&rows) {
+    } else if !(public..=domain_size - layout.spare_rows).contains(&rows) {
         format!("declares {rows} rows, for {public} public signals in a domain of {domain_size}")
     } else {
         return Ok((Shape { wires, public, domain_size }, additions, rows));
@@ -48,32 +48,61 @@ fn take_shape<E: Curve>(header: &mut Section) -> Result<(Shape, usize, usize)> {
     Err(header.malformed(fault))
 }
 
-impl<'s, E: Curve> PlonkSections<'s, E> {
+fn take_verifying_key<E: Curve, const N: usize>(
+    mut header: Section,
+    Shape { public, domain_size, .. }: Shape,
+) -> Result<PlonkVerifyingKey<E, N>> {
+    let take_scalar = |header: &mut Section, name| {
+        scalar(&header.take(SCALAR_BYTES)?).map_err(|flaw| header.invalid(name, flaw))
+    };
+    let take_fixed = |header: &mut Section| {
+        each(PlonkVerifyingKey::<E, N>::names(), |name| {
+            take_point(header, name, PointCheck::InSubgroup)
+        })
+    };
+    let take_tau = |header: &mut Section| take_point(header, "X_2", PointCheck::Generator);
+    let log_n = domain_size.ilog2();
+    let shifts = each(["k1", "k2"], |name| take_scalar(&mut header, name))?;
+    let (fixed, tau_g2) = if PlonkVerifyingKey::<E, N>::LAYOUT.is_fflonk() {
+        for (name, root) in fflonk::roots::<E>(log_n) {
+            if take_scalar(&mut header, name)? != root {
+                return Err(header.invalid(name, "is not snarkjs's root"));
+            }
+        }
+        let tau_g2 = take_tau(&mut header)?;
+        (take_fixed(&mut header)?, tau_g2)
+    } else {
+        (take_fixed(&mut header)?, take_tau(&mut header)?)
+    };
+    header.finish().map(|()| PlonkVerifyingKey { public, log_n, shifts, fixed, tau_g2 })
+}
+
+impl<'s, E: Curve, const N: usize> PlonkSections<'s, E, N> {
     /// `header` must be positioned after its moduli.
     pub(super) fn locate(container: &'s Container, mut header: Section) -> Result<Self> {
-        let (shape, additions, rows) = take_shape::<E>(&mut header)?;
-        let Shape { public, domain_size, .. } = shape;
-        let verifying_key = PlonkVerifyingKey {
-            public,
-            log_n: domain_size.ilog2(),
-            shifts: each(["k1", "k2"], |name| {
-                scalar(&header.take(SCALAR_BYTES)?).map_err(|flaw| header.invalid(name, flaw))
-            })?,
-            fixed: each(FIXED, |name| take_point(&mut header, name, PointCheck::InSubgroup))?,
-            tau_g2: take_point(&mut header, "X_2", PointCheck::Generator)?,
-        };
-        header.finish()?;
+        let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
+        let (shape, additions, rows) = take_shape::<E>(&mut header, layout)?;
+        let (verifying_key, size) = (take_verifying_key(header, shape)?, shape.domain_size);
         let array = |id, count, size| container.section(id)?.into_array(count, size);
-        let blocks = |id, count| array(id, count * BLOCK_ROWS * domain_size, SCALAR_BYTES);
-        blocks(layout::LAGRANGE, public.max(1))?;
+        let blocks = |id, count| array(id, count * BLOCK_ROWS * size, SCALAR_BYTES);
+        blocks(layout.lagrange, shape.public.max(1))?;
+        if layout.is_fflonk() {
+            container.section(layout::C0)?;
+        }
+        let coefficients = |place| {
+            let find = |&(id, places): &(_, &[usize])| {
+                Some((id, places.len(), places.iter().position(|&own| own == place)?))
+            };
+            let (id, count, index) = layout.fixed.iter().find_map(find).expect("all are listed");
+            Ok(blocks(id, count)?.part(index * BLOCK_ROWS * size, size))
+        };
         Ok(Self {
             shape,
             verifying_key,
             additions: array(layout::ADDITIONS, additions, ADDITION_BYTES)?,
             columns: each(layout::COLUMNS, |id| array(id, rows, 4))?,
-            selectors: each(layout::SELECTORS, |id| blocks(id, 1))?,
-            permutation: blocks(layout::PERMUTATION, 3)?,
-            powers: array(layout::POWERS, domain_size + MORE_POWERS, point_bytes::<E::G1Config>())?,
+            fixed: each(std::array::from_fn(|place| place), coefficients)?,
+            powers: array(layout.tau, layout.powers(size), point_bytes::<E::G1Config>())?,
         })
     }
 
@@ -109,19 +138,10 @@ impl<'s, E: Curve> PlonkSections<'s, E> {
         Ok(PlonkWiring { wires, additions, columns })
     }
 
-    pub(super) fn key(self) -> Result<PlonkKey<E>> {
-        let size = self.shape.domain_size;
-        let coefficients = |number: usize| match self.selectors.get(number) {
-            Some(selector) => selector.part(0, size),
-            None => {
-                self.permutation.part((number - self.selectors.len()) * BLOCK_ROWS * size, size)
-            }
-        };
+    pub(super) fn key(self) -> Result<PlonkKey<E, N>> {
         Ok(PlonkKey {
             wiring: self.wiring()?,
-            fixed: each(std::array::from_fn(coefficients), |array| {
-                array.decoded("coefficient", scalar)
-            })?,
+            fixed: each(self.fixed.each_ref(), |array| array.decoded("coefficient", scalar))?,
             powers: read_points(&self.powers, PointCheck::OnCurve)?,
             verifying_key: self.verifying_key,
         })

@@ -1,35 +1,39 @@
-//! Writing a PLONK key.
+//! Writing a PLONK or fflonk key.
 
 use std::io::{self, Write};
 use std::iter::successors;
 
 use ark_ff::Field;
 
-use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, MORE_POWERS, Order, Protocol};
+use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, Order};
 use super::points::{push_point, write_points};
 use crate::container::{ContainerWriter, push_count, push_modulus};
 use crate::encoding::{Montgomery, SCALAR_BYTES};
-use crate::{Curve, PlonkKey, PlonkWiring};
+use crate::fflonk::{self, PARTS_OF_C0};
+use crate::{Curve, PlonkKey, PlonkVerifyingKey, PlonkWiring};
 
 /// Writes a key that snarkjs can prove with. `extend` gives the values of a polynomial at the powers
 /// of the 4n-th root of unity, in natural order.
 ///
 /// A key whose parts disagree in length gives [`io::ErrorKind::InvalidInput`].
-pub fn write_plonk<E: Curve>(
-    key: &PlonkKey<E>,
+pub fn write_plonk<E: Curve, const N: usize>(
+    key: &PlonkKey<E, N>,
     order: Order,
     extend: impl Fn(&[E::ScalarField]) -> io::Result<Vec<E::ScalarField>>,
     out: &mut (impl Write + ?Sized),
 ) -> io::Result<()> {
     let (header, size) = (header(key)?, key.fixed[0].len());
-    let mut writer = ContainerWriter::begin(out, &layout::FORMAT, 14)?;
-    let write_header = |writer: &mut ContainerWriter<_>| {
-        writer.section(layout::PROTOCOL, &(Protocol::Plonk as u32).to_le_bytes())?;
-        writer.section(layout::HEADER, &header)
-    };
-    if order != Order::Setup {
-        write_header(&mut writer)?;
-    }
+    let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
+    let last = if layout.is_fflonk() { layout::C0 } else { layout.tau };
+    let mut writer = ContainerWriter::begin(out, &layout::FORMAT, last.number)?;
+    let front = [
+        (layout::PROTOCOL, &(layout.protocol as u32).to_le_bytes()[..]),
+        (layout::HEADER, &header),
+    ];
+    // snarkjs's setup writes the header last, and for PLONK the protocol too.
+    let (front, back) =
+        front.split_at(if order == Order::Setup { layout.is_fflonk().into() } else { 2 });
+    front.iter().try_for_each(|&(id, payload)| writer.section(id, payload))?;
     writer.array(layout::ADDITIONS, &key.wiring.additions, ADDITION_BYTES, |addition, bytes| {
         let (wires, factors) = bytes.split_at_mut(8);
         wires.copy_from_slice(addition.wires.map(u32::to_le_bytes).as_flattened());
@@ -51,37 +55,41 @@ pub fn write_plonk<E: Curve>(
         writer.items(coefficients, SCALAR_BYTES, Montgomery::write_montgomery)?;
         writer.items(&values, SCALAR_BYTES, Montgomery::write_montgomery)
     };
-    let (selectors, permutation) = key.fixed.split_at(layout::SELECTORS.len());
-    for (id, selector) in layout::SELECTORS.into_iter().zip(selectors) {
-        writer.begin_section(id, block_bytes)?;
-        block(&mut writer, selector)?;
+    for &(id, places) in layout.fixed {
+        writer.begin_section(id, places.len() * block_bytes)?;
+        places.iter().try_for_each(|&place| block(&mut writer, &key.fixed[place]))?;
     }
-    writer.begin_section(layout::PERMUTATION, permutation.len() * block_bytes)?;
-    permutation.iter().try_for_each(|polynomial| block(&mut writer, polynomial))?;
 
     // Coefficient j of L_i is ω^(−ij)/n.
     let (count, one) = (key.verifying_key.public.max(1), E::ScalarField::ONE);
     let (n_inv, step) = (one / E::ScalarField::from(size as u64), one / key.verifying_key.root());
-    writer.begin_section(layout::LAGRANGE, count * block_bytes)?;
+    writer.begin_section(layout.lagrange, count * block_bytes)?;
     for ratio in successors(Some(one), |&ratio| Some(ratio * step)).take(count) {
         block(
             &mut writer,
             &Vec::from_iter(successors(Some(n_inv), |&term| Some(term * ratio)).take(size)),
         )?;
     }
-    write_points(&mut writer, layout::POWERS, &key.powers)?;
-    if order == Order::Setup { write_header(&mut writer) } else { Ok(()) }
+    write_points(&mut writer, layout.tau, &key.powers)?;
+    if layout.is_fflonk() {
+        let c0 = (0..8 * size).map(|index| &key.fixed[PARTS_OF_C0[index % 8]][index / 8]);
+        writer.begin_section(layout::C0, c0.len() * SCALAR_BYTES)?;
+        writer.items(c0, SCALAR_BYTES, Montgomery::write_montgomery)?;
+    }
+    back.iter().try_for_each(|&(id, payload)| writer.section(id, payload))
 }
 
-fn header<E: Curve>(key: &PlonkKey<E>) -> io::Result<Vec<u8>> {
+fn header<E: Curve, const N: usize>(key: &PlonkKey<E, N>) -> io::Result<Vec<u8>> {
     let (vk, PlonkWiring { wires, additions, columns }) = (&key.verifying_key, &key.wiring);
     let (size, rows) = (key.fixed[0].len(), columns[0].len());
+    let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
     layout::require_consistent(
         1usize.checked_shl(vk.log_n) == Some(size)
             && key.fixed.iter().all(|polynomial| polynomial.len() == size)
             && columns.iter().all(|column| column.len() == rows)
-            && (vk.public..=size).contains(&rows)
-            && key.powers.len() == size + MORE_POWERS,
+            && vk.public <= rows
+            && rows + layout.spare_rows <= size
+            && key.powers.len() == layout.powers(size),
     )?;
     let mut header = Vec::new();
     push_modulus::<E::BaseField>(&mut header)?;
@@ -89,12 +97,15 @@ fn header<E: Curve>(key: &PlonkKey<E>) -> io::Result<Vec<u8>> {
     for count in [wires + additions.len(), vk.public, size, additions.len(), rows] {
         push_count(&mut header, count)?;
     }
-    for shift in vk.shifts {
+    let roots = layout.is_fflonk().then(|| fflonk::roots::<E>(vk.log_n).map(|(_, root)| root));
+    for scalar in vk.shifts.into_iter().chain(roots.into_iter().flatten()) {
         let mut bytes = [0; SCALAR_BYTES];
-        shift.write_montgomery(&mut bytes);
+        scalar.write_montgomery(&mut bytes);
         header.extend(bytes);
     }
-    vk.fixed.iter().for_each(|point| push_point(&mut header, point));
+    let (before, after) = vk.fixed.split_at(if layout.is_fflonk() { 0 } else { N });
+    before.iter().for_each(|point| push_point(&mut header, point));
     push_point(&mut header, &vk.tau_g2);
+    after.iter().for_each(|point| push_point(&mut header, point));
     Ok(header)
 }

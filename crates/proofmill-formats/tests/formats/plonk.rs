@@ -15,7 +15,7 @@ use crate::support::*;
 const PLONK: &str = "plonk-bn128-tiny";
 
 fn is_written_as_by_snarkjs<E: Curve>(folder: &str) {
-    let key = Zkey::open(open(folder, "circuit.zkey")).unwrap().plonk_key::<E>().unwrap();
+    let key = Zkey::open(open(folder, "circuit.zkey")).unwrap().plonk_key::<E, 8>().unwrap();
     let root =
         PlonkVerifyingKey { log_n: key.verifying_key.log_n + 2, ..key.verifying_key.clone() }
             .root();
@@ -76,7 +76,7 @@ fn each_kind_of_damage_to_a_key_is_named() {
             "a PLONK key is needed, but this is a Groth16 key",
         ),
     ] {
-        assert_refused(Zkey::open(damaged.source()).unwrap().plonk_key::<Bn254>(), kind, words);
+        assert_refused(Zkey::open(damaged.source()).unwrap().plonk_key::<Bn254, 8>(), kind, words);
     }
 }
 
@@ -91,7 +91,7 @@ fn a_verification_key_s_sizes_and_root_are_checked() {
         ("plonk", "fflonk", Mismatch, "the protocol is \"fflonk\""),
     ] {
         assert_refused(
-            document(original.replace(from, to)).unwrap().plonk_verifying_key::<Bn254>(),
+            document(original.replace(from, to)).unwrap().plonk_verifying_key::<Bn254, 8>(),
             kind,
             words,
         );

@@ -40,7 +40,7 @@ pub(super) fn as_finding(error: Error) -> Error {
 }
 
 /// Why anyone knows a file's secrets, if that is so.
-fn exposure<'a>(notes: impl IntoIterator<Item = &'a Note>) -> Option<String> {
+pub(super) fn exposure<'a>(notes: impl IntoIterator<Item = &'a Note>) -> Option<String> {
     let mut notes = notes.into_iter().peekable();
     let has = if notes.peek().is_none() { "no contribution" } else { "only beacons" };
     notes.all(|note| note.beacon.is_some()).then(|| {

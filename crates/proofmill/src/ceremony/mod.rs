@@ -1,8 +1,8 @@
 //! Production keys: snarkjs's two-phase ceremony, with its files, hashes and bytes.
 //!
-//! The [powers of tau](ptau) serve any circuit. [`groth16::setup`](crate::groth16::setup) or
-//! [`plonk::setup`](crate::plonk::setup) makes a circuit's key from them, and a Groth16 key then needs
-//! [contributions of its own](zkey). The scheme is that of Bowe, Gabizon and Miers (IACR ePrint 2017/1050).
+//! The [powers of tau](ptau) serve any circuit. [`groth16::setup`](crate::groth16::setup),
+//! [`plonk::setup`](crate::plonk::setup) or [`fflonk::setup`](crate::fflonk::setup) makes a circuit's key from them,
+//! and a Groth16 key then needs [contributions of its own](zkey). The scheme is that of Bowe, Gabizon and Miers (IACR ePrint 2017/1050).
 //!
 //! ```
 //! use proofmill::{CurveId, Engine, Options, Source, groth16};
@@ -47,7 +47,10 @@ use std::path::PathBuf;
 pub use proofmill_formats::ceremony::{Beacon, Hash, NotAHash};
 use serde_json::{Value, json};
 
-pub(crate) use self::arithmetic::{Member, programs};
+pub(crate) use self::{
+    arithmetic::{Member, programs},
+    response_hash::response_hash,
+};
 pub use self::{checks::Checks, contributor::Contributor};
 use crate::{Device, Engine};
 

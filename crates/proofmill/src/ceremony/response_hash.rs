@@ -131,7 +131,7 @@ impl ResponseHasher {
 }
 
 /// The hash of a record's response, from its saved state and its key.
-pub(super) fn response_hash<E: Curve>(size: Size, record: &Record<E>) -> Hash {
+pub(crate) fn response_hash<E: Curve>(size: Size, record: &Record<E>) -> Hash {
     let (&block, words) =
         record.partial_hash.split_first_chunk().expect("it begins with the buffer");
     let word = |index: usize| u64::from_le_bytes(words.as_chunks().0[index]);

@@ -14,11 +14,12 @@ use std::{path::Path, sync::Arc};
 use ark_ec::{AffineRepr, short_weierstrass::Affine};
 use ark_ff::FftField;
 use proofmill_formats::{
-    Groth16Key, Groth16VerifyingKey, Matrix,
+    Groth16Key, Groth16VerifyingKey, Matrix, PlonkVerifyingKey,
     ceremony::{
         Draft, Encoding, Header, PointArray,
         ptau::{POWERS, Ptau},
     },
+    fflonk::require_bn254,
     output::Role,
     r1cs::{Constraints, R1cs},
     zkey::{self, Order, Shape},
@@ -91,34 +92,55 @@ pub fn plonk(
     ptau: Source<'_>,
     key: impl AsRef<Path>,
 ) -> Result<Receipt> {
-    fn make<E: Curve>(
-        engine: &Engine,
-        circuit: &R1cs<'_>,
-        ptau: &Ptau<'_>,
-        draft: &Draft<'_>,
-    ) -> Result<Receipt> {
-        ptau.lagrange()?;
-        engine.job().report("reading the circuit", 0.0);
-        let constraints = circuit.constraints::<E::ScalarField>()?;
-        refuse_repeats(circuit, &constraints)?;
-        let gates = Gates::new(&constraints);
-        drop(constraints);
-        require_power(ptau, circuit.name(), gates.domain_size())?;
-        let [in_g1, in_g2, ..] = &ptau.powers()?;
-        let (array, tau_g2) = (in_g1.part(0..gates.domain_size() + 6), single(in_g2, 1)?);
-        let (powers, _) = Load::new::<E>(false, array.len(), array.len())
-            .run(engine, |arithmetic| arithmetic.read(&array))?;
-        let (key, device) = plonk::setup::key::<E>(engine, &gates, &Tau::Hidden(powers, tau_g2))?;
-        engine.job().report("writing the key", 0.0);
-        draft.write_whole(|out| plonk::setup::write(&key, Order::Setup, out))?;
-        Ok(Receipt::on(device))
-    }
     from_files(
         engine,
         [circuit, ptau],
         key.as_ref(),
-        |circuit, ptau, draft| with_curve!(circuit.curve(), E => make::<E>(engine, circuit, ptau, draft)),
+        |circuit, ptau, draft| with_curve!(circuit.curve(), E => of_gates::<E, 8>(engine, circuit, ptau, draft)),
     )
+}
+
+/// Writes a circuit's key, which needs no further ceremony. For 2^k rows it takes a `.ptau` of the power k + 3.
+///
+/// It reads only the part of the `.ptau` that the circuit needs, and checks only that those points are in
+/// their subgroups. [`ptau::verify`](crate::ceremony::ptau::verify) does the rest.
+pub fn fflonk(
+    engine: &Engine,
+    circuit: Source<'_>,
+    ptau: Source<'_>,
+    key: impl AsRef<Path>,
+) -> Result<Receipt> {
+    from_files(engine, [circuit, ptau], key.as_ref(), |circuit, ptau, draft| {
+        require_bn254(circuit.curve(), circuit.name())?;
+        of_gates::<ark_bn254::Bn254, 1>(engine, circuit, ptau, draft)
+    })
+}
+
+/// The key of PLONK or fflonk, whichever has N commitments.
+fn of_gates<E: Curve, const N: usize>(
+    engine: &Engine,
+    circuit: &R1cs<'_>,
+    ptau: &Ptau<'_>,
+    draft: &Draft<'_>,
+) -> Result<Receipt> {
+    let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
+    ptau.lagrange()?;
+    engine.job().report("reading the circuit", 0.0);
+    let constraints = circuit.constraints::<E::ScalarField>()?;
+    refuse_repeats(circuit, &constraints)?;
+    let gates = Gates::new(&constraints, layout);
+    drop(constraints);
+    // A file of the power p has 2^(p + 1) − 1 powers.
+    let count = layout.powers(gates.domain_size(layout));
+    require_power(ptau, circuit.name(), (count + 1).next_power_of_two() / 2)?;
+    let [in_g1, in_g2, ..] = &ptau.powers()?;
+    let (array, tau_g2) = (in_g1.part(0..count), single(in_g2, 1)?);
+    let (powers, _) =
+        Load::new::<E>(false, count, count).run(engine, |arithmetic| arithmetic.read(&array))?;
+    let (key, device) = plonk::setup::key::<E, N>(engine, &gates, &Tau::Hidden(powers, tau_g2))?;
+    engine.job().report("writing the key", 0.0);
+    draft.write_whole(|out| plonk::setup::write(&key, Order::Setup, out))?;
+    Ok(Receipt::on(device))
 }
 
 fn from_files(
@@ -158,7 +180,7 @@ fn refuse_repeats<F: Copy + Sync>(file: &R1cs<'_>, circuit: &Constraints<F>) -> 
         return Ok(());
     };
     let message = format_args!(
-        "constraint {row} has wire {wire} twice in one sum, where snarkjs's PLONK would drop a term; merge the two terms, or use Groth16"
+        "constraint {row} has wire {wire} twice in one sum, where snarkjs would drop a term; merge the two terms, or use Groth16"
     );
     Err(FileError::new(FileErrorKind::Mismatch, file.name(), message).into())
 }

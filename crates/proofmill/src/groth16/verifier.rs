@@ -15,6 +15,7 @@ use crate::{
     pairing::{Miller, Prepared, in_subgroup, is_one, miller_loop, miller_loops, prepare, times},
     random::weights,
     scheme::{Claim, Verify},
+    solidity::Contract,
 };
 
 /// Below this many terms, setting up an MSM costs more than multiplying each.
@@ -143,6 +144,10 @@ impl<E: Curve> Verify<E> for Verifier<E> {
 
     fn calldata(proof: &Self::Proof, public: &[E::ScalarField]) -> String {
         calldata::groth16(proof, public)
+    }
+
+    fn contract(&self) -> Contract {
+        Contract::of_groth16(&self.key)
     }
 
     fn public_signals(&self) -> usize {

@@ -1,9 +1,13 @@
 //! Turning rank-1 constraints into gates, in the same way as snarkjs.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use ark_ff::PrimeField;
-use proofmill_formats::{Addition, Matrix, PlonkWiring, r1cs::Constraints};
+use proofmill_formats::{
+    Addition, Matrix, PlonkWiring,
+    r1cs::{Constraints, Sum},
+    zkey::GateLayout,
+};
 
 /// A circuit whose rows are ab·qM + a·qL + b·qR + c·qO + qC = 0. The first rows instead equal the
 /// public signals.
@@ -16,13 +20,13 @@ pub struct Gates<F> {
     pub selectors: [Vec<F>; 5],
 }
 
-/// The factor of each wire in a linear combination. Wire 0 is the constant. A factor of zero stays, since
-/// snarkjs gives it gates like any other.
-type Sum<F> = BTreeMap<u32, F>;
-
-fn collect<F: PrimeField>(terms: impl IntoIterator<Item = (u32, F)>) -> Sum<F> {
-    let mut sum = Sum::new();
+/// Wire 0 is the constant. snarkjs's PLONK gives a factor of zero gates like any other, and its fflonk drops it.
+fn collect<F: PrimeField>(layout: GateLayout, terms: impl IntoIterator<Item = (u32, F)>) -> Sum<F> {
+    let mut sum = Sum::<F>::new();
     terms.into_iter().for_each(|(wire, factor)| *sum.entry(wire).or_default() += factor);
+    if layout.is_fflonk() {
+        sum.retain(|_, factor| !factor.is_zero());
+    }
     sum
 }
 
@@ -33,11 +37,11 @@ fn constant<F: PrimeField>(sum: &Sum<F>) -> Option<F> {
 
 impl<F: PrimeField> Gates<F> {
     /// The number of rows, with those that pad them.
-    pub(crate) fn domain_size(&self) -> usize {
-        self.selectors[0].len().next_power_of_two().max(8)
+    pub(crate) fn domain_size(&self, layout: GateLayout) -> usize {
+        (self.selectors[0].len() + layout.spare_rows).next_power_of_two().max(8)
     }
 
-    pub(crate) fn new(circuit: &Constraints<F>) -> Self {
+    pub(crate) fn new(circuit: &Constraints<F>, layout: GateLayout) -> Self {
         let wiring = PlonkWiring {
             wires: circuit.wires,
             additions: Vec::new(),
@@ -49,7 +53,9 @@ impl<F: PrimeField> Gates<F> {
         }
         for row in 0..circuit.a.rows() {
             gates.constrain(
-                [&circuit.a, &circuit.b, &circuit.c].map(|side: &Matrix<F>| collect(side.row(row))),
+                layout,
+                [&circuit.a, &circuit.b, &circuit.c]
+                    .map(|side: &Matrix<F>| collect(layout, side.row(row))),
             );
         }
         gates
@@ -60,10 +66,10 @@ impl<F: PrimeField> Gates<F> {
         self.selectors.iter_mut().zip(selectors).for_each(|(column, value)| column.push(value));
     }
 
-    fn constrain(&mut self, [a, b, c]: [Sum<F>; 3]) {
+    fn constrain(&mut self, layout: GateLayout, [a, b, c]: [Sum<F>; 3]) {
         let scaled_less_c = |sum: &Sum<F>, k: F| {
             let terms = sum.iter().map(|(&wire, &factor)| (wire, k * factor));
-            collect(terms.chain(c.iter().map(|(&wire, &factor)| (wire, -factor))))
+            collect(layout, terms.chain(c.iter().map(|(&wire, &factor)| (wire, -factor))))
         };
         let linear = match (constant(&a), constant(&b)) {
             _ if a.is_empty() || b.is_empty() => c,

@@ -3,16 +3,17 @@
 //! [`prove`] makes one proof. For more, load a [`PreparedKey`](crate::PreparedKey) once and share it
 //! among threads.
 
+pub(crate) mod circuit;
 pub(crate) mod gates;
-mod key;
 mod prover;
+pub(crate) mod rounds;
 mod scheme;
 pub(crate) mod setup;
-mod transcript;
-mod verifier;
+pub(crate) mod transcript;
+pub(crate) mod verifier;
 mod wiring;
 
-pub(crate) use key::Key;
+pub(crate) use scheme::Key;
 pub use setup::dev_setup;
 
 pub use crate::ceremony::setup::plonk as setup;
@@ -42,7 +43,10 @@ pub fn verifying_key(source: Source<'_>) -> Result<VerifyingKey> {
 }
 
 /// `try_map` for arrays.
-fn each<T, U, const N: usize>(items: [T; N], change: impl FnMut(T) -> Result<U>) -> Result<[U; N]> {
+pub(crate) fn each<T, U, const N: usize>(
+    items: [T; N],
+    change: impl FnMut(T) -> Result<U>,
+) -> Result<[U; N]> {
     let changed = items.into_iter().map(change).collect::<Result<Vec<_>>>()?;
     Ok(changed.try_into().unwrap_or_else(|_| unreachable!("there are N")))
 }

@@ -2,84 +2,54 @@
 
 use std::{sync::Arc, time::Duration};
 
-use proofmill_compute::{
-    Backend, Direction, Needs, Program, Scalars, Secrecy::Public, Toolkit, Transform,
-};
+use proofmill_compute::{Backend, Needs, Program};
 use proofmill_formats::{
-    PlonkProof, Result as FileResult,
+    PlonkKey, PlonkProof, Result as FileResult,
     zkey::{Shape, Zkey},
 };
 
 use super::{
-    each,
-    key::{
-        Fixed::{self, *},
-        Key, Quarter, Resident,
-    },
-    prover::{FACTORS, QUOTIENT, Rounds},
+    circuit::{Circuit, Resident},
+    prover::{QUOTIENT, prove},
+    rounds::Rounds,
     verifier::Verifier,
 };
 use crate::{
     Result,
     curve::Curve,
-    scheme::SchemeId,
-    scheme::{ProvingKey, Scheme, Verify},
+    scheme::{ProvingKey, Scheme, SchemeId, Verify},
     witness::Wires,
 };
+
+pub(crate) struct Key<E: Curve> {
+    verifier: Arc<Verifier<E>>,
+    circuit: Circuit<E>,
+}
+
+impl<E: Curve> Key<E> {
+    pub(super) fn new(key: PlonkKey<E>) -> Result<Self> {
+        Ok(Self {
+            verifier: Verifier::new(key.verifying_key.clone()).into(),
+            circuit: Circuit::new(key)?,
+        })
+    }
+}
 
 impl<E: Curve> ProvingKey for Key<E> {
     type Resident = Resident<E>;
 
     fn programs() -> Vec<Program> {
-        let formulas =
-            [&FACTORS, &QUOTIENT].map(|formula| Program::formula::<E::ScalarField>(formula));
-        let others = [
-            Program::scalars::<E::ScalarField>(),
-            Program::scans::<E::ScalarField>(),
-            Program::msm::<E::G1Config>(),
-        ];
-        [&formulas[..], &others].concat()
+        Circuit::<E>::programs(&[&QUOTIENT])
     }
 
-    /// The key has 40 vectors. A proof adds 5 of values, 9 blinded polynomials and the quotient.
+    /// A proof has 9 blinded polynomials.
     fn needs(&self) -> Needs {
-        let (size, longest) = (self.rows.size(), self.powers.scalars().end);
-        let needs = Needs::new::<E::ScalarField>()
-            .vectors(40 + 5, size)
-            .vectors(9, longest)
-            .vectors(1, 4 * size);
-        let needs =
-            [self.rows, self.wide].into_iter().chain(self.quarters).fold(needs, Needs::transform);
-        self.wiring.add_to(needs).formula(&QUOTIENT).msm(&self.powers, longest).in_batches_of(3)
+        let longest = self.circuit.powers.scalars().end;
+        self.circuit.needs().in_batches_of(3).vectors(9, longest).formula(&QUOTIENT)
     }
 
     fn upload(&self, backend: &impl Backend) -> Result<Resident<E>> {
-        let fixed = each(self.fixed.each_ref(), |coefficients| {
-            Ok(backend.vector_of("fixed polynomial", Scalars::Elements(coefficients), Public)?)
-        })?;
-        let values = |on: &Transform<_>, which: Fixed| {
-            Ok(backend.values_on("fixed values", on, &fixed[which])?)
-        };
-        let on_rows = backend.transform(self.rows, Direction::Forward)?;
-        let permutation = each([S1, S2, S3], |which| values(&on_rows, which))?;
-        drop(on_rows);
-        let quarters = each(self.quarters, |coset| {
-            let evaluate = backend.transform(coset, Direction::Forward)?;
-            Ok(Quarter {
-                fixed: each([Qm, Ql, Qr, Qo, S1, S2, S3], |which| values(&evaluate, which))?,
-                evaluate,
-            })
-        })?;
-        Ok(Resident {
-            wired: self.wiring.upload(backend)?,
-            interpolate: backend.transform(self.rows, Direction::Inverse)?,
-            interpolate_wide: backend.transform(self.wide, Direction::Inverse)?,
-            points: backend.points("points", self.rows)?,
-            powers: backend.bases("powers", &self.powers)?,
-            fixed,
-            permutation,
-            quarters,
-        })
+        self.circuit.upload(backend)
     }
 }
 
@@ -92,7 +62,7 @@ impl<E: Curve> Scheme for Key<E> {
     const BLINDING: usize = 11;
 
     fn shape(file: &Zkey<'_>) -> FileResult<Shape> {
-        file.plonk_shape::<E>()
+        file.plonk_shape::<E, 8>()
     }
 
     fn core_time(shape: Shape) -> Duration {
@@ -104,7 +74,7 @@ impl<E: Curve> Scheme for Key<E> {
     }
 
     fn wires(&self) -> usize {
-        self.wiring.wires
+        self.circuit.wiring.wires
     }
 
     fn verifier(&self) -> &Arc<Verifier<E>> {
@@ -119,7 +89,13 @@ impl<E: Curve> Scheme for Key<E> {
         blinding: &[E::ScalarField],
         progress: impl Fn(f64),
     ) -> Result<PlonkProof<E>> {
-        Rounds { backend, key: self, resident }.prove(witness, blinding, progress)
+        prove(
+            &Rounds { backend, circuit: &self.circuit, resident },
+            &self.verifier.key,
+            witness,
+            blinding,
+            progress,
+        )
     }
 
     fn verified(&self, proof: &PlonkProof<E>, public: &[E::ScalarField]) -> Option<PlonkProof<E>> {
@@ -127,6 +103,6 @@ impl<E: Curve> Scheme for Key<E> {
     }
 
     fn failing_row(&self, witness: &Wires) -> Result<Option<usize>> {
-        self.first_failure(witness)
+        self.circuit.first_failure(witness)
     }
 }

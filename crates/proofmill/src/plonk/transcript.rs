@@ -1,9 +1,7 @@
 //! snarkjs's Fiat–Shamir challenges, and the combination of polynomials that they lead to.
 
-use std::iter::successors;
-
 use ark_ec::AffineRepr;
-use ark_ff::{BigInteger, Field, PrimeField, batch_inversion};
+use ark_ff::{BigInteger, Field, PrimeField};
 use proofmill_formats::PlonkVerifyingKey;
 use sha3::{Digest, Keccak256};
 
@@ -11,21 +9,47 @@ use crate::curve::Curve;
 
 /// Hashes one challenge's input. Integers are canonical and big-endian, and infinity is (0, 0).
 #[derive(Default)]
-pub(super) struct Hash(Keccak256);
+pub(crate) struct Hash(Keccak256);
 
 impl Hash {
-    pub(super) fn scalars<F: PrimeField>(mut self, scalars: &[F]) -> Self {
+    pub(crate) fn scalars<F: PrimeField>(mut self, scalars: &[F]) -> Self {
         scalars.iter().for_each(|scalar| self.0.update(scalar.into_bigint().to_bytes_be()));
         self
     }
 
-    pub(super) fn points<P: AffineRepr<BaseField: PrimeField>>(self, points: &[P]) -> Self {
+    pub(crate) fn points<P: AffineRepr<BaseField: PrimeField>>(self, points: &[P]) -> Self {
         let coordinates = points.iter().map(|point| <[_; 2]>::from(point.xy().unwrap_or_default()));
         coordinates.fold(self, |hash, xy| hash.scalars(&xy))
     }
 
-    pub(super) fn challenge<F: PrimeField>(self) -> F {
+    pub(crate) fn challenge<F: PrimeField>(self) -> F {
         F::from_be_bytes_mod_order(&self.0.finalize())
+    }
+}
+
+/// What the Lagrange basis L_i(ξ) = ω^i·Z_H(ξ)/(n·(ξ − ω^i)) contributes to a verifier's equations, as two
+/// fractions with one denominator.
+pub(crate) struct Lagrange<F> {
+    /// The numerator of L_0/Z_H.
+    pub(crate) first: F,
+    /// That of Σ w_i·L_i/Z_H, over the public signals.
+    pub(crate) statement: F,
+    /// Π n·(ξ − ω^i), over the signals' rows or else row 0.
+    pub(crate) denominator: F,
+}
+
+impl<F: Field> Lagrange<F> {
+    pub(crate) fn at(xi: F, (log_n, root): (u32, F), public: &[F]) -> Self {
+        let (size, mut point) = (F::from(1u64 << log_n), F::ONE);
+        let (mut first, mut statement, mut denominator) =
+            (F::ONE, public.first().copied().unwrap_or_default(), size * (xi - point));
+        for &signal in public.iter().skip(1) {
+            point *= root;
+            let below = size * (xi - point);
+            statement = statement * below + signal * point * denominator;
+            (first, denominator) = (first * below, denominator * below);
+        }
+        Self { first, statement, denominator }
     }
 }
 
@@ -80,18 +104,12 @@ impl<E: Curve> Challenges<E> {
     ) -> Combination<E::ScalarField> {
         let (&Self { beta, gamma, alpha, xi, v }, [k1, k2]) = (self, key.shifts);
         let ([a, b, c, s1, s2, next_z], one) = (evaluations, E::ScalarField::ONE);
-        let (size, root) = (E::ScalarField::from(1u64 << key.log_n), key.root());
         let xi_n = xi.pow([1 << key.log_n]);
 
-        // The Lagrange basis at ξ: L_i(ξ) = ω^i·(ξ^n − 1)/(n·(ξ − ω^i)).
-        let points =
-            || successors(Some(one), |&point| Some(point * root)).take(public.len().max(1));
-        let mut lagrange = Vec::from_iter(points().map(|point| size * (xi - point)));
-        batch_inversion(&mut lagrange);
-        lagrange.iter_mut().zip(points()).for_each(|(value, point)| *value *= point * (xi_n - one));
-        let statement: E::ScalarField =
-            public.iter().zip(&lagrange).map(|(&signal, value)| signal * value).sum();
-        let boundary = alpha.square() * lagrange[0];
+        let lagrange = Lagrange::at(xi, (key.log_n, key.root()), public);
+        let scale = (xi_n - one) * lagrange.denominator.inverse().unwrap_or_default();
+        let (statement, boundary) =
+            (scale * lagrange.statement, alpha.square() * scale * lagrange.first);
 
         let factor = |value, label| value + beta * label + gamma;
         let of_z = alpha * factor(a, xi) * factor(b, k1 * xi) * factor(c, k2 * xi) + boundary;

@@ -13,18 +13,34 @@ use crate::{
     curve::Curve,
     pairing::{Prepared, in_subgroup, is_one, miller_loop, prepare, times},
     scheme::Verify,
+    solidity::Contract,
 };
 
-/// A verifying key, with its points of G2 prepared.
-pub(crate) struct Verifier<E: Curve> {
-    pub(super) key: PlonkVerifyingKey<E>,
+/// A verifying key of PLONK or fflonk, with its points of G2 prepared.
+pub(crate) struct Verifier<E: Curve, const N: usize = 8> {
+    pub(crate) key: PlonkVerifyingKey<E, N>,
     tau: Prepared<E>,
     one: Prepared<E>,
 }
 
-impl<E: Curve> Verifier<E> {
-    pub(crate) fn new(key: PlonkVerifyingKey<E>) -> Self {
+impl<E: Curve, const N: usize> Verifier<E, N> {
+    pub(crate) fn new(key: PlonkVerifyingKey<E, N>) -> Self {
         Self { tau: prepare::<E>(&key.tau_g2), one: prepare::<E>(&E::G2Affine::generator()), key }
+    }
+
+    /// The equation of a KZG opening: e(`quotient`, τ) = e(Σ weight·point, 1).
+    pub(crate) fn opens(
+        &self,
+        quotient: impl FnOnce() -> E::G1 + Send,
+        points: &[E::G1Affine],
+        weights: &[E::ScalarField],
+    ) -> bool {
+        let terms = points.par_iter().zip(weights).map(|(point, weight)| times(*point, weight));
+        let (left, right) = rayon::join(
+            || miller_loop::<E>(-quotient(), &self.tau),
+            || miller_loop::<E>(terms.sum::<E::G1>(), &self.one),
+        );
+        is_one::<E>(left * right)
     }
 }
 
@@ -55,6 +71,10 @@ impl<E: Curve> Verify<E> for Verifier<E> {
         calldata::plonk(proof, public)
     }
 
+    fn contract(&self) -> Contract {
+        Contract::of_gates(&self.key)
+    }
+
     fn public_signals(&self) -> usize {
         self.key.public
     }
@@ -83,14 +103,6 @@ impl<E: Curve> Verify<E> for Verifier<E> {
         let weights =
             [&fixed[..], &committed, &[xi, u * xi * self.key.root(), -value - u * evaluations[5]]]
                 .concat();
-        let (left, right) = rayon::join(
-            || miller_loop::<E>(-(times(openings[1], &u) + openings[0]), &self.tau),
-            || {
-                let terms =
-                    points.par_iter().zip(weights).map(|(point, weight)| times(*point, &weight));
-                miller_loop::<E>(terms.sum::<E::G1>(), &self.one)
-            },
-        );
-        is_one::<E>(left * right)
+        self.opens(|| times(openings[1], &u) + openings[0], &points, &weights)
     }
 }

@@ -22,8 +22,8 @@ use crate::witness::{Wires, element, scalars};
 /// Beyond this many, kernel launches would cost more than one core's work, so the host does the additions.
 const MAX_LEVELS: usize = 256;
 
-pub(super) struct Wiring<F> {
-    pub(super) wires: usize,
+pub(crate) struct Wiring<F> {
+    pub(crate) wires: usize,
     all_wires: usize,
     /// The additions, unless they are in `levels`.
     in_sequence: Vec<Addition<F>>,
@@ -32,7 +32,7 @@ pub(super) struct Wiring<F> {
 }
 
 /// A wiring's matrices on one back end.
-pub(super) struct Wired<F> {
+pub(crate) struct Wired<F> {
     levels: Vec<Matrix<F>>,
     columns: [Matrix<F>; 3],
 }
@@ -57,7 +57,7 @@ fn by_level<F>(wires: usize, additions: &[Addition<F>]) -> Option<Vec<Vec<usize>
 }
 
 impl<F: Scalar<BigInt = BigInt<4>>> Wiring<F> {
-    pub(super) fn new(wiring: PlonkWiring<F>, rows: usize) -> Result<Self> {
+    pub(crate) fn new(wiring: PlonkWiring<F>, rows: usize) -> Result<Self> {
         let PlonkWiring { wires, mut additions, mut columns } = wiring;
         let (all_wires, mut levels) = (wires + additions.len(), Vec::new());
         if let Some(indices) = by_level(wires, &additions) {
@@ -87,7 +87,7 @@ impl<F: Scalar<BigInt = BigInt<4>>> Wiring<F> {
         Ok(Self { wires, all_wires, in_sequence: additions, levels, columns })
     }
 
-    pub(super) fn add_to(&self, needs: Needs) -> Needs {
+    pub(crate) fn add_to(&self, needs: Needs) -> Needs {
         let width = self.all_wires;
         let needs = self
             .levels
@@ -98,7 +98,7 @@ impl<F: Scalar<BigInt = BigInt<4>>> Wiring<F> {
             .fold(needs.vectors(1, width), |needs, column| needs.selection(column.rows(), width))
     }
 
-    pub(super) fn upload(&self, backend: &impl Backend) -> Result<Wired<F>> {
+    pub(crate) fn upload(&self, backend: &impl Backend) -> Result<Wired<F>> {
         let levels = self.levels.iter().map(|level| Ok(backend.matrix("additions", level)?));
         Ok(Wired {
             levels: levels.collect::<Result<_>>()?,
@@ -120,7 +120,7 @@ impl<F: Scalar<BigInt = BigInt<4>>> Wiring<F> {
     }
 
     /// The columns' values, in bit-reversed order.
-    pub(super) fn columns(
+    pub(crate) fn columns(
         &self,
         backend: &impl Backend,
         wired: &Wired<F>,

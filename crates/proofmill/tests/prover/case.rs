@@ -7,7 +7,7 @@ use proofmill::{
 use proofmill_bench::{Circuit, Shape};
 use proofmill_driver::{Emulator, EmulatorOptions};
 
-use crate::support::Fixture;
+use crate::support::{Fixture, least_budget};
 
 /// A random circuit's files, and its proof on the CPU.
 pub struct Case {
@@ -58,10 +58,7 @@ impl Case {
 
     /// The budget that the error asks for, when given none.
     pub fn minimum(&self, engine: impl Fn(usize) -> Engine) -> usize {
-        let message = self.load(&engine(0)).err().unwrap().to_string();
-        let size = message.split_once("at least ").unwrap().1.split_once("iB").unwrap().0;
-        let (number, unit) = size.split_at(size.len() - 1);
-        number.parse::<usize>().unwrap() << if unit == "K" { 10 } else { 20 }
+        least_budget(&self.load(&engine(0)).err().unwrap())
     }
 
     /// A full-width wire from each quarter of the witness, plain and in Montgomery form.

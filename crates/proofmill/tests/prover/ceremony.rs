@@ -1,4 +1,4 @@
-//! A ceremony's steps on a GPU that is faulty, and in a job that is cancelled.
+//! A ceremony's steps on a GPU that is faulty or small, and in a job that is cancelled.
 
 use std::{fs, path::PathBuf, sync::LazyLock};
 
@@ -13,7 +13,7 @@ use proofmill_driver::{
 };
 use tempfile::TempDir;
 
-use crate::support::{Fixture, any_gpu, emulated, swept_calls};
+use crate::support::{Fixture, any_gpu, emulated, is_whole_sweep, least_budget, swept_calls};
 
 /// Each step's input, as the CPU made it.
 struct Files(Vec<Vec<u8>>);
@@ -84,21 +84,54 @@ fn run(step: &str, engine: &Engine) -> Result<Vec<u8>> {
 /// A fault gives the right file or a device's error. It never makes a sound file fail its verification.
 fn sweep(step: &str, effect: Effect) {
     let (right, launch_cache) =
-        (run(step, &Engine::new(DeviceChoice::Cpu)).unwrap(), LaunchCache::default());
-    for nth in swept_calls(effect as u64) {
-        let (faults, launch_cache) =
-            (vec![Fault::new(effect, Call::Any, nth)], Some(launch_cache.clone()));
-        let emulator =
-            Emulator::new(EmulatorOptions { faults, launch_cache, ..EmulatorOptions::default() });
-        let (outcome, counters) =
-            (run(step, &Engine::emulated(any_gpu(), emulator.clone())), emulator.counters(0));
+        (run(step, &Engine::new(DeviceChoice::Cpu)).unwrap(), Some(LaunchCache::default()));
+    let emulator = Emulator::new(EmulatorOptions { launch_cache, ..EmulatorOptions::default() });
+    let engine = &Engine::emulated(any_gpu(), emulator.clone());
+    assert!(run(step, engine).unwrap() == right);
+    // A step has ten times as many calls as a proof.
+    let gap = if is_whole_sweep() {
+        1
+    } else if effect == Effect::Fail {
+        12
+    } else {
+        2
+    };
+    for nth in swept_calls(effect as u64).step_by(gap) {
+        let struck = emulator.counters(0).faults;
+        emulator.inject(Fault::new(effect, Call::Any, nth));
+        let outcome = run(step, engine);
+        emulator.clear_faults();
         match &outcome {
             Ok(file) => assert!(*file == right, "call {nth} made a wrong file"),
             Err(error) => assert_eq!(error.kind(), ErrorKind::Failure, "call {nth}: {error}"),
         }
-        if counters.faults == 0 {
-            assert!(outcome.is_ok() && nth > 4, "call {nth}");
-            return;
+        if emulator.counters(0).faults == struck {
+            return assert!(outcome.is_ok() && nth > 4, "call {nth}");
+        }
+    }
+}
+
+/// The budget is the least that the step asks for.
+fn in_little_memory(step: &str) {
+    let attempt = |budget| {
+        let mut options = Options::from(any_gpu());
+        options.gpu_memory = Some(budget);
+        let (engine, emulator) = emulated(options);
+        (run(step, &engine), emulator.counters(0).peak_bytes)
+    };
+    // Each of a step's jobs names its own least budget.
+    let mut budget = 0;
+    loop {
+        match attempt(budget) {
+            (Ok(file), peak) => {
+                return assert!(
+                    file == run(step, &Engine::new(DeviceChoice::Cpu)).unwrap() && peak <= budget
+                );
+            }
+            (Err(error), _) => {
+                assert!(least_budget(&error) > budget, "{error}");
+                budget = least_budget(&error);
+            }
         }
     }
 }
@@ -113,7 +146,7 @@ fn cancel(step: &str) {
 macro_rules! steps {
     ($($step:ident),+) => {$(
         mod $step {
-            use super::{Effect, cancel, sweep};
+            use super::{Effect, cancel, in_little_memory, sweep};
 
             #[test]
             fn survives_any_corrupted_copy() {
@@ -123,6 +156,11 @@ macro_rules! steps {
             #[test]
             fn survives_any_failed_call() {
                 sweep(stringify!($step), Effect::Fail);
+            }
+
+            #[test]
+            fn obeys_a_budget() {
+                in_little_memory(stringify!($step));
             }
 
             #[test]

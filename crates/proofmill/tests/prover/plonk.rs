@@ -1,8 +1,8 @@
-//! What is particular to PLONK.
+//! What is particular to PLONK and fflonk.
 
 use ark_bn254::{Bn254, Fr};
 use ark_ff::Field;
-use proofmill::{CurveId, DeviceChoice, Engine, Error, Protocol, Source, plonk};
+use proofmill::{CurveId, DeviceChoice, Engine, Error, Protocol, Source, fflonk, plonk};
 use proofmill_driver::EmulatorOptions;
 use proofmill_formats::{
     Addition, Curve, PlonkKey,
@@ -24,7 +24,15 @@ fn parsed<E: Curve>(file: Vec<u8>) -> PlonkKey<E> {
 
 #[test]
 fn any_budget_and_any_number_of_devices_prove_alike_and_leave_no_witness() {
-    let case = Case::of(Protocol::Plonk, &cpu(), CurveId::Bn254, 10);
+    proves_alike_anywhere(&Case::of(Protocol::Plonk, &cpu(), CurveId::Bn254, 10));
+}
+
+#[test]
+fn so_do_they_for_fflonk() {
+    proves_alike_anywhere(&Case::of(Protocol::Fflonk, &cpu(), CurveId::Bn254, 9));
+}
+
+fn proves_alike_anywhere(case: &Case) {
     for (devices, multiple) in [(1, 1), (2, 100), (3, 1)] {
         let options = || EmulatorOptions { seed: multiple as u64, ..sized(&vec![LARGE; devices]) };
         let budget = multiple * case.minimum(|budget| machine(options(), Some(budget)).0);
@@ -41,8 +49,11 @@ fn any_budget_and_any_number_of_devices_prove_alike_and_leave_no_witness() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_real_gpu_proves_alike_in_any_budget_as_one_two_or_three_devices() {
-    let case = Case::of(Protocol::Plonk, &Engine::new(any_gpu()), CurveId::Bn254, 16);
-    for devices in 1..=3 {
+    let cases = [(Protocol::Plonk, 16), (Protocol::Fflonk, 14)].map(|(protocol, log_n)| {
+        Case::of(protocol, &Engine::new(any_gpu()), CurveId::Bn254, log_n)
+    });
+    for (case, devices) in cases.iter().flat_map(|case| (1..=3).map(move |devices| (case, devices)))
+    {
         let engine = |budget| Engine::new(on_gpus(vec![0; devices], Some(budget)));
         let minimum = case.minimum(engine);
         [1, 3, 1000]
@@ -144,11 +155,12 @@ fn any_number_of_public_signals_proves() {
     let mut r1cs = fixture.bytes("circuit.r1cs");
     // The header, of 64 bytes, has the field, and then the numbers of wires, outputs and inputs.
     let header = r1cs.windows(12).position(|head| head == b"\x01\0\0\0\x40\0\0\0\0\0\0\0").unwrap();
-    for public in 0..6 {
+    for (public, setup) in
+        (0..6).flat_map(|public| [plonk::dev_setup, fflonk::dev_setup].map(|setup| (public, setup)))
+    {
         r1cs[header + 52..][..12]
             .copy_from_slice([public, 0, 0].map(u32::to_le_bytes).as_flattened());
-        let key =
-            plonk::dev_setup(&engine, Source::from_bytes("public.r1cs", r1cs.clone())).unwrap();
+        let key = setup(&engine, Source::from_bytes("public.r1cs", r1cs.clone())).unwrap();
         let proof = key.prepare(&engine).unwrap().prove(&fixture.witness()).unwrap().proof;
         let signals: Vec<String> = serde_json::from_str(&proof.public_signals_json()).unwrap();
         assert_eq!(signals.len(), public as usize);

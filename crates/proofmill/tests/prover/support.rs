@@ -4,7 +4,8 @@ use std::{env, fs, iter::successors, path::PathBuf, time::Duration};
 
 use ark_bn254::G1Affine;
 use proofmill::{
-    DeviceChoice, Engine, Options, PreparedKey, Proof, Source, VerifyingKey, Witness, instrument,
+    DeviceChoice, Engine, Error, Options, PreparedKey, Proof, Source, VerifyingKey, Witness,
+    instrument,
 };
 use proofmill_compute::Tuning;
 use proofmill_driver::{Emulator, EmulatorOptions};
@@ -76,6 +77,14 @@ pub fn impatient(device: DeviceChoice) -> Options {
     let mut options = Options::from(device);
     options.hang_deadline = Duration::from_secs(3);
     options
+}
+
+/// The budget that an error asks for.
+pub fn least_budget(error: &Error) -> usize {
+    let message = error.to_string();
+    let size = message.split_once("at least ").expect(&message).1.split_once("iB").unwrap().0;
+    let (number, unit) = size.split_at(size.len() - 1);
+    number.parse::<usize>().unwrap() << if unit == "K" { 10 } else { 20 }
 }
 
 pub fn any_gpu() -> DeviceChoice {

@@ -76,8 +76,13 @@ fn sweep(work: &str, effect: Effect) {
             (_, outcome) => assert_eq!(outcome, Ok(()), "call {nth}"),
         }
     }
-    // PLONK uploads blinding factors for a, b, c, z and t. A flipped bit in one only blinds otherwise.
-    let expected = if (work, effect) == ("plonk", Effect::Corrupt) { 5 } else { 0 };
+    // PLONK uploads blinding factors for a, b, c, z and t, and fflonk for the columns and z. A flipped bit in one
+    // only blinds otherwise.
+    let expected = match (work, effect) {
+        ("plonk", Effect::Corrupt) => 5,
+        ("fflonk", Effect::Corrupt) => 2,
+        _ => 0,
+    };
     assert!(other_proofs == expected || (other_proofs < expected && !is_whole_sweep()));
     drop(key);
     let counters = emulator.counters(0);
@@ -176,4 +181,4 @@ macro_rules! sweeps {
     )+};
 }
 
-sweeps!(groth16, chains, plonk);
+sweeps!(groth16, chains, plonk, fflonk);

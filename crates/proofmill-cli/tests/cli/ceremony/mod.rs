@@ -35,7 +35,7 @@ fn split(file: &[u8]) -> Sections {
 /// Each row's three sums, of wires with their coefficients. One of 99 stands for a full-width value.
 type Rows = Vec<[Vec<(u32, i64)>; 3]>;
 
-fn r1cs(curve: &str, wires: u32, public: u32, rows: &Rows) -> Vec<u8> {
+pub fn r1cs(curve: &str, wires: u32, public: u32, rows: &Rows) -> Vec<u8> {
     fn of<F: PrimeField>(wires: u32, public: u32, rows: &Rows) -> Vec<u8> {
         let mut header = [&32u32.to_le_bytes()[..], &F::MODULUS.to_bytes_le()].concat();
         header.extend(

@@ -125,6 +125,23 @@ fn bls12_381(device: &str) {
 }
 on_every_device!(bls12_381);
 
+fn fflonk_keys_have_snarkjs_s_bytes(device: &str) {
+    let folder = circuits("bn128");
+    for line in ["ptn bn128 8 0.ptau", "ptc 0.ptau 1.ptau", "pt2 1.ptau powersoftau.ptau"] {
+        folder.proofmill(line).succeeds();
+    }
+    // In the first constraint k·B − C cancels, and six gates just leave room for the two spare rows.
+    let cancelling = [vec![(0, 2)], vec![(1, 1), (2, 3)], vec![(1, 2), (2, 0)]];
+    folder.write("six.r1cs", r1cs("bn128", 3, 1, &vec![cancelling; 5]));
+    for name in ["one", "awkward", "six"] {
+        folder.snarkjs(&format!("fflonk setup {name}.r1cs"));
+        let theirs = folder.take("circuit.zkey");
+        folder.on(device, &format!("ffs {name}.r1cs")).succeeds();
+        assert!(folder.take("circuit.zkey") == theirs, "{name}");
+    }
+}
+on_every_device!(fflonk_keys_have_snarkjs_s_bytes);
+
 #[test]
 fn the_two_tools_take_turns() {
     let folder = Folder::of(TINY);
@@ -160,11 +177,11 @@ fn the_two_tools_take_turns() {
 /// covers one point too many, which a `.ptau` of that power lacks. From the power 14 on, a record has stale
 /// bytes from several runs of points.
 const KEPT: [(&str, u32, &str, &str); 5] = [
-    ("bn128", 15, "g16s circuit.r1cs large.ptau made", "H0"),
-    ("bn128", 16, "g16s circuit.r1cs large.ptau made", "H1"),
-    ("bls12381", 15, "g16s circuit.r1cs large.ptau made", "H2"),
-    ("bn128", 14, "ptb large.ptau made 01 10", "H3"),
-    ("bls12381", 13, "ptb large.ptau made 01 10", "H4"),
+    ("bn128", 15, "g16s circuit.r1cs large.ptau made", "614c665295ce10507ff566c55d8f1c27990396e9dd566167a8f9c664fbe7e628"),
+    ("bn128", 16, "g16s circuit.r1cs large.ptau made", "6b874d7193e4772dc3784023a73db2b2f446613cca6ee0a271f23f28d536f5a8"),
+    ("bls12381", 15, "g16s circuit.r1cs large.ptau made", "e93a92b31aaff9659059f51df89caab9dd4a828b18cb8e054495fc188c5886f6"),
+    ("bn128", 14, "ptb large.ptau made 01 10", "b601ddf809c5b02ff5e50d509716502c8c67843bbe6b83b051b2dd25cb4bfd80"),
+    ("bls12381", 13, "ptb large.ptau made 01 10", "b366600186673223c3b62a21aa8d02b4a8d257fbd414de03b07315f19ab6da5b"),
 ];
 
 /// Neither command checks that the points are powers, so the large file repeats a small one's.

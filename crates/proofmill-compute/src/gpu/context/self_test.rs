@@ -6,12 +6,10 @@ use ark_ec::{
     AffineRepr, CurveGroup,
     short_weierstrass::{Affine, Projective},
 };
-use ark_ff::PrimeField;
+use ark_ff::{FftField, PrimeField};
 use proofmill_cpu::PackedIntegers;
 
 use super::source::NTT_LOG_TILE;
-use ark_ff::FftField;
-
 use crate::{
     Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Glv, Gpu, Group,
     Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest, Tuning,
@@ -75,6 +73,7 @@ fn vector_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
         backend.write(&b.part(1..LEN)?, Scalars::Packed(packed.as_slice().part(1..LEN)))?;
         backend.pointwise(&a, Pointwise::Sum(&a, &b))?;
     }
+    backend.add_spread(&a.part(1..LEN)?, 3, -F::from(3u64), &c.part(0..LEN / 3)?)?;
     backend.bit_reverse(&a)?;
     backend.read(&a)
 }

@@ -130,6 +130,7 @@ impl Unit {
         match self {
             Self::Vector => &[
                 "multiply_add",
+                "add_spread",
                 "bit_products",
                 "bit_reverse",
                 "deinterleave",

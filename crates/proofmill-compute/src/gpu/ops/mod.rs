@@ -65,6 +65,16 @@ impl Backend for Gpu {
         vector::powers(self, out, first, ratio)
     }
 
+    fn add_spread<F: Scalar>(
+        &self,
+        out: &Vector<F>,
+        stride: usize,
+        factor: F,
+        from: &Vector<F>,
+    ) -> Result<()> {
+        vector::add_spread(self, out, stride, factor, from)
+    }
+
     fn pointwise<F: Scalar>(&self, out: &Vector<F>, operation: Pointwise<'_, F>) -> Result<()> {
         vector::pointwise(self, out, operation)
     }

@@ -149,6 +149,35 @@ pub(super) fn pointwise<F: Scalar>(
     MultiplyAddKernel::new(constant, addend, subtracts).on_vectors(&out, &inputs)
 }
 
+pub(super) fn add_spread<F: Scalar>(
+    gpu: &Gpu,
+    out: &Vector<F>,
+    stride: usize,
+    factor: F,
+    from: &Vector<F>,
+) -> Result<()> {
+    out.check_spread(from, stride)?;
+    let (out, from, factor) =
+        (RawVector::of(gpu, out)?, RawVector::of(gpu, from)?, packed(&factor));
+    for (card, range) in out.shards() {
+        let terms = range.start.div_ceil(stride)..range.end.div_ceil(stride).min(from.len);
+        if terms.is_empty() {
+            continue;
+        }
+        let (len, reach) = (terms.len(), terms.start * stride..(terms.end - 1) * stride + 1);
+        let grid = vector_grid(card, "pointwise", &Program::scalars::<F>(), "add_spread", len)?;
+        let terms = from.read_on(card, terms)?;
+        // SAFETY: thread i touches only its term and element stride·i, the last of which ends the reach.
+        out.write_on(card, reach, Writes::Some, |to| unsafe {
+            card.launch_split(&grid, len as f64 * PRODUCTS_PER_ELEMENT, &|launch| {
+                let data = launch.writes(to).reads(terms.region()).bytes(&factor);
+                data.u32(narrow(stride.min(to.bytes()))).u32(narrow(len))
+            })
+        })?;
+    }
+    Ok(())
+}
+
 /// `to` = `factor`·`from`.
 pub(super) fn scale<F: Scalar>(
     card: Card<'_>,

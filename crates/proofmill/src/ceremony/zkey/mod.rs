@@ -70,6 +70,18 @@ pub fn warn_if_public(key: Source<'_>) {
     })
 }
 
+/// Why someone may know a key's secrets, if its file shows that.
+pub(crate) fn exposure<E: Curve>(file: &Zkey<'_>) -> Result<Option<String>> {
+    Ok(if file.is_for_development()? {
+        Some("no ceremony made it, so whoever ran `dev-setup` could forge proofs under it".into())
+    } else if file.protocol() == Protocol::Groth16 {
+        let transcript = file.transcript::<E>().ok();
+        checks::exposure(transcript.iter().flat_map(notes))
+    } else {
+        None
+    })
+}
+
 fn open(source: Source<'_>) -> Result<Zkey<'_>> {
     let file = Zkey::open(source)?;
     if file.protocol() == Protocol::Groth16 {

@@ -1,5 +1,8 @@
 //! Constraint systems (`.r1cs`), as circom compiles them.
 
+mod json;
+mod stream;
+
 use std::ops::Range;
 
 use ark_ff::PrimeField;
@@ -11,7 +14,9 @@ use crate::encoding::{Flaw, SCALAR_BYTES, read_reduced, u32_at};
 use crate::matrix::split_front;
 use crate::section::{BLOCK_BYTES, Section, SectionId};
 use crate::source::Scratch;
-use crate::{CurveId, ErrorKind, Matrix, Result, Source, file_kind, memory};
+use crate::{CurveId, Error, ErrorKind, Matrix, Result, Source, file_kind, memory};
+
+pub use stream::Sum;
 
 const FORMAT: Format =
     Format { kind: file_kind::R1CS, magic: b"r1cs", version_written: 1, newest_version: 1 };
@@ -49,19 +54,42 @@ pub struct R1cs<'a> {
     wires: usize,
     public: usize,
     rows: usize,
+    signals: Signals,
+}
+
+/// What else a header counts. The last two include signals that were optimised away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signals {
+    /// The main component's outputs.
+    pub outputs: usize,
+    /// Its public inputs.
+    pub public_inputs: usize,
+    /// Its private inputs.
+    pub private_inputs: usize,
+    /// The signals of all components.
+    pub labels: u64,
 }
 
 impl<'a> R1cs<'a> {
     /// Reads the header. A circuit with custom gates is refused.
     pub fn open(source: Source<'a>) -> Result<Self> {
+        let file = Self::open_to_show(source)?;
+        refuse_custom_gates(&file.container).map(|()| file)
+    }
+
+    /// Like [`open`](Self::open), but takes custom gates, and so must not serve a key or a check.
+    pub fn open_to_show(source: Source<'a>) -> Result<Self> {
         let container = Container::open(source, &FORMAT)?;
         let mut header = container.section(HEADER)?;
         let curve = header.take_curve()?;
         let wires = header.take_count()?;
-        let public = header.take_count()? + header.take_count()?;
-        // The counts of private inputs and labels include signals that were optimised away.
-        header.take(4 + 8)?;
-        let rows = header.take_count()?;
+        let signals = Signals {
+            outputs: header.take_count()?,
+            public_inputs: header.take_count()?,
+            private_inputs: header.take_count()?,
+            labels: header.take_count()? as u64 | (header.take_count()? as u64) << 32,
+        };
+        let (public, rows) = (signals.outputs + signals.public_inputs, header.take_count()?);
         if public >= wires {
             return Err(header
                 .malformed(format_args!("declares {public} public signals among {wires} wires")));
@@ -69,8 +97,12 @@ impl<'a> R1cs<'a> {
         header.finish()?;
         container.section(LABELS)?.into_array(wires, LABEL_BYTES)?;
         container.section(CONSTRAINTS)?.require_at_least(rows as u64 * 3 * COUNT_BYTES as u64)?;
-        refuse_custom_gates(&container)?;
-        Ok(Self { container, curve, wires, public, rows })
+        Ok(Self { container, curve, wires, public, rows, signals })
+    }
+
+    /// The header's counts of signals.
+    pub fn signals(&self) -> Signals {
+        self.signals
     }
 
     /// The name that errors call the file by.
@@ -157,11 +189,26 @@ impl<'a> R1cs<'a> {
                 (first_row, first_byte) = (row + 1, offset);
             }
         }
-        if offset != section.len() {
-            let rows = self.rows;
-            return Err(section.malformed(format_args!("goes on after its {rows} constraints")));
+        if offset == section.len() { Ok(blocks) } else { Err(self.too_long(section)) }
+    }
+
+    fn too_long(&self, section: &Section) -> Error {
+        section.malformed(format_args!("goes on after its {} constraints", self.rows))
+    }
+
+    /// A wire and its coefficient.
+    #[inline]
+    fn term<F: PrimeField>(&self, section: &Section, row: usize, bytes: &[u8]) -> Result<(u32, F)> {
+        let wire = u32_at(bytes, 0);
+        if wire as usize >= self.wires {
+            return Err(section.malformed(format_args!(
+                "uses wire {wire} in constraint {row}, but there are only {} wires",
+                self.wires
+            )));
         }
-        Ok(blocks)
+        let flaw =
+            || section.invalid(format_args!("a coefficient of constraint {row}"), Flaw::Unreduced);
+        Ok((wire, read_reduced::<F>(&bytes[4..]).and_then(F::from_bigint).ok_or_else(flaw)?))
     }
 
     fn decode_block<F: PrimeField>(
@@ -179,20 +226,7 @@ impl<'a> R1cs<'a> {
                 let terms;
                 (terms, bytes) = bytes[COUNT_BYTES..].split_at(columns.len() * TERM_BYTES);
                 for (index, term) in terms.chunks_exact(TERM_BYTES).enumerate() {
-                    let wire = u32_at(term, 0);
-                    if wire as usize >= self.wires {
-                        return Err(section.malformed(format_args!(
-                            "uses wire {wire} in constraint {row}, but there are only {} wires",
-                            self.wires
-                        )));
-                    }
-                    columns[index] = wire;
-                    values[index] = read_reduced::<F>(&term[4..])
-                        .and_then(F::from_bigint)
-                        .ok_or_else(|| {
-                            let coefficient = format_args!("a coefficient of constraint {row}");
-                            section.invalid(coefficient, Flaw::Unreduced)
-                        })?;
+                    (columns[index], values[index]) = self.term(section, row, term)?;
                 }
             }
         }

@@ -1,0 +1,95 @@
+    // Whether a proof's first words are these many points of the curve, and every other number is below R. A
+    // number that isn't reduced would give one statement or proof several spellings.
+    function _isWellFormed(
+        Proof memory proof,
+        uint256 points,
+        uint256[{{WORDS}}] calldata signals
+    ) private pure returns (bool valid) {
+        assembly {
+            valid := or(gt(SIGNALS, 0), iszero(calldataload(signals)))
+            let scalars := add(proof, mul(points, 64))
+            for { let word := proof } lt(word, scalars) { word := add(word, 64) } {
+                let x := mload(word)
+                let y := mload(add(word, 32))
+                valid := and(valid, and(lt(x, Q), lt(y, Q)))
+                valid := and(valid, eq(mulmod(y, y, Q), addmod(mulmod(x, mulmod(x, x, Q), Q), 3, Q)))
+            }
+            for { let word := scalars } lt(word, add(proof, 768)) { word := add(word, 32) } {
+                valid := and(valid, lt(mload(word), R))
+            }
+            for { let i := 0 } lt(i, SIGNALS) { i := add(i, 1) } {
+                valid := and(valid, lt(calldataload(add(signals, mul(i, 32))), R))
+            }
+        }
+    }
+
+    // The public signals, as the transcript has them.
+    function _statement(uint256[{{WORDS}}] calldata signals) private pure returns (bytes memory words) {
+        if (SIGNALS > 0) words = abi.encodePacked(signals);
+    }
+
+    // A Fiat-Shamir challenge.
+    function _challenge(bytes memory messages) private pure returns (uint256) {
+        return uint256(keccak256(messages)) % R;
+    }
+
+    // Adds the fractions up one by one, so that no inversion is needed.
+    function _lagrange(uint256 xi, uint256[{{WORDS}}] calldata signals) private pure returns (Lagrange memory basis) {
+        unchecked {
+            uint256 power = xi;
+            for (uint256 i = 0; i < POWER; ++i) power = mulmod(power, power, R);
+            basis = Lagrange(addmod(power, R - 1, R), 1, signals[0], mulmod(1 << POWER, xi + R - 1, R));
+
+            uint256 row = 1;
+            for (uint256 i = 1; i < SIGNALS; ++i) {
+                row = mulmod(row, OMEGA, R);
+                uint256 below = mulmod(1 << POWER, xi + R - row, R);
+                uint256 above = mulmod(mulmod(signals[i], row, R), basis.denominator, R);
+                basis.statement = addmod(mulmod(basis.statement, below, R), above, R);
+                basis.first = mulmod(basis.first, below, R);
+                basis.denominator = mulmod(basis.denominator, below, R);
+            }
+        }
+    }
+
+    // The product of value + beta label + gamma over some columns, a step at a time.
+    function _withColumn(
+        uint256 product,
+        uint256 value,
+        uint256 label,
+        Challenges memory c
+    ) private pure returns (uint256) {
+        unchecked {
+            return mulmod(product, value + mulmod(c.beta, label, R) + c.gamma, R);
+        }
+    }
+
+    // That product with each column's own label at xi.
+    function _ownLabels(Proof memory p, Challenges memory c) private pure returns (uint256 product) {
+        product = _withColumn(1, p.a, c.xi, c);
+        product = _withColumn(product, p.b, mulmod(K1, c.xi, R), c);
+        product = _withColumn(product, p.c, mulmod(K2, c.xi, R), c);
+    }
+
+    // Adds factor (x, y) to a sum.
+    function _add(Sum memory sum, uint256 x, uint256 y, uint256 factor) private view {
+        (sum.termX, sum.termY, sum.factor) = (x, y, factor);
+        bool succeeded;
+        assembly {
+            succeeded := staticcall(gas(), EC_MUL, add(sum, 64), 96, add(sum, 64), 64)
+            succeeded := and(succeeded, staticcall(gas(), EC_ADD, sum, 128, sum, 64))
+        }
+        if (!succeeded) sum.failed = true;
+    }
+
+    // The equation of a KZG opening: e(quotient, TAU) = e(sum, G2).
+    function _opens(Sum memory sum, uint256 quotientX, uint256 quotientY) private view returns (bool valid) {
+        uint256[12] memory pairs = [
+            quotientX, quotientY, TAU_X1, TAU_X0, TAU_Y1, TAU_Y0,
+            sum.x, sum.y, MINUS_G2_X1, MINUS_G2_X0, MINUS_G2_Y1, MINUS_G2_Y0
+        ];
+        assembly {
+            valid := staticcall(gas(), EC_PAIRING, pairs, 384, pairs, 32)
+        }
+        return valid && pairs[0] == 1 && !sum.failed;
+    }
