@@ -49,13 +49,14 @@ KERNEL __launch_bounds__(MULTIPLES_THREADS, REDUCE_BLOCKS)
   if (i >= count) return;
   const Affine p = points[i];
   Jacobian sum{};
-#pragma unroll 1
-  for (int bit = 127; bit >= 0; bit--) {
-    if (!sum.z.is_zero()) double_in_place(sum);
-    if ((eigenvalue.v[bit / 32] >> bit % 32 & 1) != 0) sum = plus(sum, p);
-  }
-  // A lazy product with zero needn't be all-zero bytes, so infinity isn't mapped.
   if (!p.is_infinity()) {
+#pragma unroll 1
+    for (int bit = 127; bit >= 0; bit--) {
+      if (!sum.z.is_zero()) double_in_place(sum);
+      // This must not be a call. If only a call's result makes a sum differ between lanes, ptxas 13.0
+      // takes the branches on it for uniform, and lanes that part then share the loop's counter.
+      if ((eigenvalue.v[bit / 32] >> bit % 32 & 1) != 0) add_finite(sum, p);
+    }
     sum = plus(sum, {conjugate(p.x) * factors.x, -(conjugate(p.y) * factors.y)});
   }
   verdicts[i] = sum.z.is_zero() ? IN_SUBGROUP : 0;

@@ -34,6 +34,7 @@ fn bn254() -> Vec<Program> {
         Program::formula::<Fr>(&formula),
         Program::tables::<G1>(),
         Program::chains::<G1>(),
+        Program::points::<G1>(),
         tree::program(),
     ];
     [&groth16::<G1, ark_bn254::g2::Config>()[..], &others].concat()

@@ -86,7 +86,7 @@ fn sweep(step: &str, effect: Effect) {
     let (right, launch_cache) =
         (run(step, &Engine::new(DeviceChoice::Cpu)).unwrap(), Some(LaunchCache::default()));
     let emulator = Emulator::new(EmulatorOptions { launch_cache, ..EmulatorOptions::default() });
-    let engine = &Engine::emulated(any_gpu(), emulator.clone());
+    let engine = &Engine::emulated(DeviceChoice::Gpu(vec![0]), emulator.clone());
     assert!(run(step, engine).unwrap() == right);
     // A step has ten times as many calls as a proof.
     let gap = if is_whole_sweep() {

@@ -12,15 +12,18 @@ use proofmill_cpu::PackedIntegers;
 use super::source::NTT_LOG_TILE;
 use crate::{
     Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Glv, Gpu, Group,
-    Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest, Tuning,
+    Needs, Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest, Tuning,
     Vector,
     gpu::{Card, Plan, tree},
     rows,
     windows::Windows,
 };
 
-/// The most GPU memory that a test takes, apart from the table of `multiples` and the chains.
-pub(crate) const MAX_BYTES: usize = 256 << 10;
+/// The most GPU memory that a job's tests take, apart from the table of `multiples` and the chains. An MSM's
+/// follows the size of its points.
+pub(crate) fn max_bytes(needs: &Needs) -> usize {
+    needs.msms.iter().map(|msm| msm.point_bytes).fold(64, usize::max) << 12
+}
 
 const LEN: usize = 64;
 const LOG_TWO_PASSES: u32 = NTT_LOG_TILE as u32 + 1;

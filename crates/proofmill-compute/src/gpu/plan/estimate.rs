@@ -168,7 +168,7 @@ impl Estimate<'_> {
         let pages = self.page_bytes(tiling);
         let slack = parts / 8 + pages / if self.is_paged(tiling) { 8 } else { 32 };
         multiples::table_bytes(self.needs.scalar_bytes, self.needs.multiple_bytes)
-            + (parts + pages + slack).max(self_test::MAX_BYTES)
+            + (parts + pages + slack).max(self_test::max_bytes(self.needs))
     }
 
     /// The tilings for tight memory, from the fastest to the smallest. Each step halves the largest
