@@ -53,8 +53,9 @@ KERNEL __launch_bounds__(MULTIPLES_THREADS, REDUCE_BLOCKS)
 #pragma unroll 1
     for (int bit = 127; bit >= 0; bit--) {
       if (!sum.z.is_zero()) double_in_place(sum);
-      // This must not be a call. If only a call's result makes a sum differ between lanes, ptxas 13.0
-      // takes the branches on it for uniform, and lanes that part then share the loop's counter.
+      // This must not be a call. If only a call's result makes a sum differ between lanes,
+      // ptxas 13.0 takes the branches on it for uniform, and lanes that part then share the loop's
+      // counter.
       if ((eigenvalue.v[bit / 32] >> bit % 32 & 1) != 0) add_finite(sum, p);
     }
     sum = plus(sum, {conjugate(p.x) * factors.x, -(conjugate(p.y) * factors.y)});

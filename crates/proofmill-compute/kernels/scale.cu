@@ -7,7 +7,8 @@ KERNEL __launch_bounds__(MULTIPLES_THREADS, REDUCE_BLOCKS)
                  Split split, Coordinate beta) {
   const u32 i = thread_index(first_block);
   if (i >= count) return;
-  set_aside(multiple(Jacobian::of(points[i]), Halves(scalars[i], split), beta), points[i], scales[i]);
+  set_aside(multiple(Jacobian::of(points[i]), Halves(scalars[i], split), beta), points[i],
+            scales[i]);
 }
 
 // A stage of a transform. Butterfly j of block b is on the points lo[2·half·b + j] and the same of

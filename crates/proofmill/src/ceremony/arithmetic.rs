@@ -218,6 +218,24 @@ impl Arithmetic<'_> {
         matches!(self.place, Place::Gpu(..))
     }
 
+    /// Whether it is a GPU with memory for several operations at once.
+    pub(super) fn has_room(&self) -> bool {
+        matches!(self.place, Place::Gpu(gpu, _) if !gpu.is_tight())
+    }
+
+    /// Runs two computations at once if there is room, so that one's work on the host hides the other's waits.
+    pub(super) fn join<A: Send, B: Send>(
+        &self,
+        first: impl FnOnce() -> Result<A> + Send,
+        second: impl FnOnce() -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        if !self.has_room() {
+            return Ok((first()?, second()?));
+        }
+        let (first, second) = rayon::join(first, second);
+        Ok((first?, second?))
+    }
+
     pub(super) fn fault(&self) -> Error {
         Error::WrongResult(self.place.device().to_string())
     }

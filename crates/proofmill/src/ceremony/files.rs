@@ -1,6 +1,14 @@
 //! Streaming a ceremony's arrays, and the threads that hash and write them meanwhile.
 
-use std::{cell::Cell, ops::Range, path::Path, sync::mpsc, thread};
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{
+        atomic::{AtomicUsize, Ordering::Relaxed},
+        mpsc,
+    },
+    thread,
+};
 
 use proofmill_formats::{
     ceremony::{ArrayOut, Draft, PointArray},
@@ -64,13 +72,13 @@ pub(super) struct Meter<'a> {
     job: &'a Job,
     stage: &'static str,
     total: f64,
-    done: Cell<f64>,
+    done: AtomicUsize,
 }
 
 impl<'a> Meter<'a> {
     pub(super) fn new(job: &'a Job, stage: &'static str, total: usize) -> Self {
         job.report(stage, 0.0);
-        Self { job, stage, total: total.max(1) as f64, done: Cell::new(0.0) }
+        Self { job, stage, total: total.max(1) as f64, done: AtomicUsize::new(0) }
     }
 
     /// A meter of points.
@@ -83,8 +91,8 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn add(&self, work: usize) -> Result<()> {
-        self.done.update(|done| done + work as f64);
-        self.job.report(self.stage, (self.done.get() / self.total).min(1.0));
+        let done = self.done.fetch_add(work, Relaxed) + work;
+        self.job.report(self.stage, (done as f64 / self.total).min(1.0));
         Ok(self.job.cancellation.check()?)
     }
 }

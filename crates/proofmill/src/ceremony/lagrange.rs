@@ -15,7 +15,7 @@ use super::{
     arithmetic::{Arithmetic, Points, Series, Weights},
     files::{Meter, chunk_len, chunks, cut, feeding},
 };
-use crate::{Error, Result, engine::Place, groth16::domains::Domains, random::secret_scalar};
+use crate::{Error, Result, groth16::domains::Domains, random::secret_scalar};
 
 /// A transform of up to this many points can't fill a GPU, so those are recorded together.
 const MAX_SMALL_LEVEL: usize = 1 << 16;
@@ -208,10 +208,7 @@ pub(super) fn write_levels<G: Member>(
     if G::EIGENVALUE.is_some() {
         chunks(powers).try_for_each(|(_, chunk)| arithmetic.read::<G>(&chunk).map(drop))?;
     }
-    let (step, has_room) = (
-        chunk_len(powers.len()),
-        matches!(arithmetic.place, Place::Gpu(gpu, _) if !gpu.is_tight()),
-    );
+    let (step, has_room) = (chunk_len(powers.len()), arithmetic.has_room());
     feeding(
         |piece| Ok(draft.write(piece)?),
         |write| {

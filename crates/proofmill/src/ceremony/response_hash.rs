@@ -33,20 +33,27 @@ const SIGMA: [u64; 10] = [
     0xa284_7615_fb9e_3cd0,
 ];
 
+/// Half of the function G.
 #[inline(always)]
-fn round<const ORDER: u64>(v: &mut [u64; 16], message: &[u64; 16]) {
-    let mut mix = |step: usize, [a, b, c, d]: [usize; 4]| {
-        for (half, [first, second]) in [[32, 24], [16, 63]].into_iter().enumerate() {
-            v[a] = v[a]
-                .wrapping_add(v[b])
-                .wrapping_add(message[(ORDER >> (60 - 8 * step - 4 * half)) as usize % 16]);
-            v[d] = (v[d] ^ v[a]).rotate_right(first);
-            v[c] = v[c].wrapping_add(v[d]);
-            v[b] = (v[b] ^ v[c]).rotate_right(second);
-        }
-    };
-    (0..4).for_each(|i| mix(i, [i, 4 + i, 8 + i, 12 + i]));
-    (0..4).for_each(|i| mix(4 + i, [i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4]));
+fn mix(v: &mut [u64; 16], [a, b, c, d]: [usize; 4], word: u64, [first, second]: [u32; 2]) {
+    v[a] = v[a].wrapping_add(word).wrapping_add(v[b]);
+    v[d] = (v[d] ^ v[a]).rotate_right(first);
+    v[c] = v[c].wrapping_add(v[d]);
+    v[b] = (v[b] ^ v[c]).rotate_right(second);
+}
+
+/// The columns and then the diagonals. It has no loop or closure, so that every index is a constant and the
+/// state stays in registers.
+#[inline(always)]
+fn round(v: &mut [u64; 16], message: &[u64; 16], order: u64) {
+    macro_rules! steps {
+        ($($step:literal: $words:expr),+) => {$(
+            mix(v, $words, message[(order >> (60 - 8 * $step)) as usize % 16], [32, 24]);
+            mix(v, $words, message[(order >> (56 - 8 * $step)) as usize % 16], [16, 63]);
+        )+};
+    }
+    steps!(0: [0, 4, 8, 12], 1: [1, 5, 9, 13], 2: [2, 6, 10, 14], 3: [3, 7, 11, 15]);
+    steps!(4: [0, 5, 10, 15], 5: [1, 6, 11, 12], 6: [2, 7, 8, 13], 7: [3, 4, 9, 14]);
 }
 
 pub(super) struct ResponseHasher {
@@ -86,7 +93,7 @@ impl ResponseHasher {
         v[12] ^= self.count;
         v[14] ^= if is_last { u64::MAX } else { 0 };
         macro_rules! rounds {
-            ($($number:literal)+) => { $(round::<{ SIGMA[$number] }>(v, message);)+ };
+            ($($number:literal)+) => { $(round(v, message, SIGMA[$number]);)+ };
         }
         rounds!(0 1 2 3 4 5 6 7 8 9 0 1);
         (0..8).for_each(|i| self.chain[i] ^= v[i] ^ v[i + 8]);

@@ -58,15 +58,14 @@ pub fn groth16(
         ptau: &Ptau<'_>,
         draft: &Draft<'_>,
     ) -> Result<Receipt> {
-        let (key, device) = initial_key::<E>(engine, circuit, ptau)?;
-        let hash = || {
-            circuit_hash(
-                engine.job(),
-                &key,
-                &Differences::new(engine, &ptau.powers()?[0], key.h.len())?,
-                Encoding::Uncompressed,
-            )
-        };
+        let size = shape_of(circuit).domain_size;
+        require_power(ptau, circuit.name(), size)?;
+        ptau.lagrange()?;
+        let (differences, (key, device)) = both(
+            || Differences::new(engine, &ptau.powers()?[0], size),
+            || initial_key::<E>(engine, circuit, ptau),
+        )?;
+        let hash = || circuit_hash(engine.job(), &key, &differences, Encoding::Uncompressed);
         let ((), hash) = both(
             || Ok(draft.write_whole(|out| zkey::write_groth16(&key, Order::Setup, out))?),
             hash,
@@ -282,17 +281,20 @@ impl<'s, E: Curve> Basis<'s, E> {
     }
 }
 
+/// The `.ptau` has the power that the circuit needs.
 pub(super) fn initial_key<E: Curve>(
     engine: &Engine,
     circuit: &R1cs<'_>,
     ptau: &Ptau<'_>,
 ) -> Result<(Groth16Key<E>, Device)> {
     let Shape { wires, public, domain_size } = shape_of(circuit);
-    require_power(ptau, circuit.name(), domain_size)?;
     let (arrays, header) = (Basis::<E>::locate(ptau, domain_size)?, initial_header::<E>(ptau)?);
     // K's 3n points of G1 take less than 2n of G2.
     let load = Load::new::<E>(true, wires.max(2 * domain_size), 4 * domain_size).with(|needs| {
-        needs.vectors(1, 3 * domain_size).point_product::<E::G2Config>(circuit.max_terms())
+        needs
+            .in_batches_of(3)
+            .vectors(1, 3 * domain_size)
+            .point_product::<E::G2Config>(circuit.max_terms())
     });
     engine.job().report("reading the circuit", 0.0);
     let ((), key) = both(
@@ -308,7 +310,7 @@ pub(super) fn initial_key<E: Curve>(
                     .collect::<Result<Vec<_>>>()
             };
             let (columns, basis) = both(transpose, || Basis::<E>::read(arrays))?;
-            let ((a, b_g1, b_g2, k), device) = load.run(engine, |arithmetic| {
+            let (((a, (b_g1, b_g2)), k), device) = load.run(engine, |arithmetic| {
                 let meter = Meter::new(arithmetic.job, "computing the key's points", 5);
                 basis.test(arithmetic).and_then(|()| meter.add(1))?;
                 let in_g1 = |side: usize, points| {
@@ -316,12 +318,14 @@ pub(super) fn initial_key<E: Curve>(
                         .column_sums(&columns[side], points)
                         .and_then(|sums| meter.add(1).map(|()| sums))
                 };
-                Ok((
-                    in_g1(0, &basis.plain)?,
-                    in_g1(1, &basis.plain)?,
-                    arithmetic.column_sums(&columns[1], &basis.in_g2)?,
-                    in_g1(2, &basis.stacked)?,
-                ))
+                let of_b = || {
+                    arithmetic.join(
+                        || in_g1(1, &basis.plain),
+                        || arithmetic.column_sums(&columns[1], &basis.in_g2),
+                    )
+                };
+                arithmetic
+                    .join(|| Ok((in_g1(0, &basis.plain)?, of_b()?)), || in_g1(2, &basis.stacked))
             })?;
             drop(columns);
             let (

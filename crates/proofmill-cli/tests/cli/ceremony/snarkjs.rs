@@ -177,11 +177,36 @@ fn the_two_tools_take_turns() {
 /// covers one point too many, which a `.ptau` of that power lacks. From the power 14 on, a record has stale
 /// bytes from several runs of points.
 const KEPT: [(&str, u32, &str, &str); 5] = [
-    ("bn128", 15, "g16s circuit.r1cs large.ptau made", "614c665295ce10507ff566c55d8f1c27990396e9dd566167a8f9c664fbe7e628"),
-    ("bn128", 16, "g16s circuit.r1cs large.ptau made", "6b874d7193e4772dc3784023a73db2b2f446613cca6ee0a271f23f28d536f5a8"),
-    ("bls12381", 15, "g16s circuit.r1cs large.ptau made", "e93a92b31aaff9659059f51df89caab9dd4a828b18cb8e054495fc188c5886f6"),
-    ("bn128", 14, "ptb large.ptau made 01 10", "b601ddf809c5b02ff5e50d509716502c8c67843bbe6b83b051b2dd25cb4bfd80"),
-    ("bls12381", 13, "ptb large.ptau made 01 10", "b366600186673223c3b62a21aa8d02b4a8d257fbd414de03b07315f19ab6da5b"),
+    (
+        "bn128",
+        15,
+        "g16s circuit.r1cs large.ptau made",
+        "614c665295ce10507ff566c55d8f1c27990396e9dd566167a8f9c664fbe7e628",
+    ),
+    (
+        "bn128",
+        16,
+        "g16s circuit.r1cs large.ptau made",
+        "6b874d7193e4772dc3784023a73db2b2f446613cca6ee0a271f23f28d536f5a8",
+    ),
+    (
+        "bls12381",
+        15,
+        "g16s circuit.r1cs large.ptau made",
+        "e93a92b31aaff9659059f51df89caab9dd4a828b18cb8e054495fc188c5886f6",
+    ),
+    (
+        "bn128",
+        14,
+        "ptb large.ptau made 01 10",
+        "b601ddf809c5b02ff5e50d509716502c8c67843bbe6b83b051b2dd25cb4bfd80",
+    ),
+    (
+        "bls12381",
+        13,
+        "ptb large.ptau made 01 10",
+        "b366600186673223c3b62a21aa8d02b4a8d257fbd414de03b07315f19ab6da5b",
+    ),
 ];
 
 /// Neither command checks that the points are powers, so the large file repeats a small one's.

@@ -12,8 +12,8 @@ use proofmill_cpu::PackedIntegers;
 use super::source::NTT_LOG_TILE;
 use crate::{
     Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Glv, Gpu, Group,
-    Needs, Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest, Tuning,
-    Vector,
+    Needs, Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest,
+    Tuning, Vector,
     gpu::{Card, Plan, tree},
     rows,
     windows::Windows,

@@ -97,14 +97,14 @@ fn all<E: Curve>(
     }
     chain(engine.job(), source, &key)?;
 
-    let (mut ours, initial) = both(
-        || Ok(file.groth16_key::<E>()?),
+    let differences = || Differences::<E>::new(engine, &ptau.powers()?[0], shape.domain_size);
+    let ((mut ours, differences), initial) = both(
+        || Ok((file.groth16_key::<E>()?, differences()?)),
         || match origin {
             Origin::Circuit(circuit) => Ok(initial_key::<E>(engine, circuit, ptau)?.0),
             Origin::InitialKey(initial) => Ok(initial.groth16_key()?),
         },
     )?;
-    let differences = Differences::<E>::new(engine, &ptau.powers()?[0], shape.domain_size)?;
     let has_hash = || {
         let gives = |encoding| {
             Result::Ok(
