@@ -168,8 +168,8 @@ fn a_circuit_may_have_no_signals(protocol: &str) {
 }
 
 /// The circuit has no constraints, so any values satisfy it.
-fn many_signals_cost_no_more_either(protocol: &str) {
-    let (folder, signals) = (Folder::empty(), 30);
+fn costs_no_more_with(protocol: &str, signals: u32, options: &str) {
+    let folder = Folder::empty();
     folder.write("circuit.r1cs", crate::ceremony::r1cs("bn128", signals + 1, signals, &Vec::new()));
     let (values, mut witness) = (
         Vec::from_iter((1..=signals + 1).flat_map(|value| U256::from(value).to_le_bytes::<32>())),
@@ -198,10 +198,16 @@ fn many_signals_cost_no_more_either(protocol: &str) {
         &["FOR DEVELOPMENT ONLY"],
     );
     let contracts =
-        Contract::of(&folder, (protocol, signals as usize), ["ours", "theirs"], "--optimize");
+        Contract::of(&folder, (protocol, signals as usize), ["ours", "theirs"], options);
     let [ours, theirs] = contracts.map(|contract| contract.assert_accepts(&calldata(&folder)));
-    println!("gas of {protocol} with {signals} signals: ours {ours}, snarkjs's {theirs}");
+    println!("gas of {protocol} {options} with {signals} signals: ours {ours}, snarkjs's {theirs}");
     assert!(ours <= theirs);
+}
+
+fn one_signal_or_many_cost_no_more_either(protocol: &str) {
+    for (signals, options) in [(1, ""), (1, "--optimize"), (10, "")] {
+        costs_no_more_with(protocol, signals, options);
+    }
 }
 
 macro_rules! for_every_protocol {
@@ -228,7 +234,7 @@ macro_rules! for_every_protocol {
 for_every_protocol!(
     both_contracts_accept_both_provers_and_ours_costs_no_more,
     a_circuit_may_have_no_signals,
-    many_signals_cost_no_more_either
+    one_signal_or_many_cost_no_more_either
 );
 
 #[test]

@@ -89,18 +89,9 @@ contract FflonkVerifier {
     ) private pure returns (Challenges memory c) {
         c.beta = _challenge(abi.encodePacked(C0_X, C0_Y, _statement(signals), p.c1X, p.c1Y));
         c.gamma = _challenge(abi.encode(c.beta));
-        uint256 seed = _challenge(abi.encode(c.gamma, p.c2X, p.c2Y));
-        uint256 alpha;
-        assembly {
-            // The seed goes in front of the 15 values, in place of the word that precedes them.
-            let start := add(p, 224)
-            let kept := mload(start)
-            mstore(start, seed)
-            alpha := mod(keccak256(start, 512), R)
-            mstore(start, kept)
-        }
-        c.alpha = alpha;
-        c.y = _challenge(abi.encode(alpha, p.w1X, p.w1Y));
+        uint256 seed = _challengeAfter(c.gamma, p, 2, 2); // C2
+        c.alpha = _challengeAfter(seed, p, 8, 15); // the values
+        c.y = _challengeAfter(c.alpha, p, 4, 2); // W1
 
         // xi is the 24th power of the seed.
         c.xi = _fourth(mulmod(mulmod(seed, seed, R), seed, R));

@@ -33,23 +33,44 @@
         return uint256(keccak256(messages)) % R;
     }
 
-    // Adds the fractions up one by one, so that no inversion is needed.
-    function _lagrange(uint256 xi, uint256[{{WORDS}}] calldata signals) private pure returns (Lagrange memory basis) {
-        unchecked {
-            uint256 power = xi;
-            for (uint256 i = 0; i < POWER; ++i) power = mulmod(power, power, R);
-            basis = Lagrange(addmod(power, R - 1, R), 1, signals[0], mulmod(1 << POWER, xi + R - 1, R));
+    // That of a seed followed by `count` of the proof's words. The seed borrows the place before the first.
+    function _challengeAfter(
+        uint256 seed,
+        Proof memory proof,
+        uint256 first,
+        uint256 count
+    ) private pure returns (uint256 challenge) {
+        assembly {
+            let start := add(proof, mul(sub(first, 1), 32))
+            let kept := mload(start)
+            mstore(start, seed)
+            challenge := mod(keccak256(start, mul(add(count, 1), 32)), R)
+            mstore(start, kept)
+        }
+    }
 
-            uint256 row = 1;
-            for (uint256 i = 1; i < SIGNALS; ++i) {
-                row = mulmod(row, OMEGA, R);
-                uint256 below = mulmod(1 << POWER, xi + R - row, R);
-                uint256 above = mulmod(mulmod(signals[i], row, R), basis.denominator, R);
-                basis.statement = addmod(mulmod(basis.statement, below, R), above, R);
-                basis.first = mulmod(basis.first, below, R);
-                basis.denominator = mulmod(basis.denominator, below, R);
+    // Adds the fractions up one by one, so that no inversion is needed.
+    function _lagrange(uint256 xi, uint256[{{WORDS}}] calldata signals) private pure returns (Lagrange memory) {
+        uint256 power = xi;
+        uint256 first = 1;
+        uint256 statement = signals[0];
+        uint256 denominator;
+        assembly {
+            for { let i := 0 } lt(i, POWER) { i := add(i, 1) } {
+                power := mulmod(power, power, R)
+            }
+            let row := 1
+            denominator := mulmod(shl(POWER, 1), add(xi, sub(R, row)), R)
+            for { let i := 1 } lt(i, SIGNALS) { i := add(i, 1) } {
+                row := mulmod(row, OMEGA, R)
+                let above := mulmod(calldataload(add(signals, mul(i, 32))), row, R)
+                let below := mulmod(shl(POWER, 1), add(xi, sub(R, row)), R)
+                statement := addmod(mulmod(statement, below, R), mulmod(above, denominator, R), R)
+                first := mulmod(first, below, R)
+                denominator := mulmod(denominator, below, R)
             }
         }
+        return Lagrange(addmod(power, R - 1, R), first, statement, denominator);
     }
 
     // The product of value + beta label + gamma over some columns, a step at a time.

@@ -15,7 +15,7 @@ contract Groth16Verifier {
 {{MINUS_GAMMA}}
 {{MINUS_DELTA}}
 
-    // The x and y of IC[0], and then of one point for each signal.
+    // The x and y of IC[1], IC[2] and so on, which go with the signals, and last those of IC[0].
     bytes private constant IC =
 {{IC}};
 
@@ -42,25 +42,22 @@ contract Groth16Verifier {
         assembly {
             valid := or(gt(SIGNALS, 0), iszero(calldataload(_pubSignals)))
 
-            // L is summed in free memory, and each term is computed right after it.
-            let sum := mload(0x40)
-            let term := add(sum, 64)
+            // L is summed in place of the list's last point, IC[0]. Each term is computed right after it, in free memory.
             let point := add(points, 32)
-            mstore(sum, mload(point))
-            mstore(add(sum, 32), mload(add(point, 32)))
+            let sum := add(point, mul(SIGNALS, 64))
+            let term := add(sum, 64)
             for { let i := 0 } lt(i, SIGNALS) { i := add(i, 1) } {
-                let signal := calldataload(add(_pubSignals, mul(i, 32)))
-                point := add(point, 64)
+                let signal := calldataload(add(_pubSignals, shl(5, i)))
                 mstore(term, mload(point))
                 mstore(add(term, 32), mload(add(point, 32)))
                 mstore(add(term, 64), signal)
-                valid := and(valid, lt(signal, R))
-                valid := and(valid, staticcall(gas(), EC_MUL, term, 96, term, 64))
+                point := add(point, 64)
+                valid := and(and(valid, lt(signal, R)), staticcall(gas(), EC_MUL, term, 96, term, 64))
                 valid := and(valid, staticcall(gas(), EC_ADD, sum, 128, sum, 64))
             }
 
             // The four pairs, whose pairings must multiply to 1: (L, -gamma), (A, B), (C, -delta), (alpha, -beta).
-            mstore(add(sum, 64), MINUS_GAMMA_X1)
+            mstore(term, MINUS_GAMMA_X1)
             mstore(add(sum, 96), MINUS_GAMMA_X0)
             mstore(add(sum, 128), MINUS_GAMMA_Y1)
             mstore(add(sum, 160), MINUS_GAMMA_Y0)

@@ -118,7 +118,7 @@ impl Contract {
         .with_point("MINUS_BETA", &-key.beta_g2)
         .with_point("MINUS_GAMMA", &-key.gamma_g2)
         .with_point("MINUS_DELTA", &-key.delta_g2)
-        .with_list("IC", &key.ic)
+        .with_list("IC", &[&key.ic[1..], &key.ic[..1]].concat())
     }
 
     pub(crate) fn of_gates<E: Curve, const N: usize>(key: &PlonkVerifyingKey<E, N>) -> Self {

@@ -70,11 +70,13 @@ contract PlonkVerifier {
         c.beta = _challenge(abi.encodePacked(FIXED, _statement(signals), wires));
         c.gamma = _challenge(abi.encode(c.beta));
         c.alpha = _challenge(abi.encode(c.beta, c.gamma, p.zX, p.zY));
-        c.xi = _challenge(abi.encode(c.alpha, p.t1X, p.t1Y, p.t2X, p.t2Y, p.t3X, p.t3Y));
-        uint256 v = _challenge(abi.encode(c.xi, p.a, p.b, p.c, p.s1, p.s2, p.nextZ));
-        c.u = _challenge(abi.encode(p.wX, p.wY, p.nextWX, p.nextWY));
+        c.xi = _challengeAfter(c.alpha, p, 8, 6); // the quotient's parts
+        uint256 v = _challengeAfter(c.xi, p, 18, 6); // the values
+        c.u = _challengeAfter(p.wX, p, 15, 3); // both openings
         c.v[0] = 1;
-        for (uint256 i = 1; i < 6; ++i) c.v[i] = mulmod(c.v[i - 1], v, R);
+        unchecked {
+            for (uint256 i = 1; i < 6; ++i) c.v[i] = mulmod(c.v[i - 1], v, R);
+        }
     }
 
     // The commitment to the polynomial that is opened at xi, plus u times that to z, less their claimed values.
@@ -108,7 +110,7 @@ contract PlonkVerifier {
 
     // The terms that come from the key: the gate, s1 and s2 as part of the batch, and s3 from the permutation.
     function _fixedTerms(Proof memory p, Challenges memory c, uint256 permuted) private view returns (Sum memory sum) {
-        uint256[16] memory key = abi.decode(FIXED, (uint256[16]));
+        uint256[16] memory key = _asWords(FIXED);
         (sum.x, sum.y) = (key[8], key[9]);
         _add(sum, key[0], key[1], mulmod(p.a, p.b, R));
         _add(sum, key[2], key[3], p.a);
@@ -117,6 +119,13 @@ contract PlonkVerifier {
         _add(sum, key[10], key[11], c.v[4]);
         _add(sum, key[12], key[13], c.v[5]);
         _add(sum, key[14], key[15], R - mulmod(permuted, c.beta, R));
+    }
+
+    // Bytes in memory follow their length.
+    function _asWords(bytes memory points) private pure returns (uint256[16] memory words) {
+        assembly {
+            words := add(points, 32)
+        }
     }
 
     // The wires' part of the batch, and each opening times its point.
