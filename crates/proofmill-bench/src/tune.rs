@@ -13,7 +13,7 @@ use proofmill::{
     instrument::{TuneFile, reloaded, with_tune_file, with_tuning},
 };
 use proofmill_compute::{Error::TooLittleMemory, Group, Tuning};
-use proofmill_formats::{Curve, ErrorKind, with_curve};
+use proofmill_formats::{Curve, ErrorKind, with_curve, zkey::GateLayout};
 use proofmill_runtime::tune::{Case, Choice, Row, Tunes};
 
 use super::{Circuit, MsmCase, NttCase, Shape, median_of, prove_cleanly};
@@ -103,9 +103,12 @@ impl Own<'_> {
     /// The cases that its proofs select: the proof's own, and then its transforms'.
     pub fn cases(&self) -> Result<Vec<Case<Tuning>>> {
         let key = key_header(Source::open(self.key)?)?;
-        let wires = if key.protocol == Protocol::Plonk { 0 } else { key.wires };
-        let work =
-            [(key.protocol.snarkjs_name(), key.domain_size.max(wires)), ("ntt", key.domain_size)];
+        let sums = match key.protocol {
+            Protocol::Plonk => ("plonk", key.domain_size),
+            Protocol::Fflonk => ("msm-g1-table", GateLayout::FFLONK.powers(key.domain_size)),
+            _ => ("groth16", key.domain_size.max(key.wires)),
+        };
+        let work = [sums, ("ntt", key.domain_size)];
         Ok(work.into_iter().filter_map(|(name, len)| case_of(name, key.curve, len)).collect())
     }
 

@@ -6,7 +6,7 @@ use crate::{OutOfMemory, Scratch, field::Arithmetic};
 /// The pick that leaves a sum as it is.
 pub const NO_TERM: u32 = u32::MAX;
 
-/// `add(sums, terms, picks)` adds term ⌊picks[i]/2⌋ to sum i, or subtracts it if the pick is odd. Without terms,
+/// `add(sums, terms, picks)` adds term ⌊pick/2⌋ to each sum, or subtracts it if its pick is odd. Without terms,
 /// each sum is its own term. Any points of the curve will do.
 pub type Add<'a> = dyn FnMut(&mut [u64], Option<&[u64]>, &[u32]) + 'a;
 
