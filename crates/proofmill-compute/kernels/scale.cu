@@ -33,6 +33,7 @@ KERNEL __launch_bounds__(MULTIPLES_THREADS, REDUCE_BLOCKS)
   const Affine second = hi[i];
   set_aside(plus(first, second), lo[i], lo_scales[i]);
   const Jacobian difference = plus(first, {second.x, -second.y});
-  const Halves twiddle((block == 0 ? first_twiddles : twiddles)[j * stage.stride], split);
+  const u32 number = j * stage.stride;
+  const Halves twiddle((block == 0 ? first_twiddles : twiddles)[number], split);
   set_aside(multiple(difference, twiddle, beta), hi[i], hi_scales[i]);
 }
