@@ -204,8 +204,9 @@ fn costs_no_more_with(protocol: &str, signals: u32, options: &str) {
     assert!(ours <= theirs);
 }
 
+/// With many, snarkjs's fflonk contract is too large to deploy unless it is optimised.
 fn one_signal_or_many_cost_no_more_either(protocol: &str) {
-    for (signals, options) in [(1, ""), (1, "--optimize"), (10, "")] {
+    for (signals, options) in [(1, ""), (1, "--optimize"), (30, "--optimize")] {
         costs_no_more_with(protocol, signals, options);
     }
 }
