@@ -1,6 +1,6 @@
 //! Why a request or a job has no proof.
 
-use std::{fmt::Display, io};
+use std::{fmt::Display, io, path::Path};
 
 use proofmill::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
@@ -94,6 +94,14 @@ impl Failure {
             _ => otherwise,
         };
         code.because(error)
+    }
+
+    /// For a request whose key or generator changed while in use, or hasn't settled.
+    pub(crate) fn unsettled(path: &Path) -> Self {
+        Code::CircuitUnavailable.because(format_args!(
+            "{:?} is being written, or was changed or removed meanwhile; send the request again",
+            path.file_name().unwrap_or_default()
+        ))
     }
 
     pub(crate) fn draining() -> Self {

@@ -23,7 +23,6 @@ pub mod queue;
 mod run;
 mod semaphore;
 mod settings;
-mod stamp;
 mod state;
 mod store;
 mod sweeper;

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{Router, http::HeaderValue};
 use proofmill::{Error, Options, Result};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -12,7 +12,7 @@ use tokio::{
 use crate::{
     catalog::Catalog,
     failure::{Failure, Outcome},
-    http::{self, Listener, Process},
+    http::{self, Listener, Origins, Process},
     jobs::Jobs,
     metrics::Metrics,
     phase::Phase,
@@ -68,15 +68,17 @@ fn launch(node: &Node, options: &Options, service: impl Future<Output = Result<(
 struct Start {
     catalog: Catalog,
     token: Option<String>,
+    origins: Origins,
     listener: Option<Listener>,
 }
 
 impl Start {
-    fn new(node: &Node, listen: Option<&str>) -> Result<Self> {
+    fn new(node: &Node, listen: Option<&str>, origins: &[HeaderValue]) -> Result<Self> {
         let (catalog, token) = (Catalog::open(&node.keys)?, node.token.read()?);
+        let origins = Origins::new(origins, token.is_some())?;
         let listener =
             listen.map(|address| Listener::bind(address, token.is_some())).transpose()?;
-        Ok(Self { catalog, token, listener })
+        Ok(Self { catalog, token, origins, listener })
     }
 
     async fn process(
@@ -108,6 +110,7 @@ impl Start {
             requests: Default::default(),
             claims: Default::default(),
             token: self.token.clone(),
+            origins: self.origins.clone(),
             listen: self.listener.as_ref().map(|listener| listener.given.clone()),
             database_probe: Default::default(),
             store_probe: Default::default(),
@@ -169,7 +172,7 @@ pub fn serve(
 ) -> Result<()> {
     let node = &settings.node;
     launch(node, options, async {
-        let start = Start::new(node, Some(&settings.listen))?;
+        let start = Start::new(node, Some(&settings.listen), &settings.allow_origin)?;
         let state = match State::shared(node, SERVER_CONNECTIONS).await? {
             Some(state) => state,
             None => State::local(settings.state.as_deref()).await?,
@@ -194,7 +197,7 @@ pub fn work(
     ready: impl FnOnce(Option<SocketAddr>) -> Result<()>,
 ) -> Result<()> {
     launch(node, options, async {
-        let start = Start::new(node, listen.as_deref())?;
+        let start = Start::new(node, listen.as_deref(), &[])?;
         let state = State::shared(node, WORKER_CONNECTIONS).await?.ok_or_else(|| {
             Error::Usage(
                 "a worker needs a fleet; give it the server's --database and --store".into(),

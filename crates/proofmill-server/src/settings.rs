@@ -2,11 +2,12 @@
 
 use std::{fs, path::PathBuf, time::Duration};
 
+use axum::http::HeaderValue;
 use clap::{Args, value_parser};
 use proofmill::{Error, Result};
 use proofmill_host::size;
 
-use crate::admission::Load;
+use crate::{admission::Load, http};
 
 pub fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
@@ -59,7 +60,7 @@ pub struct Connection {
 /// What `serve` and `worker` share.
 #[derive(Args, Clone)]
 pub(crate) struct Node {
-    /// The folder of circuits: each NAME.zkey, with any NAME.wasm or generator program NAME
+    /// The folder of circuits: each NAME.zkey, with any NAME.wasm or generator program NAME, or a folder NAME
     #[arg(long, value_name = "DIR")]
     pub(crate) keys: PathBuf,
     /// The most host memory for resident keys [default: half of the machine's]
@@ -113,6 +114,9 @@ pub struct Serve {
     /// Where to listen; any address but loopback needs a token
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     pub(crate) listen: String,
+    /// Let web applications from these origins call the server, such as `https://app.example.com`
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = http::origin)]
+    pub(crate) allow_origin: Vec<HeaderValue>,
     /// The folder for durable jobs on one machine [default: proofmill in XDG_STATE_HOME or ~/.local/state]
     #[arg(long, value_name = "DIR", conflicts_with = "database")]
     pub(crate) state: Option<PathBuf>,

@@ -25,8 +25,8 @@ use crate::{
 /// How long a worker leaves a new job to workers that already have its key loaded. This also rate-limits idle
 /// workers' queries.
 const HEAD_START: Duration = Duration::from_millis(50);
-/// How long a listing of the key folder is cached.
-const LISTING_TTL: Duration = Duration::from_millis(500);
+/// A worker chooses among the circuits of this many jobs at the head of the queue, unless it can take none of them.
+const LOOK_AHEAD: i64 = 256;
 const RETRY_EVERY: Duration = Duration::from_millis(250);
 /// How long to keep trying to record an outcome while the database is unavailable.
 const DELIVERY_TIME: Duration = Duration::from_secs(3600);
@@ -57,16 +57,11 @@ impl Worker {
         let (held, mut arrivals) =
             (watch::Sender::<Running>::default(), self.state.queue.events.on_arrival(form));
         let (mut freed, mut only_warm, mut is_down) = (held.subscribe(), false, false);
-        let (mut circuits, mut listed) = (Vec::new(), None::<Instant>);
         while self.lifetime.is_serving() {
-            if listed.is_none_or(|listed| listed.elapsed() > LISTING_TTL) {
-                (circuits, listed) =
-                    (self.catalog.all().await.unwrap_or_default(), Some(Instant::now()));
-            }
             let (running, width) = (*freed.borrow_and_update(), self.pipeline.width(form));
             let (_, reservation) = self.busy.add(0);
             let claim = match PRIORITIES.into_iter().find(|&rank| running.has_room(rank, width)) {
-                Some(min_priority) => self.claim(form, min_priority, &circuits, only_warm).await,
+                Some(min_priority) => self.claim(form, min_priority, only_warm).await,
                 None => Ok(None),
             };
             if let Some(failure) =
@@ -98,8 +93,6 @@ impl Worker {
                 is_new = arrivals.next(), if !only_warm => is_new,
             };
             only_warm = is_new && !self.state.is_alone();
-            // The new job may be for a key that was just added.
-            listed.take_if(|_| is_new && self.state.is_alone());
         }
     }
 
@@ -108,21 +101,33 @@ impl Worker {
         &self,
         form: BodyType,
         min_priority: Priority,
-        listed: &[Circuit],
         only_warm: bool,
     ) -> Outcome<Option<Claim>> {
         let (warm, timeout) = (&self.pipeline.prover.status().warm, self.claim_timeout);
-        let suits = |circuit: &&Circuit| {
+        let suits = |circuit: &Circuit| {
             circuit.max_body_bytes(form).is_ok()
                 && !self.backoff.is_paused(&circuit.name)
                 && (!only_warm || warm.contains(&circuit.name))
         };
-        let circuits =
-            &Vec::from_iter(listed.iter().filter(suits).map(|circuit| circuit.name.clone()));
-        if circuits.is_empty() || !self.pipeline.prover.is_running() {
+        if !self.pipeline.prover.is_running() {
             return Ok(None);
         }
-        self.state.queue.claim(&ClaimFilter { form, min_priority, circuits, warm, timeout }).await
+        for limit in [LOOK_AHEAD, i64::MAX] {
+            let (names, counts): (_, Vec<i64>) =
+                self.state.queue.ready(form, min_priority, limit).await?.into_iter().unzip();
+            let suitable = self.catalog.among(names).await.into_iter().filter(suits);
+            let circuits = &Vec::from_iter(suitable.map(|circuit| circuit.name));
+            let filter = ClaimFilter { form, min_priority, circuits, warm, timeout };
+            if !circuits.is_empty()
+                && let Some(claim) = self.state.queue.claim(&filter).await?
+            {
+                return Ok(Some(claim));
+            }
+            if counts.iter().sum::<i64>() < limit {
+                break;
+            }
+        }
+        Ok(None)
     }
 
     /// Runs one attempt, and returns whether the job has ended. `slot` counts it among the running jobs.

@@ -37,6 +37,7 @@
 //! are [`tracing`] events. Proving is not constant-time.
 
 mod batch;
+mod batcher;
 #[cfg(feature = "bellperson")]
 pub mod bellperson;
 pub mod ceremony;
@@ -63,6 +64,7 @@ pub mod solidity;
 pub mod toolkit;
 pub mod witness;
 
+pub use batcher::Batcher;
 pub use dev_key::DevKey;
 pub use engine::{Device, DeviceChoice, Engine, GpuCount, Job, Options, Progress};
 pub use error::{Error, ErrorKind, Result};

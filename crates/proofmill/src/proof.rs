@@ -12,6 +12,7 @@ use crate::{
     CurveId, Error, Protocol, Result, Source,
     scheme::{ProofOf, Scalar, Scheme, Verify},
     scheme::{SchemeId, with_scheme},
+    solidity::Contract,
 };
 
 /// A value whose type depends on the scheme, kept with the scheme's name.
@@ -122,10 +123,21 @@ impl VerifyingKey {
 
     /// Takes the verifying key from a `.zkey`, without reading the rest.
     pub fn from_zkey(source: Source<'_>) -> Result<Self> {
-        let file = Zkey::open(source)?;
+        Self::of_zkey(&Zkey::open(source)?)
+    }
+
+    pub(crate) fn of_zkey(file: &Zkey<'_>) -> Result<Self> {
         with_scheme!(SchemeId::of(file.protocol()), file.curve(), S => {
-            Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_zkey(&file)?.into()))
+            Ok(Self::new::<S>(file.name(), VerifierOf::<S>::from_zkey(file)?.into()))
         })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn contract(&self) -> Contract {
+        with_scheme!(self.verifier.scheme, self.curve(), S => self.verifier.get::<VerifierOf<S>>().contract())
     }
 
     /// The key's protocol.

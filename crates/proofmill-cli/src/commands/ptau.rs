@@ -224,7 +224,9 @@ impl Command {
                 ptau::convert(engine, Source::open(old)?, new)
             }),
             Self::Truncate { file } => write(context, (file, Role::Ptau), &[], || {
-                ptau::truncate(engine, Source::open(file)?, file.with_extension(""))
+                let mut prefix = file.with_extension("").into_os_string();
+                prefix.push("_");
+                ptau::truncate(engine, Source::open(file)?, prefix)
             }),
             Self::Verify { file, demands } => {
                 let result = ptau::verify(engine, Source::open(file)?, &demands.checks())?;

@@ -115,7 +115,7 @@ fn bad_requests_get_stable_codes_and_names_never_become_paths(rig: Rig) {
     let long_key = format!("{WTNS}Idempotency-Key: {}\r\n", "k".repeat(256));
     server.post("/v1/circuits/tiny/jobs", &long_key, witness()).refused(400, "bad_request");
     server
-        .post(PROVE_TINY, &format!("{WTNS}Content-Encoding: gzip\r\n"), witness())
+        .post(PROVE_TINY, &format!("{WTNS}Content-Encoding: br\r\n"), witness())
         .refused(415, "unsupported_media_type");
     assert_eq!(
         server.metric("requests_total", r#"route="/v1/circuits/{name}/prove",status="404""#),

@@ -241,16 +241,18 @@ fn a_fleets_jobs_expire_when_every_worker_finds_their_key_bad() {
     rig.until_no_bodies();
 }
 
-/// Unprompted, it looks for witnesses and for inputs once a second each.
+/// Unprompted, it looks for a job once a second. Here each of its claims is counted, and then comes to nothing.
 #[test]
 fn a_fleets_worker_is_woken_by_a_notification() {
     let rig = Rig::fleet();
-    let _worker = rig.launch("worker", &[]);
+    let server = rig.serve("");
+    server.submit("tiny", "", WTNS, witness());
     let count = "CREATE SEQUENCE looks;
         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS
             'BEGIN PERFORM nextval(''looks'') WHERE current_query() LIKE ''WITH head%''; RETURN NULL; END';
-        CREATE TRIGGER look AFTER UPDATE ON proofmill_jobs EXECUTE FUNCTION look()";
+        CREATE TRIGGER look BEFORE UPDATE ON proofmill_jobs FOR EACH ROW EXECUTE FUNCTION look()";
     sql(rig.database(), count);
+    let _worker = rig.launch("worker", &[]);
     let started = std::time::Instant::now();
     until("it looks more often than its clock says", || {
         let notify =

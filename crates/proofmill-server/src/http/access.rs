@@ -23,10 +23,10 @@ fn has_token(request: &Request, token: &str) -> bool {
     })
 }
 
-/// Whether `Host` and `Origin` both name this machine. Any web page can make a browser call loopback, but the
-/// request then carries that page's `Origin` or, after DNS rebinding, its name as `Host`.
-fn is_local(request: &Request, listen: Option<&str>) -> bool {
-    let own = listen.and_then(|address| address.parse::<Authority>().ok());
+/// Whether `Host` names this machine, and `Origin` does too or is allowed. Any web page can make a browser call
+/// loopback, but the request then carries that page's `Origin` or, after DNS rebinding, its name as `Host`.
+fn is_local(request: &Request, process: &Process) -> bool {
+    let own = process.listen.as_deref().and_then(|address| address.parse::<Authority>().ok());
     let is_ours = |authority: &Authority| {
         let host = authority.host();
         let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -38,8 +38,11 @@ fn is_local(request: &Request, listen: Option<&str>) -> bool {
     let names_us = |value: &HeaderValue| {
         Uri::try_from(value.as_bytes()).is_ok_and(|uri| uri.authority().is_some_and(is_ours))
     };
-    let headers = [header::HOST, header::ORIGIN].map(|name| request.headers().get_all(name));
-    headers.iter().flatten().all(names_us) && request.uri().authority().is_none_or(is_ours)
+    let [hosts, origins] =
+        [header::HOST, header::ORIGIN].map(|name| request.headers().get_all(name));
+    hosts.iter().all(names_us)
+        && origins.iter().all(|origin| names_us(origin) || process.origins.lists(origin))
+        && request.uri().authority().is_none_or(is_ours)
 }
 
 pub(super) fn check(process: &Process, route: &str, request: &Request) -> Outcome<()> {
@@ -49,8 +52,8 @@ pub(super) fn check(process: &Process, route: &str, request: &Request) -> Outcom
                 "the token is missing or wrong; send the server's as `Authorization: Bearer TOKEN`",
             ))
         }
-        None if !is_local(request, process.listen.as_deref()) => Err(Code::Forbidden.because(
-            "the Host or Origin is another machine's, and the server has no token; use localhost, or give the server a token",
+        None if !is_local(request, process) => Err(Code::Forbidden.because(
+            "the Host or Origin is another machine's, and the server has no token; use localhost, or give the server a token or --allow-origin",
         )),
         _ => Ok(()),
     }

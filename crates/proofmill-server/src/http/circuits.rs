@@ -13,7 +13,9 @@ use super::{
     intake::{Segment, form},
     json_response, json_text,
 };
-use crate::{catalog::Circuit, failure::Outcome, payload::BodyType, prover::VerifiedProof};
+use crate::{
+    catalog::Circuit, failure::Outcome, payload::BodyType, prover::VerifiedProof, system::blocking,
+};
 
 fn warm(server: &Server) -> Vec<String> {
     server
@@ -60,7 +62,8 @@ pub(super) async fn verification_key(
     State(server): State<Arc<Server>>,
     Segment(name): Segment,
 ) -> Outcome<Response> {
-    server.process.catalog.find(&name).await?.verifying_key().await.map(json_text)
+    let circuit = server.process.catalog.find(&name).await?;
+    blocking(move || Ok(json_text(circuit.verifying_key()?.to_json()))).await
 }
 
 pub(super) async fn prove(

@@ -54,12 +54,13 @@ pub(super) fn parameter(uri: &Uri, name: &str) -> Outcome<Option<String>> {
 pub(super) fn form(headers: &HeaderMap) -> Outcome<BodyType> {
     let given = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let given = given.and_then(|value| value.split(';').next()).unwrap_or_default().trim();
+    // The router has taken away the header of a body that it expands.
     let is_plain = headers.get(header::CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
     let form = BodyType::ALL.into_iter().find(|form| form.media_type().eq_ignore_ascii_case(given));
     form.filter(|_| is_plain).ok_or_else(|| {
         Code::UnsupportedMediaType.because(
             "the Content-Type or Content-Encoding isn't one that is read; send a .wtns as \
-             application/octet-stream or an input as application/json, uncompressed",
+             application/octet-stream or an input as application/json, either plain or with gzip",
         )
     })
 }
@@ -71,7 +72,7 @@ fn too_large(circuit: &Circuit, limit: u64) -> Failure {
     ))
 }
 
-/// Copies a body to shared memory as it arrives. Returns `None` if it exceeds `limit` bytes.
+/// Copies a body to shared memory as it arrives. Returns `None` if it exceeds `limit` bytes, once expanded.
 async fn receive(mut body: Body, limit: u64, idle_timeout: Duration) -> Outcome<Option<Payload>> {
     let (mut writer, started) = (PayloadWriter::new()?, Instant::now());
     loop {
@@ -82,7 +83,9 @@ async fn receive(mut body: Body, limit: u64, idle_timeout: Duration) -> Outcome<
         let Some(frame) = timeout(left.min(idle_timeout), body.frame()).await.map_err(slow)? else {
             return Ok(Some(writer.seal()?));
         };
-        let broken = |_| Code::BadRequest.because("the body broke off; send it again");
+        let broken = |_| {
+            Code::BadRequest.because("the body broke off, or its gzip is damaged; send it again")
+        };
         let bytes = frame.map_err(broken)?.into_data().unwrap_or_default();
         if writer.len + bytes.len() as u64 > limit {
             return Ok(None);
@@ -104,24 +107,37 @@ impl Server {
             Code::BadRequest.because("there is no such priority; give background, normal or urgent")
         })?;
         let circuit = self.process.catalog.find(name).await?;
-        let (limit, body) = (circuit.max_body_bytes(form)?, request.into_body());
-        let expected = hyper::body::Body::size_hint(&body).exact().unwrap_or(limit);
-        if expected > limit {
-            return Err(too_large(&circuit, limit));
-        }
         let witness =
             if form == BodyType::Input { circuit.max_body_bytes(BodyType::Witness)? } else { 0 };
+        let (limit, body) = (circuit.max_body_bytes(form)?, request.into_body());
+        let (body, reservation) = self.admit(&circuit, priority, body, limit, witness).await?;
+        Ok((Request { circuit, form, priority, body }, reservation))
+    }
+
+    /// Reads a body of up to `limit` bytes, if the queue has room for it and for `more` bytes beside it.
+    pub(super) async fn admit(
+        &self,
+        circuit: &Circuit,
+        priority: Priority,
+        body: Body,
+        limit: u64,
+        more: u64,
+    ) -> Outcome<(Payload, Reservation)> {
+        let expected = hyper::body::Body::size_hint(&body).exact().unwrap_or(limit);
+        if expected > limit {
+            return Err(too_large(circuit, limit));
+        }
         // Count the request before checking the phase, so that a drain either waits for it or refuses it.
-        let (held, reservation) = self.process.requests.add(expected + witness);
+        let (held, reservation) = self.process.requests.add(expected + more);
         if !self.process.lifetime.is_serving() {
             return Err(Failure::draining());
         }
-        self.bound.admits(held, expected + witness, priority)?;
+        self.bound.admits(held, expected + more, priority)?;
         let started = Instant::now();
         let body = self.unless_stopped(receive(body, limit, self.process.client_timeout)).await?;
-        let body = body.ok_or_else(|| too_large(&circuit, limit))?;
+        let body = body.ok_or_else(|| too_large(circuit, limit))?;
         self.process.metrics.stage("upload", started);
-        Ok((Request { circuit, form, priority, body }, reservation))
+        Ok((body, reservation))
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {

@@ -6,7 +6,9 @@ mod health;
 mod intake;
 mod jobs;
 mod listener;
+mod origins;
 mod rapidsnark;
+mod verify;
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +21,9 @@ use axum::{
     routing::{get, post},
 };
 pub(crate) use listener::Listener;
+pub(crate) use origins::{Origins, origin};
 use serde_json::{Value, json};
+use tower_http::decompression::RequestDecompressionLayer;
 
 use crate::{
     admission::{Load, LoadCounter},
@@ -46,6 +50,7 @@ pub(crate) struct Process {
     /// The durable jobs that are claimed.
     pub(crate) claims: Arc<LoadCounter>,
     pub(crate) token: Option<String>,
+    pub(crate) origins: Origins,
     /// The listen address, as it was configured.
     pub(crate) listen: Option<String>,
     pub(crate) database_probe: Probe,
@@ -103,7 +108,7 @@ async fn guard(State(process): State<Arc<Process>>, request: Request, next: Next
 
 /// The health and metrics routes, which a worker has too, merged with `others`.
 pub(crate) fn router(process: Arc<Process>, others: Router) -> Router {
-    Router::new()
+    let guarded = Router::new()
         .route("/healthz", get(async || json_response(&json!({ "status": "ok" }))))
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
@@ -118,7 +123,8 @@ pub(crate) fn router(process: Arc<Process>, others: Router) -> Router {
                 "the route doesn't take this method; the Allow header lists those that it does",
             )
         })
-        .layer(from_fn_with_state(process, guard))
+        .layer(from_fn_with_state(process.clone(), guard));
+    process.origins.around(guarded)
 }
 
 /// The routes that only a server has.
@@ -134,6 +140,7 @@ pub(crate) fn api(
         .route("/v1/circuits/{name}", get(circuits::describe))
         .route("/v1/circuits/{name}/verification_key", get(circuits::verification_key))
         .route("/v1/circuits/{name}/prove", post(circuits::prove))
+        .route("/v1/circuits/{name}/verify", post(verify::verify))
         .route("/v1/circuits/{name}/jobs", post(jobs::submit))
         .route("/v1/jobs/{id}", get(jobs::follow).delete(jobs::delete))
         .route("/input/{name}", post(rapidsnark::input))
@@ -141,6 +148,14 @@ pub(crate) fn api(
         .route("/cancel", post(rapidsnark::cancel))
         .route("/start", post(async || ()))
         .route("/stop", post(async || ()))
+        // Other encodings reach `intake`, which refuses them with an error in JSON.
+        .layer(
+            RequestDecompressionLayer::new()
+                .no_br()
+                .no_deflate()
+                .no_zstd()
+                .pass_through_unaccepted(true),
+        )
         .with_state(Arc::new(Server {
             process,
             jobs,

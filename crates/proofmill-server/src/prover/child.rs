@@ -19,6 +19,8 @@ use proofmill::{
 // An orderly exit would wait for the driver, which may be hung.
 use proofmill_host::os::{self, kill_self};
 
+use proofmill_host::Stamp;
+
 use super::{
     keys::{CachedKey, Keys},
     messages::{Order, ProofError, Report, Status, Task, VerifiedProof},
@@ -29,7 +31,6 @@ use crate::{
     payload::Payload,
     semaphore::{PRIORITIES, Running},
     settings::Node,
-    stamp::{Stamp, unsettled},
     system::{self},
 };
 
@@ -148,7 +149,7 @@ impl Child {
                 .map(Arc::new)
                 .map_err(|error| Failure::of_input(&error, WITNESS, Code::ProverFailed))
         };
-        let (witness, was_warm) = (read(), self.keys.warm().contains(&task.circuit));
+        let (witness, was_warm) = (read(), self.keys.is_warm(&task.circuit));
         let outcome = match &witness {
             Ok(witness) => self.prove(task, witness, cancellation),
             Err(failure) => Err(ProofError::Failed(failure.clone())),
@@ -200,7 +201,7 @@ impl Child {
         };
         verdict(None)
             .or_else(|| verdict(Some(Stamp::of(path).filter(|stamp| stamp.settles(path))?)))
-            .unwrap_or_else(|| Err(ProofError::Failed(unsettled(path))))
+            .unwrap_or_else(|| Err(ProofError::Failed(Failure::unsettled(path))))
     }
 
     fn prove_with(

@@ -11,11 +11,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use proofmill::{Engine, Error, Job, PreparedKey, Priority, Result, Source};
-use proofmill_host::size;
-
-use super::batcher::Batcher;
-use crate::stamp::Stamp;
+use proofmill::{Batcher, Engine, Error, Job, PreparedKey, Priority, Result, Source};
+use proofmill_host::{Stamp, size};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -43,6 +40,10 @@ pub(super) struct CachedKey {
 impl CachedKey {
     fn is_current(&self) -> bool {
         Stamp::of(&self.path) == Some(self.stamp)
+    }
+
+    fn is_warm(&self) -> bool {
+        self.loaded.get().is_some_and(Result::is_ok)
     }
 
     /// Whether it is all of the key that is in the file now.
@@ -142,10 +143,14 @@ impl Keys {
         self.list.lock().retain(|key| !stale.iter().any(|stale| Arc::ptr_eq(key, stale)));
     }
 
+    pub(super) fn is_warm(&self, circuit: &str) -> bool {
+        let list = self.list.lock();
+        list.iter().rfind(|key| key.circuit == circuit).is_some_and(|key| key.is_warm())
+    }
+
     pub(super) fn warm(&self) -> Vec<String> {
         let list = self.list.lock();
-        let loaded = list.iter().filter(|key| key.loaded.get().is_some_and(Result::is_ok));
-        loaded.map(|key| key.circuit.clone()).collect()
+        list.iter().filter(|key| key.is_warm()).map(|key| key.circuit.clone()).collect()
     }
 
     pub(super) fn bytes(&self) -> u64 {

@@ -1,7 +1,6 @@
 //! Proving in a supervised child. Some faults spoil CUDA until the process ends, so the service keeps
 //! every witness until it is answered, and gives it to a new child if need be.
 
-mod batcher;
 pub(crate) mod child;
 mod keys;
 mod messages;

@@ -78,11 +78,29 @@ impl Claim {
     }
 }
 
+/// The jobs of the form `$1` and the priority `$2` or more that may start now.
+const READY: &str =
+    "FROM proofmill_jobs WHERE status = 'queued' AND form = $1 AND priority >= $2 AND due <= NOW";
+
 impl Queue {
+    /// The circuits of the first `limit` jobs that may start, each with its number of those jobs.
+    pub(crate) async fn ready(
+        &self,
+        form: BodyType,
+        min_priority: Priority,
+        limit: i64,
+    ) -> Outcome<Vec<(String, i64)>> {
+        let statement = format!(
+            "SELECT circuit, count(*) FROM (SELECT circuit {READY} ORDER BY priority DESC, created LIMIT $3) AS head \
+             GROUP BY circuit"
+        );
+        let parameters = [form.media_type().into(), Integer(min_priority as i64), Integer(limit)];
+        self.database.rows(&statement, &parameters).await
+    }
+
     /// The oldest job of the highest priority, unless a warm circuit has one that is nearly as old.
     pub async fn claim(&self, wanted: &ClaimFilter<'_>) -> Outcome<Option<Claim>> {
-        let ready = "FROM proofmill_jobs WHERE status = 'queued' AND form = $1 AND priority >= $2 \
-             AND due <= NOW AND CIRCUIT_HEX AMONG[$3]";
+        let ready = format!("{READY} AND CIRCUIT_HEX AMONG[$3]");
         let first = "ORDER BY priority DESC, created LIMIT 1";
         let statement = format!(
             "WITH head AS (SELECT priority, created {ready} {first}) \

@@ -9,14 +9,11 @@ use num_bigint::BigUint;
 use proofmill_formats::{Groth16VerifyingKey, PlonkVerifyingKey, zkey::Zkey};
 
 use crate::{
-    CurveId, FileError, FileErrorKind, Result, Source,
-    ceremony::zkey::exposure,
-    curve::Curve,
-    fflonk::derivatives,
-    scheme::{Scheme, SchemeId, Verify, with_scheme},
+    CurveId, FileError, FileErrorKind, Protocol, Result, Source, VerifyingKey,
+    ceremony::zkey::exposure, curve::Curve, fflonk::derivatives, scheme::SchemeId,
 };
 
-const HEAD: &str = "// SPDX-License-Identifier: MIT OR Apache-2.0\n";
+const HEAD: &str = "// SPDX-License-Identifier: MIT OR Apache-2.0\n{{NOTICE}}";
 
 /// A verifier's source, and what is wrong with its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,34 +24,63 @@ pub struct Verifier {
     /// Why proofs could be forged, if the key's file shows that. The source's first lines and a [`tracing`]
     /// event then say so too.
     pub warning: Option<String>,
+    /// The text that replaced each `{{NAME}}` of the [`template`].
+    pub values: Vec<(&'static str, String)>,
+}
+
+/// A protocol's contract, with a `{{NAME}}` for each part that depends on the key.
+pub fn template(protocol: Protocol) -> String {
+    let own = match SchemeId::of(protocol) {
+        SchemeId::Groth16 => include_str!("groth16.sol"),
+        SchemeId::Plonk => include_str!("plonk.sol"),
+        SchemeId::Fflonk => include_str!("fflonk.sol"),
+    };
+    [HEAD, own]
+        .concat()
+        .replace("{{KEY}}\n", include_str!("gates_key.sol"))
+        .replace("{{SHARED}}\n", include_str!("gates_shared.sol"))
 }
 
 /// The contract for a `.zkey`.
 pub fn verifier(key: Source<'_>) -> Result<Verifier> {
     let file = Zkey::open(key)?;
-    if file.curve() != CurveId::Bn254 {
+    let key = VerifyingKey::of_zkey(&file)?;
+    fill(&key, || exposure::<Bn254>(&file))
+}
+
+/// The contract for a verification key, which unlike a `.zkey` doesn't show who contributed to it.
+pub fn verifier_of(key: &VerifyingKey) -> Result<Verifier> {
+    fill(key, || Ok(None))
+}
+
+fn fill(key: &VerifyingKey, exposure: impl FnOnce() -> Result<Option<String>>) -> Result<Verifier> {
+    if key.curve() != CurveId::Bn254 {
         let message = format_args!(
             "the key is for the curve {}, but the contracts use BN254's precompiles; compile the circuit with `--prime bn128`",
-            file.curve()
+            key.curve()
         );
-        return Err(FileError::new(FileErrorKind::Mismatch, file.name(), message).into());
+        return Err(FileError::new(FileErrorKind::Mismatch, key.name(), message).into());
     }
-    let Contract { body, has_blank_powers } = with_scheme!(SchemeId::of(file.protocol()), file.curve(), S => <S as Scheme>::Verifier::from_zkey(&file)?.contract());
+    let Contract { mut values, has_blank_powers } = key.contract();
     let blank = "its powers of tau had no contribution, so anyone can forge proofs under it";
-    let warning = exposure::<Bn254>(&file)?.or_else(|| has_blank_powers.then(|| blank.into()));
+    let warning = exposure()?.or_else(|| has_blank_powers.then(|| blank.into()));
     let notice = warning.as_ref().map(|cause| {
         tracing::warn!(
             "{} and its contract are for development only: {cause}",
-            file.name().escape_debug()
+            key.name().escape_debug()
         );
         format!("// FOR DEVELOPMENT ONLY. Do not trust this contract's key:\n// {cause}.\n")
     });
-    Ok(Verifier { source: [HEAD, &notice.unwrap_or_default(), &body].concat(), warning })
+    values.push(("NOTICE", notice.unwrap_or_default()));
+    let source = (values.iter()).fold(template(key.protocol()), |source, (name, text)| {
+        source.replace(&format!("{{{{{name}}}}}"), text)
+    });
+    Ok(Verifier { source, warning, values })
 }
 
-/// A template, whose `{{NAME}}`s are filled with numbers.
+/// What a key puts in its protocol's template.
 pub(crate) struct Contract {
-    body: String,
+    values: Vec<(&'static str, String)>,
     /// Whether the first phase's secrets are still 1.
     has_blank_powers: bool,
 }
@@ -73,13 +99,14 @@ fn words<P: AffineRepr>(point: &P) -> Vec<String> {
 }
 
 impl Contract {
-    fn new(template: &str, has_blank_powers: bool, public: usize) -> Self {
-        let contract = Self { body: template.into(), has_blank_powers };
+    fn new(has_blank_powers: bool, public: usize) -> Self {
+        let contract = Self { values: Vec::new(), has_blank_powers };
         contract.with("SIGNALS", &public.to_string()).with("WORDS", &public.max(1).to_string())
     }
 
-    fn with(self, name: &str, text: &str) -> Self {
-        Self { body: self.body.replace(&format!("{{{{{name}}}}}"), text), ..self }
+    fn with(mut self, name: &'static str, text: &str) -> Self {
+        self.values.push((name, text.into()));
+        self
     }
 
     /// A constant for each scalar, and for each of a point's words.
@@ -94,41 +121,32 @@ impl Contract {
         Vec::from_iter(suffixes.iter().zip(words).map(line)).join("\n")
     }
 
-    fn with_point(self, name: &str, point: &impl AffineRepr) -> Self {
+    fn with_point(self, name: &'static str, point: &impl AffineRepr) -> Self {
         self.with(name, &Self::constants(name, &words(point)))
     }
 
-    fn with_scalar(self, name: &str, scalar: impl PrimeField) -> Self {
+    fn with_scalar(self, name: &'static str, scalar: impl PrimeField) -> Self {
         self.with(name, &Self::constants(name, &[word(scalar)]))
     }
 
     /// One string of bytes, with a line for each coordinate.
-    fn with_list<P: AffineRepr>(self, name: &str, points: &[P]) -> Self {
+    fn with_list<P: AffineRepr>(self, name: &'static str, points: &[P]) -> Self {
         let lines = points.iter().flat_map(words).map(|word| format!("        hex\"{word}\""));
         self.with(name, &Vec::from_iter(lines).join("\n"))
     }
 
     pub(crate) fn of_groth16<E: Curve>(key: &Groth16VerifyingKey<E>) -> Self {
-        Self::new(
-            include_str!("groth16.sol"),
-            key.alpha_g1 == E::G1Affine::generator(),
-            key.ic.len() - 1,
-        )
-        .with_point("ALPHA", &key.alpha_g1)
-        .with_point("MINUS_BETA", &-key.beta_g2)
-        .with_point("MINUS_GAMMA", &-key.gamma_g2)
-        .with_point("MINUS_DELTA", &-key.delta_g2)
-        .with_list("IC", &[&key.ic[1..], &key.ic[..1]].concat())
+        Self::new(key.alpha_g1 == E::G1Affine::generator(), key.ic.len() - 1)
+            .with_point("ALPHA", &key.alpha_g1)
+            .with_point("MINUS_BETA", &-key.beta_g2)
+            .with_point("MINUS_GAMMA", &-key.gamma_g2)
+            .with_point("MINUS_DELTA", &-key.delta_g2)
+            .with_list("IC", &[&key.ic[1..], &key.ic[..1]].concat())
     }
 
     pub(crate) fn of_gates<E: Curve, const N: usize>(key: &PlonkVerifyingKey<E, N>) -> Self {
-        let is_fflonk = PlonkVerifyingKey::<E, N>::LAYOUT.is_fflonk();
-        let own = if is_fflonk { include_str!("fflonk.sol") } else { include_str!("plonk.sol") };
-        let template = own
-            .replace("{{KEY}}\n", include_str!("gates_key.sol"))
-            .replace("{{SHARED}}\n", include_str!("gates_shared.sol"));
         let (root, one) = (key.root(), E::G2Affine::generator());
-        Self::new(&template, key.tau_g2 == one, key.public)
+        Self::new(key.tau_g2 == one, key.public)
             .with("POWER", &key.log_n.to_string())
             .with_scalar("OMEGA", root)
             .with_scalar("K1", key.shifts[0])

@@ -74,13 +74,13 @@ pub fn new(engine: &Engine, curve: CurveId, power: u32, path: impl AsRef<Path>) 
     })
 }
 
-/// From a prepared file, writes one for each smaller power: `STEM_01.ptau`, `STEM_02.ptau` and so on.
-pub fn truncate(engine: &Engine, ptau: Source<'_>, stem: impl AsRef<Path>) -> Result<Receipt> {
+/// From a prepared file, writes one for each smaller power: `PREFIX01.ptau`, `PREFIX02.ptau` and so on.
+pub fn truncate(engine: &Engine, ptau: Source<'_>, prefix: impl AsRef<Path>) -> Result<Receipt> {
     let file = Ptau::open(ptau)?;
     let (powers, (levels, _), whole) = (file.powers()?, file.lagrange()?, file.size());
     let paths = Vec::from_iter((1..whole.power).map(|power| {
-        let mut path = PathBuf::from(stem.as_ref());
-        path.as_mut_os_string().push(format!("_{power:02}.ptau"));
+        let mut path = PathBuf::from(prefix.as_ref());
+        path.as_mut_os_string().push(format!("{power:02}.ptau"));
         path
     }));
     write_all(

@@ -14,7 +14,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use proofmill::{Cancellation, Job, PreparedKey, Proved, Result, Witness};
+
+use crate::{Cancellation, Job, PreparedKey, Proved, Result, Witness};
 
 /// While one batch is on a GPU, others are blinded and verified. More would only make each smaller.
 const LANES_PER_GPU: usize = 3;
@@ -34,14 +35,15 @@ struct State {
     waiting: VecDeque<Waiter>,
 }
 
-/// The queue of one key and one priority.
+/// Lets threads that each have one witness share [batches](PreparedKey::prove_batch). Make one for each key
+/// and priority.
 #[derive(Clone, Default)]
-pub(super) struct Batcher(Arc<Mutex<State>>);
+pub struct Batcher(Arc<Mutex<State>>);
 
 impl Batcher {
-    /// Gives the same result as [`PreparedKey::prove`]. `gpus` is how many jobs the GPUs take apart from
-    /// each other.
-    pub(super) fn prove(
+    /// Gives the same result as [`PreparedKey::prove`], and never waits for company. `gpus` is how many jobs
+    /// the GPUs take apart from each other. With 0, as on the CPU, nothing is gathered.
+    pub fn prove(
         &self,
         key: &PreparedKey,
         job: Job,
@@ -109,9 +111,8 @@ mod tests {
         sync::atomic::{AtomicUsize, Ordering::Relaxed},
     };
 
-    use proofmill::{DeviceChoice, Engine, Error, ErrorKind, Source};
-
     use super::*;
+    use crate::{DeviceChoice, Engine, Error, ErrorKind, Source};
 
     #[test]
     fn a_lone_witness_starts_at_once_and_those_that_wait_share_a_batch() {

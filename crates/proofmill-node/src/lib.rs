@@ -1,0 +1,177 @@
+//! The native part of the npm package. Only `packages/npm/lib/call.cjs` uses it, and it is not a stable API.
+//!
+//! JavaScript fills a [`Call`] with its files and starts it. The call then runs on a thread of its own, and holds no
+//! reference to any JavaScript value, which the caller could change or detach meanwhile.
+
+// napi's macros register each item through unsafe code of their own.
+#![allow(unsafe_code)]
+
+mod cache;
+mod ceremony;
+mod failure;
+mod files;
+mod log;
+mod pieces;
+mod proving;
+mod request;
+
+use std::{
+    mem,
+    panic::{self, AssertUnwindSafe},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use napi::{
+    Env, Result,
+    bindgen_prelude::{Buffer, Object, Uint8Array},
+};
+use napi_derive::napi;
+use proofmill::{Cancellation, Protocol, solidity};
+
+use self::{
+    cache::{Hasher, Kind},
+    failure::Failure,
+    files::File,
+    log::Line,
+    request::Answer,
+};
+
+/// As much as a program's main thread has.
+const STACK_BYTES: usize = 8 << 20;
+/// How long an exiting process waits for a cancelled call to delete its drafts and leave the GPU.
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Proofs keep every core busy, and the event loop mustn't queue behind them. On Linux a thread has a niceness of its
+/// own, which the library's threads inherit from the call that starts them.
+fn yield_to_the_event_loop() {
+    const NICENESS: i32 = 5;
+    if cfg!(target_os = "linux") {
+        // A refusal costs only some latency.
+        let _ = rustix::process::nice(NICENESS);
+    }
+}
+
+/// How a call ended.
+#[napi(object, object_from_js = false)]
+pub struct Reply {
+    /// Why it failed, if it did.
+    pub failure: Option<Failure>,
+    /// Its result, as lines of JSON that [`pieces`] describes.
+    pub pieces: Buffer,
+    /// Its output, if that was wanted in memory.
+    pub output: Option<Uint8Array>,
+    /// What it logged.
+    pub log: Vec<Line>,
+}
+
+/// One operation.
+#[napi]
+#[derive(Default)]
+pub struct Call {
+    files: Vec<File>,
+    hasher: Hasher,
+    cancellation: Cancellation,
+    /// It disconnects when the thread has done its work.
+    running: Option<mpsc::Receiver<()>>,
+}
+
+#[napi]
+impl Call {
+    /// A call with no files yet.
+    #[napi(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file on disk.
+    #[napi]
+    pub fn add_path(&mut self, path: String) {
+        self.files.push(File::Path(path.into()));
+    }
+
+    /// Adds a file in memory, which [`append`](Self::append) then fills. Returns false if there is no room for it.
+    #[napi]
+    pub fn add_bytes(&mut self, name: String, len: i64) -> bool {
+        File::in_memory(name, len).map(|file| self.files.push(file)).is_some()
+    }
+
+    /// Copies the next part of the last file.
+    #[napi]
+    pub fn append(&mut self, part: &[u8]) {
+        if let Some(File::Memory { bytes, .. }) = self.files.last_mut() {
+            bytes.extend_from_slice(part);
+        }
+    }
+
+    /// Hashes the next part of a key or a `.wasm` that may be prepared already.
+    #[napi]
+    pub fn hash(&mut self, part: &[u8]) {
+        self.hasher.write(part);
+    }
+
+    /// Adds the key or the `.wasm` that has been hashed, and returns false if it isn't prepared.
+    #[napi]
+    pub fn add_prepared(&mut self, is_key: bool) -> bool {
+        let kind = if is_key { Kind::Key } else { Kind::Circuit };
+        let found = cache::find(kind, mem::take(&mut self.hasher));
+        found.map(|prepared| self.files.push(File::Prepared(prepared))).is_some()
+    }
+
+    /// Starts a [request](request::Request), and returns a promise of its [`Reply`].
+    #[napi]
+    pub fn start<'env>(&mut self, env: &'env Env, request: String) -> Result<Object<'env>> {
+        let (deferred, promise) = env.create_deferred()?;
+        let (files, cancellation) = (mem::take(&mut self.files), self.cancellation.clone());
+        let (is_running, running) = mpsc::channel();
+        self.running = Some(running);
+        thread::Builder::new().name("proofmill".into()).stack_size(STACK_BYTES).spawn(
+            move || {
+                yield_to_the_event_loop();
+                let work = AssertUnwindSafe(move || request::run(&request, &files, cancellation));
+                let (outcome, log) = log::collect(|| panic::catch_unwind(work));
+                let (Answer { pieces, output }, failure) = match outcome {
+                    Ok(Ok(answer)) => (answer, None),
+                    Ok(Err(error)) => (Answer::default(), Some(error.into())),
+                    Err(_) => (Answer::default(), Some(Failure::panic())),
+                };
+                drop(is_running);
+                deferred.resolve(move |_| {
+                    Ok(Reply {
+                        failure,
+                        pieces: pieces.into(),
+                        output: output.map(Uint8Array::new),
+                        log,
+                    })
+                });
+            },
+        )?;
+        Ok(promise)
+    }
+
+    /// Makes the call fail as soon as it can.
+    #[napi]
+    pub fn cancel(&self) {
+        self.cancellation.cancel();
+    }
+
+    /// Blocks until a cancelled call has ended, for a process that is exiting.
+    #[napi]
+    pub fn join(&self) {
+        self.running.as_ref().map(|running| running.recv_timeout(EXIT_PATIENCE));
+    }
+}
+
+/// A worker thread that is terminated drops its calls.
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+/// The contracts of Groth16, PLONK and fflonk, with a `{{NAME}}` for each part that depends on the key.
+#[napi]
+pub fn templates() -> Vec<String> {
+    [Protocol::Groth16, Protocol::Plonk, Protocol::Fflonk].map(solidity::template).into()
+}
