@@ -135,12 +135,16 @@ impl Cache {
     /// Describes the cache, creating its folder if that is missing.
     pub fn status(&self) -> CacheStatus {
         let writable = self.created_folder().and_then(NamedTempFile::new_in).is_ok();
-        let sizes: Vec<u64> = (self.folder.iter().flat_map(fs::read_dir).flatten().flatten())
+        let (sizes, folder) = (self.sizes(), self.folder.clone());
+        CacheStatus { folder, writable, entries: sizes.len(), bytes: sizes.iter().sum() }
+    }
+
+    /// The size of each entry.
+    pub fn sizes(&self) -> Vec<u64> {
+        (self.folder.iter().flat_map(fs::read_dir).flatten().flatten())
             .filter(|file| file.path().extension().is_some_and(|found| found == self.extension))
             .filter_map(|file| Some(file.metadata().ok()?.len()))
-            .collect();
-        let folder = self.folder.clone();
-        CacheStatus { folder, writable, entries: sizes.len(), bytes: sizes.iter().sum() }
+            .collect()
     }
 
     fn try_write(&self, key: &str, output: &[u8], compiler: [u32; 2]) -> io::Result<()> {

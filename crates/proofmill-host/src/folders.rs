@@ -3,7 +3,7 @@
 //! A relative `HOME` or `XDG_*` variable counts as unset, so that code and state never come from
 //! the current folder.
 
-use std::{env, path::PathBuf};
+use std::{env, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 
@@ -36,4 +36,19 @@ pub fn config(program: &str) -> Option<PathBuf> {
 /// `$XDG_STATE_HOME/proofmill`, else `~/.local/state/proofmill`.
 pub fn state() -> Option<PathBuf> {
     Some(base("XDG_STATE_HOME", Xdg::state_dir)?.join("proofmill"))
+}
+
+/// The kernels that came with this program or library: `share/proofmill/kernels`, beside the folder that holds it.
+///
+/// They must have the program's owner. Otherwise any user could supply the code of a program in `/tmp/bin`.
+pub fn shipped_kernels() -> Option<PathBuf> {
+    // For a program rather than a library, the loader gives only the name that it was called by.
+    let library = crate::os::library_containing(shipped_kernels as *const () as usize);
+    let own = library
+        .filter(|path| path.is_absolute())
+        .or_else(|| env::current_exe().ok())?
+        .canonicalize()
+        .ok()?;
+    let folder = own.parent()?.parent()?.join("share/proofmill/kernels");
+    (fs::metadata(&folder).ok()?.uid() == fs::metadata(&own).ok()?.uid()).then_some(folder)
 }

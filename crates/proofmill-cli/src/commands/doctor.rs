@@ -34,10 +34,15 @@ fn finding(
     }
 }
 
-fn software() -> [Finding; 3] {
+fn software() -> Vec<Finding> {
     let compiler = Arc::new(Compiler::from_env());
     let driver = Cuda::new(compiler.clone()).map(|cuda| cuda.version());
-    let nvrtc = compiler.nvrtc(driver.as_ref().ok().copied());
+    let shipped = compiler.shipped_modules();
+    let nvrtc = match compiler.nvrtc(driver.as_ref().ok().copied()) {
+        Ok(nvrtc) => Ok(format!("{} at {}", nvrtc.version, nvrtc.path.display())),
+        Err(_) if shipped > 0 => Ok("there is none, and the ready-made kernels need none".into()),
+        Err(error) => Err(error),
+    };
     let driver = driver.map_err(|error| match error {
         DriverError::NoGpu(_) => format!("{error}; {INSTALL_DRIVER}"),
         _ => error.to_string(),
@@ -57,14 +62,15 @@ fn software() -> [Finding; 3] {
         Some(folder) => Err(format!("{} can't be written, {mend}", folder.display())),
         None => Err(format!("there is no home folder, {mend}")),
     };
-    [
+    let mut findings = vec![
         finding("driver", driver.map(|version| format!("CUDA {version}"))),
-        finding(
-            "NVRTC",
-            nvrtc.map(|nvrtc| format!("{} at {}", nvrtc.version, nvrtc.path.display())),
-        ),
+        finding("NVRTC", nvrtc),
         finding("cache", cache),
-    ]
+    ];
+    if shipped > 0 {
+        findings.push(finding("kernels", Ok::<_, String>(format!("{shipped} ready-made modules"))));
+    }
+    findings
 }
 
 /// Proves a small circuit on exactly this device.
@@ -85,7 +91,7 @@ fn small_proof(options: Options) -> Result<String> {
 /// Fails if a device that would be used can't prove. A machine with no GPU is healthy, unless
 /// `--device` asks for one.
 pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
-    let mut findings = Vec::from(software());
+    let mut findings = software();
     let (gpus, mut failure) = match engine.gpus() {
         _ if options.device == DeviceChoice::Cpu => (Vec::new(), None),
         Ok(gpus) => (gpus, None),

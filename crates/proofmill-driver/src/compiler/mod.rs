@@ -19,6 +19,8 @@ pub struct CompilerOptions {
     pub nvrtc: Option<PathBuf>,
     /// The folder for cubins. Without one, every request compiles.
     pub cache_dir: Option<PathBuf>,
+    /// A folder of ready-made cubins in the same format, which is only read.
+    pub shipped_dir: Option<PathBuf>,
 }
 
 /// A compiled module.
@@ -53,6 +55,7 @@ pub struct NvrtcInfo {
 pub struct Compiler {
     preferred: Option<PathBuf>,
     cache: Cache,
+    shipped: Cache,
     loaded: Mutex<Vec<Arc<Nvrtc>>>,
 }
 
@@ -62,33 +65,46 @@ impl RefUnwindSafe for Compiler {}
 impl Compiler {
     /// Makes a compiler, without touching the file system.
     pub fn new(options: CompilerOptions) -> Self {
-        let cache = Cache::new(options.cache_dir, "cubin");
-        Self { preferred: options.nvrtc, cache, loaded: Mutex::default() }
+        let [cache, shipped] =
+            [options.cache_dir, options.shipped_dir].map(|folder| Cache::new(folder, "cubin"));
+        Self { preferred: options.nvrtc, cache, shipped, loaded: Mutex::default() }
     }
 
     /// Takes NVRTC from `PROOFMILL_NVRTC`, and caches in `PROOFMILL_CACHE_DIR`, else
-    /// `$XDG_CACHE_HOME/proofmill`, else `~/.cache/proofmill`.
+    /// `$XDG_CACHE_HOME/proofmill`, else `~/.cache/proofmill`. It uses the kernels that a package came with.
     pub fn from_env() -> Self {
-        let nvrtc = folders::env_path("PROOFMILL_NVRTC");
-        Self::new(CompilerOptions { nvrtc, cache_dir: folders::cache() })
+        let (nvrtc, shipped_dir) =
+            (folders::env_path("PROOFMILL_NVRTC"), folders::shipped_kernels());
+        Self::new(CompilerOptions { nvrtc, cache_dir: folders::cache(), shipped_dir })
     }
 
-    /// The module's code for `arch`, such that a driver of that version, if given, can load it.
+    /// Code that runs on `arch`, which is compiled only if no suitable build is cached or shipped.
+    ///
+    /// A cubin also runs on the later minor versions of its architecture (CUDA's programming guide, "Binary
+    /// Compatibility"), so the nearest is taken.
+    pub fn runnable(
+        &self,
+        source: &ModuleSource,
+        arch: Arch,
+        driver: Option<Version>,
+    ) -> Result<Cubin> {
+        let mut builds = (0..=arch.minor).rev().map(|minor| key(source, Arch { minor, ..arch }));
+        let ready = builds.find_map(|key| {
+            [&self.cache, &self.shipped].into_iter().find_map(|cache| stored(cache, &key, driver))
+        });
+        ready.map_or_else(|| self.cubin(source, arch, driver), Ok)
+    }
+
+    /// The module's code for exactly `arch`, such that a driver of that version, if given, can load it. It is left
+    /// in the cache.
     pub fn cubin(
         &self,
         source: &ModuleSource,
         arch: Arch,
         driver: Option<Version>,
     ) -> Result<Cubin> {
-        let target = format!("--gpu-architecture={arch}");
-        let options = ["-std=c++17", &target];
-        let key = format!("{}-{arch}", source.cache_key(&options));
-        let cached = || {
-            let (bytes, [major, minor]) = self.cache.read(&key)?;
-            let compiler = Version { major, minor };
-            let cubin = Cubin { bytes, compiler, from_cache: true, stored: true };
-            driver_accepts(driver, compiler.major).then_some(cubin)
-        };
+        let key = key(source, arch);
+        let cached = || stored(&self.cache, &key, driver);
         if let Some(cubin) = cached() {
             return Ok(cubin);
         }
@@ -99,7 +115,7 @@ impl Compiler {
 
         let nvrtc = self.library(search::Requirements { driver, arch: Some(arch) })?;
         tracing::info!("compiling GPU kernels {} for {arch}; this happens once", source.name);
-        let bytes = nvrtc.compile(source, &options)?;
+        let bytes = nvrtc.compile(source, &[STANDARD, &target(arch)])?;
         let compiler = nvrtc.info.version;
         let stored = self.cache.write(&key, &bytes, [compiler.major, compiler.minor]);
         Ok(Cubin { bytes, compiler, from_cache: false, stored })
@@ -115,6 +131,11 @@ impl Compiler {
         self.cache.status()
     }
 
+    /// How many ready-made modules there are, for all architectures.
+    pub fn shipped_modules(&self) -> usize {
+        self.shipped.sizes().len()
+    }
+
     fn library(&self, requirements: search::Requirements) -> Result<Arc<Nvrtc>> {
         let mut loaded = self.loaded.lock();
         if let Some(nvrtc) = loaded.iter().find(|nvrtc| requirements.check(nvrtc).is_ok()) {
@@ -124,6 +145,22 @@ impl Compiler {
         loaded.push(nvrtc.clone());
         Ok(nvrtc)
     }
+}
+
+const STANDARD: &str = "-std=c++17";
+
+fn target(arch: Arch) -> String {
+    format!("--gpu-architecture={arch}")
+}
+
+fn key(source: &ModuleSource, arch: Arch) -> String {
+    format!("{}-{arch}", source.cache_key(&[STANDARD, &target(arch)]))
+}
+
+fn stored(cache: &Cache, key: &str, driver: Option<Version>) -> Option<Cubin> {
+    let (bytes, [major, minor]) = cache.read(key)?;
+    let cubin = Cubin { bytes, compiler: Version { major, minor }, from_cache: true, stored: true };
+    driver_accepts(driver, major).then_some(cubin)
 }
 
 /// A driver can load cubins from any compiler whose major version is not above its own.

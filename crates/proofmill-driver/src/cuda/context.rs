@@ -392,7 +392,7 @@ unsafe impl Device for Context {
 
     fn load(&self, source: &ModuleSource) -> Result<Vec<Kernel>> {
         status::healthy()?;
-        let cubin = self.compiler.cubin(source, self.info.arch, Some(self.driver))?;
+        let cubin = self.compiler.runnable(source, self.info.arch, Some(self.driver))?;
         let _current = self.enter()?;
         let mut module = ptr::null_mut();
         // SAFETY: the image is a whole cubin, which the driver copies.

@@ -30,6 +30,23 @@ fn small() -> ModuleSource {
 }
 
 #[test]
+fn a_shipped_build_serves_the_later_minor_versions_of_its_architecture() {
+    let (shipped, cache) = (tempdir().unwrap(), tempdir().unwrap());
+    let built =
+        compiler(Some(shipped.path())).cubin(&small(), "sm_86".parse().unwrap(), None).unwrap();
+    let mut options = CompilerOptions::default();
+    options.nvrtc = env::var_os("PROOFMILL_NVRTC").map(PathBuf::from);
+    (options.cache_dir, options.shipped_dir) =
+        (Some(cache.path().into()), Some(shipped.path().into()));
+    let compiler = Compiler::new(options);
+    let is_ready = |arch: &str| {
+        compiler.runnable(&small(), arch.parse().unwrap(), None).unwrap().bytes == built.bytes
+    };
+    assert_eq!(["sm_86", "sm_89", "sm_80", "sm_90"].map(is_ready), [true, true, false, false]);
+    assert_eq!((compiler.shipped_modules(), compiler.cache_status().entries), (1, 2));
+}
+
+#[test]
 fn architectures_parse() {
     for text in ["sm_90", "90", "9.0"] {
         assert_eq!(text.parse(), Ok(SM_90));
