@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Checks that the last commit installs from git and from its packages, and compiles for aarch64. It makes
-# two release builds, so it isn't part of test.sh. It needs micromamba, for a cross compiler.
-# usage: check-install.sh [git|package|aarch64]..., by default all
+# Checks that the last commit installs from git and from its crates, that the npm packages and the wheel install
+# and prove, and that it compiles for aarch64. It makes three release builds, so it isn't part of test.sh. It needs
+# micromamba, for its compilers. PACKAGES may name a folder that package.sh has filled.
+# usage: check-install.sh [git|package|npm|wheel|aarch64]..., by default all
 set -euo pipefail
+packages=${PACKAGES:+$(realpath "$PACKAGES")}
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/tools.sh
 root=$PWD scratch=$(mktemp -d)
@@ -27,7 +29,7 @@ from_git() {
 
 # The packages name each other by version, so each is patched in where a registry would give it.
 from_packages() {
-    cargo package --locked --workspace --exclude proofmill-fuzz --no-verify --target-dir "$scratch"
+    cargo package --locked --workspace --exclude proofmill-fuzz --exclude proofmill-node --no-verify --target-dir "$scratch"
     local patches=() package folder name
     for package in "$scratch"/package/*.crate; do
         tar -xf "$package" -C "$scratch"
@@ -37,6 +39,37 @@ from_packages() {
     done
     (cd "$scratch" && cargo install "${patches[@]}" --path proofmill-cli-* --root installed)
     prove_with "$scratch/installed"
+}
+
+build_packages() {
+    [[ -n $packages ]] || { packages=$scratch/packages && scripts/package.sh "$packages"; }
+}
+
+# A package's program must find its kernels, and so leave an empty cache as it is, even on a GPU.
+prove_packaged() (
+    cp -r examples/cubic "$1/circuit"
+    cd "$1/circuit"
+    unset PROOFMILL_NVRTC
+    export PROOFMILL_CACHE_DIR=$1/cache
+    [[ $(nvidia-smi -L 2>/dev/null) != *"GPU "[0-9]* ]] || export PROOFMILL_DEVICE=gpu
+    time "$2" groth16 fullprove input.json circuit.wasm circuit.zkey
+    "$SNARKJS" groth16 verify verification_key.json public.json proof.json
+    "$2" doctor | grep -E '^kernels +ok +[0-9]+ ready-made'
+    [[ -z $(ls -A "$PROOFMILL_CACHE_DIR") ]]
+)
+
+from_npm() {
+    build_packages
+    npm install --offline --cache "$scratch/empty" --no-audit --no-fund --prefix "$scratch/npm" "$packages"/*.tgz
+    prove_packaged "$scratch/npm" "$scratch/npm/node_modules/.bin/proofmill"
+    scripts/test-npm.sh "$packages"
+}
+
+from_wheel() {
+    build_packages
+    python3 -m venv "$scratch/wheel"
+    "$scratch/wheel/bin/pip" install --no-index --disable-pip-version-check "$packages"/*.whl
+    prove_packaged "$scratch/wheel" "$scratch/wheel/bin/proofmill"
 }
 
 cross_into() {
@@ -51,11 +84,13 @@ for_aarch64() {
         --no-default-features --features proofmill-cli/bellperson
 }
 
-(($#)) || set -- git package aarch64
+(($#)) || set -- git package npm wheel aarch64
 for check; do
     case $check in
     git) from_git ;;
     package) from_packages ;;
+    npm) from_npm ;;
+    wheel) from_wheel ;;
     aarch64) for_aarch64 ;;
     *) echo "there is no check called $check" >&2 && exit 2 ;;
     esac

@@ -38,3 +38,10 @@ cargo test --locked --workspace --all-features --no-run --message-format json |
 cp "$CARGO_TARGET_DIR"/debug/deps/libproofmill_capi.{so,a} "$bundle/tests"
 
 scripts/corpus.sh "$bundle/corpus"
+
+install_semaphore
+mkdir -p "$bundle/semaphore"
+cp "$tools"/semaphore-artifacts/node_modules/@zk-kit/semaphore-artifacts/semaphore-10.{wasm,zkey} "$bundle/semaphore"
+node --print 'const input = require("./tests/fixtures/witness/semaphore.json");
+    const shallow = { merkleProofLength: 10, merkleProofIndex: 718, merkleProofSiblings: input.merkleProofSiblings.slice(0, 10) };
+    JSON.stringify({ ...input, ...shallow })' >"$bundle/semaphore/input.json"

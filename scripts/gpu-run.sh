@@ -4,8 +4,8 @@
 # network. A part that fails is named, and the others still run.
 # usage: gpu-run.sh FOLDER [PART...], by default all of them
 set -uo pipefail
-parts=(tests sanitizer sppark proofs tables skew memory commands witnesses ceremony bellperson large
-    post commp trees service sharing launches)
+parts=(tests sanitizer sppark proofs tables skew memory commands witnesses semaphore ceremony bellperson
+    large post commp trees service sharing launches)
 bundle=$(realpath "$1") root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..") origin=$PWD
 (($# == 1)) || parts=("${@:2}")
 scratch=$(mktemp -d -p /dev/shm)
@@ -55,8 +55,8 @@ part_sppark() {
 }
 
 part_proofs() {
-    proofmill bench groth16 --log-n 16,20,22,24 --runs 9
-    proofmill bench groth16 --log-n 16,20,22,24 --runs 9 --shape bits
+    proofmill bench groth16 --log-n 12,16,20,22,24 --runs 9
+    proofmill bench groth16 --log-n 12,16,20,22,24 --runs 9 --shape bits
     proofmill bench plonk --log-n 20,22,24 --runs 9
     proofmill bench plonk --log-n 22 --runs 5 --curve bls12-381
     proofmill bench fflonk --log-n 16,20 --runs 9
@@ -86,6 +86,8 @@ part_commands() {
     proofmill bench groth16 --log-n 22 --runs 9 --write . | grep -E 'checked|file'
     for _ in 1 2 3; do time proofmill groth16 prove circuit.zkey witness.wtns; done
     proofmill groth16 verify
+    proofmill bench groth16 --log-n 20 --runs 1 --write . >/dev/null
+    for _ in 1 2 3; do time proofmill groth16 prove circuit.zkey witness.wtns --device cpu; done
 }
 
 # Starts a server for the folder `keys`, and sets its `url`.
@@ -111,6 +113,16 @@ part_witnesses() {
             proofmill loadtest proofs "keys/$name.zkey" "${module%.*}.json" --server "$url" \
                 --clients $clients --seconds 6 | grep -v '^memory'
         done
+    done
+}
+
+# Semaphore's published key, of depth 10.
+part_semaphore() {
+    cp -r "$bundle/semaphore" keys
+    serve
+    for clients in 1 32 128; do
+        proofmill loadtest proofs keys/semaphore-10.zkey keys/input.json --server "$url" \
+            --clients $clients --seconds 6 | grep -v '^memory'
     done
 }
 
@@ -178,7 +190,7 @@ part_trees() {
 part_service() {
     proofmill bench groth16 --log-n 20 --runs 1 --write keys >/dev/null
     serve
-    proofmill loadtest proofs keys/circuit.zkey keys/witness.wtns --server "$url" --seconds 60
+    proofmill loadtest proofs keys/circuit.zkey keys/witness.wtns --server "$url" --seconds 30
 }
 
 part_sharing() {

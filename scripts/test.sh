@@ -31,7 +31,8 @@ step cargo fmt --all --check
 step cargo fmt "${peers[@]}" --check
 step cargo fmt "${filecoin[@]}" --check
 step cargo fmt "${arkworks[@]}" --check
-step shellcheck --external-sources .ci/run scripts/*.sh benches/sharing/run.sh
+step shellcheck --external-sources .ci/run scripts/*.sh benches/sharing/run.sh packages/npm/bin/proofmill
+step scripts/lint-js.sh
 [[ -n $skipped ]] || step "$tools/cargo-deny/bin/cargo-deny" --locked check licenses bans sources
 step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 step cargo clippy --locked --workspace --no-default-features -- -D warnings
@@ -55,6 +56,14 @@ else
 fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
 [[ $* != --all ]] || step cargo test --locked --workspace --all-features --test tiers -- --ignored
+# With --tests, cargo builds the addon from what it has just compiled.
+step cargo build --locked --workspace --all-features --lib --bins --tests
+built=${CARGO_TARGET_DIR:-target}/debug packed=$(mktemp -d)
+trap 'rm -rf "$packed"' EXIT
+install -D --strip "$built/proofmill" "$packed/prefix/bin/proofmill"
+install -D --strip "$built/libproofmill_node.so" "$packed/prefix/lib/proofmill.node"
+step scripts/pack-npm.sh "$packed/prefix" "$packed"
+step scripts/test-npm.sh "$packed"
 if unshare --map-root-user --mount mount -t tmpfs tmpfs /tmp 2>/dev/null; then
     step cargo test --locked --workspace --all-features --test cli --test service -- --ignored tmpfs
 else

@@ -13,7 +13,7 @@ npm_into() {
     npm install --loglevel error --no-audit --no-fund --no-package-lock --ignore-scripts --prefix "$@"
 }
 
-circuits_into() {
+several_into() {
     local packages
     read -ra packages <<<"$2"
     npm_into "$1" --legacy-peer-deps "${packages[@]}"
@@ -58,6 +58,14 @@ install_servers() {
     install_postgresql && install_once seaweedfs conda_into seaweedfs=4.18
 }
 
+install_semaphore() {
+    install_once semaphore-artifacts npm_into @zk-kit/semaphore-artifacts@4.13.0
+}
+
+install_javascript_linters() {
+    install_once javascript several_into "eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 prettier@3.10.3 typescript@5.9.3 @types/node@20.19.0 @types/ejs@3.1.5"
+}
+
 install_once nvrtc pip_into nvidia-cuda-nvrtc==13.0.88
 install_once clang-format pip_into clang-format==22.1.8
 install_once clang-tidy pip_into clang-tidy==22.1.8
@@ -67,7 +75,7 @@ install_once circom npm_into circom2@0.2.23
 install_once circomlib npm_into circomlib@2.0.5
 install_once circom-2.0 npm_into circom2@0.2.5
 install_once circom-2.1 npm_into circom2@0.2.13
-install_once circuits circuits_into "circomlib@2.0.5 @zk-email/circuits@6.3.4 @zk-email/zk-regex-circom@2.3.2 @semaphore-protocol/circuits@4.14.2"
+install_once circuits several_into "circomlib@2.0.5 @zk-email/circuits@6.3.4 @zk-email/zk-regex-circom@2.3.2 @semaphore-protocol/circuits@4.14.2"
 install_once solc npm_into solc@0.8.39
 install_once solhint npm_into solhint@6.0.1
 

@@ -1,0 +1,3 @@
+import snarkjs = require("snarkjs");
+
+export const valid: Promise<boolean> = snarkjs.powersOfTau.verify("a.ptau");
