@@ -13,10 +13,14 @@ trap 'rm -rf "$scratch"' EXIT
 export CARGO_TARGET_DIR=$scratch/target
 
 # The program that is installed under a folder must need nothing of the checkout's.
-prove_with() (
+enter() {
     cp -r examples/cubic "$1/circuit"
     cd "$1/circuit"
     export PROOFMILL_CACHE_DIR=$1/cache
+}
+
+prove_with() (
+    enter "$1"
     ../bin/proofmill groth16 fullprove input.json circuit.wasm circuit.zkey
     ../bin/proofmill groth16 verify verification_key.json public.json proof.json
     ../bin/proofmill precompile --arch sm_90 --curve bn254
@@ -47,10 +51,8 @@ build_packages() {
 
 # A package's program must find its kernels, and so leave an empty cache as it is, even on a GPU.
 prove_packaged() (
-    cp -r examples/cubic "$1/circuit"
-    cd "$1/circuit"
+    enter "$1"
     unset PROOFMILL_NVRTC
-    export PROOFMILL_CACHE_DIR=$1/cache
     [[ $(nvidia-smi -L 2>/dev/null) != *"GPU "[0-9]* ]] || export PROOFMILL_DEVICE=gpu
     time "$2" groth16 fullprove input.json circuit.wasm circuit.zkey
     "$SNARKJS" groth16 verify verification_key.json public.json proof.json

@@ -8,6 +8,6 @@ install_javascript_linters
 modules=$tools/javascript/node_modules
 cd packages/npm
 [[ ${1:-} == --fix ]] && mode=--write || mode=--check
-"$modules/.bin/prettier" --log-level warn --print-width 120 $mode .
+"$modules/.bin/prettier" --log-level warn --print-width 120 "$mode" .
 NODE_PATH=$modules "$modules/.bin/eslint" --max-warnings 0 .
 "$modules/.bin/tsc" --typeRoots "$modules/@types"

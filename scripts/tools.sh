@@ -14,9 +14,9 @@ npm_into() {
 }
 
 several_into() {
-    local packages
-    read -ra packages <<<"$2"
-    npm_into "$1" --legacy-peer-deps "${packages[@]}"
+    local specifications
+    read -ra specifications <<<"$2"
+    npm_into "$1" --legacy-peer-deps "${specifications[@]}"
 }
 
 conda_into() {

@@ -25,7 +25,7 @@ use std::{
 
 use napi::{
     Env, Result,
-    bindgen_prelude::{Buffer, Object, Uint8Array},
+    bindgen_prelude::{Buffer, Either, Object, Uint8Array},
 };
 use napi_derive::napi;
 use proofmill::{Cancellation, Protocol, solidity};
@@ -53,20 +53,29 @@ fn yield_to_the_event_loop() {
     }
 }
 
+/// Node finalises all dead buffers of ours in one go, which after thousands of calls would hold up the event loop.
+/// So a short result travels as a string.
+fn lightest(text: Vec<u8>) -> Either<String, Buffer> {
+    match text.len() <= pieces::MAX_BYTES {
+        true => Either::A(String::from_utf8_lossy(&text).into()),
+        false => Either::B(text.into()),
+    }
+}
+
 /// How a call ended.
 #[napi(object, object_from_js = false)]
 pub struct Reply {
     /// Why it failed, if it did.
     pub failure: Option<Failure>,
-    /// Its result, as lines of JSON that [`pieces`] describes.
-    pub pieces: Buffer,
+    /// Its result, as lines of JSON that `pieces.rs` describes.
+    pub pieces: Either<String, Buffer>,
     /// Its output, if that was wanted in memory.
     pub output: Option<Uint8Array>,
     /// What it logged.
     pub log: Vec<Line>,
 }
 
-/// One operation.
+/// One operation at a time. These objects are reused, since they too would be finalised in one go.
 #[napi]
 #[derive(Default)]
 pub struct Call {
@@ -83,6 +92,16 @@ impl Call {
     #[napi(constructor)]
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Makes it ready for another operation.
+    #[napi]
+    pub fn reset(&mut self) {
+        let old = mem::take(self);
+        if !old.files.is_empty() {
+            // Clearing a large copy is slow. If there is no thread for that, it happens here.
+            let _ = thread::Builder::new().spawn(|| drop(old));
+        }
     }
 
     /// Adds a file on disk.
@@ -119,7 +138,7 @@ impl Call {
         found.map(|prepared| self.files.push(File::Prepared(prepared))).is_some()
     }
 
-    /// Starts a [request](request::Request), and returns a promise of its [`Reply`].
+    /// Starts a request of `request.rs`, and returns a promise of its [`Reply`].
     #[napi]
     pub fn start<'env>(&mut self, env: &'env Env, request: String) -> Result<Object<'env>> {
         let (deferred, promise) = env.create_deferred()?;
@@ -140,7 +159,7 @@ impl Call {
                 deferred.resolve(move |_| {
                     Ok(Reply {
                         failure,
-                        pieces: pieces.into(),
+                        pieces: lightest(pieces),
                         output: output.map(Uint8Array::new),
                         log,
                     })

@@ -4,14 +4,14 @@
 const path = require("node:path");
 const { coded, failure } = require("./errors.cjs");
 const { nativeFolder } = require("./locate.cjs");
-const { Semaphore, checkAborted, isLate, nextTurn, onAbort, paced } = require("./pacing.cjs");
+const { Semaphore, checkAborted, onAbort, paced, takeTurn } = require("./pacing.cjs");
 
 /**
  * @typedef {import("./files.cjs").Input} Input
  * @typedef {{ level: "circuit" | "error" | "warn" | "info", text: string }} Line
  * @typedef {object} Reply
  * @property {{ code: import("../index.d.cts").ErrorCode, message: string }} [failure]
- * @property {Buffer} pieces
+ * @property {string | Buffer} pieces
  * @property {Uint8Array} [output]
  * @property {Line[]} log
  */
@@ -24,6 +24,7 @@ const { Semaphore, checkAborted, isLate, nextTurn, onAbort, paced } = require(".
  * @property {(part: Uint8Array) => void} hash
  * @property {(isKey: boolean) => boolean} addPrepared
  * @property {(request: string) => Promise<Reply>} start
+ * @property {() => void} reset
  * @property {() => void} cancel
  * @property {() => void} join
  */
@@ -40,6 +41,8 @@ const copier = new Semaphore(1);
 
 /** @type {Set<Call>} */
 const running = new Set();
+/** @type {Call[]} */
+const idle = [];
 /** @type {{ Call: new () => Call, templates: () => string[] } | undefined} */
 let addon;
 
@@ -79,15 +82,16 @@ function* slices(parts) {
   }
 }
 
-/** @param {Buffer} bytes */
-function* lines(bytes) {
+/** @param {Reply["pieces"]} text */
+function* lines(text) {
+  const bytes = typeof text === "string" ? Buffer.from(text) : text;
   for (let start = 0, end; (end = bytes.indexOf(10, start)) >= 0; start = end + 1)
     yield bytes.toString("utf8", start, end);
 }
 
 /**
  * Builds a result from the pieces that `pieces.rs` describes.
- * @param {Buffer} pieces
+ * @param {Reply["pieces"]} pieces
  * @param {AbortSignal | undefined} signal
  * @returns {Promise<any>}
  */
@@ -123,7 +127,7 @@ function report({ level, text }, logger) {
  * @returns {Promise<Reply>}
  */
 async function execute(request, inputs, signal) {
-  const call = new (native().Call)();
+  const { Call } = native();
   const text = coded("BAD_ARGUMENT", "an argument can't be used", () => JSON.stringify(request));
   let isCopier = false;
   /** @param {Exclude<Input, string>} file */
@@ -132,6 +136,8 @@ async function execute(request, inputs, signal) {
     return call.addPrepared(role === "key");
   };
   await threads.enter(signal);
+  await takeTurn();
+  const call = idle.pop() ?? new Call();
   const stopListening = onAbort(signal, () => call.cancel());
   try {
     for (const file of inputs) {
@@ -150,14 +156,14 @@ async function execute(request, inputs, signal) {
         throw failure("OUT_OF_MEMORY", `${file.name} can't be copied; give its path instead`);
       await paced(slices(file.parts), signal, (slice) => call.append(slice));
     }
-    // Starting a thread takes a while, and hundreds of calls may come at once.
-    while (isLate()) await nextTurn();
     checkAborted(signal);
     running.add(call);
     return await coded("OUT_OF_MEMORY", "no thread can be started", () => call.start(text));
   } finally {
     running.delete(call);
     stopListening();
+    call.reset();
+    idle.push(call);
     if (isCopier) copier.leave();
     threads.leave();
   }
@@ -172,6 +178,7 @@ async function execute(request, inputs, signal) {
  */
 async function run(request, inputs, { logger, signal, longBeacons }, output) {
   const reply = await execute({ ...request, longBeacons, output: output?.path }, inputs, signal);
+  await takeTurn();
   await paced(reply.log, undefined, (line) => report(line, logger));
   if (reply.failure?.code === "ABORT_ERR") checkAborted(signal);
   if (reply.failure) throw failure(reply.failure.code, reply.failure.message);

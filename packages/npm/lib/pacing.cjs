@@ -6,20 +6,29 @@ const { failure } = require("./errors.cjs");
 
 /** All calls together work for this many milliseconds before the event loop gets a turn. */
 const QUANTUM = 2;
+/** And at most this many start or end. The clock can't limit those, since their callers' code runs afterwards. */
+const MAX_CALLS_A_TURN = 16;
 
 /** @type {number | undefined} When this turn's work began. */
 let began;
 /** @type {Promise<void>} */
 let turn = Promise.resolve();
-const nextTurn = () => turn;
+let calls = 0;
 
 /** @returns {boolean} Whether this turn's time is used up. */
 function isLate() {
   if (began === undefined) {
     began = performance.now();
+    calls = 0;
     turn = setImmediate().then(() => (began = undefined));
   }
   return performance.now() - began > QUANTUM;
+}
+
+/** Waits until a call may start or end. */
+async function takeTurn() {
+  while (isLate() || calls >= MAX_CALLS_A_TURN) await turn;
+  calls++;
 }
 
 /** @param {AbortSignal | undefined} signal */
@@ -36,7 +45,7 @@ function checkAborted(signal) {
  */
 async function paced(items, signal, visit) {
   for (const item of items) {
-    while (isLate()) await nextTurn();
+    while (isLate()) await turn;
     checkAborted(signal);
     visit(item);
   }
@@ -96,4 +105,4 @@ class Semaphore {
   }
 }
 
-module.exports = { Semaphore, checkAborted, isLate, nextTurn, onAbort, paced };
+module.exports = { Semaphore, checkAborted, onAbort, paced, takeTurn };

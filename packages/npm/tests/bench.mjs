@@ -1,7 +1,6 @@
 // Times a warm `groth16.fullProve` of Semaphore's published circuit against snarkjs, and the event loop's delays.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout } from "node:timers/promises";
 import * as snarkjs from "snarkjs";
 import { memory, readJson, real, semaphore, stopReal } from "./support.mjs";
@@ -19,13 +18,27 @@ const input = {
 };
 const verificationKey = readJson(semaphore("semaphore-32.json"));
 
+/**
+ * Watches a timer of 1 ms. The function that it returns stops that, and describes the longest gap between ticks: by the
+ * clock, which includes waiting for a core, and in the time that the event loop's own thread ran.
+ */
+function watchEventLoop() {
+  const now = () => [performance.now(), parseInt(fs.readFileSync("/proc/thread-self/schedstat", "latin1")) / 1e6];
+  let [last, longest] = [now(), [0, 0]];
+  const timer = setInterval(() => {
+    const before = last;
+    last = now();
+    longest = longest.map((gap, kind) => Math.max(gap, last[kind] - before[kind]));
+  }, 1);
+  return () => (clearInterval(timer), `${longest[0].toFixed(1)} ms by the clock, ${longest[1].toFixed(1)} ms of work`);
+}
+
 /** Prints the median time of a call, and the event loop's longest delay meanwhile. Returns every result. */
 async function measure(title, runs, call) {
   for (let run = 0; run < 3; run++) await call();
   // The circuit is traced in the background.
   await setTimeout(1000);
-  const [delay, times, results] = [monitorEventLoopDelay({ resolution: 1 }), [], []];
-  delay.enable();
+  const [stop, times, results] = [watchEventLoop(), [], []];
   for (let run = 0; run < runs; run++) {
     const began = performance.now();
     const result = await call();
@@ -33,11 +46,8 @@ async function measure(title, runs, call) {
     results.push(result);
   }
   await setTimeout(5);
-  delay.disable();
   const median = times.sort((a, b) => a - b)[runs >> 1];
-  console.log(
-    `${title}: ${median.toFixed(2)} ms; the event loop's longest delay was ${(delay.max / 1e6).toFixed(1)} ms`,
-  );
+  console.log(`${title}: ${median.toFixed(2)} ms; the event loop's longest delay: ${stop()}`);
   return results.flat();
 }
 
@@ -57,6 +67,12 @@ for (const [title, files] of Object.entries({ paths, "byte arrays": bytes })) {
     ),
   );
 }
+
+// Thousands of calls a second, as a GPU makes them.
+const client = async () => {
+  for (let call = 0; call < 100; call++) assert.equal(await refused(paths)(), "BAD_INPUT");
+};
+await measure("12,800 such calls, 128 at once", 3, () => Promise.all(Array.from({ length: 128 }, client)));
 
 const witness = memory();
 await snarkjs.wtns.calculate(input, paths[0], witness);

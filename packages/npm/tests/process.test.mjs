@@ -127,3 +127,13 @@ test("a bad setting is a rejection", async () => {
 test("the command has the program's exit codes", async () => {
   await assert.rejects(command("groth16", "prove", "missing key.zkey"), { code: 2, stderr: /missing key.zkey/ });
 });
+
+test("on a GPU, a key outlives the call that loaded it, and calls share batches", async (t) => {
+  const source = `const prove = (x) => snarkjs.groth16.fullProve({ x, y: x ** 3 + x + 5 }, ...${JSON.stringify([wasm, key])});
+    const first = await prove(0).catch((error) => error);
+    const all = first.code ? [] : [first, ...(await Promise.all([1, 2, 3, 4, 5, 6].map(prove)))];
+    console.log(first.code ?? all.map((each) => each.publicSignals).join());`;
+  const { stdout } = await program(source, { PROOFMILL_DEVICE: "emulator" });
+  if (stdout === "BAD_ARGUMENT\n") return t.skip("only a build for tests has the emulator");
+  assert.equal(stdout, "5,7,15,35,73,135,227\n");
+});
