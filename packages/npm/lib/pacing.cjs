@@ -6,7 +6,7 @@ const { failure } = require("./errors.cjs");
 
 /** All calls together work for this many milliseconds before the event loop gets a turn. */
 const QUANTUM = 2;
-/** And at most this many start or end. The clock can't limit those, since their callers' code runs afterwards. */
+/** At most this many calls start or end in one turn. The quantum can't limit those, since their callers run later. */
 const MAX_CALLS_A_TURN = 16;
 
 /** @type {number | undefined} When this turn's work began. */
@@ -88,9 +88,15 @@ class Semaphore {
    */
   async enter(signal) {
     checkAborted(signal);
-    if (this.#free > 0) return void this.#free--;
+    if (this.#free > 0) {
+      this.#free--;
+      return;
+    }
     const isIn = await new Promise((resolve) => {
-      const admit = () => (stop(), resolve(true));
+      const admit = () => {
+        stop();
+        resolve(true);
+      };
       const stop = onAbort(signal, () => this.#waiting.delete(admit) && resolve(false));
       this.#waiting.add(admit);
     });
@@ -99,9 +105,12 @@ class Semaphore {
 
   leave() {
     const [next] = this.#waiting;
-    if (!next) return void this.#free++;
-    this.#waiting.delete(next);
-    next();
+    if (next) {
+      this.#waiting.delete(next);
+      next();
+    } else {
+      this.#free++;
+    }
   }
 }
 
