@@ -23,7 +23,7 @@ pub struct Settings {
     gpu_memory: Option<String>,
 
     /// The job's rank for a GPU lease [default: normal] [env: PROOFMILL_PRIORITY]
-    #[arg(long, global = true, value_parser = ["background", "normal", "urgent"])]
+    #[arg(long, global = true, value_parser = ["background", "normal", "urgent", "critical"])]
     priority: Option<String>,
 
     /// Use the GPUs without taking locks [env: PROOFMILL_NO_LEASE]
@@ -38,7 +38,7 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "SECONDS")]
     holder_deadline: Option<String>,
 
-    /// Let an urgent job raise bellperson's priority flag, which can spoil the proof that it interrupts [env: PROOFMILL_PREEMPT_BELLPERSON]
+    /// Let an urgent or critical job raise bellperson's priority flag, which can spoil the proof that it interrupts [env: PROOFMILL_PREEMPT_BELLPERSON]
     #[arg(long, global = true)]
     preempt_bellperson: bool,
 

@@ -16,6 +16,8 @@ struct Product {
   // The grid takes this many vectors. Each has a whole window, and `out_len` positions.
   u32 batch;
   u32 out_len;
+  // How many values there are: one for each term, or a dictionary's.
+  u32 values;
 
   // Moves to a block's vector, and returns the block's number among that vector's.
   DEVICE u32 select(u32 block, Fp*& out, const Fp*& vector) const {
@@ -33,6 +35,8 @@ struct Product {
 
 struct Terms {
   const u32* columns;
+  // Each term's index among the values. Without these, it is the term's own.
+  const u32* codes;
   // Without these, all are one.
   const Fp* values;
   const Fp* vector;
@@ -43,7 +47,8 @@ struct Terms {
     for (u64 k = first; k < min(end, product.terms); k += stride) {
       const u32 column = columns[k] - product.first_column;
       if (column >= product.window) continue;
-      total = total + (values != nullptr ? values[k] * vector[column] : vector[column]);
+      const u64 index = codes != nullptr ? min(codes[k], product.values - 1) : k;
+      total = total + (values != nullptr ? values[index] * vector[column] : vector[column]);
     }
     return total;
   }
@@ -52,24 +57,24 @@ struct Terms {
 // A thread for each row of at most LONG_ROW terms.
 KERNEL __launch_bounds__(SPARSE_THREADS)
     short_rows(u32 first_block, Fp* out, const u32* row_starts, const u32* columns,
-               const Fp* values, const Fp* vector, Product product) {
+               const u32* codes, const Fp* values, const Fp* vector, Product product) {
   const u32 block = product.select(first_block + blockIdx.x, out, vector);
   const u32 row = block * SPARSE_THREADS + threadIdx.x;
   if (row >= product.rows) return;
   const u32 first = row_starts[row];
   const u32 end = row_starts[row + 1];
   if (end - first > LONG_ROW) return;
-  product.store(out, row, Terms{columns, values, vector}.sum(product, first, end, 1));
+  product.store(out, row, Terms{columns, codes, values, vector}.sum(product, first, end, 1));
 }
 
 // A block for each of the other rows, which `listed` names.
 KERNEL __launch_bounds__(SPARSE_THREADS)
-    long_rows(u32 first_block, Fp* out, const u32* row_starts, const u32* columns, const Fp* values,
-              const Fp* vector, Product product, const u32* listed) {
+    long_rows(u32 first_block, Fp* out, const u32* row_starts, const u32* columns, const u32* codes,
+              const Fp* values, const Fp* vector, Product product, const u32* listed) {
   __shared__ Fp sums[SPARSE_THREADS];
   const u32 row = listed[product.select(first_block + blockIdx.x, out, vector)];
   if (row >= product.rows) return;
-  sums[threadIdx.x] = Terms{columns, values, vector}.sum(product, row_starts[row] + threadIdx.x,
+  sums[threadIdx.x] = Terms{columns, codes, values, vector}.sum(product, row_starts[row] + threadIdx.x,
                                                          row_starts[row + 1], SPARSE_THREADS);
   for (u32 half = SPARSE_THREADS / 2; half > 0; half /= 2) {
     __syncthreads();

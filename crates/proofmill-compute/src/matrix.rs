@@ -11,6 +11,8 @@ use crate::{Result, error::require};
 pub struct SparseMatrix<F> {
     pub(crate) row_starts: Vec<u32>,
     pub(crate) columns: Vec<u32>,
+    /// If there are any, each term's index in `values`.
+    pub(crate) codes: Vec<u32>,
     /// Empty if all are 1.
     pub(crate) values: Vec<F>,
     pub(crate) width: usize,
@@ -26,7 +28,31 @@ impl<F> SparseMatrix<F> {
     ) -> Result<Self> {
         let terms = columns.len();
         require!(values.len() == terms, "a matrix has {terms} columns for {} values", values.len());
-        Self { row_starts, columns, values, width }.checked()
+        Self { row_starts, columns, codes: Vec::new(), values, width }.checked()
+    }
+
+    /// Like [`new`](Self::new), where term k has the value `dictionary[codes[k]]`. A circuit repeats few
+    /// coefficients, so that takes 8 bytes a term instead of 36.
+    pub fn coded(
+        row_starts: Vec<u32>,
+        columns: Vec<u32>,
+        codes: Vec<u32>,
+        dictionary: Vec<F>,
+        width: usize,
+    ) -> Result<Self> {
+        let (terms, len) = (columns.len(), dictionary.len());
+        require!(codes.len() == terms, "a matrix has {terms} columns for {} codes", codes.len());
+        require!(
+            codes.par_iter().all(|&code| (code as usize) < len),
+            "a matrix has a code beyond its dictionary of {len} values"
+        );
+        let values = if terms == 0 { Vec::new() } else { dictionary };
+        Self { row_starts, columns, codes, values, width }.checked()
+    }
+
+    /// The row starts, columns and any codes, and then the values or the dictionary.
+    pub fn parts(&self) -> ([&[u32]; 3], &[F]) {
+        ([&self.row_starts, &self.columns, &self.codes], &self.values)
     }
 
     /// The matrix whose product with a vector gathers the elements at these indices, followed by
@@ -35,7 +61,8 @@ impl<F> SparseMatrix<F> {
         let len = indices.len();
         require!(len <= rows && rows < u32::MAX as usize, "{len} indices can't fill {rows} rows");
         let row_starts = (0..=rows).map(|row| row.min(len) as u32).collect();
-        Self { row_starts, columns: indices, values: Vec::new(), width }.checked()
+        Self { row_starts, columns: indices, codes: Vec::new(), values: Vec::new(), width }
+            .checked()
     }
 
     fn checked(self) -> Result<Self> {
@@ -73,14 +100,14 @@ impl<F> SparseMatrix<F> {
     {
         let term = |k: usize| {
             let element = vector[self.columns[k] as usize];
-            self.values.get(k).map_or(element, |&value| value * element)
+            self.value(k).map_or(element, |&value| value * element)
         };
         self.row(row).map(term).sum()
     }
 
-    /// The size of the value that is stored with each term.
-    pub(crate) fn value_bytes(&self) -> usize {
-        if self.values.is_empty() { 0 } else { size_of::<F>() }
+    /// A term's value, unless all are 1.
+    pub fn value(&self, term: usize) -> Option<&F> {
+        self.values.get(self.codes.get(term).map_or(term, |&code| code as usize))
     }
 
     pub(crate) fn row(&self, row: usize) -> Range<usize> {

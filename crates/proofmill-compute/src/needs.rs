@@ -6,8 +6,8 @@ use ark_ec::short_weierstrass::Affine;
 use ark_ff::Field;
 
 use crate::{
-    BaseList, Domain, Formula, Group, Packed, Scalar, cost::coordinate_cost, gpu::ChainShape,
-    points::TERMS_AT_ONCE,
+    BaseList, Domain, Formula, Group, Packed, Scalar, SparseMatrix, cost::coordinate_cost,
+    gpu::ChainShape, points::TERMS_AT_ONCE,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,21 @@ pub(crate) struct MatrixNeeds {
     pub(crate) rows: usize,
     pub(crate) terms: usize,
     pub(crate) width: usize,
+    /// The size of the value or the code that is stored with each term.
     pub(crate) value_bytes: usize,
+    pub(crate) dictionary_bytes: usize,
+}
+
+impl MatrixNeeds {
+    pub(crate) fn of<F: Scalar>(matrix: &SparseMatrix<F>) -> Self {
+        let (value_bytes, dictionary_bytes) = match (&*matrix.codes, &*matrix.values) {
+            ([], []) => (0, 0),
+            ([], _) => (F::BYTES, 0),
+            (_, dictionary) => (u32::BYTES, dictionary.len() * F::BYTES),
+        };
+        let (rows, terms, width) = (matrix.rows(), matrix.terms(), matrix.width);
+        Self { rows, terms, width, value_bytes, dictionary_bytes }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -125,13 +139,26 @@ impl Needs {
 
     /// Adds a sparse matrix.
     pub fn matrix(mut self, rows: usize, width: usize, terms: usize) -> Self {
-        self.matrices.push(MatrixNeeds { rows, terms, width, value_bytes: self.scalar_bytes });
+        let value_bytes = self.scalar_bytes;
+        self.matrices.push(MatrixNeeds { rows, terms, width, value_bytes, dictionary_bytes: 0 });
+        self
+    }
+
+    /// Adds this very matrix, which takes less if it is [coded](SparseMatrix::coded).
+    pub fn matrix_of<F: Scalar>(mut self, matrix: &SparseMatrix<F>) -> Self {
+        self.matrices.push(MatrixNeeds::of(matrix));
         self
     }
 
     /// Adds a [selection](crate::SparseMatrix::selection).
     pub fn selection(mut self, rows: usize, width: usize) -> Self {
-        self.matrices.push(MatrixNeeds { rows, terms: rows, width, value_bytes: 0 });
+        self.matrices.push(MatrixNeeds {
+            rows,
+            terms: rows,
+            width,
+            value_bytes: 0,
+            dictionary_bytes: 0,
+        });
         self
     }
 

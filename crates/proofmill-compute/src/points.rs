@@ -151,7 +151,7 @@ pub(crate) fn product<B: Backend + ?Sized, G: Glv>(
         // Most coefficients are ±1 or short, once their sign is moved to the point.
         let signed = terms.into_par_iter().map(|term| {
             let point = points[matrix.columns[term] as usize];
-            match matrix.values.get(term) {
+            match matrix.value(term) {
                 Some(&value) if !value.is_one() && -value < value => (-point, -value),
                 value => (point, value.copied().unwrap_or(G::ScalarField::ONE)),
             }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use proofmill_host::Secrets;
+use rayon::prelude::*;
 
 /// The integers in a group.
 pub const GROUP_LEN: usize = 64;
@@ -65,6 +66,46 @@ impl PackedIntegers {
         assert!(self.len.is_multiple_of(GROUP_LEN));
         self.groups.push([bits, 0, self.limbs.len() as u64]);
         self.len += GROUP_LEN;
+    }
+
+    /// Appends `count` bits, from 1 to 64, the lowest first. The word's other bits must be clear.
+    #[inline]
+    pub fn push_bits(&mut self, bits: u64, count: usize) {
+        self.push_marks(bits, 0, count);
+    }
+
+    /// Appends the `flags` and `stored` bits of up to a group of integers, but not their limbs.
+    #[inline]
+    fn push_marks(&mut self, flags: u64, stored: u64, count: usize) {
+        let place = self.len % GROUP_LEN;
+        // How many of them the last group has room for.
+        let room = (GROUP_LEN - place) % GROUP_LEN;
+        if let Some(last) = self.groups.last_mut().filter(|_| room > 0) {
+            last[0] |= flags << place;
+            last[1] |= stored << place;
+        }
+        if count > room {
+            let start = self.groups.last().map_or(0, |last| limb_index(last, u64::MAX));
+            self.groups.push([flags >> room, stored >> room, start as u64]);
+        }
+        self.len += count;
+    }
+
+    /// Appends all of another's integers.
+    pub fn append(&mut self, other: &Self) {
+        for (first, &[flags, stored, _]) in (0..).step_by(GROUP_LEN).zip(other.groups.iter()) {
+            self.push_marks(flags, stored, GROUP_LEN.min(other.len - first));
+        }
+        // Page faults are most of the cost of a long copy, so all cores share it.
+        self.limbs.par_extend(other.limbs.par_iter().copied().with_min_len(1 << 16));
+    }
+
+    /// Replaces an integer. It panics unless that one came from [`push_wide`](Self::push_wide).
+    pub fn set_wide(&mut self, index: usize, limbs: [u64; 4]) {
+        let (group, bit) = (&self.groups[index / GROUP_LEN], 1 << (index % GROUP_LEN));
+        assert!(group[0] & group[1] & bit != 0);
+        let first = limb_index(group, bit - 1);
+        self.limbs[first..][..4].copy_from_slice(&limbs);
     }
 
     /// Appends an integer of one limb.
@@ -179,5 +220,41 @@ impl<'a> PackedSlice<'a> {
         let limbs =
             ends.map_or(0..0, |(first, last)| first[2] as usize..limb_index(last, u64::MAX));
         (groups, &self.limbs[limbs], self.start % GROUP_LEN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn appending_at_any_place_is_pushing_one_by_one() {
+        let push = |to: &mut PackedIntegers, i: u64| match i % 7 {
+            0 => to.push_wide([i, 1, 2, 3]),
+            1 => to.push_word(i),
+            _ => to.push_bit(i.is_multiple_of(3)),
+        };
+        let of = |range: Range<u64>| {
+            let mut packed = PackedIntegers::default();
+            range.for_each(|i| push(&mut packed, i));
+            packed
+        };
+        for (cut, more) in (0..130).flat_map(|cut| [0, 1, 63, 64, 65, 200].map(|more| (cut, more)))
+        {
+            let (mut joined, mut expected) = (of(0..cut), of(0..cut + more));
+            joined.append(&of(cut..cut + more));
+            joined.push_bits(0b101, 3);
+            [true, false, true].into_iter().for_each(|bit| expected.push_bit(bit));
+            assert_eq!(
+                (joined.len, joined.as_slice().parts()),
+                (expected.len, expected.as_slice().parts())
+            );
+        }
+        let mut packed = of(0..100);
+        packed.set_wide(70, [9; 4]);
+        assert_eq!(
+            [63, 70, 71].map(|i| packed.as_slice().get(i)),
+            [[63, 1, 2, 3], [9; 4], [71, 0, 0, 0]]
+        );
     }
 }

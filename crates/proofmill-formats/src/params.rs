@@ -73,18 +73,24 @@ impl Key {
             private: self.l.len(),
             domain_size: self.h.len() + 1,
             in_a: self.a.len(),
-            in_b: self.b_g1.len(),
+            in_b: self.b_g2.len(),
         }
     }
 
-    /// Writes the key as a `.params` file.
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    /// Writes the part that is a `.vk` file.
+    pub fn write_verifying_key(&self, out: &mut dyn Write) -> io::Result<()> {
         let vk = &self.verifying_key;
         write_points(&[vk.alpha_g1, self.beta_g1], out)?;
         write_points(&[vk.beta_g2, vk.gamma_g2], out)?;
         write_points(&[self.delta_g1], out)?;
         write_points(&[vk.delta_g2], out)?;
-        for list in [&vk.ic, &self.h, &self.l, &self.a, &self.b_g1] {
+        write_list(&vk.ic, out)
+    }
+
+    /// Writes the key as a `.params` file.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_verifying_key(out)?;
+        for list in [&self.h, &self.l, &self.a, &self.b_g1] {
             write_list(list, out)?;
         }
         write_list(&self.b_g2, out)
@@ -226,9 +232,16 @@ impl<'a> Params<'a> {
     /// Reads every point. Those of the verifying key are checked to be in their subgroups, and the
     /// others to be on their curves.
     pub fn key(&self) -> Result<Key> {
+        let b_g1 = self.bases(4)?;
+        Ok(Key { b_g1, ..self.key_without_b_g1()? })
+    }
+
+    /// Like [`key`](Self::key), but leaves empty the list that only a proof with a given r needs.
+    pub fn key_without_b_g1(&self) -> Result<Key> {
         let (verifying_key, [beta_g1, delta_g1]) = verifying_key(&self.source)?;
-        let [h, l, a, b_g1] = crate::plonk::each([1, 2, 3, 4], |index| self.bases(index))?;
-        let key = Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2: self.bases(5)? };
+        let [h, l, a] = crate::plonk::each([1, 2, 3], |index| self.bases(index))?;
+        let (b_g1, b_g2) = (Arc::default(), self.bases(5)?);
+        let key = Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2 };
         self.source.require_unchanged().map(|()| key)
     }
 }

@@ -1,4 +1,4 @@
-//! The disk cache of compiled modules.
+//! The disk cache of compiled modules and recorded matrices.
 //!
 //! An entry is the compiler's output and then a trailer: `FORMAT`, the compiler's major and
 //! minor version (32 bits each, little-endian), and the 128-bit XXH3 of all that precedes it. ELF
@@ -124,12 +124,17 @@ impl Cache {
         self.warned.call_once(|| {
             let place = self.folder.as_ref().map(|folder| format!(" in {}", folder.display()));
             tracing::warn!(
-                "compiled modules can't be kept{} ({cause}), so every run compiles them again; \
+                "the cache can't be written{} ({cause}), so every run does that work again; \
                  set PROOFMILL_CACHE_DIR to a writable folder",
                 place.unwrap_or_default()
             );
         });
         false
+    }
+
+    /// Deletes an entry, if that is possible.
+    pub fn remove(&self, key: &str) {
+        let _ = self.path(key).map(fs::remove_file);
     }
 
     /// Describes the cache, creating its folder if that is missing.
@@ -149,13 +154,14 @@ impl Cache {
 
     fn try_write(&self, key: &str, output: &[u8], compiler: [u32; 2]) -> io::Result<()> {
         let [major, minor] = compiler.map(u32::to_le_bytes);
-        let mut entry = [output, &FORMAT, &major, &minor].concat();
-        entry.extend(XxHash3_128::oneshot(&entry).to_le_bytes());
+        let (covered, mut checksum) = ([output, &FORMAT, &major, &minor], XxHash3_128::new());
+        covered.iter().for_each(|part| checksum.write(part));
         let mut file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(self.mode))
             .tempfile_in(self.created_folder()?)?;
         // No sync: the checksum catches an entry torn by a crash.
-        file.write_all(&entry)?;
+        covered.iter().try_for_each(|part| file.write_all(part))?;
+        file.write_all(&checksum.finish_128().to_le_bytes())?;
         file.persist(self.path(key).expect("the folder was just created"))?;
         Ok(())
     }

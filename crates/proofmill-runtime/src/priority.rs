@@ -4,22 +4,26 @@ use std::fmt;
 
 /// A job's priority. A higher one is served first, and a lower one yields to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Priority {
     /// It runs when nothing else wants to.
     Background,
     /// The default.
     #[default]
     Normal,
-    /// It waits only for other urgent jobs, and for holders that can't yield.
+    /// It interrupts normal jobs.
     Urgent,
+    /// It waits only for other critical jobs, and for holders that can't yield.
+    Critical,
 }
 
 impl Priority {
+    /// Every priority, from the lowest.
+    pub const ALL: &[Self] = &[Self::Background, Self::Normal, Self::Urgent, Self::Critical];
+
     /// Parses a priority's name, as `Display` writes it.
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Background, Self::Normal, Self::Urgent]
-            .into_iter()
-            .find(|rank| rank.to_string() == name)
+        Self::ALL.iter().copied().find(|rank| rank.to_string() == name)
     }
 }
 
@@ -29,6 +33,7 @@ impl fmt::Display for Priority {
             Self::Background => "background",
             Self::Normal => "normal",
             Self::Urgent => "urgent",
+            Self::Critical => "critical",
         })
     }
 }

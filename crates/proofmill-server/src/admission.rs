@@ -32,7 +32,7 @@ impl Sub for Load {
 
 impl Load {
     /// Admits a job if it fits within this limit beside the `held` ones. The last eighth of the limit is
-    /// reserved for urgent jobs, so that a flood of other jobs can't keep them out.
+    /// reserved for urgent and critical jobs, so that a flood of other jobs can't keep them out.
     pub(crate) fn admits(self, held: Self, bytes: u64, priority: Priority) -> Outcome<()> {
         if bytes > self.bytes {
             return Err(Code::TooLarge.because(format_args!(
@@ -41,7 +41,7 @@ impl Load {
             )));
         }
         let is_full = |held: u64, more: u64, limit: u64| {
-            held + more > if priority == Priority::Urgent { limit } else { limit - limit / 8 }
+            held + more > if priority >= Priority::Urgent { limit } else { limit - limit / 8 }
         };
         if held.jobs > 0
             && (is_full(held.jobs, 1, self.jobs) || is_full(held.bytes, bytes, self.bytes))
@@ -102,6 +102,7 @@ mod tests {
         assert_eq!([15, 16].map(|jobs| refusal(jobs, 0, 1, Priority::Urgent)), [None, full]);
         assert_eq!([100, 101].map(|more| refusal(1, 600, more, Priority::Normal)), [None, full]);
         assert_eq!([200, 201].map(|more| refusal(1, 600, more, Priority::Urgent)), [None, full]);
+        assert_eq!([15, 16].map(|jobs| refusal(jobs, 0, 1, Priority::Critical)), [None, full]);
         let alone = [800, 801].map(|more| refusal(0, 0, more, Priority::Background));
         assert_eq!(alone, [None, Some(Code::TooLarge)]);
     }

@@ -6,15 +6,12 @@ use parking_lot::Mutex;
 use proofmill::Priority;
 use tokio::sync::oneshot;
 
-pub(crate) const PRIORITIES: [Priority; 3] =
-    [Priority::Background, Priority::Normal, Priority::Urgent];
-
 /// The weight of a job that takes a whole place.
 pub(crate) const WHOLE: usize = 64;
 
 /// How many jobs are running, or what they weigh, by priority.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Running(pub(crate) [usize; 3]);
+pub(crate) struct Running(pub(crate) [usize; Priority::ALL.len()]);
 
 impl Running {
     /// Running jobs of lower priority don't count: the new job starts beside them, and they yield the device.

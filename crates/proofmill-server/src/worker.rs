@@ -18,7 +18,7 @@ use crate::{
     pipeline::{Pipeline, Request},
     prover::VerifiedProof,
     queue::{Claim, ClaimFilter, Job},
-    semaphore::{PRIORITIES, Running},
+    semaphore::Running,
     state::State,
 };
 
@@ -60,7 +60,11 @@ impl Worker {
         while self.lifetime.is_serving() {
             let (running, width) = (*freed.borrow_and_update(), self.pipeline.width(form));
             let (_, reservation) = self.busy.add(0);
-            let claim = match PRIORITIES.into_iter().find(|&rank| running.has_room(rank, width)) {
+            let claim = match proofmill::Priority::ALL
+                .iter()
+                .copied()
+                .find(|&rank| running.has_room(rank, width))
+            {
                 Some(min_priority) => self.claim(form, min_priority, only_warm).await,
                 None => Ok(None),
             };

@@ -49,6 +49,7 @@ pub mod export;
 pub mod fflonk;
 pub mod filecoin;
 pub mod groth16;
+pub mod host;
 pub mod inspect;
 #[cfg(feature = "instrument")]
 pub mod instrument;

@@ -107,7 +107,7 @@ fn a_wrong_database_store_or_version_stops_the_start() {
         .fails(3, &["\"absent\" does not exist"]);
     worker("").env("AWS_SECRET_ACCESS_KEY", "wrong").fails(3, &["the store of witnesses", "403"]);
     sql(rig.database(), "UPDATE proofmill_schema SET version = version + 1");
-    worker("").fails(3, &["has version 2", "upgrade proofmill"]);
+    worker("").fails(3, &["has version 3", "upgrade proofmill"]);
 }
 
 const JOBS: usize = 1000;

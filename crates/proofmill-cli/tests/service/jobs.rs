@@ -77,8 +77,8 @@ fn jobs_go_by_priority_within_bounds_and_can_be_cancelled(rig: Rig) {
     service.until_metric("jobs_running", "", 2);
     let large = service.post("/v1/circuits/tiny/jobs", WTNS, [0; 1000]);
     assert_says(&large.refused(429, "queue_full"), &["2 jobs"]);
-    let [last, cancelled, next, urgent] =
-        [(3, "background"), (4, "normal"), (5, "normal"), (6, "urgent")]
+    let [last, cancelled, next, critical] =
+        [(3, "background"), (4, "normal"), (5, "normal"), (6, "critical")]
             .map(|(number, priority)| submit(number, priority));
     assert_eq!(rig.started(2).0, [1, 6]);
     let full = service.post("/v1/circuits/gated/jobs", JSON, tag(7));
@@ -90,7 +90,7 @@ fn jobs_go_by_priority_within_bounds_and_can_be_cancelled(rig: Rig) {
     assert_eq!(rig.bodies().len(), 6);
 
     rig.open(6);
-    service.ended(&urgent, "succeeded", 1);
+    assert_eq!(service.ended(&critical, "succeeded", 1)["priority"], "critical");
     let waiter = service.try_send(&format!("GET /v1/jobs/{running}?wait=300"), "", &[]).unwrap();
     for id in [&cancelled, &running] {
         assert_eq!(service.ask(&format!("DELETE /v1/jobs/{id}")).json(200)["status"], "cancelled");

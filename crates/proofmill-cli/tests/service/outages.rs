@@ -172,12 +172,13 @@ fn a_fleet_starts_on_a_published_database_that_is_new_or_was_made_by_0_1_0() {
     let mut server = rig.serve("");
     let id = server.submit("tiny", "", WTNS, witness());
     sql(rig.database(), "ALTER TABLE proofmill_schema DROP CONSTRAINT proofmill_schema_pkey");
+    sql(rig.database(), "UPDATE proofmill_schema SET version = 1");
     server.restart();
     let _worker = rig.launch("worker", &[]);
     assert_proves(TINY, &server.ended(&id, "succeeded", 1));
     assert_eq!(
         sql(rig.database(), "UPDATE proofmill_schema SET version = version RETURNING version"),
-        "1"
+        "2"
     );
 }
 

@@ -22,37 +22,39 @@ pub fn rows_of_every_length<F: Scalar>(backend: &impl Tested) {
             let rng = &mut seeded(seed);
             let rows = if reversed { rows.next_power_of_two() } else { rows };
             let vector = mixed::<F>(width, rng);
-            let (mut row_starts, mut columns, mut values, mut expected) =
+            // The longer dictionary is too large for a small chunk.
+            let dictionary = uniform::<F>([1, 3, 500][rng.gen_range(0..3)], rng);
+            let (mut row_starts, mut columns, mut codes, mut expected) =
                 (vec![0], Vec::new(), Vec::new(), Vec::new());
             for _ in 0..rows {
                 let terms = [0, 0, 1, 1, 2, 2, 3, 5, 32, 33, 129, 700][rng.gen_range(0..12)];
-                let row: Vec<(u32, F)> = uniform(terms, rng)
-                    .into_iter()
-                    .map(|value| (rng.gen_range(0..width as u32), value))
-                    .collect();
-                expected.push(
-                    row.iter().map(|&(column, value)| value * vector[column as usize]).sum::<F>(),
-                );
+                let row = Vec::from_iter((0..terms).map(|_| {
+                    (rng.gen_range(0..width as u32), rng.gen_range(0..dictionary.len() as u32))
+                }));
+                let term = |&(column, code): &(u32, u32)| {
+                    dictionary[code as usize] * vector[column as usize]
+                };
+                expected.push(row.iter().map(term).sum::<F>());
                 columns.extend(row.iter().map(|term| term.0));
-                values.extend(row.iter().map(|term| term.1));
+                codes.extend(row.iter().map(|term| term.1));
                 row_starts.push(columns.len() as u32);
             }
-            let matrix = Arc::new(SparseMatrix::new(row_starts, columns, values, width).unwrap());
-            let out = written(backend, &uniform::<F>(rows, rng));
+            let values = codes.iter().map(|&code| dictionary[code as usize]).collect();
+            let matrices = [
+                SparseMatrix::new(row_starts.clone(), columns.clone(), values, width),
+                SparseMatrix::coded(row_starts, columns, codes, dictionary, width),
+            ];
             let (order, expected) = if reversed {
                 (Order::BitReversed, bit_reversed(&expected))
             } else {
                 (Order::Natural, expected)
             };
-            backend
-                .matrix_product(
-                    &out,
-                    order,
-                    &backend.matrix("test", &matrix).unwrap(),
-                    &written(backend, &vector),
-                )
-                .unwrap();
-            assert_eq!(backend.read(&out).unwrap(), expected);
+            for matrix in matrices {
+                let matrix = backend.matrix("test", &Arc::new(matrix.unwrap())).unwrap();
+                let out = written(backend, &uniform::<F>(rows, rng));
+                backend.matrix_product(&out, order, &matrix, &written(backend, &vector)).unwrap();
+                assert_eq!(backend.read(&out).unwrap(), expected);
+            }
         },
     );
 }

@@ -37,7 +37,7 @@ const PERIOD_MS: u128 = 3000;
 pub struct Bellperson {
     /// Where its locks are. The default, as for bellperson, is `TMPDIR` or else `/tmp`.
     pub folder: PathBuf,
-    /// Whether urgent jobs raise its priority flag. By default they don't, since a bellperson that
+    /// Whether urgent and critical jobs raise its priority flag. By default they don't, since a bellperson that
     /// is interrupted between its transforms can return an invalid proof.
     pub preempts: bool,
 }

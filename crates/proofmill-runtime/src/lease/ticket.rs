@@ -95,7 +95,7 @@ impl Ticket {
             since: SystemTime::now(),
             silence: Duration::ZERO,
             levels: Vec::new(),
-            raises_flag: request.priority == Priority::Urgent
+            raises_flag: request.priority >= Priority::Urgent
                 && request.bellperson.as_ref().is_some_and(|locks| locks.preempts),
             name: String::new(),
         }
@@ -122,7 +122,9 @@ impl Ticket {
             "version": VERSION,
             "pid": self.pid,
             "job": job,
-            "priority": self.priority.to_string(),
+            // Release 0.1.0 ignores a ticket with a priority that it doesn't know, and wouldn't yield.
+            "priority": self.priority.min(Priority::Urgent).to_string(),
+            "critical": self.priority == Priority::Critical,
             "gpus": self.gpus,
             "count": self.count,
             "bytes": self.bytes,
@@ -147,10 +149,11 @@ impl Ticket {
         let time = |key| UNIX_EPOCH.checked_add(Duration::from_nanos(fields.get(key)?.as_u64()?));
         let list = |key| Some(fields.get(key)?.as_array()?.iter());
         (fields["version"] == VERSION).then_some(())?;
+        let named = Priority::named(fields["priority"].as_str()?)?;
         Some(Self {
             pid: fields["pid"].as_u64()?.try_into().ok()?,
             job: fields["job"].as_str()?.into(),
-            priority: Priority::named(fields["priority"].as_str()?)?,
+            priority: if fields["critical"] == true { Priority::Critical } else { named },
             gpus: list("gpus")?.map(|gpu| gpu.as_str().map(String::from)).collect::<Option<_>>()?,
             count: number(&fields["count"])?,
             role,
@@ -171,5 +174,29 @@ impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.since.elapsed().unwrap_or_default().as_secs();
         write!(f, "pid {} ({:?}, {}) for {seconds} s", self.pid, self.job, self.priority)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_critical_ticket_is_urgent_to_release_0_1_0() {
+        let read = |fields: &Value| {
+            let text = fields.to_string();
+            Ticket::from_json("", Role::Waits, text.as_bytes(), Duration::ZERO).unwrap().priority
+        };
+        for (&priority, name) in
+            Priority::ALL.iter().zip(["background", "normal", "urgent", "urgent"])
+        {
+            let request = Request { priority, ..Request::new("job", ["GPU-0".into()]) };
+            let text = Ticket::new(&request, Role::Waits, UNIX_EPOCH).to_json();
+            let mut fields: Value = serde_json::from_str(&text).unwrap();
+            assert_eq!((&fields["version"], &fields["priority"]), (&json!(1), &json!(name)));
+            assert_eq!(read(&fields), priority);
+            fields.as_object_mut().unwrap().remove("critical").unwrap();
+            assert_eq!(read(&fields).to_string(), name);
+        }
     }
 }

@@ -64,7 +64,7 @@ struct Jobs {
 pub(super) struct Gate {
     /// One for each priority. A job never waits here for one of lower priority: the lease has
     /// paused that job, and its memory is reclaimed if needed.
-    by_priority: Mutex<[Jobs; 3]>,
+    by_priority: Mutex<[Jobs; Priority::ALL.len()]>,
     changed: Condvar,
 }
 

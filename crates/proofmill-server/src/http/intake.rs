@@ -104,7 +104,8 @@ impl Server {
     ) -> Outcome<(Request, Reservation)> {
         let priority = parameter(request.uri(), "priority")?.map(|name| Priority::named(&name));
         let priority = priority.unwrap_or(Some(self.priority)).ok_or_else(|| {
-            Code::BadRequest.because("there is no such priority; give background, normal or urgent")
+            Code::BadRequest
+                .because("there is no such priority; give background, normal, urgent or critical")
         })?;
         let circuit = self.process.catalog.find(name).await?;
         let witness =

@@ -29,7 +29,7 @@ use crate::{
     catalog::without_folder,
     failure::{Code, Failure},
     payload::Payload,
-    semaphore::{PRIORITIES, Running},
+    semaphore::Running,
     settings::Node,
     system::{self},
 };
@@ -176,7 +176,7 @@ impl Child {
             }
         });
         job.name.clone_from(&self.job_name);
-        (job.priority, job.cancellation) = (PRIORITIES[rank], cancellation);
+        (job.priority, job.cancellation) = (proofmill::Priority::ALL[rank], cancellation);
         job
     }
 

@@ -34,7 +34,7 @@ pub(super) struct CachedKey {
     was_settled: bool,
     loaded: OnceLock<Result<(PreparedKey, Charge)>>,
     /// One for each priority.
-    pub(super) batchers: [Batcher; 3],
+    pub(super) batchers: [Batcher; Priority::ALL.len()],
 }
 
 impl CachedKey {

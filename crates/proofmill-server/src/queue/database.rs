@@ -18,7 +18,7 @@ use crate::{
     throttle::Throttle,
 };
 
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 /// Logical replication blocks updates to a published table with no primary key, and 0.1.0 created this table
 /// without one. The first process that starts with the table owner's rights adds the key.
 const ADD_PRIMARY_KEY: &str = "DO $$ BEGIN \

@@ -7,7 +7,6 @@ use crate::{
     failure::{Code, Failure, Outcome},
     payload::BodyType,
     prover::VerifiedProof,
-    semaphore::PRIORITIES,
 };
 
 /// The columns of a [`Fields`].
@@ -47,7 +46,7 @@ impl Job {
         let job = || {
             let form = BodyType::named(&form)?;
             let (priority, result, error) =
-                (*PRIORITIES.get(priority as usize)?, parsed(result)?, parsed(error)?);
+                (*Priority::ALL.get(priority as usize)?, parsed(result)?, parsed(error)?);
             Some(Self {
                 id,
                 circuit,

@@ -7,7 +7,7 @@ use proofmill_host::Secrets;
 use rand_core::RngCore;
 use zeroize::Zeroizing;
 
-use super::{Parameters, Proof, batch, to_arkworks};
+use super::{Parameters, Proof, to_arkworks};
 use crate::{Error, Priority, Result};
 
 fn urgent(parameters: &Parameters) -> Parameters {
@@ -51,7 +51,8 @@ pub fn create_proof_batch<C: Circuit<Scalar> + Send>(
     }
     let blinding =
         r.iter().zip(s.iter()).map(|(&r, &s)| Some(Zeroizing::new([r, s].map(to_arkworks))));
-    batch::prove(parameters, circuits, &Vec::from_iter(blinding))
+    let blinding = Vec::from_iter(blinding);
+    parameters.prove_batch_with(circuits, &|index| &blinding[index])
 }
 
 /// [`create_proof_batch`], with every r and then every s drawn from a cryptographic generator.

@@ -29,11 +29,16 @@
 
 mod assignment;
 mod batch;
+mod cache;
 mod calls;
+mod compact;
+mod packed;
 mod parameters;
 mod prepared;
 mod rows;
 mod system;
+mod terms;
+mod watch;
 
 use std::io::{self, Write};
 
@@ -42,6 +47,7 @@ pub use assignment::Assignment;
 use bellpepper_core::SynthesisError;
 use blstrs::Scalar;
 pub use calls::*;
+pub use compact::CompactParameters;
 pub use parameters::Parameters;
 use proofmill_formats::params::proof_bytes;
 

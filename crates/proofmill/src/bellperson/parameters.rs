@@ -6,31 +6,22 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use ark_bls12_381::{Bls12_381, Fr};
-use ark_ff::Zero;
+use ark_bls12_381::Fr;
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use parking_lot::{Mutex, MutexGuard};
-use proofmill_formats::{
-    Groth16Key,
-    dev_mark::write_marked,
-    params::{self, Params},
-    r1cs::Constraints,
-};
-use rayon::prelude::*;
+use proofmill_formats::dev_mark::write_marked;
 
 use super::{
-    Assignment, Key, Proof, batch,
+    Assignment, Proof,
+    assignment::{Blinding, Wires},
+    batch,
     prepared::{NamedKey, Prepared},
-    rows::{Terms, Values, WitnessOnly},
+    rows::{Values, WitnessOnly},
     system::{Rows, System},
+    terms::{Matrices, Terms},
 };
-use crate::{
-    Device, Engine, Error, Job, Options, Result, Source, dev_key,
-    engine::{Effort, Work},
-    groth16::{domains::Domains, key::sparse, trapdoor::Trapdoor},
-    scheme::ProvingKey,
-};
+use crate::{Device, Engine, Error, Job, Options, Result, Source};
 
 const CIRCUIT: &str = "the circuit";
 
@@ -44,24 +35,23 @@ pub struct Parameters {
     pub(super) engine: Engine,
     named: Arc<NamedKey>,
     prepared: Arc<Mutex<Option<Arc<Prepared>>>>,
-    pub(super) host_memory: Option<usize>,
+    host_memory: Option<usize>,
     is_for_development: bool,
 }
 
-/// A circuit's matrices, and its wires' flags.
-fn terms(engine: &Engine, circuit: impl Circuit<Scalar>) -> Result<(Constraints<Fr>, Vec<u8>)> {
-    engine.job().report("recording the circuit", 0.0);
-    let System { wires, rows, .. } =
-        System::of(CIRCUIT, circuit, [0; 2], Terms::default(), &engine.job().cancellation)?;
-    Ok(rows.complete(wires.counts()))
+/// The matrices of a circuit that needs no values.
+pub(super) fn blank_matrices(engine: &Engine, circuit: impl Circuit<Scalar>) -> Result<Matrices> {
+    let (job, terms) = (engine.job(), Terms::<false>::default());
+    job.report("recording the circuit", 0.0);
+    let System { wires, rows, .. } = System::of(CIRCUIT, circuit, None, terms, &job.cancellation)?;
+    rows.complete(wires.counts())
 }
 
 impl Parameters {
-    fn new(engine: &Engine, name: &str, key: params::Key) -> Self {
-        let named = Arc::new(NamedKey { name: name.into(), key });
+    fn new(engine: &Engine, named: NamedKey) -> Self {
         Self {
             engine: engine.clone(),
-            named,
+            named: named.into(),
             prepared: Arc::default(),
             host_memory: None,
             is_for_development: false,
@@ -70,12 +60,7 @@ impl Parameters {
 
     /// Reads and checks a `.params` file, while a GPU starts.
     pub fn load(engine: &Engine, source: Source<'_>) -> Result<Self> {
-        engine.job().cancellation.check()?;
-        engine.job().report("reading the key", 0.0);
-        let (file, programs) = (Params::open(source)?, Key::programs());
-        let (key, ()) =
-            rayon::join(|| file.key(), || engine.warm(&Work::new(Effort::Repeated, &programs)));
-        Ok(Self::new(engine, file.name(), key?))
+        Ok(Self::new(engine, NamedKey::read(engine, source, |file| file.key())?))
     }
 
     /// Like [`load`](Self::load), with an engine that the whole process shares and that has
@@ -89,23 +74,8 @@ impl Parameters {
     /// Makes parameters without a ceremony, from a circuit that needs no values. As with a
     /// [`DevKey`](crate::DevKey), nobody else has reason to trust them.
     pub fn dev(engine: &Engine, circuit: impl Circuit<Scalar>) -> Result<Self> {
-        let (circuit, _) = terms(engine, circuit)?;
-        let (inputs, domains) = (circuit.public + 1, Domains::bellperson(circuit.a.rows())?);
-        let mut trapdoor = Trapdoor::<Bls12_381>::new(engine, &circuit, domains)?;
-        drop(circuit);
-        // Its base would be at infinity, which bellperson refuses to read.
-        if let Some(wire) = trapdoor.combined[inputs..].par_iter().position_first(Fr::is_zero) {
-            return Err(Error::Synthesis(format!(
-                "the circuit's private wire {wire} is in no constraint; constrain it or leave it out"
-            )));
-        }
-        trapdoor.compact();
-        let Groth16Key { verifying_key, beta_g1, delta_g1, a, b_g1, b_g2, c, h, .. } =
-            trapdoor.key(engine)?.0;
-        let [h, l, a, b_g1] = [h, c, a, b_g1].map(Arc::new);
-        let key =
-            params::Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2: b_g2.into() };
-        Ok(Self { is_for_development: true, ..Self::new(engine, dev_key::NAME, key) })
+        let named = NamedKey::dev(engine, blank_matrices(engine, circuit)?)?;
+        Ok(Self { is_for_development: true, ..Self::new(engine, named) })
     }
 
     /// Writes them as a `.params` file, which begins with the verifying key. Those from
@@ -113,6 +83,11 @@ impl Parameters {
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
         let write = |out: &mut dyn Write| self.named.key.write(out);
         if self.is_for_development { write_marked(&mut out, write) } else { write(&mut out) }
+    }
+
+    /// Writes their `.vk` file.
+    pub fn write_verifying_key(&self, mut out: impl Write) -> io::Result<()> {
+        self.named.key.write_verifying_key(&mut out)
     }
 
     /// The same parameters, whose proofs count as this job.
@@ -129,13 +104,10 @@ impl Parameters {
     /// The same parameters with a circuit's matrices, which it needs no values to give.
     ///
     /// Circuits that are proved with the result only compute their witnesses: their constraints aren't
-    /// built, and `is_witness_generator` is true. The matrices take 36 bytes a term on the host.
+    /// built, and `is_witness_generator` is true. The matrices take 8 bytes a term and 12 a row.
     pub fn record(&self, circuit: impl Circuit<Scalar>) -> Result<Self> {
-        let (Constraints { wires, public, a, b, c }, flags) = terms(&self.engine, circuit)?;
-        self.named.check_wires(CIRCUIT, [public + 1, wires - public - 1])?;
-        self.named.check_rows(CIRCUIT, a.rows())?;
-        let matrices = [sparse(a, wires)?, sparse(b, wires)?, sparse(c, wires)?];
-        let prepared = Prepared::new(&self.engine, &self.named, CIRCUIT, flags, Some(matrices))?;
+        let matrices = blank_matrices(&self.engine, circuit)?;
+        let prepared = Prepared::recorded(&self.engine, &self.named, CIRCUIT, matrices)?;
         Ok(Self { prepared: Arc::new(Mutex::new(Some(prepared.into()))), ..self.clone() })
     }
 
@@ -147,8 +119,17 @@ impl Parameters {
     /// Proves each circuit, while other threads synthesize those that come next, as many as the
     /// [budget](Self::with_host_memory) allows. The proofs are in the circuits' order.
     pub fn prove_batch<C: Circuit<Scalar> + Send>(&self, circuits: Vec<C>) -> Result<Vec<Proof>> {
-        let blinding = vec![None; circuits.len()];
-        batch::prove(self, circuits, &blinding)
+        self.prove_batch_with(circuits, &|_| &None)
+    }
+
+    pub(super) fn prove_batch_with<'a, C: Circuit<Scalar> + Send>(
+        &self,
+        circuits: Vec<C>,
+        blinding: &dyn Fn(usize) -> &'a Blinding,
+    ) -> Result<Vec<Proof>> {
+        let room = batch::Room { budget: self.host_memory, each: self.synthesis_bytes() };
+        let synthesize = |name, circuit| self.synthesize_as(name, circuit);
+        batch::prove(circuits.into_iter().enumerate().collect(), room, blinding, &synthesize)
     }
 
     /// The first half of a proof, which needs no device.
@@ -171,7 +152,7 @@ impl Parameters {
     }
 
     /// The most that one synthesis holds. A circuit that works in parts may have everything twice.
-    pub(super) fn synthesis_bytes(&self) -> usize {
+    fn synthesis_bytes(&self) -> usize {
         let shape = self.named.key.shape();
         let rows = if self.recorded().is_some() { 0 } else { shape.domain_size };
         2 * (size_of::<Fr>() + 1) * (shape.inputs + shape.private + 2 * rows)
@@ -183,10 +164,9 @@ impl Parameters {
         circuit: impl Circuit<Scalar>,
         rows: R,
     ) -> Result<System<R>> {
-        let (shape, job) = (self.named.key.shape(), self.engine.job());
+        let job = self.engine.job();
         job.report("synthesizing", 0.0);
-        let system =
-            System::of(name, circuit, [shape.inputs, shape.private], rows, &job.cancellation)?;
+        let system = System::of(name, circuit, Some(self.named.counts()), rows, &job.cancellation)?;
         self.named.check_wires(name, system.wires.counts()).map(|()| system)
     }
 
@@ -206,11 +186,7 @@ impl Parameters {
         Ok(prepared)
     }
 
-    pub(super) fn synthesize_as(
-        &self,
-        name: String,
-        circuit: impl Circuit<Scalar>,
-    ) -> Result<Assignment> {
+    fn synthesize_as(&self, name: String, circuit: impl Circuit<Scalar>) -> Result<Assignment> {
         let (wires, sides, prepared) = if let Some(prepared) = self.recorded() {
             (self.system(&name, circuit, WitnessOnly)?.wires, Default::default(), prepared)
         } else {
@@ -229,6 +205,13 @@ impl Parameters {
             (wires, rows.sides, prepared)
         };
         let (engine, parameters) = (self.engine.clone(), self.named.clone());
-        Ok(Assignment { engine, name, parameters, prepared, witness: wires.into_witness(), sides })
+        Ok(Assignment {
+            engine,
+            name,
+            parameters,
+            prepared,
+            wires: Wires::Whole(wires.into_witness()),
+            sides,
+        })
     }
 }

@@ -5,18 +5,23 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use ark_bls12_381::Fr;
+use ark_bls12_381::{Bls12_381, Fr};
 use ark_ec::short_weierstrass::Affine;
-use proofmill_compute::{BaseList, Group, SparseMatrix};
-use proofmill_formats::{ErrorKind, params};
+use ark_ff::Zero;
+use proofmill_compute::{BaseList, Group};
+use proofmill_formats::{
+    ErrorKind, Groth16Key,
+    params::{self, Params},
+};
 use rayon::prelude::*;
 
-use super::{Key, rows::SIDE_FLAGS};
+use super::{Key, rows::SIDE_FLAGS, terms::Matrices};
 use crate::{
-    Engine, Error, Result,
-    engine::{Effort, Place},
-    groth16::{domains::Domains, key::ForR, verifier::Verifier},
+    Engine, Error, Result, Source, dev_key,
+    engine::{Effort, Place, Work},
+    groth16::{domains::Domains, key::ForR, trapdoor::Trapdoor, verifier::Verifier},
     residency::Residency,
+    scheme::ProvingKey,
 };
 
 /// A key, and what errors call it.
@@ -26,6 +31,47 @@ pub(super) struct NamedKey {
 }
 
 impl NamedKey {
+    /// Reads and checks a `.params` file, while a GPU starts.
+    pub(super) fn read(
+        engine: &Engine,
+        source: Source<'_>,
+        read: fn(&Params<'_>) -> proofmill_formats::Result<params::Key>,
+    ) -> Result<Self> {
+        engine.job().cancellation.check()?;
+        engine.job().report("reading the key", 0.0);
+        let (file, programs) = (Params::open(source)?, Key::programs());
+        let (key, ()) =
+            rayon::join(|| read(&file), || engine.warm(&Work::new(Effort::Repeated, &programs)));
+        Ok(Self { name: file.name().into(), key: key? })
+    }
+
+    /// A development key. The matrices are dropped before its points take their room.
+    pub(super) fn dev(engine: &Engine, matrices: Matrices) -> Result<Self> {
+        let ([inputs, private], domains) = (matrices.counts, Domains::bellperson(matrices.rows())?);
+        let sides = matrices.sides.each_ref().map(|side| &**side);
+        let mut trapdoor =
+            Trapdoor::<Bls12_381>::new(engine, sides, [inputs, inputs + private], domains)?;
+        drop(matrices);
+        // Its base would be at infinity, which bellperson refuses to read.
+        if let Some(wire) = trapdoor.combined[inputs..].par_iter().position_first(Fr::is_zero) {
+            return Err(Error::Synthesis(format!(
+                "the circuit's private wire {wire} is in no constraint; constrain it or leave it out"
+            )));
+        }
+        trapdoor.compact();
+        let Groth16Key { verifying_key, beta_g1, delta_g1, a, b_g1, b_g2, c, h, .. } =
+            trapdoor.key(engine)?.0;
+        let [h, l, a, b_g1] = [h, c, a, b_g1].map(Arc::new);
+        let key =
+            params::Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2: b_g2.into() };
+        Ok(Self { name: dev_key::NAME.into(), key })
+    }
+
+    /// How many inputs and private wires its circuit has.
+    pub(super) fn counts(&self) -> [usize; 2] {
+        [self.key.shape().inputs, self.key.shape().private]
+    }
+
     fn check(&self, circuit: &str, what: &str, found: usize, expected: usize) -> Result<()> {
         if found == expected {
             return Ok(());
@@ -72,18 +118,28 @@ fn list<G: Group>(
     })
 }
 
-/// A, B and C. The last only serves to find a failing row.
-pub(super) type Matrices = [Arc<SparseMatrix<Fr>>; 3];
-
 pub(super) struct Prepared {
     pub(super) flags: Vec<u8>,
     pub(super) matrices: Option<Matrices>,
     /// The key without and with the points for a caller's r. Each is uploaded by its first proof.
-    residencies: [Residency<Key>; 2],
+    /// The second is missing if those points weren't read.
+    residencies: Vec<Residency<Key>>,
     last_had_r: AtomicBool,
 }
 
 impl Prepared {
+    /// For circuits that only compute their witnesses.
+    pub(super) fn recorded(
+        engine: &Engine,
+        named: &NamedKey,
+        circuit: &str,
+        matrices: Matrices,
+    ) -> Result<Self> {
+        named.check_wires(circuit, matrices.counts)?;
+        named.check_rows(circuit, matrices.rows())?;
+        Self::new(engine, named, circuit, matrices.flags(), Some(matrices))
+    }
+
     pub(super) fn new(
         engine: &Engine,
         named: &NamedKey,
@@ -102,7 +158,7 @@ impl Prepared {
                 for_r,
                 wires: flags.len(),
                 domains: Domains::bellperson(shape.domain_size)?,
-                matrices: matrices.clone().map(|[a, b, _]| [a, b]),
+                matrices: matrices.clone().map(|Matrices { sides: [a, b, _], .. }| [a, b]),
                 a: list(&points.a, &in_a)?,
                 b_g2: list(&points.b_g2, &in_b)?,
                 c: BaseList::new(points.l.clone()).from_scalar(shape.inputs),
@@ -110,9 +166,12 @@ impl Prepared {
             })
         };
         let params::Key { beta_g1, delta_g1, .. } = *points;
-        let for_r = ForR { beta_g1, delta_g1, b_g1: list(&points.b_g1, &in_b)? };
         let residency = |for_r| Residency::new(engine, Effort::Repeated, || key(for_r));
-        let residencies = [residency(None)?, residency(Some(for_r))?];
+        let mut residencies = vec![residency(None)?];
+        if points.b_g1.len() == shape.in_b {
+            let b_g1 = list(&points.b_g1, &in_b)?;
+            residencies.push(residency(Some(ForR { beta_g1, delta_g1, b_g1 }))?);
+        }
         Ok(Self { flags, matrices, residencies, last_had_r: false.into() })
     }
 
@@ -129,7 +188,7 @@ impl Prepared {
 
     /// The first row that a witness fails, if the matrices are recorded.
     pub(super) fn failing_row(&self, witness: &[Fr]) -> Option<usize> {
-        let matrices = self.matrices.as_ref()?;
+        let matrices = &self.matrices.as_ref()?.sides;
         (0..matrices[0].rows()).into_par_iter().find_first(|&row| {
             let [a, b, c] = matrices.each_ref().map(|matrix| matrix.row_product(row, witness));
             a * b != c

@@ -1,21 +1,17 @@
 //! The constraint system that circuits are synthesized into.
 
-use std::io;
-
 use ark_bls12_381::Fr;
-use bellpepper_core::{
-    Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable,
-};
+use bellpepper_core::{Circuit, ConstraintSystem, Index, LinearCombination, Variable};
 use blstrs::Scalar;
 use ff::Field;
 use proofmill_host::Secrets;
 use rayon::prelude::*;
 
-use super::to_arkworks;
+use super::{
+    to_arkworks,
+    watch::{Misuse, Synthesized, Watch},
+};
 use crate::{Cancellation, Error};
-
-/// Synthesis checks for cancellation once per this many wires.
-const WIRES_BETWEEN_CHECKS: usize = 1 << 12;
 
 /// Appends a slice in parallel, since page faults are most of the cost of a long one.
 pub(super) fn append<T: Copy + Send + Sync>(to: &mut Vec<T>, from: &[T]) {
@@ -65,67 +61,44 @@ pub(super) trait Rows: Default + Send {
     fn append(&mut self, other: &Self, before: [usize; 2]) -> Result<(), Misuse>;
 }
 
-/// A circuit's mistake. `ConstraintSystem` can't return it, so it is reported after synthesis.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(super) enum Misuse {
-    #[error("a constraint has a variable that its system never allocated")]
-    StrayVariable,
-    #[error("it extends its system with one that has no input for the constant")]
-    NoConstant,
-    #[error("its matrices are beyond the limits of 2^31 wires and 2^32 terms")]
-    TooLarge,
-}
-
 #[derive(Default)]
 pub(super) struct System<R> {
     pub(super) wires: Wires,
     pub(super) rows: R,
-    misuse: Option<Misuse>,
-    cancellation: Option<Cancellation>,
+    watch: Watch,
 }
 
 impl<R: Rows> System<R> {
-    /// Synthesizes a circuit that is expected to have these `counts` of inputs and private wires.
+    /// Synthesizes a circuit, which may be expected to have these `counts` of inputs and private wires.
     pub(super) fn of(
         name: &str,
         circuit: impl Circuit<Scalar>,
-        counts: [usize; 2],
+        counts: Option<[usize; 2]>,
         rows: R,
         cancellation: &Cancellation,
     ) -> Result<Self> {
-        cancellation.check()?;
-        let mut all = Secrets::with_capacity(counts[0] + counts[1])
+        let watch = Watch::new(cancellation, counts.map(|[_, private]| private))?;
+        let [input_slots, private] = counts.unwrap_or_default();
+        let mut all = Secrets::with_capacity(input_slots + private)
             .map_err(Error::host_memory("the witness"))?;
-        all.resize(counts[0], Scalar::ZERO);
-        let wires = Wires { inputs: vec![Scalar::ONE], all, input_slots: counts[0] };
-        let mut system =
-            Self { wires, rows, misuse: None, cancellation: Some(cancellation.clone()) };
+        all.resize(input_slots, Scalar::ZERO);
+        let wires = Wires { inputs: vec![Scalar::ONE], all, input_slots };
+        let mut system = Self { wires, rows, watch };
         let outcome = circuit.synthesize(&mut system);
-        cancellation.check()?;
-        let cause = match (outcome, system.misuse) {
-            (Ok(()), None) => return Ok(system),
-            (Err(error), _) => format!("{error}; check the values that it was given"),
-            (_, Some(misuse)) => format!("{misuse}; correct the circuit"),
-        };
-        Err(Error::Synthesis(format!("{name} can't be synthesized: {cause}")))
+        system.watch.finish(name, outcome).map(|()| system)
     }
 
     #[inline]
     fn value(value: impl FnOnce() -> Synthesized<Scalar>) -> Synthesized<Scalar> {
         if R::HAS_VALUES { value() } else { Ok(Scalar::ZERO) }
     }
-
-    #[inline]
-    fn note(&mut self, outcome: Result<(), Misuse>) {
-        self.misuse = self.misuse.or(outcome.err());
-    }
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
-type Synthesized<T> = Result<T, SynthesisError>;
 type Side = LinearCombination<Scalar>;
 
-fn grown(values: &mut Vec<Scalar>, count: usize) -> &mut [Scalar] {
+/// Adds zeros, for a circuit to overwrite.
+pub(super) fn grown(values: &mut Vec<Scalar>, count: usize) -> &mut [Scalar] {
     let start = values.len();
     values.resize(start + count, Scalar::ZERO);
     &mut values[start..]
@@ -145,11 +118,7 @@ impl<R: Rows> ConstraintSystem<Scalar> for System<R> {
         F: FnOnce() -> Synthesized<Scalar>,
     {
         let index = self.wires.private().len();
-        if index.is_multiple_of(WIRES_BETWEEN_CHECKS)
-            && self.cancellation.as_ref().is_some_and(Cancellation::is_cancelled)
-        {
-            return Err(io::Error::other(Error::Cancelled).into());
-        }
+        self.watch.allow(index)?;
         self.wires.all.push(Self::value(value)?);
         Ok(Variable::new_unchecked(Index::Aux(index)))
     }
@@ -172,7 +141,7 @@ impl<R: Rows> ConstraintSystem<Scalar> for System<R> {
         if !R::IS_WITNESS_ONLY {
             let sides = [a(Side::zero()), b(Side::zero()), c(Side::zero())];
             let outcome = self.rows.push(&self.wires, sides);
-            self.note(outcome);
+            self.watch.note(outcome.err());
         }
     }
 
@@ -191,10 +160,10 @@ impl<R: Rows> ConstraintSystem<Scalar> for System<R> {
     fn extend(&mut self, other: &Self) {
         let (Some(inputs), false) = (other.wires.inputs.get(1..), self.wires.inputs.is_empty())
         else {
-            return self.note(Err(Misuse::NoConstant));
+            return self.watch.note(Some(Misuse::NoConstant));
         };
         let outcome = self.rows.append(&other.rows, self.wires.counts());
-        self.note(other.misuse.map_or(outcome, Err));
+        self.watch.note(other.watch.misuse.or(outcome.err()));
         self.wires.inputs.extend(inputs);
         append(&mut self.wires.all, other.wires.private());
     }

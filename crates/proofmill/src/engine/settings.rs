@@ -27,7 +27,8 @@ const SETTINGS: [(&str, Apply); 8] = [
             .map_err(|way_out| format!("{text:?} is no size; {way_out}"))
     }),
     ("priority", |options, text| {
-        let unknown = || format!("{text:?} is no priority; give background, normal or urgent");
+        let unknown =
+            || format!("{text:?} is no priority; give background, normal, urgent or critical");
         Priority::named(text).map(|priority| options.job.priority = priority).ok_or_else(unknown)
     }),
     // Turning it off asks for locks, whatever bellperson's variable says.

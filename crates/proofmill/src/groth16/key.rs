@@ -5,7 +5,10 @@ use std::sync::Arc;
 use proofmill_compute::{BaseList, Bases, Matrix, SparseMatrix, Transform};
 use proofmill_formats::Groth16Key;
 
-use super::{domains::Domains, verifier::Verifier};
+use super::{
+    domains::{Domains, Quotient},
+    verifier::Verifier,
+};
 use crate::{Result, curve::Curve};
 
 pub(crate) struct Key<E: Curve> {
@@ -32,6 +35,7 @@ pub(crate) struct ForR<E: Curve> {
 /// A key's slots on one back end.
 pub(crate) struct Resident<E: Curve> {
     pub(super) domains: Domains<E::ScalarField>,
+    pub(super) keeps_witness_in_cz: bool,
     pub(super) interpolate: Transform<E::ScalarField>,
     pub(super) evaluate_on_coset: Transform<E::ScalarField>,
     pub(super) matrices: Option<[Matrix<E::ScalarField>; 2]>,
@@ -50,6 +54,14 @@ pub(crate) fn sparse<F>(
 }
 
 impl<E: Curve> Key<E> {
+    /// Whether the witness lies where Cz will. That lets 2^27 rows fit 24 GiB without paging. snarkjs's keys are
+    /// smaller, and gain more by clearing the witness while the transforms run.
+    pub(super) fn keeps_witness_in_cz(&self) -> bool {
+        matches!(self.domains.quotient, Quotient::Coefficients)
+            && self.matrices.is_some()
+            && self.wires <= self.domains.rows.size()
+    }
+
     pub(crate) fn new(key: Groth16Key<E>) -> Result<Self> {
         let (wires, first_private) = (key.a.len(), key.verifying_key.ic.len());
         Ok(Self {

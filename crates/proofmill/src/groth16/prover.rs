@@ -52,7 +52,12 @@ pub(super) fn record<E: Curve>(
 ) -> Result<Sums<E>> {
     // With few sizes of batch, their memory blocks and launch graphs are reused.
     let (batch, wires) = (inputs.len().next_power_of_two(), inputs[0].witness.len());
-    let z = backend.vector("witness", batch * wires, Secret)?;
+    let cz_len = key.keeps_witness_in_cz.then(|| key.domains.rows.size());
+    let cz = cz_len.map(|len| backend.vector("witness and Cz", len, Secret)).transpose()?;
+    let z = match &cz {
+        Some(cz) => cz.part(0..wires),
+        None => backend.vector("witness", batch * wires, Secret),
+    }?;
 
     // The MSMs over the witness share each slice's sort, and a slice is uploaded while the one before it is
     // summed.
@@ -84,7 +89,7 @@ pub(super) fn record<E: Curve>(
     let (b_g2, a) = (backend.reduce_each(b_g2)?, backend.reduce_each(a)?);
     let b_g1 = b_g1.map(|buckets| backend.reduce_each(buckets)).transpose()?;
 
-    let sides = interpolate_rows(backend, key, z, inputs[0].sides, batch)?;
+    let sides = interpolate_rows(backend, key, z, cz, inputs[0].sides, batch)?;
     let quotient = quotient(backend, key, sides, batch)?;
     let (of_h, mut c_and_h) = (msm_plan(backend, &quotient, batch, Arrival::Resident)?, Vec::new());
     let mut h = if of_h.fits_buckets_of(&plan) {
@@ -119,6 +124,7 @@ fn interpolate_rows<E: Curve>(
     backend: &impl Backend,
     key: &Resident<E>,
     z: Vector<E::ScalarField>,
+    cz: Option<Vector<E::ScalarField>>,
     sides: [&[E::ScalarField]; 2],
     batch: usize,
 ) -> Result<[Vector<E::ScalarField>; 3]> {
@@ -137,7 +143,7 @@ fn interpolate_rows<E: Curve>(
     };
     let (az, bz) = (row_values("Az", 0)?, row_values("Bz", 1)?);
     // A key has no C matrix. This is Cz if the witness is right; if not, the proof won't verify.
-    let cz = backend.vector("Cz", size, Secret)?;
+    let cz = cz.map_or_else(|| backend.vector("Cz", size, Secret), Ok)?;
     backend.pointwise(&cz, Pointwise::Product(&az, &bz))?;
     // Releasing the witness has the host clear its staging memory, so the device is given work first.
     [&az, &bz, &cz]

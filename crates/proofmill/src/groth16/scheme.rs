@@ -44,10 +44,10 @@ impl<E: Curve> ProvingKey for Key<E> {
         let (size, needs) = (rows.size(), Needs::new::<E::ScalarField>());
         let needs = match &self.matrices {
             Some([a, b]) => needs
-                .vectors(1, wires)
+                .vectors(usize::from(!self.keeps_witness_in_cz()), wires)
                 .vectors(3, size)
-                .matrix(size, wires, a.terms())
-                .matrix(size, wires, b.terms()),
+                .matrix_of(a)
+                .matrix_of(b),
             // The witness is gone before the sides come.
             None => needs.vectors(1, wires.max(size)).vectors(2, size),
         };
@@ -64,6 +64,7 @@ impl<E: Curve> ProvingKey for Key<E> {
     fn upload(&self, backend: &impl Backend) -> Result<Resident<E>> {
         Ok(Resident {
             domains: self.domains,
+            keeps_witness_in_cz: self.keeps_witness_in_cz(),
             interpolate: backend.transform(self.domains.rows, Direction::Inverse)?,
             evaluate_on_coset: backend.transform(self.domains.coset, Direction::Forward)?,
             matrices: match &self.matrices {

@@ -45,7 +45,9 @@ pub(crate) fn dev_key<E: Curve>(
     mut circuit: Constraints<E::ScalarField>,
 ) -> Result<DevKey> {
     let domains = Domains::snarkjs(complete(&mut circuit, 2))?;
-    let (mut key, device) = Trapdoor::<E>::new(engine, &circuit, domains)?.key(engine)?;
+    let (matrices, counts) =
+        ([&circuit.a, &circuit.b, &circuit.c], [circuit.public + 1, circuit.wires]);
+    let (mut key, device) = Trapdoor::<E>::new(engine, matrices, counts, domains)?.key(engine)?;
     (key.a_matrix, key.b_matrix) = (circuit.a, circuit.b);
     Ok(DevKey { key: Box::new(key), device })
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use ark_ec::{AffineRepr, CurveGroup, short_weierstrass::Affine};
 use ark_ff::{Field, Zero};
 use proofmill_compute::{
-    Backend, Direction, Domain, Group, Needs, Program, Scalar, Scalars, Secrecy::Secret, Vector,
+    Backend, Direction, Domain, Group, Needs, Program, Scalar, Scalars, Secrecy::Secret,
+    SparseMatrix, Vector,
 };
-use proofmill_formats::{Groth16Key, Groth16VerifyingKey, Matrix, r1cs::Constraints};
+use proofmill_formats::{Groth16Key, Groth16VerifyingKey, Matrix};
 use proofmill_host::Secrets;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
@@ -63,17 +64,47 @@ fn lagrange<F: Scalar>(backend: &impl Backend, rows: Domain<F>, x: F, k: F) -> R
     Ok(values)
 }
 
+/// A matrix in compressed rows, wherever it keeps its values.
+pub(crate) trait Terms<F>: Sync {
+    /// The rows' starts and the terms' columns.
+    fn indices(&self) -> [&[u32]; 2];
+    fn coefficient(&self, term: usize) -> F;
+}
+
+impl<F: Scalar> Terms<F> for Matrix<F> {
+    fn indices(&self) -> [&[u32]; 2] {
+        [&self.row_starts, &self.columns]
+    }
+
+    fn coefficient(&self, term: usize) -> F {
+        self.values[term]
+    }
+}
+
+impl<F: Scalar> Terms<F> for SparseMatrix<F> {
+    fn indices(&self) -> [&[u32]; 2] {
+        let ([row_starts, columns, _], _) = self.parts();
+        [row_starts, columns]
+    }
+
+    fn coefficient(&self, term: usize) -> F {
+        self.value(term).map_or(F::ONE, |&value| value)
+    }
+}
+
 /// A wire's polynomial interpolates its column. Each thread sums a range of the columns.
-fn columns<F: Scalar>(matrix: &Matrix<F>, wires: usize, lagrange: &[F]) -> Result<Secrets<F>> {
+fn columns<F: Scalar>(matrix: &impl Terms<F>, wires: usize, lagrange: &[F]) -> Result<Secrets<F>> {
     let mut sums = Secrets::with_capacity(wires).map_err(Error::host_memory("a key's scalars"))?;
     sums.par_extend(rayon::iter::repeat_n(F::ZERO, wires));
-    let each = wires.div_ceil(rayon::current_num_threads());
+    let (each, [row_starts, columns]) =
+        (wires.div_ceil(rayon::current_num_threads()), matrix.indices());
     sums.par_chunks_mut(each).enumerate().for_each(|(part, sums)| {
-        for (row, weight) in lagrange.iter().enumerate() {
-            for entry in matrix.row_starts[row] as usize..matrix.row_starts[row + 1] as usize {
-                let column = (matrix.columns[entry] as usize).wrapping_sub(part * each);
-                if let Some(sum) = sums.get_mut(column) {
-                    *sum += matrix.values[entry] * weight;
+        for (row, weight) in row_starts.windows(2).zip(lagrange) {
+            for (term, &column) in
+                (row[0] as usize..).zip(&columns[row[0] as usize..row[1] as usize])
+            {
+                if let Some(sum) = sums.get_mut((column as usize).wrapping_sub(part * each)) {
+                    *sum += matrix.coefficient(term) * weight;
                 }
             }
         }
@@ -91,10 +122,12 @@ fn multiples<G: Group>(
 }
 
 impl<E: Curve> Trapdoor<E> {
-    /// Draws fresh secrets, for a circuit that has a row for each point of the domain.
+    /// Draws fresh secrets, for a circuit whose A, B and C have a row for each point of the domain. The
+    /// constant counts among its inputs.
     pub(crate) fn new(
         engine: &Engine,
-        circuit: &Constraints<E::ScalarField>,
+        matrices: [&impl Terms<E::ScalarField>; 3],
+        [inputs, wires]: [usize; 2],
         domains: Domains<E::ScalarField>,
     ) -> Result<Self> {
         engine.job().report("computing the key's scalars", 0.0);
@@ -103,7 +136,7 @@ impl<E: Curve> Trapdoor<E> {
             *secret = *secret_scalar()?;
         }
         let ([tau, alpha, beta, gamma, delta], one) = (&*secrets, E::ScalarField::ONE);
-        let (rows, wires, inputs) = (domains.rows, circuit.wires, circuit.public + 1);
+        let rows = domains.rows;
 
         let effort = Effort::Once(CORE_TIME_EACH.mul_f64((wires + rows.size()) as f64));
         let needs = needs::<E>(rows, wires);
@@ -112,8 +145,7 @@ impl<E: Curve> Trapdoor<E> {
                 with_backend!(place, backend => Ok(backend.read(&lagrange(backend, rows, *tau, one)?)?.into()))
             })
         })?;
-        let [a, b, c] =
-            [&circuit.a, &circuit.b, &circuit.c].map(|matrix| columns(matrix, wires, &at_tau));
+        let [a, b, c] = matrices.map(|matrix| columns(matrix, wires, &at_tau));
         let (a, b, mut combined) = (a?, b?, c?);
         let inverses = Zeroizing::new([one / gamma, one / delta]);
         combined.par_iter_mut().enumerate().for_each(|(wire, c)| {

@@ -55,8 +55,9 @@ fn vector_job<F: Scalar>(backend: &impl Backend) -> Result<Vec<F>> {
     // Row 0 has every column, and so is long; each other row has one.
     let row_starts = [0].into_iter().chain(LEN as u32..2 * LEN as u32).collect();
     let columns = (0..LEN as u32).chain(1..LEN as u32).collect();
+    let (codes, dictionary) = ((1..2 * LEN as u32).rev(), (1..=2 * LEN as u64).map(F::from));
     let matrix =
-        SparseMatrix::new(row_starts, columns, (2..=2 * LEN as u64).map(F::from).collect(), LEN)?;
+        SparseMatrix::coded(row_starts, columns, codes.collect(), dictionary.collect(), LEN)?;
     backend.matrix_product(
         &c,
         Order::BitReversed,

@@ -104,7 +104,7 @@ impl Job {
         launch: impl FnOnce() -> Result<Receipt>,
     ) -> Result<()> {
         self.checkpoint(context, plan)?;
-        let may_yield = !self.is_self_test && self.priority() < Priority::Urgent;
+        let may_yield = !self.is_self_test && self.priority() < Priority::Critical;
         let Some(lease) = self.lease.as_ref().filter(|_| may_yield) else {
             return launch().map(drop);
         };

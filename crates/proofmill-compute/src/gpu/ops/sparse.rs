@@ -25,13 +25,13 @@ use crate::{
 const PRODUCTS_PER_TERM: f64 = 3.0;
 
 /// An upper bound on the size of a chunk. One byte for each term covers the list of long rows.
-fn chunk_bytes(rows: usize, terms: usize, value_bytes: usize) -> usize {
-    terms * (value_bytes + u32::BYTES + 1) + (rows + 1) * u32::BYTES
+fn chunk_bytes(sizes: &MatrixNeeds, rows: usize, terms: usize) -> usize {
+    sizes.dictionary_bytes + terms * (sizes.value_bytes + u32::BYTES + 1) + (rows + 1) * u32::BYTES
 }
 
 /// The size of a resident matrix, with a sixteenth more for the rounding of its chunks.
 pub(crate) fn resident_bytes(matrix: &MatrixNeeds) -> usize {
-    let bytes = chunk_bytes(matrix.rows, matrix.terms, matrix.value_bytes);
+    let bytes = chunk_bytes(matrix, matrix.rows, matrix.terms);
     bytes + bytes / 16
 }
 
@@ -50,7 +50,8 @@ struct Chunk {
     /// The rows with more than `LONG_ROW` terms, counted from the chunk's first.
     long_rows: Vec<u32>,
     long_terms: usize,
-    value_bytes: usize,
+    /// The sizes of its values, codes, columns, row starts and long rows, which lie in that order.
+    sizes: [usize; 5],
     piece: Piece,
 }
 
@@ -63,13 +64,13 @@ struct Chunks<F> {
 /// The rows and terms of consecutive chunks of about `max_bytes`, none of which spans two pages.
 fn chunk_ranges<F: Scalar>(
     matrix: &SparseMatrix<F>,
+    sizes: &MatrixNeeds,
     page: usize,
     max_bytes: usize,
 ) -> Vec<(Range<usize>, Range<usize>)> {
     let terms_of = |rows: &Range<usize>| matrix.row(rows.start).start..matrix.row(rows.end - 1).end;
-    let fits = |rows: Range<usize>| {
-        chunk_bytes(rows.len(), terms_of(&rows).len(), matrix.value_bytes()) <= max_bytes
-    };
+    let fits =
+        |rows: Range<usize>| chunk_bytes(sizes, rows.len(), terms_of(&rows).len()) <= max_bytes;
     let mut ranges = Vec::new();
     for Range { mut start, end } in cut(0..matrix.rows(), page) {
         while start < end {
@@ -82,7 +83,8 @@ fn chunk_ranges<F: Scalar>(
             if fitting > start {
                 ranges.push((rows.clone(), terms_of(&rows)));
             } else {
-                let step = (max_bytes / chunk_bytes(0, 1, matrix.value_bytes())).max(1);
+                let each = chunk_bytes(sizes, 0, 1) - sizes.dictionary_bytes;
+                let step = ((max_bytes - sizes.dictionary_bytes) / each).max(1);
                 ranges.extend(cut(terms_of(&rows), step).map(|terms| (rows.clone(), terms)));
             }
             start = rows.end;
@@ -92,25 +94,29 @@ fn chunk_ranges<F: Scalar>(
 }
 
 impl Chunk {
-    /// The sizes of its values, columns, row starts and long rows, which lie in that order.
-    fn sizes(rows: usize, terms: usize, long_rows: usize, value_bytes: usize) -> [usize; 4] {
-        [terms * value_bytes, terms * u32::BYTES, (rows + 1) * u32::BYTES, long_rows * u32::BYTES]
-    }
-
-    fn arrays<'a>(&self, all: Region<'a>) -> [Region<'a>; 4] {
+    fn arrays<'a>(&self, all: Region<'a>) -> [Region<'a>; 5] {
         let mut end = 0;
-        Self::sizes(self.rows.len(), self.terms.len(), self.long_rows.len(), self.value_bytes).map(
-            |bytes| {
-                end += bytes;
-                all.part(end - bytes..end)
-            },
-        )
+        self.sizes.map(|bytes| {
+            end += bytes;
+            all.part(end - bytes..end)
+        })
     }
 
     fn fetch<F: Scalar>(&self, card: Card<'_>, matrix: &SparseMatrix<F>) -> Result<Held> {
         self.piece.fetch(card, &|all| {
-            let [values, columns, row_starts, long_rows] = self.arrays(all);
-            card.upload(values, matrix.values.get(self.terms.clone()).unwrap_or_default())?;
+            let [values, codes, columns, row_starts, long_rows] = self.arrays(all);
+            match matrix.codes.get(self.terms.clone()) {
+                Some(own) if codes.bytes() > 0 => {
+                    card.upload(values, &matrix.values)?;
+                    card.upload(codes, own)
+                }
+                Some(own) => card.upload_mapped::<u32, F>(values, own, |&code, out| {
+                    matrix.values[code as usize].pack(out)
+                }),
+                None => {
+                    card.upload(values, matrix.values.get(self.terms.clone()).unwrap_or_default())
+                }
+            }?;
             card.upload(columns, &matrix.columns[self.terms.clone()])?;
             let (first, end) = (narrow(self.terms.start), narrow(self.terms.end));
             let starts = &matrix.row_starts[self.rows.start..=self.rows.end];
@@ -128,18 +134,27 @@ pub(super) fn matrix<F: Scalar>(
     matrix: &Arc<SparseMatrix<F>>,
 ) -> Result<Matrix<F>> {
     check_count(name, matrix.rows().max(matrix.terms()))?;
-    let (plan, value_bytes) = (&gpu.plan, matrix.value_bytes());
+    let (plan, mut each) = (&gpu.plan, MatrixNeeds::of(matrix));
     let mut pieces = Pieces::new(gpu, name, &plan.resident.matrices);
     let max_bytes = if plan.tiling.is_whole() { usize::MAX } else { plan.stream_bytes };
+    // Each chunk has its own copy of a dictionary. If that would crowd it, it gets the terms' values instead.
+    if each.dictionary_bytes > max_bytes / 16 {
+        (each.value_bytes, each.dictionary_bytes) = (F::BYTES, 0);
+    }
     let mut chunks = Vec::new();
-    for (rows, terms) in chunk_ranges(matrix, plan.tiling.page_len, max_bytes) {
+    for (rows, terms) in chunk_ranges(matrix, &each, plan.tiling.page_len, max_bytes) {
         let (long_rows, long_terms) =
             long_rows(&matrix.row_starts[rows.start..=rows.end], terms.len());
-        let bytes =
-            Chunk::sizes(rows.len(), terms.len(), long_rows.len(), value_bytes).iter().sum();
-        let piece = pieces.next(plan.owner(rows.start), bytes);
+        let (values, codes) = match (each.dictionary_bytes, terms.len() * each.value_bytes) {
+            (0, values) | (_, values @ 0) => (values, 0),
+            both => both,
+        };
+        let [columns, starts, long] =
+            [terms.len(), rows.len() + 1, long_rows.len()].map(|len| len * u32::BYTES);
+        let sizes = [values, codes, columns, starts, long];
+        let piece = pieces.next(plan.owner(rows.start), sizes.iter().sum());
         let continues_row = terms.start > matrix.row(rows.start).start;
-        let chunk = Chunk { rows, terms, continues_row, long_rows, long_terms, value_bytes, piece };
+        let chunk = Chunk { rows, terms, continues_row, long_rows, long_terms, sizes, piece };
         if chunk.piece.replica.is_some() {
             chunk.fetch(gpu.card(chunk.piece.gpu), matrix)?;
         }
@@ -226,6 +241,7 @@ fn matrix_product_raw(
                 narrow(chunk.terms.len()),
                 narrow(batch),
                 narrow(out.len / batch),
+                narrow(chunk.sizes[0] / out.element_bytes),
             ];
             out.write_on(card, target, writes, |to| {
                 // SAFETY: `from` is the window, and `to` has every position of these rows.
@@ -245,14 +261,14 @@ unsafe fn launch<'a>(
     chunk: &Chunk,
     terms: Region<'a>,
     from: Region<'a>,
-    product: [u32; 9],
+    product: [u32; 10],
 ) -> Result<()> {
-    let [values, columns, row_starts, long_rows] = chunk.arrays(terms);
-    let values = (chunk.value_bytes > 0).then_some(values);
-    let [.., batch, _] = product.map(|word| word as usize);
+    let [values, codes, columns, row_starts, long_rows] = chunk.arrays(terms);
+    let [values, codes] = [values, codes].map(|array| (array.bytes() > 0).then_some(array));
+    let [.., batch, _, _] = product.map(|word| word as usize);
     let common = |launch: Launch<'a>| {
-        let matrix = launch.writes(to).reads(row_starts).reads(columns).reads(values);
-        matrix.reads(from).words(&product)
+        let matrix = launch.writes(to).reads(row_starts).reads(columns).reads(codes);
+        matrix.reads(values).reads(from).words(&product)
     };
     let grid = |name| card.grid("sparse product", program, name, SPARSE_THREADS);
     let short = grid("short_rows")?.with_blocks(batch * chunk.rows.len().div_ceil(SPARSE_THREADS));

@@ -84,11 +84,16 @@ fn waiters_go_by_priority_then_arrival_and_a_job_that_yields_keeps_its_place() {
     let ((_scratch, folder), order) = (scratch(), &Mutex::new(String::new()));
     let mut first = folder.acquire(&request("a", "0", Normal)).unwrap();
     thread::scope(|scope| {
-        for (job, priority) in
-            [("b", Background), ("c", Normal), ("d", Normal), ("e", Urgent), ("f", Urgent)]
-        {
+        for (job, priority) in [
+            ("b", Background),
+            ("c", Normal),
+            ("d", Normal),
+            ("e", Urgent),
+            ("f", Urgent),
+            ("g", Critical),
+        ] {
             thread::sleep(Duration::from_millis(2));
-            assert_eq!(first.must_yield().unwrap(), job == "f");
+            assert_eq!(first.must_yield().unwrap(), job >= "f");
             let folder = &folder;
             scope.spawn(move || {
                 let _lease = folder.acquire(&request(job, "0", priority)).unwrap();
@@ -100,7 +105,7 @@ fn waiters_go_by_priority_then_arrival_and_a_job_that_yields_keeps_its_place() {
         order.lock().unwrap().push('a');
         drop(first);
     });
-    assert_eq!(*order.lock().unwrap(), "efacdb");
+    assert_eq!(*order.lock().unwrap(), "gefacdb");
 }
 
 #[test]

@@ -132,6 +132,10 @@ pub enum Simple {
     InB,
     ExtraInput,
     ExtraRows,
+    ReadsWires,
+    Panics,
+    /// It would never end.
+    ManyWires,
 }
 
 impl Circuit<Scalar> for Simple {
@@ -147,6 +151,11 @@ impl Circuit<Scalar> for Simple {
             Self::InB => b = vec![x, x, CS::one()],
             Self::ExtraInput => _ = cs.alloc_input(|| "y", || Ok(k))?,
             Self::ExtraRows => rows = 2,
+            Self::ReadsWires => _ = cs.aux_slice(),
+            Self::Panics => panic!("{k:?} is too few"),
+            Self::ManyWires => loop {
+                cs.alloc(|| "y", || Ok(k))?;
+            },
             Self::Right | Self::NoValue => {}
         }
         for _ in 0..rows {

@@ -1,6 +1,7 @@
 //! bellperson's circuits, against bellperson itself.
 
 mod circuits;
+mod compact;
 mod refusals;
 
 use std::sync::{

@@ -6,7 +6,7 @@ use proofmill::{Error, ErrorKind, Result};
 use super::{circuits::Simple, *};
 
 #[track_caller]
-fn assert_refused<T>(outcome: Result<T>, kind: ErrorKind, words: &str) {
+pub(super) fn assert_refused<T>(outcome: Result<T>, kind: ErrorKind, words: &str) {
     let error = outcome.err().expect("it should fail");
     assert!(error.kind() == kind && error.to_string().contains(words), "{error}");
 }

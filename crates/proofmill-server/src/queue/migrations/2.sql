@@ -1,0 +1,2 @@
+-- A job's priority may be 3, which is critical. No table changes: the new version keeps out release
+-- 0.1.0, which would take such a row for damage.

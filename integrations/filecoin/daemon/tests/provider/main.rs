@@ -1,0 +1,6 @@
+//! Unmodified filecoin-proofs on the stand-in, and the daemon, with a sector of 2 KiB.
+
+mod client;
+mod daemon;
+mod sector;
+mod stand_in;
