@@ -23,7 +23,9 @@ build proofmill-peers proofmill-peers --manifest-path benches/peers/Cargo.toml
 build groth16 groth16-cuda "${filecoin[@]}" --bin groth16 --features cuda
 build beside beside "${filecoin[@]}" --bin beside --features cuda
 build groth16 groth16-supraseal "${filecoin[@]}" --bin groth16 --features supraseal
-build post post "${filecoin[@]}" --bin post --features post
+build real real-cuda "${filecoin[@]}" --bin real --features real,cuda
+build real real-supraseal "${filecoin[@]}" --bin real --features real,supraseal
+build filecoin-bench filecoin-bench --manifest-path integrations/filecoin/Cargo.toml --package filecoin-bench
 RUSTC_BOOTSTRAP=treed_gpu NVCC_APPEND_FLAGS=-arch=sm_$arch \
     build treed treed "${filecoin[@]}" --bin treed --features treed
 

@@ -5,7 +5,7 @@
 # usage: gpu-run.sh FOLDER [PART...], by default all of them
 set -uo pipefail
 parts=(tests sanitizer sppark proofs tables skew memory commands witnesses semaphore ceremony bellperson
-    large post commp trees service sharing launches)
+    filecoin porep window commp trees service sharing launches)
 bundle=$(realpath "$1") root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..") origin=$PWD
 (($# == 1)) || parts=("${@:2}")
 scratch=$(mktemp -d -p /dev/shm)
@@ -44,6 +44,9 @@ part_sanitizer() {
             "${WRAPPER[@]}" proofmill bench $work --log-n 13 --runs 1 | grep -E 'checked|SUMMARY'
         done
     done
+    # Checking every launch of the chains for races would take far too long.
+    "${WRAPPER[@]}" --kernel-name kns=add_chains --launch-count 2 \
+        proofmill bench msm --group g2 --table --log-n 18 --runs 1 | grep -E 'arrange|SUMMARY'
     WRAPPER[2]=memcheck
     run_tests "$bundle/tests/proofmill-compute.suite"
 }
@@ -157,12 +160,19 @@ groth16 fullprove CIRCUIT.json CIRCUIT.wasm 1.zkey
 END
 }
 
-part_large() {
-    with_peak proofmill bench bellperson --log-n 27 --gpu-memory 24GiB --runs 3
+part_filecoin() {
+    export FIL_PROOFS_PARAMETER_CACHE=$PWD
+    filecoin-bench winning-32GiB --runs 21
+    filecoin-bench porep-512MiB
+    for peer in real-cuda real-supraseal; do $peer winning-32GiB porep-512MiB; done
 }
 
-part_post() {
-    post
+part_porep() {
+    FIL_PROOFS_PARAMETER_CACHE=$PWD filecoin-bench porep-32GiB --beside-in 24GiB
+}
+
+part_window() {
+    FIL_PROOFS_PARAMETER_CACHE=$PWD filecoin-bench window-32GiB --beside-in 24GiB --cold matrices
 }
 
 # 32 GiB with no zeros to skip, written by many processes since one is slow.

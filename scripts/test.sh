@@ -2,7 +2,8 @@
 # Runs the lints and tests. It needs Rust, a C++ compiler, pip and npm, and installs the rest under
 # .tools/. The tests that need a GPU run if there is one. Those of a fleet, and the check of
 # the dependencies, run if micromamba can install their programs, and must if CI is set.
-# usage: test.sh [--all], which adds larger circuits, every case of the sweeps, and clippy on benches/
+# Those of integrations/filecoin run if it or the bellperson code differs from CI_BASE, by default HEAD~1.
+# usage: test.sh [--all], which adds those, larger circuits, every case of the sweeps, and clippy on benches/
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 if [[ $* != "" && $* != --all ]]; then
@@ -25,17 +26,20 @@ fi
 
 peers=(--manifest-path benches/peers/Cargo.toml)
 filecoin=(--manifest-path benches/peers/filecoin/Cargo.toml)
+integration=(--manifest-path integrations/filecoin/Cargo.toml)
 arkworks=(--manifest-path benches/peers/cpu/Cargo.toml)
 
 step cargo fmt --all --check
 step cargo fmt "${peers[@]}" --check
 step cargo fmt "${filecoin[@]}" --check
 step cargo fmt "${arkworks[@]}" --check
+step cargo fmt "${integration[@]}" --all --check
 step shellcheck --external-sources .ci/run scripts/*.sh benches/sharing/run.sh packages/npm/bin/proofmill
 step scripts/lint-js.sh
 [[ -n $skipped ]] || step "$tools/cargo-deny/bin/cargo-deny" --locked check licenses bans sources
 step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 step cargo clippy --locked --workspace --no-default-features -- -D warnings
+step cargo clippy --locked "${integration[@]}" --workspace --all-targets --all-features -- -D warnings
 if [[ $* == --all ]]; then
     export WHOLE_SWEEPS=1
     step cargo clippy --locked "${peers[@]}" --all-targets -- -D warnings
@@ -68,5 +72,10 @@ if unshare --map-root-user --mount mount -t tmpfs tmpfs /tmp 2>/dev/null; then
     step cargo test --locked --workspace --all-features --test cli --test service -- --ignored tmpfs
 else
     skipped+=", and the tests of a full disk were skipped, since no tmpfs can be mounted"
+fi
+if [[ $* == --all ]] || ! git diff --quiet "${CI_BASE:-HEAD~1}" -- integrations crates/proofmill/src/bellperson; then
+    step cargo test --locked --release "${integration[@]}" --workspace --all-features --tests -- --test-threads 4
+else
+    skipped+=", and the tests of integrations/filecoin were skipped, since its code is unchanged"
 fi
 echo "== [${SECONDS}s] everything passed$skipped" >&2

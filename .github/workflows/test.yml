@@ -18,6 +18,8 @@ jobs:
         script: [test.sh, test.sh --all, check-install.sh]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -30,3 +32,5 @@ jobs:
         with:
           key: ${{ matrix.script }}
       - run: scripts/${{ matrix.script }}
+        env:
+          CI_BASE: ${{ github.event.pull_request.base.sha || github.event.before }}

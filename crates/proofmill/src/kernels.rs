@@ -11,16 +11,20 @@ use crate::{
     scheme::ProvingKey,
 };
 
+/// What a Groth16 key may use, with its tables and chains.
+pub(crate) fn of_resident_groth16<E: Curve>() -> Vec<Program> {
+    let tables = vec![Program::tables::<E::G1Config>(), Program::tables::<E::G2Config>()];
+    let chains = vec![Program::chains::<E::G1Config>(), Program::chains::<E::G2Config>()];
+    [groth16::Key::<E>::programs(), tables, chains].concat()
+}
+
 fn programs<E: Curve>() -> Vec<Program> {
     let for_setup = [
         groth16::trapdoor::programs::<E>(),
         plonk::setup::programs::<E>(),
         ceremony::programs::<E>(true),
     ];
-    let tables = vec![Program::tables::<E::G1Config>(), Program::tables::<E::G2Config>()];
-    let chains = vec![Program::chains::<E::G1Config>(), Program::chains::<E::G2Config>()];
-    [groth16::Key::<E>::programs(), plonk::Key::<E>::programs(), for_setup.concat(), tables, chains]
-        .concat()
+    [of_resident_groth16::<E>(), plonk::Key::<E>::programs(), for_setup.concat()].concat()
 }
 
 /// Every program that the commands run on these curves.

@@ -3,8 +3,9 @@
 
 const path = require("node:path");
 const { coded, failure } = require("./errors.cjs");
+const { complete } = require("./files.cjs");
 const { nativeFolder } = require("./locate.cjs");
-const { Semaphore, checkAborted, onAbort, paced, takeTurn } = require("./pacing.cjs");
+const { Semaphore, checkAborted, inTurn, onAbort, paced, takeTurn } = require("./pacing.cjs");
 
 /**
  * @typedef {import("./files.cjs").Input} Input
@@ -135,6 +136,7 @@ async function execute(request, inputs, signal) {
     await paced(slices(parts), signal, (slice) => call.hash(slice));
     return call.addPrepared(role === "key");
   };
+  for (const file of inputs) await complete(file, signal);
   await threads.enter(signal);
   await takeTurn();
   const call = idle.pop() ?? new Call();
@@ -156,9 +158,11 @@ async function execute(request, inputs, signal) {
         throw failure("OUT_OF_MEMORY", `${file.name} can't be copied; give its path instead`);
       await paced(slices(file.parts), signal, (slice) => call.append(slice));
     }
-    checkAborted(signal);
-    running.add(call);
-    return await coded("OUT_OF_MEMORY", "no thread can be started", () => call.start(text));
+    // Starting a thread is slow on a busy machine, so it counts against the turn.
+    return await inTurn(signal, () => {
+      running.add(call);
+      return coded("OUT_OF_MEMORY", "no thread can be started", () => call.start(text));
+    });
   } finally {
     running.delete(call);
     stopListening();

@@ -4,10 +4,11 @@
 const path = require("node:path");
 const { isUint8Array } = require("node:util/types");
 const { coded, failure } = require("./errors.cjs");
+const { paced } = require("./pacing.cjs");
 
 /**
  * A path, or bytes with a name for errors. A `key` or a `wasm` stays prepared between calls.
- * @typedef {string | { name: string, parts: Uint8Array[], role?: "key" | "wasm" }} Input
+ * @typedef {string | { name: string, parts: Uint8Array[], text?: Iterable<string>, role?: "key" | "wasm" }} Input
  */
 
 /** The size of each part of a `bigMem` file. */
@@ -60,33 +61,96 @@ function output(file) {
  */
 const prefixed = (prefix) => ({ path: path.resolve(`${prefix}0`).slice(0, -1), fill() {} });
 
+/** An array's text is made this many items at a time, which takes well under a millisecond. */
+const ITEMS_AT_ONCE = 256;
+const MAX_DEPTH = 128;
+
 /**
- * Takes a value's text now, so that the caller is free to change it. Its numbers may be bigints or hexadecimal.
+ * A copy of a value as JSON sees it. That is far faster than making its text.
+ * @param {any} value
+ * @param {number} depth
+ * @returns {any}
+ */
+function snapshot(value, depth) {
+  if (typeof value !== "object" || value === null) return value;
+  if (depth > MAX_DEPTH) throw new Error(`it is circular, or nested over ${MAX_DEPTH} deep; give plain data`);
+  const item = value.toJSON?.() ?? value.valueOf?.() ?? value;
+  if (typeof item !== "object") return item;
+  if (Array.isArray(item)) return item.map((own) => snapshot(own, depth + 1));
+  if (ArrayBuffer.isView(item)) return Array.from(/** @type {Uint8Array} */ (item));
+  return Object.fromEntries(Object.entries(item).map(([key, own]) => [key, snapshot(own, depth + 1)]));
+}
+
+/**
+ * A snapshot's JSON, in short pieces. Its numbers may be bigints or hexadecimal.
+ * @param {string} what
+ * @param {string} key The nearest name above it.
+ * @param {any} value
+ * @returns {Generator<string>}
+ */
+function* pieces(what, key, value) {
+  const isLeaf = (/** @type {unknown} */ item) => typeof item !== "object" || item === null;
+  const leaf = (/** @type {unknown} */ item) => {
+    if (typeof item === "bigint") return `"${item}"`;
+    if (typeof item === "string" && /^0x[0-9a-f]{1,128}$/i.test(item)) return `"${BigInt(item)}"`;
+    if (typeof item !== "number" || Number.isSafeInteger(item)) return JSON.stringify(item) ?? "null";
+    throw failure(
+      "BAD_INPUT",
+      `${what}: "${key}" is a fraction or beyond 2^53, so it may have been rounded; give a bigint or a string`,
+    );
+  };
+  if (isLeaf(value)) return yield leaf(value);
+  const isArray = Array.isArray(value);
+  const names = isArray ? undefined : Object.keys(value).filter((name) => typeof value[name] !== "function");
+  let text = isArray ? "[" : "{";
+  for (let index = 0; index < (names ?? value).length; index++) {
+    const item = value[names?.[index] ?? index];
+    text += `${index > 0 ? "," : ""}${names ? `${JSON.stringify(names[index])}:` : ""}`;
+    if (isLeaf(item) && !names && (index + 1) % ITEMS_AT_ONCE > 0) {
+      text += leaf(item);
+    } else {
+      yield text;
+      yield* pieces(what, names?.[index] ?? key, item);
+      text = "";
+    }
+  }
+  yield text + (isArray ? "]" : "}");
+}
+
+/**
+ * Copies a value now, so that the caller is free to change it. Its text is made later, in turns.
  * @param {string} what
  * @param {unknown} value
  * @returns {Input}
  */
 function json(what, value) {
-  /** @type {(key: string, item: any) => unknown} */
-  const replacer = (key, item) => {
-    switch (typeof item) {
-      case "bigint":
-        return item.toString();
-      case "string":
-        return item.startsWith("0x") && /^0x[0-9a-f]{1,128}$/i.test(item) ? BigInt(item).toString() : item;
-      case "number":
-        if (Number.isSafeInteger(item)) return item;
-        throw failure(
-          "BAD_INPUT",
-          `${what}: "${key}" is a fraction or beyond 2^53, so it may have been rounded; give a bigint or a string`,
-        );
-      case "undefined":
-        return null;
-      default:
-        return ArrayBuffer.isView(item) ? Array.from(/** @type {Uint8Array} */ (item)) : item;
-    }
+  return {
+    name: what,
+    parts: [],
+    text: pieces(
+      what,
+      "",
+      coded("BAD_INPUT", what, () => snapshot(value, 0)),
+    ),
   };
-  return { name: what, parts: [coded("BAD_INPUT", what, () => Buffer.from(JSON.stringify(value, replacer)))] };
 }
 
-module.exports = { input, json, output, prefixed };
+/**
+ * Turns any text that an input is still waiting for into its bytes.
+ * @param {Input} file
+ * @param {AbortSignal | undefined} signal
+ */
+async function complete(file, signal) {
+  if (typeof file === "string" || !file.text) return;
+  let text = "";
+  await paced(file.text, signal, (piece) => {
+    text += piece;
+    if (text.length < 1 << 16) return;
+    file.parts.push(Buffer.from(text));
+    text = "";
+  });
+  file.parts.push(Buffer.from(text));
+  delete file.text;
+}
+
+module.exports = { complete, input, json, output, prefixed };

@@ -37,6 +37,19 @@ function checkAborted(signal) {
 }
 
 /**
+ * Does one step of work, as soon as a turn has time for it.
+ * @template T
+ * @param {AbortSignal | undefined} signal
+ * @param {() => T} work
+ * @returns {Promise<T>}
+ */
+async function inTurn(signal, work) {
+  while (isLate()) await turn;
+  checkAborted(signal);
+  return work();
+}
+
+/**
  * Visits each item, and lets the event loop run between them as needed.
  * @template T
  * @param {Iterable<T>} items
@@ -114,4 +127,4 @@ class Semaphore {
   }
 }
 
-module.exports = { Semaphore, checkAborted, onAbort, paced, takeTurn };
+module.exports = { Semaphore, checkAborted, inTurn, onAbort, paced, takeTurn };

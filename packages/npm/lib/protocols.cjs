@@ -4,7 +4,7 @@
 const { contextOf, run, verdict } = require("./call.cjs");
 const { setup } = require("./ceremonies.cjs");
 const { contract } = require("./contracts.cjs");
-const { input, json } = require("./files.cjs");
+const { complete, input, json } = require("./files.cjs");
 
 /**
  * @param {"groth16" | "plonk" | "fflonk"} protocol
@@ -27,6 +27,7 @@ const common = (protocol) => ({
     let claim;
     try {
       claim = [json("the public signals", signals), json("the proof", proof)];
+      for (const part of claim) await complete(part, undefined);
     } catch (error) {
       context.logger?.error?.(/** @type {Error} */ (error).message);
       return false;

@@ -174,6 +174,20 @@ test("a wrong witness fails its check and gives no proof", async () => {
   await assert.rejects(snarkjs.groth16.prove(key, witness), { code: "UNSATISFIED" });
 });
 
+test("an input is copied when it is given, however long its arrays are", async () => {
+  const input = { x: [[3n]], y: new Uint8Array([35]) };
+  const proving = snarkjs.groth16.fullProve(input, wasm, key);
+  input.x[0][0] = input.y[0] = 4;
+  assert.deepEqual((await proving).publicSignals, ["35"]);
+  for (const length of [255, 256, 257, 40_000]) {
+    const x = Array.from({ length }, (_, index) => [7n ** 80n, "0x1f", index][index % 3]);
+    await assert.rejects(snarkjs.groth16.fullProve({ x: [x, x], y: 35 }, wasm, key), {
+      code: "BAD_INPUT",
+      message: new RegExp(`\\b${2 * length}\\b`),
+    });
+  }
+});
+
 test("every failure is a rejection with a code", async () => {
   const { fullProve } = snarkjs.groth16;
   const circular = {};

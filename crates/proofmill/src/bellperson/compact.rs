@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use ark_bls12_381::Bls12_381;
 use bellpepper_core::Circuit;
 use blstrs::Scalar;
 use parking_lot::Mutex;
@@ -20,7 +21,7 @@ use super::{
     system::System,
     terms::{Matrices, Terms},
 };
-use crate::{Engine, Error, ErrorKind, Job, Result, Source};
+use crate::{Engine, Error, ErrorKind, Job, Result, Source, kernels};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
@@ -71,7 +72,9 @@ impl CompactParameters {
     /// Reads and checks a `.params` file, and any matrices that the folder `cache` has for it. Those
     /// take 8 bytes a term and 12 a row, in memory and on disk.
     pub fn load(engine: &Engine, source: Source<'_>, cache: Option<&Path>) -> Result<Self> {
-        let named = NamedKey::read(engine, source, |file| file.key_without_b_g1())?;
+        // A kernel that was compiled amid a proof would keep a critical job from the GPU for seconds.
+        let programs = kernels::of_resident_groth16::<Bls12_381>();
+        let named = NamedKey::read(engine, source, &programs, |file| file.key_without_b_g1())?;
         Ok(Self::new(engine, named.into(), cache))
     }
 
@@ -88,6 +91,12 @@ impl CompactParameters {
     /// The same parameters, whose proofs count as this job.
     pub fn for_job(&self, job: Job) -> Self {
         Self { engine: self.engine.for_job(job), ..self.clone() }
+    }
+
+    /// Makes the key resident now rather than with its next proof, if its matrices are known.
+    pub fn upload(&self) -> Result<()> {
+        let known = self.recording.lock().clone();
+        known.map_or(Ok(()), |known| known.prepared.residency(false).upload(&self.engine))
     }
 
     /// Proves each circuit with blinding from the operating system, while other threads synthesize those that

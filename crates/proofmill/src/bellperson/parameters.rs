@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use proofmill_formats::dev_mark::write_marked;
 
 use super::{
-    Assignment, Proof,
+    Assignment, Key, Proof,
     assignment::{Blinding, Wires},
     batch,
     prepared::{NamedKey, Prepared},
@@ -21,7 +21,7 @@ use super::{
     system::{Rows, System},
     terms::{Matrices, Terms},
 };
-use crate::{Device, Engine, Error, Job, Options, Result, Source};
+use crate::{Device, Engine, Error, Job, Options, Result, Source, scheme::ProvingKey};
 
 const CIRCUIT: &str = "the circuit";
 
@@ -60,7 +60,7 @@ impl Parameters {
 
     /// Reads and checks a `.params` file, while a GPU starts.
     pub fn load(engine: &Engine, source: Source<'_>) -> Result<Self> {
-        Ok(Self::new(engine, NamedKey::read(engine, source, |file| file.key())?))
+        Ok(Self::new(engine, NamedKey::read(engine, source, &Key::programs(), |file| file.key())?))
     }
 
     /// Like [`load`](Self::load), with an engine that the whole process shares and that has

@@ -8,7 +8,7 @@ use std::sync::{
 use ark_bls12_381::{Bls12_381, Fr};
 use ark_ec::short_weierstrass::Affine;
 use ark_ff::Zero;
-use proofmill_compute::{BaseList, Group};
+use proofmill_compute::{BaseList, Group, Program};
 use proofmill_formats::{
     ErrorKind, Groth16Key,
     params::{self, Params},
@@ -21,7 +21,6 @@ use crate::{
     engine::{Effort, Place, Work},
     groth16::{domains::Domains, key::ForR, trapdoor::Trapdoor, verifier::Verifier},
     residency::Residency,
-    scheme::ProvingKey,
 };
 
 /// A key, and what errors call it.
@@ -31,17 +30,18 @@ pub(super) struct NamedKey {
 }
 
 impl NamedKey {
-    /// Reads and checks a `.params` file, while a GPU starts.
+    /// Reads and checks a `.params` file, while a GPU starts and loads these kernels.
     pub(super) fn read(
         engine: &Engine,
         source: Source<'_>,
+        programs: &[Program],
         read: fn(&Params<'_>) -> proofmill_formats::Result<params::Key>,
     ) -> Result<Self> {
         engine.job().cancellation.check()?;
         engine.job().report("reading the key", 0.0);
-        let (file, programs) = (Params::open(source)?, Key::programs());
+        let file = Params::open(source)?;
         let (key, ()) =
-            rayon::join(|| read(&file), || engine.warm(&Work::new(Effort::Repeated, &programs)));
+            rayon::join(|| read(&file), || engine.warm(&Work::new(Effort::Repeated, programs)));
         Ok(Self { name: file.name().into(), key: key? })
     }
 

@@ -95,9 +95,13 @@ impl Prover {
         keys.map(|(path, bytes, users)| LoadedKey { path, bytes, users }).collect()
     }
 
-    /// Loads a `.params` file and starts the GPU now, rather than with the first proof.
+    /// Loads a `.params` file and puts it on the GPU now, rather than with the first proof.
     pub fn preload(&self, path: &Path) -> Result<()> {
-        self.key(&KeyFile::at(path)?, &self.default_job).map(drop)
+        let load = || {
+            self.key(&KeyFile::at(path)?, &self.default_job)
+                .and_then(|(key, _in_use)| key.for_job(self.default_job.clone()).upload())
+        };
+        run(self.default_job.clone(), load).0?
     }
 
     /// Replaces the key of a file that has been given one, or gives it its first.

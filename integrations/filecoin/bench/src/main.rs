@@ -14,7 +14,7 @@ use bellpepper_core::Circuit;
 use blstrs::{Bls12, Scalar};
 use clap::Parser;
 use filecoin_bench::{FromBlank, Trial, Work, summary};
-use proofmill::{Engine, Job, Options, bellperson::CompactParameters, host};
+use proofmill::{Engine, Job, Options, Priority, bellperson::CompactParameters, host};
 use stand_in::{
     groth16::{Parameters, generate_random_parameters},
     stand_in::{Prover, run},
@@ -109,22 +109,29 @@ fn warm(title: &str, trial: &Trial, runs: u32) -> Result<()> {
     Ok(())
 }
 
-/// Asks for WinningPoSts at uneven intervals while the large proofs run, as Filecoin's code ranks them both.
-fn beside(large: &Trial, winning: &Trial, runs: u32) -> Result<()> {
+/// Asks for WinningPoSts at uneven intervals while the large proofs run.
+fn beside(title: &str, large: &Trial, winning: &Trial, runs: u32) -> Result<()> {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         let asker = scope.spawn(|| {
-            let pauses = [700, 1300, 900, 1700].map(Duration::from_millis).into_iter().cycle();
+            let pauses = [300, 700, 400, 900].map(Duration::from_millis).into_iter().cycle();
             let moments = pauses.map(thread::sleep).take_while(|()| !is_done.load(Relaxed));
             moments.map(|()| winning()).collect::<Result<Vec<_>>>()
         });
-        let outcome = warm("interrupted", large, runs);
+        let outcome = warm(&format!("interrupted, {title}"), large, runs);
         is_done.store(true, Relaxed);
         let times = asker.join().expect("the stand-in catches panics")?;
         outcome?;
         println!("WinningPoSts meanwhile: {times:.0?}\n{}", summary(times.clone()));
         Ok(())
     })
+}
+
+/// The same work as a job, as the daemon runs it. Filecoin's own checks then have threads to themselves too.
+fn as_job(trial: Trial, priority: Priority) -> Trial {
+    let mut job = Job::default();
+    job.priority = priority;
+    Box::new(move || run(job.clone(), &trial).0?)
 }
 
 fn main() -> Result<()> {
@@ -163,7 +170,14 @@ fn main() -> Result<()> {
         reload(&its_path, &limited, None)?;
         winning()?;
         once("the first within the budget", &trial)?;
-        beside(&trial, &winning, runs)?;
+        beside("as in filecoin-ffi", &trial, &winning, runs)?;
+        let rank = if matches!(work, Work::PoRep(_)) { Priority::Normal } else { Priority::Urgent };
+        beside(
+            "as in the daemon",
+            &as_job(work.trial()?, rank),
+            &as_job(winning, Priority::Critical),
+            runs,
+        )?;
     }
     if let Some(cache) = cold {
         for title in ["recording and caching the matrices", "with cached matrices"] {
