@@ -16,7 +16,7 @@ mod proving;
 mod request;
 
 use std::{
-    mem,
+    io, mem,
     panic::{self, AssertUnwindSafe},
     sync::mpsc,
     thread,
@@ -53,6 +53,18 @@ fn yield_to_the_event_loop() {
     }
 }
 
+type Work = Box<dyn FnOnce() + Send>;
+
+/// Starts a thread that does the work that it is sent, until the sender is dropped.
+fn worker() -> io::Result<mpsc::Sender<Work>> {
+    let (sender, receiver) = mpsc::channel::<Work>();
+    thread::Builder::new().name("proofmill".into()).stack_size(STACK_BYTES).spawn(move || {
+        yield_to_the_event_loop();
+        receiver.into_iter().for_each(|work| work());
+    })?;
+    Ok(sender)
+}
+
 /// Node finalises all dead buffers of ours in one go, which after thousands of calls would hold up the event loop.
 /// So a short result travels as a string.
 fn lightest(text: Vec<u8>) -> Either<String, Buffer> {
@@ -84,6 +96,8 @@ pub struct Call {
     cancellation: Cancellation,
     /// It disconnects when the thread has done its work.
     running: Option<mpsc::Receiver<()>>,
+    /// Its thread is kept too. Mapping a new stack would have the event loop wait for other threads' page faults.
+    worker: Option<mpsc::Sender<Work>>,
 }
 
 #[napi]
@@ -97,7 +111,8 @@ impl Call {
     /// Makes it ready for another operation.
     #[napi]
     pub fn reset(&mut self) {
-        let old = mem::take(self);
+        let mut old = mem::take(self);
+        self.worker = old.worker.take();
         if !old.files.is_empty() {
             // Clearing a large copy is slow. If there is no thread for that, it happens here.
             let _ = thread::Builder::new().spawn(|| drop(old));
@@ -145,27 +160,27 @@ impl Call {
         let (files, cancellation) = (mem::take(&mut self.files), self.cancellation.clone());
         let (is_running, running) = mpsc::channel();
         self.running = Some(running);
-        thread::Builder::new().name("proofmill".into()).stack_size(STACK_BYTES).spawn(
-            move || {
-                yield_to_the_event_loop();
-                let work = AssertUnwindSafe(move || request::run(&request, &files, cancellation));
-                let (outcome, log) = log::collect(|| panic::catch_unwind(work));
-                let (Answer { pieces, output }, failure) = match outcome {
-                    Ok(Ok(answer)) => (answer, None),
-                    Ok(Err(error)) => (Answer::default(), Some(error.into())),
-                    Err(_) => (Answer::default(), Some(Failure::panic())),
-                };
-                drop(is_running);
-                deferred.resolve(move |_| {
-                    Ok(Reply {
-                        failure,
-                        pieces: lightest(pieces),
-                        output: output.map(Uint8Array::new),
-                        log,
-                    })
-                });
-            },
-        )?;
+        let worker = self.worker.take().map_or_else(worker, Ok)?;
+        let sent = worker.send(Box::new(move || {
+            let work = AssertUnwindSafe(move || request::run(&request, &files, cancellation));
+            let (outcome, log) = log::collect(|| panic::catch_unwind(work));
+            let (Answer { pieces, output }, failure) = match outcome {
+                Ok(Ok(answer)) => (answer, None),
+                Ok(Err(error)) => (Answer::default(), Some(error.into())),
+                Err(_) => (Answer::default(), Some(Failure::panic())),
+            };
+            drop(is_running);
+            deferred.resolve(move |_| {
+                Ok(Reply {
+                    failure,
+                    pieces: lightest(pieces),
+                    output: output.map(Uint8Array::new),
+                    log,
+                })
+            });
+        }));
+        sent.map_err(|_| napi::Error::from_reason("the call's thread has ended"))?;
+        self.worker = Some(worker);
         Ok(promise)
     }
 

@@ -5,6 +5,7 @@ use ark_ec::{
     short_weierstrass::{Affine, Projective},
 };
 use proofmill_compute::{Backend, BaseList, Error, Gpu, Group, Needs, Scalars, Secrecy};
+use proofmill_runtime::{Placement, Reservation, lease::Priority};
 
 use crate::{
     backends::Tested,
@@ -98,6 +99,24 @@ fn lost_tables_come_back_only_after_a_quiet_run() {
         (size > 64 * 64, jobs)
     });
     assert_eq!(rounds, [(true, 0), (false, 32), (false, 32), (true, 0)]);
+}
+
+#[test]
+fn no_tables_are_built_in_the_arena_of_a_paused_job() {
+    let (gpu, list) =
+        (emulated(), BaseList::new(points::<ark_bn254::g1::Config>(64, &mut seeded(12))));
+    let has_table = || {
+        let (planned, before) = (with_tables(&gpu, &list, 8), in_use(&gpu));
+        let _bases = planned.bases("test", &list).unwrap();
+        in_use(&gpu) - before > 64 * 64
+    };
+    let (placement, arena) =
+        (Placement::sharded(usize::MAX, &[1.0]), Reservation::Exclusive(vec![64 << 20]));
+    let paused = gpu.memory().admit(&placement, &arena, Priority::Background, &Default::default());
+    assert!(paused.is_ok() && !has_table());
+    drop(paused);
+    gpu.memory().trim().unwrap();
+    assert!(has_table());
 }
 
 #[test]

@@ -131,6 +131,11 @@ impl Memory {
         self.queues().iter().map(capacity).collect()
     }
 
+    /// Whether a GPU's memory is the arena of an [exclusive](Reservation::Exclusive) job, which counts on all of it.
+    pub fn has_arena(&self) -> bool {
+        self.queues().iter().any(|queue| queue.arena_size().is_some())
+    }
+
     /// Waits for every command recorded so far, on every GPU.
     pub fn synchronize(&self) -> Result<()> {
         let flushed = self.queues().iter().try_for_each(Queue::flush);

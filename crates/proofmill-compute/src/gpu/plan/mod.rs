@@ -157,7 +157,9 @@ impl Plan {
             && estimate.gains_by_chains()
             && free(&Tiling { has_chains: true, ..tiling }) > 0;
         plan.table = estimate.table(&plan.tiling, share, free(&plan.tiling) / 2);
-        let defers_table = plan.table.take_if(|_| tables == Tables::Deferred).is_some();
+        // What is free in an arena is only lent. Tables there would soon push its job's vectors to the host.
+        let must_wait = tables == Tables::Deferred || memory.has_arena();
+        let defers_table = plan.table.take_if(|_| must_wait).is_some();
 
         let planned = plan.allot(&estimate, budgets, &shares);
         let backoff = (budgets != available || defers_table).then_some(BACKOFF_JOBS.into());
