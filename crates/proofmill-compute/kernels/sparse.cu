@@ -74,8 +74,8 @@ KERNEL __launch_bounds__(SPARSE_THREADS)
   __shared__ Fp sums[SPARSE_THREADS];
   const u32 row = listed[product.select(first_block + blockIdx.x, out, vector)];
   if (row >= product.rows) return;
-  sums[threadIdx.x] = Terms{columns, codes, values, vector}.sum(product, row_starts[row] + threadIdx.x,
-                                                         row_starts[row + 1], SPARSE_THREADS);
+  sums[threadIdx.x] = Terms{columns, codes, values, vector}.sum(
+      product, row_starts[row] + threadIdx.x, row_starts[row + 1], SPARSE_THREADS);
   for (u32 half = SPARSE_THREADS / 2; half > 0; half /= 2) {
     __syncthreads();
     if (threadIdx.x < half) sums[threadIdx.x] = sums[threadIdx.x] + sums[threadIdx.x + half];

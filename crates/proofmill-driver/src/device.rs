@@ -1,63 +1,8 @@
 //! The traits that the real driver and the emulator implement.
 
-use std::{fmt, ptr::NonNull, str::FromStr, sync::Arc, time::Duration};
+use std::{fmt, ptr::NonNull, sync::Arc, time::Duration};
 
-use crate::{Error, ModuleSource, Result};
-
-/// A compute capability.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Arch {
-    /// 9 for `sm_90`, 12 for `sm_120`.
-    pub major: u32,
-    /// 5 for `sm_75`.
-    pub minor: u32,
-}
-
-impl Arch {
-    /// The oldest capability that the kernels support.
-    pub const MINIMUM: Self = Self { major: 7, minor: 5 };
-
-    /// The most shared memory that one block may have, from the table of compute capabilities in
-    /// CUDA's programming guide. An unknown architecture gets the least since Ampere.
-    pub fn shared_bytes(self) -> usize {
-        match (self.major, self.minor) {
-            (7, _) => 64 << 10,
-            (8, 0 | 7) => 163 << 10,
-            (9..=11, _) => 227 << 10,
-            _ => 99 << 10,
-        }
-    }
-}
-
-impl FromStr for Arch {
-    type Err = Error;
-
-    /// Reads `sm_90`, `90` or `9.0`, and refuses what is below [`Arch::MINIMUM`].
-    fn from_str(text: &str) -> Result<Self> {
-        let digits = text.strip_prefix("sm_").unwrap_or(text);
-        let arch = match digits.split_once('.') {
-            Some((major, minor)) if minor.len() == 1 => major.parse().ok().zip(minor.parse().ok()),
-            Some(_) => None,
-            None => digits.parse::<u32>().ok().map(|number| (number / 10, number % 10)),
-        };
-        match arch.map(|(major, minor)| Self { major, minor }) {
-            Some(arch) if arch >= Self::MINIMUM => Ok(arch),
-            Some(arch) => Err(Error::Invalid(format!(
-                "{arch} is too old: the kernels need {} or later",
-                Self::MINIMUM
-            ))),
-            None => Err(Error::Invalid(format!(
-                "`{text}` is not a GPU architecture: write it as sm_90, 90 or 9.0"
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sm_{}{}", self.major, self.minor)
-    }
-}
+use crate::{Arch, Error, ModuleSource, Result};
 
 /// A CUDA release, as a driver or a compiler reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,6 +39,21 @@ pub struct DeviceInfo {
     pub clock: u64,
     /// The memory's peak bandwidth, in bytes a second.
     pub bandwidth: u64,
+}
+
+impl DeviceInfo {
+    /// Fails with the reason if the kernels can't run on it.
+    pub fn check_support(&self) -> Result<()> {
+        if self.arch >= Arch::MINIMUM {
+            return Ok(());
+        }
+        Err(Error::Unusable(format!(
+            "{} can't be used: it is {}, and the kernels need {}; use a Turing or later GPU, or the CPU",
+            self.name,
+            self.arch,
+            Arch::MINIMUM
+        )))
+    }
 }
 
 /// A device's memory at one moment, counting every process.

@@ -18,6 +18,7 @@
 
 #![allow(unsafe_code)]
 
+mod arch;
 mod compiler;
 mod cuda;
 mod device;
@@ -27,11 +28,12 @@ mod error;
 mod handles;
 mod source;
 
+pub use arch::Arch;
 pub use compiler::{Compiler, CompilerOptions, Cubin, NvrtcInfo};
 pub use cuda::Cuda;
 pub use device::{
-    Arch, Argument, Device, DeviceInfo, DevicePtr, Driver, Event, Graph, GraphStep, Kernel,
-    MemoryInfo, Shape, Stream, Version,
+    Argument, Device, DeviceInfo, DevicePtr, Driver, Event, Graph, GraphStep, Kernel, MemoryInfo,
+    Shape, Stream, Version,
 };
 #[cfg(feature = "emulator")]
 pub use emulator::{Emulator, EmulatorOptions};

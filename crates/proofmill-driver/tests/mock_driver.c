@@ -1,4 +1,4 @@
-// A libcuda with one device that computes nothing. Variables choose how it misbehaves, and the
+// A libcuda whose devices compute nothing. Variables choose how it misbehaves, and the
 // calls that release things are appended to the file that MOCK_LOG names.
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +29,7 @@ REPORTS(cuMemCreate, "MOCK_CREATE")
 REPORTS(cuEventQuery, "MOCK_QUERY")
 REPORTS(cuStreamQuery, "MOCK_QUERY")
 YIELDS(cuDriverGetVersion, int, setting("MOCK_VERSION", 13000))
-YIELDS(cuDeviceGetCount, int, 1)
+YIELDS(cuDeviceGetCount, int, setting("MOCK_COUNT", 1))
 YIELDS(cuDeviceTotalMem_v2, size_t, 80ull << 30)
 LOGS(cuEventDestroy_v2)
 LOGS(cuStreamDestroy_v2)
@@ -46,23 +46,24 @@ int cuDevicePrimaryCtxRelease_v2(void) {
   return logged(pushed == 0 ? "cuDevicePrimaryCtxRelease_v2" : "a context is still pushed");
 }
 
+int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
+
 int cuDeviceGetName(char* name, int length) { return strncpy(name, "Mock GPU", length), 0; }
 
-int cuDeviceGetUuid_v2(unsigned char* uuid) {
-  for (int i = 0; i < 16; i++) uuid[i] = 17 * i;
+int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
+  for (int i = 0; i < 16; i++) uuid[i] = 17 * i + device;
   return 0;
 }
 
-int cuDeviceGetAttribute(int* value, int attribute) {
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
   enum { kMultiprocessors = 16, kMajor = 75 };
-  const int arch = setting("MOCK_ARCH", 90);
+  const int arch = device == 0 ? setting("MOCK_ARCH", 90) : 90;
   *value = attribute == kMultiprocessors ? 132 : attribute == kMajor ? arch / 10 : arch % 10;
   return 0;
 }
 
 SUCCEEDS(cuCtxEnablePeerAccess)
 SUCCEEDS(cuDeviceCanAccessPeer)
-SUCCEEDS(cuDeviceGet)
 SUCCEEDS(cuDevicePrimaryCtxRetain)
 SUCCEEDS(cuEventCreate)
 SUCCEEDS(cuEventElapsedTime)

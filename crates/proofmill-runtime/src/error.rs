@@ -37,15 +37,14 @@ pub enum Error {
     },
     /// A pinned buffer fits neither its budget nor the host.
     #[error(
-        "out of pinned host memory: \"{name}\" needs {} MiB, beside the {} MiB in use",
-        .bytes.div_ceil(1 << 20), .in_use >> 20
+        "out of pinned host memory: \"{name}\" needs {} MiB more", .bytes.div_ceil(1 << 20)
     )]
     OutOfPinnedMemory {
         /// The buffer's name.
         name: String,
         /// Its size in bytes.
         bytes: usize,
-        /// The bytes that the queue's other pinned buffers hold.
+        /// The bytes that the queue's other pinned buffers hold. It is zero for a staging block.
         in_use: usize,
     },
     /// A slot has this key already.

@@ -1,7 +1,7 @@
 //! Compiling kernels ahead of time.
 
 use proofmill_compute::{Program, kernel_sources, tree};
-use proofmill_driver::{Arch, Compiler};
+use proofmill_driver::{Arch, Compiler, ModuleSource};
 use rayon::prelude::*;
 
 use crate::{
@@ -47,19 +47,34 @@ pub struct Precompiled {
     pub lost: usize,
 }
 
-/// Fills the compiler's cache with every kernel of these curves. It needs NVRTC, but no GPU.
+/// The modules to build for these architectures, each with its target.
+///
+/// A build for sm_80 runs on sm_86 and sm_89, but those have less shared memory, and so ask for other forms of
+/// a few modules. These are built too, unless a nearer architecture is listed.
+fn builds(curves: &[CurveId], architectures: &[Arch]) -> Result<Vec<(ModuleSource, Arch)>> {
+    let (programs, mut builds) = (of_curves(curves), Vec::new());
+    for &arch in architectures {
+        let is_last = !architectures.iter().any(|&other| other.major == arch.major && other > arch);
+        for card in [Some(arch), is_last.then_some(Arch { minor: 9, ..arch })].into_iter().flatten()
+        {
+            for build in kernel_sources(&programs, card)?.into_iter().map(|source| (source, arch)) {
+                if !builds.contains(&build) {
+                    builds.push(build);
+                }
+            }
+        }
+    }
+    Ok(builds)
+}
+
+/// Fills the compiler's cache with every kernel of these curves, for these architectures and their later minor
+/// versions. It needs NVRTC, but no GPU.
 pub fn precompile(
     compiler: &Compiler,
     curves: &[CurveId],
     architectures: &[Arch],
 ) -> Result<Precompiled> {
-    let mut jobs = Vec::new();
-    for &arch in architectures {
-        jobs.extend(
-            kernel_sources(&of_curves(curves), arch)?.into_iter().map(|source| (source, arch)),
-        );
-    }
-    let cubins = jobs
+    let cubins = builds(curves, architectures)?
         .into_par_iter()
         .with_max_len(1)
         .map(|(source, arch)| compiler.cubin(&source, arch, None));
@@ -72,4 +87,24 @@ pub fn precompile(
         }
     }
     Ok(report)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_builds_for_sm_80_have_all_that_later_ampere_and_ada_cards_ask_for() {
+        let (curves, arch) =
+            ([CurveId::Bn254, CurveId::Bls12_381], |minor| Arch { major: 8, minor });
+        let (alone, own) = (builds(&curves, &[arch(0)]).unwrap(), of_curves(&curves));
+        for card in [0, 6, 7, 9].map(arch) {
+            for source in kernel_sources(&own, card).unwrap() {
+                assert!(alone.contains(&(source.clone(), arch(0))), "{} for {card}", source.name);
+            }
+        }
+        let count = |architectures: &[Arch]| builds(&curves, architectures).unwrap().len();
+        assert!(alone.len() > count(&[arch(6)]));
+        assert_eq!(count(&[arch(0), arch(6)]), 2 * count(&[arch(6)]));
+    }
 }

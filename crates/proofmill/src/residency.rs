@@ -95,13 +95,14 @@ impl<K: ProvingKey> Residency<K> {
         mut copy: Option<SharedUpload<K>>,
         job: impl Fn(&Place, &K::Resident) -> Result<T> + Sync,
     ) -> Result<(T, SharedUpload<K>)> {
+        let priority = engine.job().priority;
         let planned = match &copy {
-            Some(copy) if !copy.place.is_outdated()? => place.with_plan_of(&copy.place),
+            Some(copy) if !copy.place.is_outdated(priority)? => place.with_plan_of(&copy.place),
             _ => {
                 let (needs, is_reused) = (self.key.needs(), self.effort == Effort::Repeated);
                 let needs = if is_reused { needs.reused() } else { needs };
                 match copy.take().map(|copy| copy.place.clone()) {
-                    Some(outdated) => place.planned_after(&outdated, &needs)?,
+                    Some(outdated) => place.planned_after(&outdated, &needs, priority)?,
                     None => place.planned(&needs)?,
                 }
             }

@@ -86,6 +86,11 @@ pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
         lines.extend(notes.map(|note| format!("{:<11} {note}\n", "")));
         objects.push(gpu_json(device, gpu, &own, fault.as_deref()));
     }
+    let mut skipped = Vec::new();
+    for (device, reason) in engine.unsupported_gpus() {
+        lines.push(format!("{:<11} left out: {reason}\n", device.id()));
+        skipped.push(json!({ "id": device.id(), "reason": reason.to_string() }));
+    }
     lines.push(format!("{:<11} {}\n", cpu.id(), cpu.name()));
-    Ok(Report::new(lines.concat(), json!({ "gpus": objects })).on(&cpu))
+    Ok(Report::new(lines.concat(), json!({ "gpus": objects, "unsupported": skipped })).on(&cpu))
 }

@@ -44,7 +44,7 @@ fn software() -> Vec<Finding> {
         Err(error) => Err(error),
     };
     let driver = driver.map_err(|error| match error {
-        DriverError::NoGpu(_) => format!("{error}; {INSTALL_DRIVER}"),
+        DriverError::NoGpu(_) if !Cuda::is_installed() => format!("{error}; {INSTALL_DRIVER}"),
         _ => error.to_string(),
     });
     let status = compiler.cache_status();
@@ -100,6 +100,9 @@ pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
         }
         Err(error) => (Vec::new(), Some(error)),
     };
+    for (device, reason) in engine.unsupported_gpus() {
+        findings.push(finding(device.id(), Err(format!("left out: {reason}"))));
+    }
     let cpu = Engine::cpu();
     let described = gpus
         .iter()

@@ -56,6 +56,29 @@ fn doctor_fails_on_a_faulty_device() {
 }
 
 #[test]
+fn an_old_card_beside_a_good_one_is_listed_and_left_out() {
+    let (folder, driver) = (Folder::empty(), Folder::empty());
+    let mock = concat!(env!("CARGO_MANIFEST_DIR"), "/../proofmill-driver/tests/mock_driver.c");
+    driver.script(&format!("cc -shared -fPIC '{mock}' -o libcuda.so.1")).succeeds();
+    let run = |line: &str| {
+        let run = folder.proofmill(line).env("LD_LIBRARY_PATH", driver.path("."));
+        run.env("MOCK_COUNT", "2").env("MOCK_ARCH", "61").env("MOCK_LOG", "/dev/null")
+    };
+    let listed = run("devices --json").succeeds().json();
+    assert_eq!(listed["gpus"].as_array().unwrap().len(), 1);
+    assert_eq!([&listed["gpus"][0]["id"], &listed["unsupported"][0]["id"]], ["gpu:1", "gpu:0"]);
+    assert_says(&run("devices").succeeds().stdout, &["gpu:0", "left out", "sm_61"]);
+    let leased = run("lease --gpus all -- printenv CUDA_VISIBLE_DEVICES").succeeds().stdout;
+    assert_eq!(leased.trim(), listed["gpus"][0]["uuid"]);
+    assert_eq!(run("precompile --curve bn254 --json").succeeds().json()["arch"], json!(["sm_90"]));
+    run("lease --device gpu:0 -- true").fails(3, &["sm_61", "Turing"]);
+
+    // With the driver installed, hidden devices are no reason to install it.
+    let report = run("doctor --json").env("MOCK_INIT", "100").succeeds().json();
+    assert!(!finding(&report, "driver").1.contains("install"), "{report:#}");
+}
+
+#[test]
 fn doctor_says_how_to_mend_nvrtc() {
     let folder = Folder::empty();
     let mut run = folder.proofmill("doctor --json");

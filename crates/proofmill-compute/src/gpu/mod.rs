@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use proofmill_runtime::{
     Memory,
-    lease::{Cancellation, Keeper, Turn},
+    lease::{Cancellation, Keeper, Priority, Turn},
 };
 
 pub(crate) use self::{context::chain_shape::ChainShape, ops::tree};
@@ -119,10 +119,16 @@ impl Gpu {
     /// Like [`planned`](Self::planned), to replace a plan that [is outdated](Self::is_outdated).
     ///
     /// After an eviction, the tables of multiples are rebuilt only once 32 jobs have run without
-    /// another: building them costs as much as many jobs save.
-    pub fn planned_after(&self, outdated: &Self, needs: &Needs) -> Result<Self> {
-        let evicted = outdated.plan.has_seen_eviction(self.memory());
-        self.plan_now(needs, if evicted { Tables::Deferred } else { Tables::Allowed })
+    /// another: building them costs as much as many jobs save. A critical job never waits for that.
+    pub fn planned_after(
+        &self,
+        outdated: &Self,
+        needs: &Needs,
+        priority: Priority,
+    ) -> Result<Self> {
+        let defers =
+            priority == Priority::Critical || outdated.plan.has_seen_eviction(self.memory());
+        self.plan_now(needs, if defers { Tables::Deferred } else { Tables::Allowed })
     }
 
     /// A smaller plan for the same job, after this one has run out of memory. It is `None` if there
@@ -135,8 +141,8 @@ impl Gpu {
     }
 
     /// Whether the job should be planned again, because it has lost memory or could have much more.
-    pub fn is_outdated(&self) -> Result<bool> {
-        self.plan.is_outdated(self.memory())
+    pub fn is_outdated(&self, priority: Priority) -> Result<bool> {
+        self.plan.is_outdated(self.memory(), priority)
     }
 
     /// This back end, following the plan of another on the same memory.

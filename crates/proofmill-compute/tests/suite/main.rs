@@ -14,6 +14,7 @@ mod ntt;
 mod points;
 mod polynomials;
 mod random;
+mod resources;
 mod scans;
 mod scattered;
 mod sparse;

@@ -5,11 +5,11 @@ use std::fs;
 use ark_bn254::{Fr, g1::Config as G1};
 use proofmill_compute::{Error, Formula, Group, Program, kernel_sources, tree};
 use proofmill_driver::{
-    Arch, Compiler, Emulator, EmulatorOptions,
+    Arch, Emulator, EmulatorOptions,
     emulator::{Call, Effect, Fault},
 };
 
-use crate::backends::open;
+use crate::{backends::open, resources::assert_fits};
 
 /// The modules of a Groth16 setup and proof.
 fn groth16<G1: Group, G2: Group>() -> [Program; 5] {
@@ -40,19 +40,9 @@ fn bn254() -> Vec<Program> {
     [&groth16::<G1, ark_bn254::g2::Config>()[..], &others].concat()
 }
 
-fn compile(programs: &[Program], arch: &str) {
-    let (compiler, arch) = (Compiler::from_env(), arch.parse().unwrap());
-    for source in kernel_sources(programs, arch).unwrap() {
-        let cubin = compiler.cubin(&source, arch, None).unwrap();
-        for kernel in &source.kernels {
-            let section = format!(".text.{kernel}\0");
-            assert!(
-                cubin.bytes.windows(section.len()).any(|bytes| bytes == section.as_bytes()),
-                "{} lacks {kernel}",
-                source.name
-            );
-        }
-    }
+fn bls12_381() -> Vec<Program> {
+    use ark_bls12_381::{g1, g2};
+    [&groth16::<g1::Config, g2::Config>()[..], &[Program::chains::<g2::Config>()]].concat()
 }
 
 #[test]
@@ -67,24 +57,25 @@ fn every_kernel_file_is_among_those_compiled() {
 }
 
 #[test]
-fn nvrtc_compiles_bn254_for_sm_75() {
-    compile(&bn254(), "sm_75");
+fn bn254_fits_each_kind_of_multiprocessor() {
+    for arch in ["sm_75", "sm_86", "sm_90", "sm_120"] {
+        assert_fits(&bn254(), arch);
+    }
 }
 
 #[test]
-fn nvrtc_compiles_bn254_for_sm_90() {
-    compile(&bn254(), "sm_90");
+fn bls12_381_fits_large_and_small_multiprocessors() {
+    for arch in ["sm_86", "sm_90"] {
+        assert_fits(&bls12_381(), arch);
+    }
 }
 
 #[test]
-fn nvrtc_compiles_bn254_for_sm_120() {
-    compile(&bn254(), "sm_120");
-}
-
-#[test]
-fn nvrtc_compiles_bls12_381_for_sm_90() {
-    compile(&groth16::<ark_bls12_381::g1::Config, ark_bls12_381::g2::Config>(), "sm_90");
-    compile(&[Program::chains::<ark_bls12_381::g2::Config>()], "sm_90");
+#[ignore = "it compiles for minutes"]
+fn both_curves_fit_every_architecture() {
+    for arch in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"] {
+        assert_fits(&[bn254(), bls12_381()].concat(), arch);
+    }
 }
 
 #[test]

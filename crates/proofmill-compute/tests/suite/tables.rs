@@ -79,26 +79,37 @@ fn any_number_of_rows_gives_the_sum_on_the_emulator() {
     every_group(&emulated());
 }
 
-#[test]
-fn lost_tables_come_back_only_after_a_quiet_run() {
+/// Whether the bases have tables in each of four rounds, and how many jobs that round's plan served, up to 100.
+fn rounds_at(priority: Priority) -> [(bool, usize); 4] {
     let list = BaseList::new(points::<ark_bn254::g1::Config>(64, &mut seeded(12)));
     let mut gpu = with_tables(&emulated(), &list, 8);
-    // Each round gives its bases' size, and the jobs that its plan served.
-    let rounds = [true, true, false, true].map(|is_disturbed| {
+    [true, true, false, true].map(|is_disturbed| {
         let before = in_use(&gpu);
         let bases = gpu.bases("test", &list).unwrap();
         let (size, mut jobs) = (in_use(&gpu) - before, 0);
         if is_disturbed {
             gpu.memory().vacate().unwrap();
         }
-        while jobs < 100 && !gpu.is_outdated().unwrap() {
+        while jobs < 100 && !gpu.is_outdated(priority).unwrap() {
             jobs += gpu.run(|| Ok::<_, Error>(1)).unwrap();
         }
         drop(bases);
-        gpu = gpu.planned_after(&gpu, &reused(&list)).unwrap();
+        gpu = gpu.planned_after(&gpu, &reused(&list), priority).unwrap();
         (size > 64 * 64, jobs)
-    });
-    assert_eq!(rounds, [(true, 0), (false, 32), (false, 32), (true, 0)]);
+    })
+}
+
+#[test]
+fn lost_tables_come_back_only_after_a_quiet_run() {
+    assert_eq!(rounds_at(Priority::Urgent), [(true, 0), (false, 32), (false, 32), (true, 0)]);
+}
+
+#[test]
+fn a_critical_job_never_waits_for_lost_tables() {
+    assert_eq!(
+        rounds_at(Priority::Critical),
+        [(true, 0), (false, 100), (false, 100), (false, 100)]
+    );
 }
 
 #[test]

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use proofmill_host::{cache::Cache, folders};
 
 use self::nvrtc::Nvrtc;
-use crate::{Arch, CacheStatus, ModuleSource, Result, Version};
+use crate::{Arch, CacheStatus, Error, ModuleSource, Result, Version};
 
 /// Where a [`Compiler`] finds NVRTC and keeps its output.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -78,25 +78,41 @@ impl Compiler {
         Self::new(CompilerOptions { nvrtc, cache_dir: folders::cache(), shipped_dir })
     }
 
-    /// Code that runs on `arch`, which is compiled only if no suitable build is cached or shipped.
-    ///
-    /// A cubin also runs on the later minor versions of its architecture (CUDA's programming guide, "Binary
-    /// Compatibility"), so the nearest is taken.
+    /// Code that runs on `arch`, which is compiled only if no suitable build is cached or shipped. The build
+    /// for the nearest compatible architecture is taken.
     pub fn runnable(
         &self,
         source: &ModuleSource,
         arch: Arch,
         driver: Option<Version>,
     ) -> Result<Cubin> {
-        let mut builds = (0..=arch.minor).rev().map(|minor| key(source, Arch { minor, ..arch }));
-        let ready = builds.find_map(|key| {
-            [&self.cache, &self.shipped].into_iter().find_map(|cache| stored(cache, &key, driver))
-        });
-        ready.map_or_else(|| self.cubin(source, arch, driver), Ok)
+        let keys = arch.compatible().map(|arch| key(source, arch));
+        let mut too_new = None;
+        for cubin in keys.flat_map(|key| {
+            [&self.cache, &self.shipped].into_iter().filter_map(move |cache| stored(cache, &key))
+        }) {
+            if driver_accepts(driver, cubin.compiler.major) {
+                return Ok(cubin);
+            }
+            too_new = Some(cubin.compiler);
+        }
+        let Some((compiler, version)) = too_new.zip(driver) else {
+            return self.cubin(source, arch, driver);
+        };
+        let stale = format!(
+            "the cached kernels {} are from NVRTC {compiler}, which is too new for this CUDA {version} \
+             driver; run `proofmill precompile` with NVRTC {}, or update the driver",
+            source.name, version.major
+        );
+        tracing::info!("{stale}");
+        self.cubin(source, arch, driver).map_err(|error| match error {
+            Error::NoCompiler(search) => Error::NoCompiler(format!("{stale}. Besides, {search}")),
+            _ => error,
+        })
     }
 
-    /// The module's code for exactly `arch`, such that a driver of that version, if given, can load it. It is left
-    /// in the cache.
+    /// The module's code for `arch`, or for the nearest compatible one if NVRTC doesn't know that, such that a
+    /// driver of that version, if given, can load it. It is left in the cache.
     pub fn cubin(
         &self,
         source: &ModuleSource,
@@ -104,7 +120,9 @@ impl Compiler {
         driver: Option<Version>,
     ) -> Result<Cubin> {
         let key = key(source, arch);
-        let cached = || stored(&self.cache, &key, driver);
+        let cached = || {
+            stored(&self.cache, &key).filter(|cubin| driver_accepts(driver, cubin.compiler.major))
+        };
         if let Some(cubin) = cached() {
             return Ok(cubin);
         }
@@ -114,6 +132,9 @@ impl Compiler {
         }
 
         let nvrtc = self.library(search::Requirements { driver, arch: Some(arch) })?;
+        if let Some(nearest) = nvrtc.nearest(arch).filter(|&nearest| nearest != arch) {
+            return self.cubin(source, nearest, driver);
+        }
         tracing::info!("compiling GPU kernels {} for {arch}; this happens once", source.name);
         let bytes = nvrtc.compile(source, &[STANDARD, &target(arch)])?;
         let compiler = nvrtc.info.version;
@@ -157,10 +178,9 @@ fn key(source: &ModuleSource, arch: Arch) -> String {
     format!("{}-{arch}", source.cache_key(&[STANDARD, &target(arch)]))
 }
 
-fn stored(cache: &Cache, key: &str, driver: Option<Version>) -> Option<Cubin> {
+fn stored(cache: &Cache, key: &str) -> Option<Cubin> {
     let (bytes, [major, minor]) = cache.read(key)?;
-    let cubin = Cubin { bytes, compiler: Version { major, minor }, from_cache: true, stored: true };
-    driver_accepts(driver, major).then_some(cubin)
+    Some(Cubin { bytes, compiler: Version { major, minor }, from_cache: true, stored: true })
 }
 
 /// A driver can load cubins from any compiler whose major version is not above its own.

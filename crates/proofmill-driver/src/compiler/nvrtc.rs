@@ -75,6 +75,11 @@ impl Nvrtc {
         Ok(nvrtc)
     }
 
+    /// The nearest architecture that it compiles for, among those whose code runs on `arch`.
+    pub fn nearest(&self, arch: Arch) -> Option<Arch> {
+        arch.compatible().find(|arch| self.archs.contains(arch))
+    }
+
     pub fn compile(&self, source: &ModuleSource, options: &[&str]) -> Result<Vec<u8>> {
         let file_name = format!("{}.module.cu", source.file_stem());
         let unit = Texts::new(source, [source.text.as_str(), &file_name])?;

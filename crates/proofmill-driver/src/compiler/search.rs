@@ -11,9 +11,11 @@ use proofmill_host::folders::{env_folder, env_path};
 use super::{driver_accepts, nvrtc::Nvrtc};
 use crate::{Arch, Error, Result, Version};
 
-/// The supported major versions, best first, and pip's name for each.
-const RELEASES: [(u32, &str); 2] =
-    [(13, "nvidia-cuda-nvrtc==13.0.88"), (12, "nvidia-cuda-nvrtc-cu12")];
+/// A release of each supported major version, best first, and pip's name for it.
+const RELEASES: [(Version, &str); 2] = [
+    (Version { major: 13, minor: 0 }, "nvidia-cuda-nvrtc==13.0.88"),
+    (Version { major: 12, minor: 9 }, "nvidia-cuda-nvrtc-cu12"),
+];
 
 /// Where, under the home folder, the suggested command installs NVRTC.
 const OWN_FOLDER: &str = ".local/share/proofmill/nvrtc";
@@ -32,14 +34,14 @@ impl Requirements {
     /// Fails with the reason if `nvrtc` is unsuitable.
     pub fn check(&self, nvrtc: &Nvrtc) -> std::result::Result<(), String> {
         let version = nvrtc.info.version;
-        if !RELEASES.iter().any(|&(major, _)| major == version.major) {
+        if !RELEASES.iter().any(|(release, _)| release.major == version.major) {
             return Err(format!("version {version} is not supported"));
         }
         if !driver_accepts(self.driver, version.major) {
             return Err(format!("version {version} is newer than the driver"));
         }
         match self.arch {
-            Some(arch) if !nvrtc.archs.contains(&arch) => {
+            Some(arch) if nvrtc.nearest(arch).is_none() => {
                 let known: Vec<_> = nvrtc.archs.iter().map(Arch::to_string).collect();
                 Err(format!("version {version} has no {arch}, only {}", known.join(", ")))
             }
@@ -75,11 +77,12 @@ pub(super) fn find(preferred: Option<&Path>, requirements: Requirements) -> Resu
         ),
     ];
 
-    let mut report = String::new();
+    let (mut report, mut installed) = (String::new(), Vec::new());
     for (position, (place, candidates)) in places.into_iter().enumerate() {
         let _ = write!(report, "\n  {place}");
         for candidate in candidates {
             match Nvrtc::load(&candidate)
+                .inspect(|nvrtc| installed.push(nvrtc.info.version))
                 .and_then(|nvrtc| requirements.check(&nvrtc).map(|()| nvrtc))
             {
                 Ok(nvrtc) => {
@@ -96,13 +99,7 @@ pub(super) fn find(preferred: Option<&Path>, requirements: Requirements) -> Resu
         }
     }
 
-    let remedy =
-        match RELEASES.iter().find(|(major, _)| driver_accepts(requirements.driver, *major)) {
-            Some((_, package)) => {
-                format!("Install it with: pip install --upgrade --target ~/{OWN_FOLDER} {package}")
-            }
-            None => "Update the NVIDIA driver to release 525 or later".into(),
-        };
+    let remedy = remedy(requirements.driver, &installed);
     let arch = requirements.arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
     let driver = requirements.driver.map(|version| format!(" with a CUDA {version} driver"));
     Err(Error::NoCompiler(format!(
@@ -111,8 +108,26 @@ pub(super) fn find(preferred: Option<&Path>, requirements: Requirements) -> Resu
     )))
 }
 
+/// What to do when none of the `installed` versions suits.
+fn remedy(driver: Option<Version>, installed: &[Version]) -> String {
+    let Some(&(best, package)) =
+        RELEASES.iter().find(|(release, _)| driver_accepts(driver, release.major))
+    else {
+        return "Update the NVIDIA driver to release 525 or later".into();
+    };
+    match installed.iter().filter(|version| version.major == best.major).max() {
+        Some(found) if *found >= best => format!(
+            "This GPU is newer than NVRTC {found}. Set PROOFMILL_NVRTC to a later release, which may \
+             need a newer driver, or use the CPU"
+        ),
+        _ => format!(
+            "Install NVRTC {best} with: pip install --upgrade --target ~/{OWN_FOLDER} {package}"
+        ),
+    }
+}
+
 fn library_names() -> impl Iterator<Item = String> {
-    RELEASES.iter().map(|(major, _)| format!("libnvrtc.so.{major}"))
+    RELEASES.iter().map(|(release, _)| format!("libnvrtc.so.{}", release.major))
 }
 
 /// The copies of NVRTC beneath some folders, in order, each once.
@@ -160,4 +175,23 @@ fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
         .collect();
     paths.sort_by(|a, b| b.cmp(a));
     paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_advice_is_never_to_install_what_is_installed() {
+        let advice = |driver, installed: &[(u32, u32)]| {
+            let versions = installed.iter().map(|&(major, minor)| Version { major, minor });
+            remedy(Some(Version { major: driver, minor: 4 }), &Vec::from_iter(versions))
+        };
+        assert!(advice(13, &[]).ends_with("nvidia-cuda-nvrtc==13.0.88"));
+        assert!(advice(13, &[(12, 9)]).ends_with("nvidia-cuda-nvrtc==13.0.88"));
+        assert!(advice(12, &[(13, 0), (12, 4)]).ends_with("nvidia-cuda-nvrtc-cu12"));
+        assert!(advice(12, &[(13, 0), (12, 9)]).starts_with("This GPU is newer than NVRTC 12.9"));
+        assert!(advice(13, &[(13, 1)]).starts_with("This GPU is newer than NVRTC 13.1"));
+        assert!(advice(11, &[(12, 9)]).starts_with("Update the NVIDIA driver"));
+    }
 }

@@ -79,7 +79,7 @@ pub(super) fn start() -> Result<Version> {
     let library = unsafe { Library::new("libcuda.so.1") }.map_err(|error| {
         startup_error(
             &format!("the driver's library can't be loaded ({})", loader_message(error)),
-            "install the NVIDIA driver, or start the container with `--gpus all`",
+            "put the driver's libcuda.so.1 on the loader's path, or start the container with `--gpus all`",
         )
     })?;
     for name in SYMBOLS {
@@ -140,13 +140,49 @@ pub(super) fn unusable(cause: &str, remedy: &str) -> Error {
     Error::Unusable(format!("this machine's NVIDIA GPU can't be used: {cause}; {remedy}"))
 }
 
-/// The error for a driver that can't start: `Unusable` if the machine evidently has a GPU, and
-/// otherwise `NoGpu`.
 fn startup_error(cause: &str, remedy: &str) -> Error {
-    let listed = fs::read_dir("/proc/driver/nvidia/gpus").is_ok_and(|mut all| all.next().is_some());
-    if listed || Path::new("/dev/nvidia0").exists() {
+    startup_error_under(Path::new("/"), cause, remedy)
+}
+
+/// The error for a driver that can't start: `Unusable` if the file system shows a GPU, and otherwise `NoGpu`.
+fn startup_error_under(root: &Path, cause: &str, remedy: &str) -> Error {
+    let listed = fs::read_dir(root.join("proc/driver/nvidia/gpus"));
+    if listed.is_ok_and(|mut all| all.next().is_some()) || root.join("dev/nvidia0").exists() {
         unusable(cause, remedy)
+    } else if root.join("usr/lib/wsl/lib/libcuda.so.1").exists() {
+        // WSL2 has no NVIDIA device files. Windows puts this library there if it has an NVIDIA driver.
+        unusable(
+            cause,
+            "under WSL2, update the NVIDIA driver in Windows and run `wsl --shutdown`; remove any \
+             Linux driver, and keep /usr/lib/wsl/lib on the loader's path",
+        )
     } else {
         Error::NoGpu(cause.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_with(file: &str) -> Error {
+        let root = tempfile::tempdir().unwrap();
+        let file = root.path().join(file);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, "").unwrap();
+        startup_error_under(root.path(), "it failed", "mend it")
+    }
+
+    #[test]
+    fn a_failing_driver_is_no_gpu_only_without_a_sign_of_one() {
+        // Any vendor's card gives WSL2 this device.
+        assert_eq!(error_with("dev/dxg"), Error::NoGpu("it failed".into()));
+        for (file, advice) in [
+            ("dev/nvidia0", "it failed; mend it"),
+            ("proc/driver/nvidia/gpus/0", "it failed; mend it"),
+            ("usr/lib/wsl/lib/libcuda.so.1", "it failed; under WSL2"),
+        ] {
+            assert!(matches!(error_with(file), Error::Unusable(text) if text.contains(advice)));
+        }
     }
 }

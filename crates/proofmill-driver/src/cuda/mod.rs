@@ -36,8 +36,13 @@ impl Cuda {
         unsafe { call!(cuDeviceGetCount(&mut count)) }?;
         let devices = (0..count).map(describe).collect::<Result<Vec<_>>>()?;
         let newest = devices.iter().map(|(_, info)| info).max_by_key(|info| info.arch);
-        check_arch(newest.ok_or_else(library::no_device)?)?;
+        newest.ok_or_else(library::no_device)?.check_support()?;
         Ok(Self { compiler, version, devices })
+    }
+
+    /// Whether [`new`](Self::new) has found the driver's library, even if it then failed.
+    pub fn is_installed() -> bool {
+        entry::LIBRARY.get().is_some()
     }
 
     /// The CUDA release that the driver implements.
@@ -63,19 +68,9 @@ impl Driver for Cuda {
     fn open(&self, ordinal: usize) -> Result<Arc<dyn Device>> {
         let missing = || Error::no_such_device(ordinal, self.devices.len());
         let (device, info) = self.devices.get(ordinal).ok_or_else(missing)?;
-        check_arch(info)?;
+        info.check_support()?;
         Ok(Arc::new(Context::open(*device, info.clone(), self.compiler.clone(), self.version)?))
     }
-}
-
-fn check_arch(info: &DeviceInfo) -> Result<()> {
-    if info.arch >= Arch::MINIMUM {
-        return Ok(());
-    }
-    Err(library::unusable(
-        &format!("{} is {}, and the kernels need {}", info.name, info.arch, Arch::MINIMUM),
-        "use a Turing or later GPU, or the CPU",
-    ))
 }
 
 fn describe(ordinal: i32) -> Result<(CUdevice, DeviceInfo)> {

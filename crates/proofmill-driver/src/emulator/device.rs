@@ -284,7 +284,11 @@ unsafe impl Device for EmulatedDevice {
     }
 
     unsafe fn pin(&self, ptr: NonNull<u8>, bytes: usize) -> Result<()> {
-        let outcome = self.enter(Call::Query)?.memory.pin(ptr, bytes, self.info.ordinal);
+        let mut state = self.enter(Call::Query)?;
+        if bytes > state.pinnable() {
+            return Err(crate::Error::OutOfMemory { bytes });
+        }
+        let outcome = state.memory.pin(ptr, bytes, self.info.ordinal);
         outcome.map_err(|cause| Call::Query.failed(cause))
     }
 

@@ -171,6 +171,14 @@ impl Memory {
         Ok(())
     }
 
+    pub fn pinned_bytes(&self) -> usize {
+        self.live
+            .values()
+            .filter(|block| block.space == Space::Pinned)
+            .map(|block| block.bytes)
+            .sum()
+    }
+
     /// The live allocation that holds a whole range.
     pub fn find(&self, address: usize, bytes: usize) -> Option<&Arc<Block>> {
         let (_, block) = self.live.range(..=address).next_back()?;

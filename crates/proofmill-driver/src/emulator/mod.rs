@@ -60,6 +60,8 @@ pub struct EmulatorOptions {
     pub resident_blocks: u32,
     /// Whether the devices support [peer access](Device::enable_peer_access). By default they do.
     pub connected: bool,
+    /// The most host memory that can be pinned, as under WSL2. By default there is no limit.
+    pub pinned_limit: Option<usize>,
     /// Faults to inject from the start.
     pub faults: Vec<Fault>,
     /// Built modules are kept in its `emulator` folder. The default is that of
@@ -78,6 +80,7 @@ impl Default for EmulatorOptions {
             multiprocessors: 2,
             resident_blocks: 1,
             connected: true,
+            pinned_limit: None,
             faults: Vec::new(),
             cache_dir: folders::cache(),
             launch_cache: None,
@@ -117,9 +120,9 @@ impl Emulator {
             devices: options.devices.iter().enumerate().map(describe).collect(),
             resident_blocks: options.resident_blocks,
             connected: options.connected,
+            state: Mutex::new(State::new(&options)),
             launch_cache: options.launch_cache,
             cache: Cache::new(options.cache_dir.map(|folder| folder.join("emulator")), "so"),
-            state: Mutex::new(State::new(&options.devices, options.faults, options.seed)),
         }))
     }
 

@@ -54,15 +54,27 @@ pub(super) struct State {
     pub memory: Memory,
     pub faults: Vec<Fault>,
     pub random: Random,
+    pinned_limit: Option<usize>,
     poison: Option<String>,
 }
 
 impl State {
-    pub fn new(sizes: &[usize], faults: Vec<Fault>, seed: u64) -> Self {
+    pub fn new(options: &super::EmulatorOptions) -> Self {
         let device =
             |&total_bytes| DeviceState { counters: Counters::default(), hung: false, total_bytes };
-        let devices = sizes.iter().map(device).collect();
-        Self { devices, memory: Memory::default(), faults, random: Random(seed), poison: None }
+        Self {
+            devices: options.devices.iter().map(device).collect(),
+            memory: Memory::default(),
+            faults: options.faults.clone(),
+            random: Random(options.seed),
+            pinned_limit: options.pinned_limit,
+            poison: None,
+        }
+    }
+
+    /// How many more bytes can be pinned.
+    pub fn pinnable(&self) -> usize {
+        self.pinned_limit.map_or(usize::MAX, |limit| limit - self.memory.pinned_bytes())
     }
 
     pub fn healthy(&self) -> Result<()> {
@@ -100,7 +112,7 @@ impl State {
     fn check_allocation(&mut self, ordinal: usize, space: Space, bytes: usize) -> Result<()> {
         let (call, available) = match space {
             Space::Device(_) => (Call::Allocate, self.memory_info(ordinal).free_bytes),
-            Space::Pinned => (Call::AllocatePinned, usize::MAX),
+            Space::Pinned => (Call::AllocatePinned, self.pinnable()),
         };
         self.enter(ordinal, call).map_err(|error| match error {
             Error::Call { .. } => Error::OutOfMemory { bytes },

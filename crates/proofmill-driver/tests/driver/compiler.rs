@@ -123,15 +123,14 @@ fn a_damaged_entry_is_compiled_again() {
 }
 
 #[test]
-fn an_entry_too_new_for_the_driver_is_a_miss() {
+fn an_entry_too_new_for_the_driver_is_a_miss_that_is_explained() {
     let folder = tempdir().unwrap();
     let compiler = compiler(Some(folder.path()));
-    let major = compiler.cubin(&small(), SM_90, None).unwrap().compiler.major - 1;
-    match compiler.cubin(&small(), SM_90, Some(Version { major, minor: 9 })) {
-        // The machine may have an older NVRTC as well.
-        Ok(cubin) => assert!(!cubin.from_cache && cubin.compiler.major == major),
-        Err(error) => assert!(error.to_string().contains("newer than the driver"), "{error}"),
-    }
+    let made = compiler.cubin(&small(), SM_90, None).unwrap().compiler;
+    let error = compiler.runnable(&small(), SM_90, Some(Version { major: 11, minor: 8 }));
+    let (message, cause) =
+        (error.unwrap_err().to_string(), format!("NVRTC {made}, which is too new"));
+    assert!(message.contains(&cause) && message.contains("newer than the driver"), "{message}");
 }
 
 #[test]
@@ -217,13 +216,19 @@ fn nvrtc_can_be_named_by_its_file() {
 }
 
 #[test]
-fn without_a_suitable_nvrtc_the_error_says_where_it_looked_and_what_to_run() {
-    let arch = Arch { major: 99, minor: 0 };
-    for (major, package) in [(12, "nvidia-cuda-nvrtc-cu12"), (13, "nvidia-cuda-nvrtc==13")] {
-        let result = compiler(None).cubin(&small(), arch, Some(Version { major, minor: 0 }));
-        let Err(Error::NoCompiler(message)) = result else { panic!("{result:?}") };
-        for part in ["sm_990", "PROOFMILL_NVRTC", "toolkit", "conda", "pip install", package] {
-            assert!(message.contains(part), "no {part} in: {message}");
-        }
+fn without_a_suitable_nvrtc_the_error_says_where_it_looked() {
+    let result = compiler(None).cubin(&small(), Arch { major: 99, minor: 0 }, None);
+    let Err(Error::NoCompiler(message)) = result else { panic!("{result:?}") };
+    for part in ["sm_990", "PROOFMILL_NVRTC", "toolkit", "conda", "pip's wheel"] {
+        assert!(message.contains(part), "no {part} in: {message}");
     }
+}
+
+#[test]
+fn a_card_that_nvrtc_does_not_know_gets_the_nearest_build() {
+    let folder = tempdir().unwrap();
+    let compiler = compiler(Some(folder.path()));
+    let made = compiler.runnable(&small(), Arch { major: 9, minor: 7 }, None).unwrap();
+    let nearest = compiler.cubin(&small(), SM_90, None).unwrap();
+    assert!(!made.from_cache && nearest.from_cache && made.bytes == nearest.bytes);
 }

@@ -136,6 +136,14 @@ impl Memory {
         self.queues().iter().any(|queue| queue.arena_size().is_some())
     }
 
+    /// From now on, pins only the little that copies need. Pages are spilled to ordinary memory, which is slower,
+    /// and nothing stays [lent](Queue::lend).
+    pub fn spare_pinned(&self) -> Result<()> {
+        self.queues().iter().for_each(Queue::recall_loans);
+        self.pages().spare_pinned();
+        self.queues().iter().try_for_each(Queue::trim)
+    }
+
     /// Waits for every command recorded so far, on every GPU.
     pub fn synchronize(&self) -> Result<()> {
         let flushed = self.queues().iter().try_for_each(Queue::flush);

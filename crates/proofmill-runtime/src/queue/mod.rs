@@ -28,7 +28,7 @@ mod transfer;
 mod wait;
 mod watchdog;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use buffer::{Buffer, Region, Secrecy};
 pub use command::Launch;
@@ -67,8 +67,9 @@ pub(crate) struct Shared {
     /// Wakes the submitter. It is `None` if the recording threads do the submitting.
     notify: Option<submitter::Notify>,
     state: Mutex<State>,
-    /// False if there is a pinned budget, which can't account for memory pinned by [`Queue::lend`].
-    may_lend: bool,
+    /// What [`Queue::lend`] has pinned. It is `None` if nothing may be, as under a pinned budget, which can't
+    /// account for such memory.
+    loans: Mutex<Option<Vec<Weak<lent::Loan>>>>,
 }
 
 impl Queue {
@@ -76,8 +77,8 @@ impl Queue {
     pub fn new(device: Arc<dyn Device>, options: &QueueOptions) -> Result<Self> {
         let state = Mutex::new(State::new(device.clone(), options)?);
         let (notify, woken) = options.submitter.notifier();
-        let may_lend = options.pinned_budget.is_none();
-        let queue = Self(Arc::new(Shared { device, notify, state, may_lend }));
+        let loans = Mutex::new(options.pinned_budget.is_none().then(Vec::new));
+        let queue = Self(Arc::new(Shared { device, notify, state, loans }));
         options.submitter.start(&queue, woken)?;
         Ok(queue)
     }

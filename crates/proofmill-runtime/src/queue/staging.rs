@@ -5,11 +5,11 @@
 
 use std::{ptr::NonNull, slice};
 
-use proofmill_driver::Device;
+use proofmill_driver::{Device, Error as DriverError};
 use proofmill_host::clear_uncached;
 
 use super::{CommandStatus, buffer::BufferId};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The largest single copy. It takes 80 µs on the bus, well above the cost of its driver calls.
 pub const STAGING_BYTES: usize = 4 << 20;
@@ -31,7 +31,12 @@ unsafe impl Send for StagingBlock {}
 impl StagingBlock {
     pub(crate) fn allocate(device: &dyn Device) -> Result<Self> {
         // Zeroed, since a slice must not cover uninitialised bytes.
-        Ok(Self { ptr: device.allocate_pinned_zeroed(STAGING_BYTES)?, secret: None })
+        match device.allocate_pinned_zeroed(STAGING_BYTES) {
+            Err(DriverError::OutOfMemory { bytes }) => {
+                Err(Error::OutOfPinnedMemory { name: "staging".into(), bytes, in_use: 0 })
+            }
+            ptr => Ok(Self { ptr: ptr?, secret: None }),
+        }
     }
 
     pub(crate) fn address(&self) -> usize {

@@ -18,7 +18,10 @@ use proofmill_runtime::{
     tune::Tunes,
 };
 
-use super::{Device, DeviceChoice, Job, Options, Place, catalogue, tune_file::TuneFile};
+use super::{
+    Device, DeviceChoice, Job, Options, Place, catalogue, retry::within_pinned_memory,
+    tune_file::TuneFile,
+};
 use crate::{Error, Result};
 
 /// Ample for a context and its kernels.
@@ -29,6 +32,8 @@ pub(super) struct Listing {
     driver: Box<dyn Driver>,
     pub(super) kind: &'static str,
     pub(super) gpus: Vec<DeviceInfo>,
+    /// The cards that the kernels can't run on.
+    pub(super) unsupported: Vec<DeviceInfo>,
 }
 
 impl Listing {
@@ -38,7 +43,10 @@ impl Listing {
         ordinals: &[usize],
     ) -> Result<Self> {
         let present = driver.devices()?;
-        if present.is_empty() {
+        let (supported, unsupported): (Vec<_>, _) =
+            present.iter().cloned().partition(|gpu| gpu.check_support().is_ok());
+        if supported.is_empty() {
+            present.iter().try_for_each(DeviceInfo::check_support)?;
             return Err(proofmill_driver::Error::NoGpu("the driver lists none".into()).into());
         }
         let listed = |&ordinal: &usize| {
@@ -48,7 +56,13 @@ impl Listing {
             )))
         };
         let listed: Vec<_> = ordinals.iter().map(listed).collect::<Result<_>>()?;
-        Ok(Self { driver, kind, gpus: if listed.is_empty() { present } else { listed } })
+        listed.iter().try_for_each(DeviceInfo::check_support)?;
+        Ok(Self {
+            driver,
+            kind,
+            gpus: if listed.is_empty() { supported } else { listed },
+            unsupported,
+        })
     }
 
     pub(super) fn tune_file<'a>(
@@ -177,7 +191,10 @@ impl Machine {
         job: &Job,
         programs: &[Program],
     ) -> Result<Place> {
-        let start = || Result::Ok(self.open(gpus)?.load(programs)?);
+        let start = || {
+            let gpu = self.open(gpus)?;
+            within_pinned_memory(gpu.memory(), || Ok(gpu.load(programs)?))
+        };
         let started = match &turn {
             _ if self.find(gpus).is_some_and(|gpu| gpu.has_loaded(programs)) => Ok(()),
             None => start(),

@@ -117,11 +117,19 @@ impl Engine {
         Place::Cpu(Cpu::new()).device()
     }
 
-    /// The machine's GPUs, or those that the options name, without opening any. Having none is an
+    /// The machine's supported GPUs, or those that the options name, without opening any. Having none is an
     /// error that says why.
     pub fn gpus(&self) -> Result<Vec<(Device, DeviceInfo)>> {
         let Listing { kind, gpus, .. } = self.listing()?;
         Ok(gpus.into_iter().map(|gpu| (Device::gpus(kind, [&gpu]), gpu)).collect())
+    }
+
+    /// The cards that [`gpus`](Self::gpus) leaves out, each with the reason. If that fails, there are none.
+    pub fn unsupported_gpus(&self) -> Vec<(Device, crate::Error)> {
+        let Ok(Listing { kind, unsupported, .. }) = self.listing() else { return Vec::new() };
+        let reason =
+            |gpu: &DeviceInfo| Some((Device::gpus(kind, [gpu]), gpu.check_support().err()?.into()));
+        unsupported.iter().filter_map(reason).collect()
     }
 
     /// Waits for the GPU, and returns the commands since the last call, in the Trace Event format

@@ -7,7 +7,7 @@ use std::{
 
 use proofmill_compute::{Cpu, Gpu, Instructions, Needs, Program, Tuning};
 use proofmill_driver::DeviceInfo;
-use proofmill_runtime::lease::Cancellation;
+use proofmill_runtime::lease::{Cancellation, Priority};
 
 use super::machine::infos;
 use crate::Result;
@@ -148,10 +148,15 @@ impl Place {
     }
 
     /// As [`planned`](Self::planned), in place of the outdated plan of another that shares its memory.
-    pub(crate) fn planned_after(&self, outdated: &Self, needs: &Needs) -> Result<Self> {
+    pub(crate) fn planned_after(
+        &self,
+        outdated: &Self,
+        needs: &Needs,
+        priority: Priority,
+    ) -> Result<Self> {
         match (self, outdated.gpu()) {
             (Self::Gpu(gpu, kind), Some(old)) => {
-                Ok(Self::Gpu(gpu.planned_after(old, needs)?, kind))
+                Ok(Self::Gpu(gpu.planned_after(old, needs, priority)?, kind))
             }
             _ => self.planned(needs),
         }
@@ -163,8 +168,8 @@ impl Place {
     }
 
     /// Whether its plan no longer suits the memory that other processes leave.
-    pub(crate) fn is_outdated(&self) -> Result<bool> {
-        Ok(matches!(self, Self::Gpu(gpu, _) if gpu.is_outdated()?))
+    pub(crate) fn is_outdated(&self, priority: Priority) -> Result<bool> {
+        Ok(matches!(self, Self::Gpu(gpu, _) if gpu.is_outdated(priority)?))
     }
 
     pub(crate) fn shares_plan_with(&self, other: &Self) -> bool {

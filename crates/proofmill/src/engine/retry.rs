@@ -3,6 +3,7 @@
 //! | Failure | Next | Then |
 //! |---|---|---|
 //! | Out of memory | A plan for less memory | Another GPU |
+//! | Out of pinned memory | The same, with only the pinned memory that copies need | Another GPU |
 //! | A proof that doesn't verify | A fresh upload of the key | An equal result blames the input; any other is a fault |
 //! | A fault: a failed command, a failed self-test or a wrong result | Another GPU, or with none the same one once more | The GPU is set aside |
 //! | A sticky error or a hang | No GPU, until the process ends | |
@@ -11,7 +12,7 @@
 
 use proofmill_compute::{Error as ComputeError, Needs};
 use proofmill_driver::Error as DriverError;
-use proofmill_runtime::Error as RuntimeError;
+use proofmill_runtime::{Error as RuntimeError, Memory};
 
 use super::{DeviceChoice, Engine, Place, Work};
 use crate::{Error, Result};
@@ -48,7 +49,10 @@ impl Error {
         self.is_out_of_memory()
             || matches!(
                 self.runtime(),
-                Some(RuntimeError::Driver(OutOfMemory { .. } | Unusable(_)))
+                Some(
+                    RuntimeError::Driver(OutOfMemory { .. } | Unusable(_))
+                        | RuntimeError::OutOfPinnedMemory { .. }
+                )
             )
     }
 
@@ -138,6 +142,21 @@ impl Engine {
     }
 }
 
+/// Runs a job. If the host can pin no more, as happens under WSL2, it runs once more with little pinned memory.
+pub(super) fn within_pinned_memory<T>(
+    memory: &Memory,
+    mut job: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    match job() {
+        Err(error) if matches!(error.runtime(), Some(RuntimeError::OutOfPinnedMemory { .. })) => {
+            tracing::info!("going on with less pinned memory, because it is {error}");
+            memory.spare_pinned()?;
+            job()
+        }
+        outcome => outcome,
+    }
+}
+
 impl Place {
     /// Runs a planned job. If it runs out of memory all the same, it is planned again with less, and
     /// started again in the place that has that plan.
@@ -148,7 +167,8 @@ impl Place {
         let Self::Gpu(gpu, kind) = self else { return job(self) };
         let mut gpu = gpu.clone();
         loop {
-            match gpu.run(|| job(&Self::Gpu(gpu.clone(), kind))) {
+            let run = || gpu.run(|| job(&Self::Gpu(gpu.clone(), kind)));
+            match within_pinned_memory(gpu.memory(), run) {
                 Err(error) if error.is_out_of_memory() => {
                     tracing::debug!("planning again: {error}");
                     gpu = gpu.planned_with_less()?.ok_or(error)?;

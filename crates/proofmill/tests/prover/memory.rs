@@ -143,6 +143,21 @@ fn a_spilling_proof_leaves_no_witness_if_it_fails() {
     assert!(is_clean());
 }
 
+/// The limit leaves less than the vectors need, beside the staging blocks.
+#[test]
+fn a_spilling_proof_goes_on_when_pinned_memory_runs_out() {
+    let case = Case::new(&Engine::new(DeviceChoice::Cpu), CurveId::Bn254, 13);
+    let minimum = case.minimum(|budget| machine(sized(&[LARGE]), Some(budget)).0);
+    let pinned_limit = Some((36 << 20) + (256 << 10));
+    let (engine, emulator) =
+        machine(EmulatorOptions { pinned_limit, ..sized(&[LARGE]) }, Some(minimum));
+    let (key, wires) = (case.load(&engine).unwrap(), case.wires());
+    wires.iter().for_each(|wire| emulator.watch(wire));
+    case.check(&key);
+    assert!(engine.memory_usage()[0].evictions > 64);
+    assert!(!wires.iter().any(|wire| emulator.contains(wire)));
+}
+
 /// Each device's part of a total.
 fn parts(amounts: impl IntoIterator<Item = u64>) -> Vec<f64> {
     let amounts: Vec<_> = amounts.into_iter().collect();

@@ -22,10 +22,7 @@ shared_constants! {
     /// A row with more terms than this gets a block instead of a thread.
     LONG_ROW = 32;
     NTT_LOG_TILE = 10;
-    /// How many blocks a multiprocessor is to hold, which caps their registers.
-    NTT_BLOCKS = 3;
     SORT_THREADS = 512;
-    SORT_BLOCKS = 2;
     /// The entries that each thread of the sort holds.
     SORT_SHARE = 8;
     /// The counters that a block of the sort keeps in shared memory.
@@ -51,6 +48,9 @@ shared_constants! {
     FORMULA_THREADS = 128;
     SUBTREE_HEIGHT = crate::rows::SUBTREE_HEIGHT as usize;
 }
+
+/// The static shared memory that every architecture allows a block.
+const STATIC_SHARED_BYTES: usize = 48 << 10;
 
 /// Inlining more products than this would outgrow the instruction cache, and compile slowly.
 const MAX_INLINED_PRODUCTS: usize = 24;
@@ -168,6 +168,7 @@ pub(super) struct Constants {
     /// make BLS12-381's G1 7% faster, and BN254's 7% slower.
     inline_products: bool,
     accumulate_blocks: usize,
+    coordinate_bytes: usize,
     chain_shape: Option<ChainShape>,
 }
 
@@ -234,8 +235,7 @@ impl Constants {
     }
 
     pub(super) fn of_transforms<F: Scalar>() -> Result<Self> {
-        // A tile must fit the 48 KiB of static shared memory that every architecture allows.
-        supported(F::BYTES << NTT_LOG_TILE <= 48 << 10, "scalars of at most 384 bits")?;
+        supported(F::BYTES << NTT_LOG_TILE <= STATIC_SHARED_BYTES, "scalars of at most 384 bits")?;
         Self::of_field::<F>(can_be_lazy::<F>(), F::BYTES)
     }
 
@@ -264,7 +264,12 @@ impl Constants {
         };
         let defines = [("GROUP_DEGREE", degree), ("REDUCE_BLOCKS", reduce)];
         constants.defines.extend(defines.map(|(name, value)| (name, value.to_string())));
-        Ok(Self { accumulate_blocks: accumulate, chain_shape: ChainShape::of::<G>(), ..constants })
+        Ok(Self {
+            accumulate_blocks: accumulate,
+            coordinate_bytes: G::BaseField::BYTES,
+            chain_shape: ChainShape::of::<G>(),
+            ..constants
+        })
     }
 
     /// The host sizes buffers by `packed_bytes`, while kernels index them by limbs. Every launch
@@ -305,23 +310,39 @@ impl Constants {
         self
     }
 
+    /// The name and value of a unit's launch bound: how many blocks a multiprocessor is to hold, which caps
+    /// their registers. A bound above what shared memory allows would cause spills and gain no occupancy.
+    fn launch_bound(&self, unit: Unit, arch: Arch) -> Option<(&'static str, usize)> {
+        let (name, wanted, threads, shared_bytes) = match unit {
+            Unit::Ntt => ("NTT_BLOCKS", 3, (1 << NTT_LOG_TILE) / 4, STATIC_SHARED_BYTES),
+            Unit::Sort => {
+                // The staged entries, the counters, and a few words.
+                let bytes = 8 * SORT_THREADS * SORT_SHARE + 4 * SORT_BINS + 128;
+                ("SORT_BLOCKS", 2, SORT_THREADS, bytes)
+            }
+            Unit::Accumulate(accumulator) => {
+                let spare = if accumulator == Accumulator::Roomy { 2 } else { 0 };
+                // This is `PaddedSum` in `accumulate.cu`.
+                let sum =
+                    if self.coordinate_bytes > 32 { 4 * self.coordinate_bytes + 16 } else { 0 };
+                let threads = ACCUMULATE_THREADS;
+                ("ACCUMULATE_BLOCKS", self.accumulate_blocks - spare, threads, threads * sum)
+            }
+            _ => return None,
+        };
+        Some((name, wanted.min(arch.resident_blocks(threads, shared_bytes))))
+    }
+
     pub(super) fn module(&self, unit: Unit, arch: Arch) -> Result<ModuleSource> {
         let shared = SHARED_CONSTANTS.iter().map(|&(name, value)| (name, format!("{value}U")));
-        let (inline, blocks) = match unit {
+        let inline = match unit {
             // Setup is rare, so its kernels are compiled quickly rather than well.
-            Unit::Multiples => (false, self.accumulate_blocks),
-            Unit::Accumulate(Accumulator::Swapped) => {
-                (!self.inline_products, self.accumulate_blocks)
-            }
-            Unit::Accumulate(Accumulator::Roomy) => {
-                (self.inline_products, self.accumulate_blocks - 2)
-            }
-            _ => (self.inline_products, self.accumulate_blocks),
+            Unit::Multiples => false,
+            Unit::Accumulate(Accumulator::Swapped) => !self.inline_products,
+            _ => self.inline_products,
         };
-        let mut own = vec![
-            ("FIELD_INLINE_PRODUCTS", inline.to_string()),
-            ("ACCUMULATE_BLOCKS", blocks.to_string()),
-        ];
+        let mut own = vec![("FIELD_INLINE_PRODUCTS", inline.to_string())];
+        own.extend(self.launch_bound(unit, arch).map(|(name, blocks)| (name, blocks.to_string())));
         let mut shared_bytes = Vec::new();
         if let Unit::Chains(block) = unit {
             let need = "coordinates of 256 or 384 bits, with room to spare, for affine additions";

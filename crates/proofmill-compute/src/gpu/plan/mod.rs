@@ -8,7 +8,7 @@ pub(super) mod tuning;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use proofmill_runtime::{Memory, Placement, Reservation};
+use proofmill_runtime::{Memory, Placement, Reservation, lease::Priority};
 
 pub use self::tuning::{Accumulator, Tuning};
 use self::{
@@ -51,6 +51,8 @@ pub(super) struct PlanInputs {
     minimum: usize,
     /// The memory manager's count of evictions at the time.
     evictions: u64,
+    /// Whether a new plan would gain only the tables that this one put off.
+    lacks_only_tables: bool,
     /// If the plan uses less than was available, how many more jobs to run before planning again.
     backoff: Option<AtomicU32>,
 }
@@ -164,7 +166,16 @@ impl Plan {
         let planned = plan.allot(&estimate, budgets, &shares);
         let backoff = (budgets != available || defers_table).then_some(BACKOFF_JOBS.into());
         let (needs, evictions) = (needs.clone(), evictions(memory));
-        plan.inputs = Some(PlanInputs { needs, available, planned, minimum, evictions, backoff });
+        let lacks_only_tables = defers_table && budgets == available;
+        plan.inputs = Some(PlanInputs {
+            needs,
+            available,
+            planned,
+            minimum,
+            evictions,
+            lacks_only_tables,
+            backoff,
+        });
         Ok(plan)
     }
 
@@ -225,9 +236,10 @@ impl Plan {
         self.inputs.as_ref().is_some_and(|inputs| inputs.evictions != evictions(memory))
     }
 
-    pub(super) fn is_outdated(&self, memory: &Memory) -> Result<bool> {
+    pub(super) fn is_outdated(&self, memory: &Memory, priority: Priority) -> Result<bool> {
         let Some(inputs) = &self.inputs else { return Ok(false) };
-        if inputs.backoff.as_ref().is_some_and(|jobs| jobs.load(Relaxed) == 0) {
+        let is_due = inputs.backoff.as_ref().is_some_and(|jobs| jobs.load(Relaxed) == 0);
+        if is_due && !(inputs.lacks_only_tables && priority == Priority::Critical) {
             return Ok(true);
         }
         let on_any_gpu = |then: &[usize], test: fn(usize, usize) -> bool| {

@@ -58,26 +58,37 @@ fn regions(pieces: &[Held]) -> Vec<Region<'_>> {
 impl Memory {
     /// Copies slots, one after another, into regions.
     pub fn gather(&self, to: &[Region<'_>], from: &[Slot]) -> Result<()> {
-        self.copy_regions(to, &regions(&self.pieces(from, false)?))
+        match self.pieces(from, false)? {
+            Some(pieces) => self.copy_regions(to, &regions(&pieces)),
+            None => self.copy_unpinned(from, to, false),
+        }
     }
 
     /// Copies regions, one after another, into slots.
     pub fn scatter(&self, to: &[Slot], from: &[Region<'_>]) -> Result<()> {
-        self.copy_regions(&regions(&self.pieces(to, true)?), from)
+        match self.pieces(to, true)? {
+            Some(pieces) => self.copy_regions(&regions(&pieces), from),
+            None => self.copy_unpinned(to, from, true),
+        }
     }
 
     /// Copies one slot into another.
     pub fn copy(&self, to: &Slot, from: &Slot) -> Result<()> {
-        self.scatter(slice::from_ref(to), &regions(&self.pieces(slice::from_ref(from), false)?))
+        if let Some(pieces) = self.pieces(slice::from_ref(from), false)? {
+            return self.scatter(slice::from_ref(to), &regions(&pieces));
+        }
+        from.through_host(to.bytes(), |part, relay, start| {
+            self.gather(&[relay.all()], &[part])?;
+            self.scatter(&[to.part(start..start + relay.bytes)], &[relay.all()])
+        })
     }
 
-    fn pieces(&self, slots: &[Slot], writes: bool) -> Result<Vec<Held>> {
-        let mut pieces = Vec::new();
-        for slot in slots {
+    fn pieces(&self, slots: &[Slot], writes: bool) -> Result<Option<Vec<Held>>> {
+        let held = slots.iter().map(|slot| {
             assert!(slot.memory() == self, "{slot:?} belongs to another memory manager");
-            pieces.extend(slot.in_place(writes)?);
-        }
-        Ok(pieces)
+            slot.in_place(writes)
+        });
+        Ok(held.collect::<Result<Option<Vec<_>>>>()?.map(|pieces| pieces.concat()))
     }
 
     fn gpu_of(&self, Region { buffer, .. }: Region<'_>) -> usize {
@@ -85,7 +96,7 @@ impl Memory {
         gpu.unwrap_or_else(|| panic!("{buffer:?} belongs to another memory manager"))
     }
 
-    fn copy_regions(&self, to: &[Region<'_>], from: &[Region<'_>]) -> Result<()> {
+    pub(super) fn copy_regions(&self, to: &[Region<'_>], from: &[Region<'_>]) -> Result<()> {
         let (mut crossing, mut relayed) = (Vec::new(), Vec::new());
         for (to, from) in pair_up(to, from) {
             let (target, source, queue) = (self.gpu_of(to), self.gpu_of(from), from.buffer.queue());

@@ -8,6 +8,7 @@ mod placement;
 mod replica;
 mod scratch;
 mod slot;
+mod unpinned;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -60,7 +61,7 @@ struct Entry {
     on_gpu: Option<Arc<Buffer>>,
     /// Kept when the page returns to its GPU, since releasing a secret buffer means clearing it.
     on_host: Option<Arc<Buffer>>,
-    /// Its bytes, if it has neither buffer because its GPU was vacated.
+    /// Its bytes, if it has neither buffer because its GPU was vacated, or pinned memory is spared.
     saved: Option<Saved>,
     /// Whether the GPU's copy has changed since the host's was made.
     dirty: bool,
@@ -92,6 +93,7 @@ pub(super) struct PageTable {
     /// The ring of stream buffers of each GPU, least recently used first.
     stream_buffers: Vec<VecDeque<Arc<Buffer>>>,
     pub(super) evictions: Vec<u64>,
+    spares_pinned: bool,
 }
 
 impl PageTable {
@@ -172,23 +174,26 @@ impl PageTable {
     }
 
     /// The page's buffer, wherever it is, without evicting anything. A page that has no memory yet
-    /// goes on its GPU if there is room, and otherwise on the host.
-    fn in_place(&mut self, id: usize, writes: bool) -> Result<Arc<Buffer>> {
+    /// goes on its GPU if there is room, and otherwise in pinned memory. It is `None` if that is spared.
+    fn in_place(&mut self, id: usize, writes: bool) -> Result<Option<Arc<Buffer>>> {
         if self.touch(id).is_none() && self.entry(id).on_host.is_none() {
             let entry = self.entries.get_mut(&id).expect("it was just touched");
             let Page { ref name, gpu, bytes, secrecy, kind, .. } = entry.page;
             let queue = &self.queues[gpu];
             let room = (kind != Kind::Host)
                 .then(|| queue.try_allocate(Space::Device, name, bytes, secrecy));
-            let on_host = || queue.allocate_in(Space::Pinned, name.clone(), bytes, secrecy);
-            let mut buffer = room.transpose()?.flatten().map_or_else(on_host, Ok)?;
+            let mut buffer = match room.transpose()? {
+                Some(Some(buffer)) => buffer,
+                Some(None) if self.spares_pinned => return Ok(None),
+                _ => queue.allocate_in(Space::Pinned, name.clone(), bytes, secrecy)?,
+            };
             entry.initialise(&mut buffer)?;
             let place = if buffer.is_pinned() { &mut entry.on_host } else { &mut entry.on_gpu };
             *place = Some(buffer.into());
         }
         let entry = self.entry(id);
         entry.dirty |= writes && entry.on_gpu.is_some();
-        Ok(entry.on_gpu.as_ref().or(entry.on_host.as_ref()).expect("it is somewhere").clone())
+        Ok(entry.on_gpu.as_ref().or(entry.on_host.as_ref()).cloned())
     }
 
     pub(super) fn allocate(
@@ -214,6 +219,9 @@ impl PageTable {
         let Some(first) = self.victim(gpu, |_| true) else {
             return Ok(self.drop_stream_buffer(gpu));
         };
+        if self.spares_pinned {
+            self.save(first)?;
+        }
         if self.evict(first)? {
             return Ok(true);
         }
@@ -264,14 +272,22 @@ impl PageTable {
     /// Like [`evict_one`](Self::evict_one), while another job waits. A page that would need new pinned
     /// memory is [`Saved`] instead, which is several times faster if it happens only once.
     fn vacate_one(&mut self, gpu: usize) -> Result<bool> {
-        if let Some(id) = self.victim(gpu, |_| true)
-            && let Entry { on_gpu: Some(buffer), on_host: None, dirty: true, .. } = self.entry(id)
+        match self.victim(gpu, |_| true) {
+            Some(id) if self.save(id)? => self.evict(id),
+            _ => self.evict_one(gpu),
+        }
+    }
+
+    /// Copies a page that is about to be evicted to ordinary memory, if it would need new pinned memory.
+    /// Returns whether it did.
+    fn save(&mut self, id: usize) -> Result<bool> {
+        if let Entry { on_gpu: Some(buffer), on_host: None, dirty: true, .. } = self.entry(id)
             && let Some(saved) = buffer.queue.save(buffer)?
         {
             (self.entry(id).saved, self.entry(id).dirty) = (Some(saved), false);
-            return self.evict(id);
+            return Ok(true);
         }
-        self.evict_one(gpu)
+        Ok(false)
     }
 
     fn drop_stream_buffer(&mut self, gpu: usize) -> bool {

@@ -199,13 +199,18 @@ impl Slot {
         Ok(recorded)
     }
 
-    /// Holds the slot's bytes wherever they are now, on GPUs or on the host.
-    pub(super) fn in_place(&self, writes: bool) -> Result<Vec<Held>> {
+    /// The page table's number for each page that the slot overlaps, and the overlap's range in that page.
+    pub(super) fn in_table(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.in_pages().map(|(number, range)| (self.pages.ids.start + number, range))
+    }
+
+    /// Holds the slot's bytes wherever they are now, on GPUs or in pinned memory. It is `None` if some are
+    /// in neither.
+    pub(super) fn in_place(&self, writes: bool) -> Result<Option<Vec<Held>>> {
         let mut table = self.pages.memory.pages();
-        let held = |(number, range)| {
-            Ok(Held { buffer: table.in_place(self.pages.ids.start + number, writes)?, range })
-        };
-        self.in_pages().map(held).collect()
+        let held =
+            |(id, range)| Ok(table.in_place(id, writes)?.map(|buffer| Held { buffer, range }));
+        self.in_table().map(held).collect()
     }
 
     /// Allocates every page now, so that a shortage is reported now.
