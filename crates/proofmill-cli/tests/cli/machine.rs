@@ -68,10 +68,10 @@ fn an_old_card_beside_a_good_one_is_listed_and_left_out() {
     assert_eq!(listed["gpus"].as_array().unwrap().len(), 1);
     assert_eq!([&listed["gpus"][0]["id"], &listed["unsupported"][0]["id"]], ["gpu:1", "gpu:0"]);
     assert_says(&run("devices").succeeds().stdout, &["gpu:0", "left out", "sm_61"]);
-    let leased = run("lease --gpus all -- printenv CUDA_VISIBLE_DEVICES").succeeds().stdout;
+    let leased = run("lease run --gpus all -- printenv CUDA_VISIBLE_DEVICES").succeeds().stdout;
     assert_eq!(leased.trim(), listed["gpus"][0]["uuid"]);
     assert_eq!(run("precompile --curve bn254 --json").succeeds().json()["arch"], json!(["sm_90"]));
-    run("lease --device gpu:0 -- true").fails(3, &["sm_61", "Turing"]);
+    run("lease run --device gpu:0 -- true").fails(3, &["sm_61", "Turing"]);
 
     // With the driver installed, hidden devices are no reason to install it.
     let report = run("doctor --json").env("MOCK_INIT", "100").succeeds().json();

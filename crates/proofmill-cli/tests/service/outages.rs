@@ -171,8 +171,8 @@ fn a_fleet_starts_on_a_published_database_that_is_new_or_was_made_by_0_1_0() {
     sql(rig.database(), "CREATE PUBLICATION everything FOR ALL TABLES");
     let mut server = rig.serve("");
     let id = server.submit("tiny", "", WTNS, witness());
-    sql(rig.database(), "ALTER TABLE proofmill_schema DROP CONSTRAINT proofmill_schema_pkey");
     sql(rig.database(), "UPDATE proofmill_schema SET version = 1");
+    sql(rig.database(), "ALTER TABLE proofmill_schema DROP CONSTRAINT proofmill_schema_pkey");
     server.restart();
     let _worker = rig.launch("worker", &[]);
     assert_proves(TINY, &server.ended(&id, "succeeded", 1));
