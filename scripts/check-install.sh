@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Checks that the last commit installs from git and from its crates, that the npm packages and the wheel install
-# and prove, and that it compiles for aarch64. It makes three release builds, so it isn't part of test.sh. It needs
-# micromamba, for its compilers. PACKAGES may name a folder that package.sh has filled.
-# usage: check-install.sh [git|package|npm|wheel|aarch64]..., by default all
+# and prove, that it proves on aarch64 under qemu-user, and that it compiles for macOS. It makes several builds,
+# so it isn't part of test.sh. It needs micromamba, for its compilers, and qemu-aarch64. PACKAGES may name a folder
+# that package.sh has filled.
+# usage: check-install.sh [git|package|npm|wheel|aarch64|macos]..., by default all
 set -euo pipefail
 packages=${PACKAGES:+$(realpath "$PACKAGES")}
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -75,25 +76,47 @@ from_wheel() {
 }
 
 cross_into() {
-    conda_into "$1" "rust=$2" "rust-std-aarch64-unknown-linux-gnu=$2" gcc_impl_linux-aarch64
+    conda_into "$1" "rust=$2" "rust-std-aarch64-unknown-linux-gnu=$2" "rust-std-aarch64-apple-darwin=$2" \
+        gcc_impl_linux-aarch64 binutils_impl_linux-aarch64
 }
 
-# It is also the check of the oldest Rust.
-for_aarch64() {
-    install_once cross cross_into 1.95.0
-    PATH=$tools/cross/bin:$PATH CC_aarch64_unknown_linux_gnu=aarch64-conda-linux-gnu-gcc \
-        RUSTFLAGS="-D warnings" cargo check --locked --target aarch64-unknown-linux-gnu \
-        --no-default-features --features proofmill-cli/bellperson
+# cross COMMAND TARGET ARGUMENT...
+# These targets' libraries are from Rust 1.94, where two features that dependencies use were not yet stable.
+cross() {
+    install_once cross cross_into 1.94.0
+    PATH=$tools/cross/bin:$PATH RUSTC_BOOTSTRAP=1 \
+        RUSTFLAGS="-D warnings -A unused_features -Zcrate-attr=feature(cfg_select,if_let_guard)" \
+        cargo "$1" --locked --ignore-rust-version --target "$2" "${@:3}"
 }
 
-(($#)) || set -- git package npm wheel aarch64
+on_aarch64() (
+    target=aarch64-unknown-linux-gnu gcc=aarch64-conda-linux-gnu-gcc
+    export CC_aarch64_unknown_linux_gnu=$gcc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$gcc
+    export QEMU_LD_PREFIX=$tools/cross/env/aarch64-conda-linux-gnu/sysroot
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
+    cross test $target --package proofmill-cpu --tests
+    cross build $target --package proofmill-cli --no-default-features
+    mkdir "$scratch/aarch64"
+    enter "$scratch/aarch64"
+    qemu-aarch64 "$CARGO_TARGET_DIR/$target/debug/proofmill" groth16 fullprove input.json circuit.wasm circuit.zkey
+    "$SNARKJS" groth16 verify verification_key.json public.json proof.json
+)
+
+# Only a Mac has the headers that the dependencies' C needs, so `true` stands in for its compiler.
+for_macos() {
+    CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true cross check aarch64-apple-darwin \
+        --package proofmill --package proofmill-cli --package proofmill-node
+}
+
+(($#)) || set -- git package npm wheel aarch64 macos
 for check; do
     case $check in
     git) from_git ;;
     package) from_packages ;;
     npm) from_npm ;;
     wheel) from_wheel ;;
-    aarch64) for_aarch64 ;;
+    aarch64) on_aarch64 ;;
+    macos) for_macos ;;
     *) echo "there is no check called $check" >&2 && exit 2 ;;
     esac
     echo "== $check passed" >&2

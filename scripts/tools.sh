@@ -24,6 +24,10 @@ conda_into() {
         ln -s env/bin "$1/bin"
 }
 
+llvm_into() {
+    conda_into "$1" "clang-22=$2" "llvm-tools-22=$2"
+}
+
 # install_once FOLDER INSTALLER PACKAGE
 # The stamp is written last and names the version, so an interrupted or outdated install is redone.
 install_once() {
@@ -58,6 +62,11 @@ install_servers() {
     install_postgresql && install_once seaweedfs conda_into seaweedfs=4.18
 }
 
+# An OpenCL runtime for the CPU, and the compiler of OpenCL's kernels.
+install_opencl() {
+    install_once pocl conda_into pocl-cpu=7.1 && install_once llvm llvm_into 22.1.0
+}
+
 install_semaphore() {
     install_once semaphore-artifacts npm_into @zk-kit/semaphore-artifacts@4.13.0
 }
@@ -80,6 +89,10 @@ install_once solc npm_into solc@0.8.39
 install_once solhint npm_into solhint@6.0.1
 
 export PROOFMILL_NVRTC=$tools/nvrtc
+export PROOFMILL_CLANG=$tools/llvm/bin/clang-22
+export OPENCL_DYLIB_PATH=${OPENCL_DYLIB_PATH:-$tools/pocl/env/lib/libOpenCL.so.1}
+# PoCL would otherwise compile a kernel again for each size of block.
+export POCL_CACHE_DIR=$tools/cache/pocl POCL_WORK_GROUP_SPECIALIZATION=0
 export PROOFMILL_CACHE_DIR=$tools/cache
 export SNARKJS=$tools/snarkjs/node_modules/.bin/snarkjs
 # The wheels' launchers in bin/ work only from Python's own path, so name the programs themselves.

@@ -42,6 +42,7 @@ fn main() -> ExitCode {
         None => Arguments::from_command_line(snarkjs::translate(line)),
     };
     let console = Console::install();
+    #[cfg(service)]
     if let Some(outcome) =
         commands::service::run_if_lasting(&arguments.command, &arguments.settings, &console)
     {

@@ -12,6 +12,7 @@ pub fn is_possible(inputs: &[&Path]) -> bool {
 }
 
 /// This program with the same arguments, even if its file has been replaced since it started.
+#[cfg(service)]
 pub fn again(is_restart: bool) -> Command {
     with_same_arguments(proofmill_host::os::OWN_PROGRAM.as_ref(), is_restart)
 }

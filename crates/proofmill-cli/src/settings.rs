@@ -10,7 +10,7 @@ use proofmill::{Options, Result};
 #[derive(Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Settings {
-    /// Where to run: auto, cpu, gpu, or several GPUs together, as in gpu:0,2 [default: auto] [env: PROOFMILL_DEVICE]
+    /// Where to run: auto, cpu, gpu, opencl, or several GPUs together, as in gpu:0,2 [default: auto] [env: PROOFMILL_DEVICE]
     #[arg(long, global = true)]
     device: Option<String>,
 

@@ -7,6 +7,8 @@
 
 #include "entry.cuh"
 
+static_assert(WARP == 32, "chains need NVIDIA's warps");
+
 // A code is an entry as a chain sees it: the base's place among all rows, NEGATIVE, and NEW_BUCKET.
 constexpr u32 NEW_BUCKET = 1U << 30;
 constexpr u32 PLACE = NEW_BUCKET - 1;

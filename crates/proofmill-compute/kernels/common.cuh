@@ -15,9 +15,21 @@ using u64 = unsigned long long;
 #define DYNAMIC_SHARED(Type, name, count) extern __shared__ Type name[]
 #endif
 
+// The properties of the target. These are CUDA's, and another target's prelude defines its own.
+#ifndef TARGET_WARP_LANES
+#define TARGET_WARP_LANES 32
+#endif
+#ifndef TARGET_CARRY_FLAG
+#define TARGET_CARRY_FLAG 1
+#endif
+// Whether a whole block may return before a barrier.
+#ifndef TARGET_EARLY_RETURN
+#define TARGET_EARLY_RETURN 1
+#endif
+
 // Marks an absent key or index.
 constexpr u32 NONE = 0xffffffffU;
-constexpr u32 WARP = 32;
+constexpr u32 WARP = TARGET_WARP_LANES;
 constexpr u32 ALL_LANES = 0xffffffffU;
 
 // The thread's index in the whole grid. A long operation is split into several launches, each of

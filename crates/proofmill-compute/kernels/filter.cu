@@ -2,6 +2,21 @@
 #include "block_sum.cuh"
 #include "entry.cuh"
 
+// A word with one bit from each of 32 neighbouring threads, which the first of them gets.
+DEVICE u32 word_of(bool bit) {
+  if constexpr (WARP == 32) {
+    return __ballot_sync(ALL_LANES, bit);
+  } else {
+    __shared__ u32 words[FILTER_THREADS / 32];
+    u32* word = words + threadIdx.x / 32;
+    if (threadIdx.x % 32 == 0) *word = 0;
+    __syncthreads();
+    if (bit) atomicOr(word, 1U << threadIdx.x % 32);
+    __syncthreads();
+    return *word;
+  }
+}
+
 // Sets bit i of `present` if scalar i has a finite base. A point has this many quads of 16 bytes.
 KERNEL __launch_bounds__(FILTER_THREADS)
     mark_present(u32* present, u32 scalars, const uint4* points, u32 quads, const u32* map,
@@ -13,8 +28,8 @@ KERNEL __launch_bounds__(FILTER_THREADS)
     const uint4 quad = points[u64{position} * quads + k];
     is_finite = (quad.x | quad.y | quad.z | quad.w) != 0;
   }
-  const u32 bits = __ballot_sync(ALL_LANES, is_finite);
-  if (i % WARP == 0 && i < scalars) present[i / WARP] = bits;
+  const u32 bits = word_of(is_finite);
+  if (i % 32 == 0 && i < scalars) present[i / 32] = bits;
 }
 
 // A warp's part of its block's tile: FILTER_SHARE consecutive runs, with one entry for each lane.
@@ -36,7 +51,7 @@ struct Runs {
 #pragma unroll
     for (u32 k = 0; k < FILTER_SHARE; k++) {
       const u32 scalar = entries[k].scalar();
-      const bool has_base = (present[scalar / WARP] >> scalar % WARP & 1) != 0;
+      const bool has_base = (present[scalar / 32] >> scalar % 32 & 1) != 0;
       kept[k] = __ballot_sync(ALL_LANES, has_base && entries[k].key != NONE);
       count += __popc(kept[k]);
     }
@@ -44,7 +59,10 @@ struct Runs {
   }
 };
 
-DEVICE bool is_beyond(u32 total) { return blockIdx.x * FILTER_THREADS * FILTER_SHARE >= total; }
+// Whether the tile is empty, and so can be skipped.
+DEVICE bool is_beyond(u32 total) {
+  return TARGET_EARLY_RETURN && blockIdx.x * FILTER_THREADS * FILTER_SHARE >= total;
+}
 
 // Counts the entries that stay in each tile.
 KERNEL __launch_bounds__(FILTER_THREADS)

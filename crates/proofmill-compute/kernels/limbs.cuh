@@ -1,12 +1,16 @@
 // Unsigned integers of 32-bit limbs, least significant first.
 #pragma once
 
+#include "common.cuh"
+#if TARGET_CARRY_FLAG
 #include "ptx.cuh"
+#endif
 
 template <int COUNT>
 struct __align__(16) Limbs {
   u32 v[COUNT];
 
+#if TARGET_CARRY_FLAG
   // Adds modulo 2^(32·COUNT).
   DEVICE Limbs operator+(const Limbs& b) const {
     Limbs sum;
@@ -30,6 +34,36 @@ struct __align__(16) Limbs {
     *this = *this - b;
     return ptx::subc(0, 0) != 0;
   }
+#else
+  // The same three, with each carry in the upper half of a 64-bit sum.
+  DEVICE Limbs operator+(const Limbs& b) const {
+    Limbs sum;
+    u64 wide = 0;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      wide = u64{v[i]} + b.v[i] + (wide >> 32);
+      sum.v[i] = static_cast<u32>(wide);
+    }
+    return sum;
+  }
+
+  DEVICE Limbs operator-(const Limbs& b) const {
+    Limbs difference = *this;
+    difference.subtract(b);
+    return difference;
+  }
+
+  // a − b is a + ~b + 1, which carries out unless it wraps.
+  DEVICE bool subtract(const Limbs& b) {
+    u64 wide = u64{1} << 32;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      wide = u64{v[i]} + ~b.v[i] + (wide >> 32);
+      v[i] = static_cast<u32>(wide);
+    }
+    return wide >> 32 == 0;
+  }
+#endif
 
   DEVICE bool operator==(const Limbs& b) const {
     u32 differing = 0;

@@ -174,11 +174,11 @@ DEVICE void transform(u32 block, Fp* values, const Fp* __restrict__ twiddles, co
     }
 
     // A thread writes back just the places that it read, so one barrier a round is enough. In
-    // rounds up to bit 5, a warp keeps to the same 128 places.
+    // rounds up to bit 5, 32 neighbouring threads keep to the same 128 places.
     if (turn + 1 < rounds) {
 #pragma unroll
       for (u32 k = 0; k < 4; k++) exchange.put(place(k), x[k].limbs);
-      if (bit + (INVERSE ? 2 : 0) <= 5) {
+      if (WARP >= 32 && bit + (INVERSE ? 2 : 0) <= 5) {
         __syncwarp();
       } else {
         __syncthreads();

@@ -129,7 +129,7 @@ DEVICE void coarse_pass(u32* counters, Entry* out, const u32* digits, const Rows
 template <bool PLACE>
 DEVICE void fine_pass(u32* counters, Entry* out, const Entry* entries, u32 total, u32 fine_bits) {
   const u32 start = blockIdx.x * TILE;
-  if (start >= total) return;
+  if (TARGET_EARLY_RETURN && start >= total) return;
   Entry tile[SORT_SHARE];
 #pragma unroll
   for (u32 k = 0; k < SORT_SHARE; k++) {
@@ -137,8 +137,8 @@ DEVICE void fine_pass(u32* counters, Entry* out, const Entry* entries, u32 total
     tile[k] = i < total ? entries[i] : Entry{NONE, 0};
   }
   const u32 fine_mask = (1U << fine_bits) - 1;
-  const u32 first = entries[start].key & ~fine_mask;
-  const u32 last = entries[min(start + TILE, total) - 1].key | fine_mask;
+  const u32 first = start < total ? entries[start].key & ~fine_mask : 0;
+  const u32 last = start < total ? entries[min(start + TILE, total) - 1].key | fine_mask : 0;
   distribute<PLACE>(tile, {0, first, min(last - first + 1, SORT_BINS)}, counters, out);
 }
 

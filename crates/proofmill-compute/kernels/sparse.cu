@@ -73,12 +73,14 @@ KERNEL __launch_bounds__(SPARSE_THREADS)
               const Fp* values, const Fp* vector, Product product, const u32* listed) {
   __shared__ Fp sums[SPARSE_THREADS];
   const u32 row = listed[product.select(first_block + blockIdx.x, out, vector)];
-  if (row >= product.rows) return;
-  sums[threadIdx.x] = Terms{columns, codes, values, vector}.sum(
-      product, row_starts[row] + threadIdx.x, row_starts[row + 1], SPARSE_THREADS);
+  const bool is_row = row < product.rows;
+  const Terms terms{columns, codes, values, vector};
+  sums[threadIdx.x] = is_row ? terms.sum(product, row_starts[row] + threadIdx.x,
+                                         row_starts[row + 1], SPARSE_THREADS)
+                             : Fp{};
   for (u32 half = SPARSE_THREADS / 2; half > 0; half /= 2) {
     __syncthreads();
     if (threadIdx.x < half) sums[threadIdx.x] = sums[threadIdx.x] + sums[threadIdx.x + half];
   }
-  if (threadIdx.x == 0) product.store(out, row, sums[0]);
+  if (is_row && threadIdx.x == 0) product.store(out, row, sums[0]);
 }

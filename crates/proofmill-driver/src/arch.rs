@@ -1,8 +1,56 @@
-//! NVIDIA's architectures, and their limits.
+//! What kernels are compiled for: NVIDIA's architectures with their limits, and OpenCL's portable forms.
 
 use std::{fmt, str::FromStr};
 
 use crate::{Error, Result};
+
+/// The kind of code that a device loads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// A cubin, for CUDA.
+    Cuda(Arch),
+    /// SPIR-V, for OpenCL.
+    Spirv,
+    /// The same portable code as PTX, since NVIDIA's OpenCL takes no SPIR-V.
+    Ptx,
+}
+
+impl Target {
+    /// The architecture of a cubin.
+    pub fn cuda(self) -> Option<Arch> {
+        if let Self::Cuda(arch) = self { Some(arch) } else { None }
+    }
+}
+
+impl From<Arch> for Target {
+    fn from(arch: Arch) -> Self {
+        Self::Cuda(arch)
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    /// Reads `spirv`, `ptx` or an [`Arch`].
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "spirv" => Ok(Self::Spirv),
+            "ptx" => Ok(Self::Ptx),
+            _ => text.parse().map(Self::Cuda),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cuda(arch) => arch.fmt(f),
+            Self::Spirv => f.write_str("spirv"),
+            Self::Ptx => f.write_str("ptx"),
+        }
+    }
+}
 
 /// A compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,7 +125,7 @@ impl FromStr for Arch {
                 Self::MINIMUM
             ))),
             None => Err(Error::Invalid(format!(
-                "`{text}` is not a GPU architecture: write it as sm_90, 90 or 9.0"
+                "`{text}` is not a GPU architecture: write it as sm_90, 90 or 9.0, or spirv for OpenCL"
             ))),
         }
     }

@@ -1,70 +1,11 @@
-//! The traits that the real driver and the emulator implement.
+//! The traits that every driver implements.
 
-use std::{fmt, ptr::NonNull, sync::Arc, time::Duration};
+use std::{ptr::NonNull, sync::Arc, time::Duration};
 
-use crate::{Arch, Error, ModuleSource, Result};
-
-/// A CUDA release, as a driver or a compiler reports it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
-    /// 12 for CUDA 12.4.
-    pub major: u32,
-    /// 4 for CUDA 12.4.
-    pub minor: u32,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
-
-/// What is known of a device without opening it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// Its position among the driver's visible devices.
-    pub ordinal: usize,
-    /// The product name.
-    pub name: String,
-    /// Its identity across processes, as `nvidia-smi -L` prints it.
-    pub uuid: String,
-    /// The compute capability.
-    pub arch: Arch,
-    /// The number of streaming multiprocessors.
-    pub multiprocessors: u32,
-    /// The size of its memory.
-    pub total_bytes: usize,
-    /// The multiprocessors' highest clock rate, in hertz.
-    pub clock: u64,
-    /// The memory's peak bandwidth, in bytes a second.
-    pub bandwidth: u64,
-}
-
-impl DeviceInfo {
-    /// Fails with the reason if the kernels can't run on it.
-    pub fn check_support(&self) -> Result<()> {
-        if self.arch >= Arch::MINIMUM {
-            return Ok(());
-        }
-        Err(Error::Unusable(format!(
-            "{} can't be used: it is {}, and the kernels need {}; use a Turing or later GPU, or the CPU",
-            self.name,
-            self.arch,
-            Arch::MINIMUM
-        )))
-    }
-}
-
-/// A device's memory at one moment, counting every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MemoryInfo {
-    /// What can still be allocated.
-    pub free_bytes: usize,
-    /// The size of the memory.
-    pub total_bytes: usize,
-}
+use crate::{
+    DeviceInfo, Graphs, ManagedMemory, MemoryInfo, ModuleSource, Peers, Pinning, Result,
+    VirtualMemory,
+};
 
 /// An address in device memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -99,32 +40,23 @@ impl Shape {
     }
 }
 
-/// The bytes of one kernel parameter, in the layout that the kernel declares.
-pub type Argument<'a> = &'a [u8];
-
-/// One step of a [`Graph`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct GraphStep<'a> {
-    /// What to launch.
-    pub kernel: Kernel,
-    /// Its grid.
-    pub shape: Shape,
-    /// Its arguments.
-    pub arguments: Vec<Argument<'a>>,
+/// The value of one kernel parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument<'a> {
+    /// Anything that holds no pointer, in the layout that the kernel declares.
+    Bytes(&'a [u8]),
+    /// An address, or null, in the host's byte order.
+    Pointer(&'a [u8; 8]),
 }
 
-impl<'a> GraphStep<'a> {
-    /// One launch.
-    pub fn new(kernel: Kernel, shape: Shape, arguments: Vec<Argument<'a>>) -> Self {
-        Self { kernel, shape, arguments }
+impl<'a> Argument<'a> {
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Pointer(address) => address,
+        }
     }
 }
-
-/// A sequence of launches that is submitted in one call. It lasts until it is destroyed, or as long
-/// as its [`Device`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Graph(pub(crate) usize);
 
 /// A source of devices.
 pub trait Driver: Send + Sync {
@@ -153,7 +85,7 @@ pub unsafe trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
     /// Marks the driver unusable, as after a hung kernel. Every later call on any of its devices
-    /// returns [`Error::Poisoned`] with this cause, instead of possibly blocking for ever.
+    /// returns [`Error::Poisoned`](crate::Error::Poisoned) with this cause, instead of possibly blocking for ever.
     fn poison(&self, cause: &str);
 
     /// How much memory is free.
@@ -162,29 +94,11 @@ pub unsafe trait Device: Send + Sync {
     /// Allocates `bytes` (not zero) of uninitialised device memory, aligned to 256.
     fn allocate(&self, bytes: usize) -> Result<DevicePtr>;
 
-    /// Like [`allocate`](Self::allocate), for memory that the host can use at the same address. The
-    /// driver allows oversubscription, which can hang it, so the caller must stay within the free
-    /// memory.
-    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr>;
-
     /// Frees device or managed memory.
     ///
     /// # Safety
     /// `ptr` is such an allocation, is freed once, and no unfinished command uses it.
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()>;
-
-    /// Whether this allocation can be [detached](Self::detach). Small ones may not be.
-    fn is_detachable(&self, ptr: DevicePtr) -> bool;
-
-    /// Frees an allocation's physical memory and loses its contents, but keeps its virtual
-    /// addresses. The allocation must still be [freed](Self::free).
-    ///
-    /// # Safety
-    /// `ptr` is a detachable allocation, which no command uses until it is attached again.
-    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()>;
-
-    /// Maps uninitialised memory behind a detached allocation. It ignores any other allocation.
-    fn attach(&self, ptr: DevicePtr) -> Result<()>;
 
     /// Allocates `bytes` (not zero) of uninitialised, page-locked, cacheable host memory, aligned to 256.
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>>;
@@ -200,19 +114,6 @@ pub unsafe trait Device: Send + Sync {
     /// # Safety
     /// `ptr` came from [`allocate_pinned`](Self::allocate_pinned), is freed once, and nothing uses it.
     unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()>;
-
-    /// Page-locks the caller's own memory, which this device can then [`upload`](Self::upload) from. It
-    /// fails if any of it is locked already.
-    ///
-    /// # Safety
-    /// The range is whole pages, which stay allocated until [`unpin`](Self::unpin) succeeds.
-    unsafe fn pin(&self, ptr: NonNull<u8>, bytes: usize) -> Result<()>;
-
-    /// Undoes a [`pin`](Self::pin).
-    ///
-    /// # Safety
-    /// `ptr` starts a range that this device has pinned, and no unfinished command uses it.
-    unsafe fn unpin(&self, ptr: NonNull<u8>) -> Result<()>;
 
     /// Creates a stream that synchronises with no other.
     fn create_stream(&self) -> Result<Stream>;
@@ -256,11 +157,7 @@ pub unsafe trait Device: Send + Sync {
         bytes: usize,
     ) -> Result<()>;
 
-    /// Lets [`copy`](Self::copy) read the memory of the device with this ordinal. Returns false if
-    /// the two aren't connected as peers. A device always has access to its own ordinal.
-    fn enable_peer_access(&self, ordinal: usize) -> Result<bool>;
-
-    /// Copies within the device, or to it from a [peer](Self::enable_peer_access).
+    /// Copies within the device, or to it from a [peer](Peers).
     ///
     /// # Safety
     /// The ranges are disjoint and lie within allocations of those devices, and the access rule holds.
@@ -298,18 +195,28 @@ pub unsafe trait Device: Send + Sync {
         arguments: &[Argument<'_>],
     ) -> Result<()>;
 
-    /// Prepares launches to run one after another. The arguments are copied before this returns.
-    ///
-    /// # Safety
-    /// Each step's arguments match its kernel's parameters.
-    unsafe fn create_graph(&self, steps: &[GraphStep<'_>]) -> Result<Graph>;
+    /// Its graphs, if it has them.
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        None
+    }
 
-    /// Submits a graph's launches.
-    ///
-    /// # Safety
-    /// As for a [`launch`](Self::launch) of each step.
-    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()>;
+    /// Its virtual memory, if the driver exposes that.
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
 
-    /// Frees a graph. Launches of it that have been submitted still finish.
-    fn destroy_graph(&self, graph: Graph) -> Result<()>;
+    /// Its managed memory, if it has that.
+    fn managed_memory(&self) -> Option<&dyn ManagedMemory> {
+        None
+    }
+
+    /// Its way to pin the caller's memory, if it has one.
+    fn pinning(&self) -> Option<&dyn Pinning> {
+        None
+    }
+
+    /// Its access to other devices, if it can have any.
+    fn peers(&self) -> Option<&dyn Peers> {
+        None
+    }
 }

@@ -1,9 +1,9 @@
-//! A small trait over the CUDA driver.
+//! A small trait over CUDA and OpenCL.
 //!
-//! [`Driver`] and [`Device`] have two implementations: [`Cuda`], and with the `emulator` feature
-//! `Emulator`, which runs the same kernel sources on the CPU. [`Compiler`] turns CUDA C++ into
-//! cubins with NVRTC, and caches them. The driver and NVRTC are loaded at run time, so building
-//! needs neither.
+//! [`Driver`] and [`Device`] have three implementations: [`Cuda`], [`OpenCl`], and with the `emulator`
+//! feature `Emulator`, which runs the same kernel sources on the CPU. [`Compiler`] turns CUDA C++ into
+//! code for a [`Target`], with NVRTC or clang, and caches it. The drivers and compilers are found at run
+//! time, so building needs none of them.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -26,17 +26,30 @@ mod device;
 pub mod emulator;
 mod error;
 mod handles;
+mod info;
+mod opencl;
+mod optional;
 mod source;
 
-pub use arch::Arch;
-pub use compiler::{Compiler, CompilerOptions, Cubin, NvrtcInfo};
+pub use arch::{Arch, Target};
+pub use compiler::{Binary, Compiler, CompilerOptions, ToolInfo};
 pub use cuda::Cuda;
-pub use device::{
-    Argument, Device, DeviceInfo, DevicePtr, Driver, Event, Graph, GraphStep, Kernel, MemoryInfo,
-    Shape, Stream, Version,
-};
+pub use device::{Argument, Device, DevicePtr, Driver, Event, Kernel, Shape, Stream};
 #[cfg(feature = "emulator")]
 pub use emulator::{Emulator, EmulatorOptions};
 pub use error::{Error, Result};
+pub use info::{DeviceInfo, MemoryInfo, Version};
+pub use opencl::OpenCl;
+pub use optional::{Graph, GraphStep, Graphs, ManagedMemory, Peers, Pinning, VirtualMemory};
 pub use proofmill_host::cache::CacheStatus;
 pub use source::ModuleSource;
+
+/// The driver that `gpu` names: CUDA. With the `emulator` feature, which is for tests, it is OpenCL if
+/// `PROOFMILL_TEST_OPENCL` is set, so that the tests that need a GPU can run there.
+pub fn gpu_driver() -> Result<Box<dyn Driver>> {
+    let compiler = Compiler::from_env().into();
+    if cfg!(feature = "emulator") && std::env::var_os("PROOFMILL_TEST_OPENCL").is_some() {
+        return Ok(Box::new(OpenCl::new(compiler)?));
+    }
+    Ok(Box::new(Cuda::new(compiler)?))
+}

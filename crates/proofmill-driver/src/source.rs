@@ -59,6 +59,11 @@ impl ModuleSource {
         self.name.chars().take(64).map(safe).collect()
     }
 
+    /// What a compiler's messages call the translation unit.
+    pub(crate) fn file_name(&self) -> String {
+        format!("{}.module.cu", self.file_stem())
+    }
+
     pub(crate) fn rejected(&self, log: impl Into<String>) -> crate::Error {
         crate::Error::Compile { module: self.name.clone(), log: log.into() }
     }

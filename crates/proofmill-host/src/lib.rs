@@ -1,5 +1,5 @@
 //! What proofmill needs from the operating system: memory limits, large and secret vectors, user folders, the
-//! disk cache and Linux-only calls. It serves proofmill's other crates, and is not a stable API.
+//! disk cache and system calls. It serves proofmill's other crates, and is not a stable API.
 
 pub mod cache;
 mod capacity;

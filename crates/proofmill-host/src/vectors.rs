@@ -8,7 +8,6 @@ use std::mem::MaybeUninit;
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-const HUGE_PAGE: usize = 2 << 20;
 /// Below this many bytes, waking another thread costs more than it saves.
 const MIN_BYTES_PER_THREAD: usize = 8 << 10;
 
@@ -30,18 +29,7 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>, Refused> {
 }
 
 fn in_huge_pages<T>(mut vector: Vec<T>) -> Vec<T> {
-    let (start, bytes) =
-        (vector.as_mut_ptr().cast::<u8>(), vector.capacity().saturating_mul(size_of::<T>()));
-    let skipped = start.align_offset(HUGE_PAGE);
-    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if whole > 0 {
-        // SAFETY: the range is within the vector's allocation, and this advice changes no contents. A
-        // kernel that refuses it uses small pages.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE)
-        };
-    }
+    crate::os::prefer_huge_pages(&mut vector);
     vector
 }
 
@@ -104,7 +92,7 @@ mod tests {
 
     #[test]
     fn vectors_of_any_size_are_filled_or_refused() {
-        for len in [0, 1, HUGE_PAGE + 3] {
+        for len in [0, 1, (2 << 20) + 3] {
             assert!(
                 collect((0..len as u32).into_par_iter()).unwrap().into_iter().eq(0..len as u32)
             );

@@ -114,5 +114,5 @@ pub fn prover_of(
 pub fn kernel_sources() -> Result<Vec<ModuleSource>> {
     let mut programs = kernels::of_curves(CurveId::ALL);
     programs.push(Program::lookups::<ark_bn254::Fr>());
-    Ok(proofmill_compute::kernel_sources(&programs, Arch { major: 9, minor: 0 })?)
+    Ok(proofmill_compute::kernel_sources(&programs, Arch { major: 9, minor: 0 }.into())?)
 }

@@ -1,7 +1,7 @@
 //! Compiling kernels ahead of time.
 
 use proofmill_compute::{Program, kernel_sources, tree};
-use proofmill_driver::{Arch, Compiler, ModuleSource};
+use proofmill_driver::{Arch, Compiler, ModuleSource, Target};
 use rayon::prelude::*;
 
 use crate::{
@@ -47,17 +47,21 @@ pub struct Precompiled {
     pub lost: usize,
 }
 
-/// The modules to build for these architectures, each with its target.
+/// The modules to build for these targets, each with its own.
 ///
 /// A build for sm_80 runs on sm_86 and sm_89, but those have less shared memory, and so ask for other forms of
 /// a few modules. These are built too, unless a nearer architecture is listed.
-fn builds(curves: &[CurveId], architectures: &[Arch]) -> Result<Vec<(ModuleSource, Arch)>> {
+fn builds(curves: &[CurveId], targets: &[Target]) -> Result<Vec<(ModuleSource, Target)>> {
     let (programs, mut builds) = (of_curves(curves), Vec::new());
-    for &arch in architectures {
-        let is_last = !architectures.iter().any(|&other| other.major == arch.major && other > arch);
-        for card in [Some(arch), is_last.then_some(Arch { minor: 9, ..arch })].into_iter().flatten()
-        {
-            for build in kernel_sources(&programs, card)?.into_iter().map(|source| (source, arch)) {
+    let is_last = |arch: &Arch| {
+        let mut listed = targets.iter().filter_map(|target| target.cuda());
+        !listed.any(|other| other.major == arch.major && other > *arch)
+    };
+    for &target in targets {
+        let latest = target.cuda().filter(is_last).map(|arch| Arch { minor: 9, ..arch }.into());
+        for card in [target].into_iter().chain(latest) {
+            for build in kernel_sources(&programs, card)?.into_iter().map(|source| (source, target))
+            {
                 if !builds.contains(&build) {
                     builds.push(build);
                 }
@@ -67,20 +71,20 @@ fn builds(curves: &[CurveId], architectures: &[Arch]) -> Result<Vec<(ModuleSourc
     Ok(builds)
 }
 
-/// Fills the compiler's cache with every kernel of these curves, for these architectures and their later minor
-/// versions. It needs NVRTC, but no GPU.
-pub fn precompile(
+/// Fills the compiler's cache with every kernel of these curves, for some [`Arch`]s or [`Target`]s. An
+/// architecture includes its later minor versions. It needs NVRTC for CUDA and clang for OpenCL, but no GPU.
+pub fn precompile<T: Copy + Into<Target>>(
     compiler: &Compiler,
     curves: &[CurveId],
-    architectures: &[Arch],
+    targets: &[T],
 ) -> Result<Precompiled> {
-    let cubins = builds(curves, architectures)?
+    let binaries = builds(curves, &Vec::from_iter(targets.iter().map(|&target| target.into())))?
         .into_par_iter()
         .with_max_len(1)
-        .map(|(source, arch)| compiler.cubin(&source, arch, None));
+        .map(|(source, target)| compiler.binary(&source, target));
     let mut report = Precompiled::default();
-    for cubin in cubins.collect::<proofmill_driver::Result<Vec<_>>>()? {
-        match (cubin.from_cache, cubin.stored) {
+    for binary in binaries.collect::<proofmill_driver::Result<Vec<_>>>()? {
+        match (binary.from_cache, binary.stored) {
             (true, _) => report.cached += 1,
             (false, true) => report.compiled += 1,
             (false, false) => report.lost += 1,
@@ -96,14 +100,14 @@ mod tests {
     #[test]
     fn the_builds_for_sm_80_have_all_that_later_ampere_and_ada_cards_ask_for() {
         let (curves, arch) =
-            ([CurveId::Bn254, CurveId::Bls12_381], |minor| Arch { major: 8, minor });
+            ([CurveId::Bn254, CurveId::Bls12_381], |minor| Target::Cuda(Arch { major: 8, minor }));
         let (alone, own) = (builds(&curves, &[arch(0)]).unwrap(), of_curves(&curves));
         for card in [0, 6, 7, 9].map(arch) {
             for source in kernel_sources(&own, card).unwrap() {
                 assert!(alone.contains(&(source.clone(), arch(0))), "{} for {card}", source.name);
             }
         }
-        let count = |architectures: &[Arch]| builds(&curves, architectures).unwrap().len();
+        let count = |targets: &[Target]| builds(&curves, targets).unwrap().len();
         assert!(alone.len() > count(&[arch(6)]));
         assert_eq!(count(&[arch(0), arch(6)]), 2 * count(&[arch(6)]));
     }

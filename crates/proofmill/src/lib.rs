@@ -72,7 +72,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use kernels::{Precompiled, precompile};
 pub use prepared::PreparedKey;
 pub use proof::{Proof, VerifyingKey};
-pub use proofmill_driver::{Arch, Compiler, DeviceInfo};
+pub use proofmill_driver::{Arch, Compiler, DeviceInfo, Target};
 pub use proofmill_formats::{
     CurveId, Error as FileError, ErrorKind as FileErrorKind, Source, zkey::Protocol,
 };

@@ -4,7 +4,7 @@ use std::fs;
 
 use proofmill::{CurveId, DeviceChoice, Engine, Options};
 use proofmill_bench::{Circuit, Shape};
-use proofmill_driver::{Compiler, Cuda, Driver};
+use proofmill_driver::gpu_driver;
 
 /// The process's resident memory, in kibibytes.
 fn resident() -> usize {
@@ -16,7 +16,7 @@ fn resident() -> usize {
 #[test]
 #[ignore = "needs a GPU"]
 fn memory_stays_flat_over_ten_thousand_proofs() {
-    let card = Cuda::new(Compiler::from_env().into()).unwrap().open(0).unwrap();
+    let card = gpu_driver().unwrap().open(0).unwrap();
     for (ordinals, budget, proofs) in [(vec![0], None, 10_000), (vec![0, 0], Some(4 << 20), 1000)] {
         let mut options = Options::from(DeviceChoice::Gpu(ordinals));
         options.gpu_memory = budget;

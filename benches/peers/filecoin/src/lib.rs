@@ -26,10 +26,11 @@ impl Proofmill {
         Ok(Self { program: std::path::absolute(program)?, folder: folder.into() })
     }
 
-    /// A command on the GPU.
+    /// A command on the GPU, through the peer's API.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(line.split_whitespace()).args(["--device", "gpu"]).current_dir(&self.folder);
+        let device = if cfg!(feature = "opencl") { "opencl" } else { "gpu" };
+        command.args(line.split_whitespace()).args(["--device", device]).current_dir(&self.folder);
         command
     }
 

@@ -1,9 +1,9 @@
 //! `devices`.
 
-use std::time::UNIX_EPOCH;
+use std::{collections::BTreeMap, time::UNIX_EPOCH};
 
-use proofmill::{Device, Engine, Result};
-use proofmill_driver::DeviceInfo;
+use proofmill::{Device, DeviceChoice, Engine, Result};
+use proofmill_driver::{Compiler, DeviceInfo, Driver, OpenCl};
 use proofmill_runtime::lease::{LockFolder, Role, Ticket};
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ pub fn describe(gpu: &DeviceInfo) -> String {
     format!(
         "{}, {}, {} multiprocessors, {}",
         gpu.name,
-        gpu.arch,
+        gpu.target,
         gpu.multiprocessors,
         size::show(gpu.total_bytes as u64)
     )
@@ -45,7 +45,7 @@ fn gpu_json(device: &Device, gpu: &DeviceInfo, tickets: &[&Ticket], fault: Optio
         "id": device.id(),
         "name": gpu.name,
         "uuid": gpu.uuid,
-        "arch": gpu.arch.to_string(),
+        "arch": gpu.target.to_string(),
         "multiprocessors": gpu.multiprocessors,
         "memory_bytes": gpu.total_bytes,
         "kept": Vec::from_iter(those(Role::Keeps).map(kept)),
@@ -67,7 +67,37 @@ fn ticket_line(ticket: &Ticket, gpu: &DeviceInfo) -> Option<String> {
     }
 }
 
-pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
+/// OpenCL's devices beside those that jobs would take: each one's name for `--device`, and its description.
+pub fn other_opencl_devices(
+    context: &Context<'_>,
+    taken: &[(Device, DeviceInfo)],
+) -> Vec<(String, DeviceInfo)> {
+    if !matches!(context.options.device, DeviceChoice::Auto | DeviceChoice::OpenCl(_)) {
+        return Vec::new();
+    }
+    let devices = OpenCl::new(Compiler::from_env().into()).and_then(|opencl| opencl.devices());
+    let others =
+        devices.into_iter().flatten().filter(|info| taken.iter().all(|(_, gpu)| gpu != info));
+    others.map(|info| (format!("opencl:{}", info.ordinal), info)).collect()
+}
+
+/// The devices that the kernels can't run on, each with the reason.
+pub fn left_out(
+    context: &Context<'_>,
+    opencl: &[(String, DeviceInfo)],
+) -> BTreeMap<String, String> {
+    let cards = context
+        .engine
+        .unsupported_gpus()
+        .into_iter()
+        .map(|(device, why)| (device.id().into(), why.to_string()));
+    let others = opencl
+        .iter()
+        .filter_map(|(id, info)| Some((id.clone(), info.check_support().err()?.to_string())));
+    cards.chain(others).collect()
+}
+
+pub fn run(context @ Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
     let gpus = engine.gpus().unwrap_or_else(|error| {
         tracing::info!("{error}");
         Vec::new()
@@ -86,11 +116,17 @@ pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
         lines.extend(notes.map(|note| format!("{:<11} {note}\n", "")));
         objects.push(gpu_json(device, gpu, &own, fault.as_deref()));
     }
-    let mut skipped = Vec::new();
-    for (device, reason) in engine.unsupported_gpus() {
-        lines.push(format!("{:<11} left out: {reason}\n", device.id()));
-        skipped.push(json!({ "id": device.id(), "reason": reason.to_string() }));
+    let (opencl, mut others, mut skipped) =
+        (other_opencl_devices(context, &gpus), Vec::new(), Vec::new());
+    for (id, info) in opencl.iter().filter(|(_, info)| info.check_support().is_ok()) {
+        lines.push(format!("{id:<11} {}, used only if named\n", describe(info)));
+        others.push(json!({ "id": id, "name": info.name, "uuid": info.uuid }));
+    }
+    for (id, reason) in left_out(context, &opencl) {
+        lines.push(format!("{id:<11} left out: {reason}\n"));
+        skipped.push(json!({ "id": id, "reason": reason }));
     }
     lines.push(format!("{:<11} {}\n", cpu.id(), cpu.name()));
-    Ok(Report::new(lines.concat(), json!({ "gpus": objects, "unsupported": skipped })).on(&cpu))
+    let listed = json!({ "gpus": objects, "others": others, "unsupported": skipped });
+    Ok(Report::new(lines.concat(), listed).on(&cpu))
 }

@@ -4,10 +4,13 @@ use std::{fmt::Display, sync::Arc, time::Instant};
 
 use proofmill::{CurveId, DeviceChoice, Engine, GpuCount, Options, Result};
 use proofmill_bench::{Circuit, Shape, prove_cleanly};
-use proofmill_driver::{Compiler, Cuda, Error as DriverError};
+use proofmill_driver::{Compiler, Cuda, Driver, Error as DriverError, OpenCl, ToolInfo};
 use serde_json::json;
 
-use super::{Context, devices::describe};
+use super::{
+    Context,
+    devices::{describe, left_out, other_opencl_devices},
+};
 use crate::{report::Report, size};
 
 /// Large enough for transforms of two passes, and small enough for a blink of the CPU's time.
@@ -34,19 +37,36 @@ fn finding(
     }
 }
 
-fn software() -> Vec<Finding> {
-    let compiler = Arc::new(Compiler::from_env());
-    let driver = Cuda::new(compiler.clone()).map(|cuda| cuda.version());
-    let shipped = compiler.shipped_modules();
-    let nvrtc = match compiler.nvrtc(driver.as_ref().ok().copied()) {
-        Ok(nvrtc) => Ok(format!("{} at {}", nvrtc.version, nvrtc.path.display())),
-        Err(_) if shipped > 0 => Ok("there is none, and the ready-made kernels need none".into()),
+/// A compiler isn't needed beside ready-made kernels.
+fn tool(name: &str, compiler: &Compiler, found: proofmill_driver::Result<ToolInfo>) -> Finding {
+    let outcome = match found {
+        Ok(tool) => Ok(format!("{} at {}", tool.version, tool.path.display())),
+        Err(_) if compiler.shipped_modules() > 0 => {
+            Ok("there is none, and the ready-made kernels need none".into())
+        }
         Err(error) => Err(error),
     };
+    finding(name, outcome)
+}
+
+fn cuda_software(compiler: &Arc<Compiler>) -> [Finding; 2] {
+    let driver = Cuda::new(compiler.clone()).map(|cuda| cuda.version());
+    let nvrtc = tool("NVRTC", compiler, compiler.nvrtc(driver.as_ref().ok().copied()));
     let driver = driver.map_err(|error| match error {
         DriverError::NoGpu(_) if !Cuda::is_installed() => format!("{error}; {INSTALL_DRIVER}"),
         _ => error.to_string(),
     });
+    [finding("driver", driver.map(|version| format!("CUDA {version}"))), nvrtc]
+}
+
+fn opencl_software(compiler: &Arc<Compiler>) -> [Finding; 2] {
+    let driver = OpenCl::new(compiler.clone()).map(|opencl| opencl.versions()[0].clone());
+    [finding("driver", driver), tool("clang", compiler, compiler.clang())]
+}
+
+fn software(is_opencl: bool) -> Vec<Finding> {
+    let compiler = Arc::new(Compiler::from_env());
+    let shipped = compiler.shipped_modules();
     let status = compiler.cache_status();
     let mend = "so kernels are compiled in every run; mend it with `export PROOFMILL_CACHE_DIR=/a/writable/folder`";
     let cache = match status.folder {
@@ -62,11 +82,9 @@ fn software() -> Vec<Finding> {
         Some(folder) => Err(format!("{} can't be written, {mend}", folder.display())),
         None => Err(format!("there is no home folder, {mend}")),
     };
-    let mut findings = vec![
-        finding("driver", driver.map(|version| format!("CUDA {version}"))),
-        finding("NVRTC", nvrtc),
-        finding("cache", cache),
-    ];
+    let mut findings =
+        Vec::from(if is_opencl { opencl_software(&compiler) } else { cuda_software(&compiler) });
+    findings.push(finding("cache", cache));
     if shipped > 0 {
         findings.push(finding("kernels", Ok::<_, String>(format!("{shipped} ready-made modules"))));
     }
@@ -90,8 +108,7 @@ fn small_proof(options: Options) -> Result<String> {
 
 /// Fails if a device that would be used can't prove. A machine with no GPU is healthy, unless
 /// `--device` asks for one.
-pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
-    let mut findings = software();
+pub fn run(context @ Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
     let (gpus, mut failure) = match engine.gpus() {
         _ if options.device == DeviceChoice::Cpu => (Vec::new(), None),
         Ok(gpus) => (gpus, None),
@@ -100,8 +117,11 @@ pub fn run(Context { engine, options, .. }: &Context<'_>) -> Result<Report> {
         }
         Err(error) => (Vec::new(), Some(error)),
     };
-    for (device, reason) in engine.unsupported_gpus() {
-        findings.push(finding(device.id(), Err(format!("left out: {reason}"))));
+    let is_opencl = matches!(options.device, DeviceChoice::OpenCl(_))
+        || gpus.iter().any(|(_, gpu)| gpu.target.cuda().is_none());
+    let mut findings = software(is_opencl);
+    for (id, reason) in left_out(context, &other_opencl_devices(context, &gpus)) {
+        findings.push(finding(id, Err(format!("left out: {reason}"))));
     }
     let cpu = Engine::cpu();
     let described = gpus

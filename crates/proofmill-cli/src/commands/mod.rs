@@ -8,11 +8,14 @@ mod doctor;
 mod export;
 mod inspect;
 mod lease;
+#[cfg(service)]
 mod loadtest;
 mod precompile;
 mod proofs;
 mod ptau;
+#[cfg(service)]
 mod remote;
+#[cfg(service)]
 pub mod service;
 mod trees;
 mod tune;
@@ -24,6 +27,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use proofmill::{Engine, Options, Result};
 use proofmill_formats::output::{Output, Outputs};
+#[cfg(service)]
 use proofmill_server::{Serve, Work};
 
 use crate::{
@@ -84,8 +88,10 @@ pub enum Command {
     #[command(subcommand)]
     Powersoftau(ptau::Command),
     /// Serve proofs over HTTP, with the keys resident
+    #[cfg(service)]
     Serve(Box<Serve>),
     /// Prove a fleet's jobs, from PostgreSQL and an S3 store
+    #[cfg(service)]
     Worker(Box<Work>),
     /// Commit to Filecoin pieces: their roots, sizes and CIDs
     Commp(trees::Commp),
@@ -119,6 +125,7 @@ pub enum Command {
     #[command(subcommand)]
     Bench(Benchmark),
     /// Time a running server or a fleet's queue, checking each result
+    #[cfg(service)]
     #[command(subcommand)]
     Loadtest(loadtest::Loadtest),
 }
@@ -186,7 +193,9 @@ impl Command {
             Self::Tune(command) => command.run(context),
             Self::Bench(Benchmark::Sized(command)) => command.run(context),
             Self::Bench(Benchmark::Witness(command)) => command.run(context),
+            #[cfg(service)]
             Self::Loadtest(loadtest) => loadtest.run(&context.engine),
+            #[cfg(service)]
             Self::Serve(_) | Self::Worker(_) => unreachable!("lasting commands have no context"),
         }
     }

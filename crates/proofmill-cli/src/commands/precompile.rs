@@ -7,7 +7,7 @@ use proofmill::{
     CurveId, Error, Precompiled, Result, Source,
     witness::{Input, Tape},
 };
-use proofmill_driver::{Arch, Compiler};
+use proofmill_driver::{Compiler, Target};
 use proofmill_formats::{Error as FileError, ErrorKind};
 use serde_json::json;
 
@@ -27,9 +27,9 @@ pub struct Command {
     #[command(flatten)]
     limits: Limits,
 
-    /// The architectures, such as sm_80,sm_90 [default: those of this machine's GPUs]
+    /// The architectures, such as sm_80,sm_90; for OpenCL, spirv, or ptx on NVIDIA's cards [default: those of this machine's GPUs]
     #[arg(long, value_delimiter = ',')]
-    arch: Vec<Arch>,
+    arch: Vec<Target>,
 
     /// The curves
     #[arg(long, value_delimiter = ',', default_value = "bn254,bls12-381")]
@@ -63,7 +63,7 @@ impl Command {
             let gpus = context.engine.gpus().map_err(|error| {
                 Error::Usage(format!("{error}; name an architecture, as in `--arch sm_90`"))
             })?;
-            architectures.extend(gpus.iter().map(|(_, gpu)| gpu.arch));
+            architectures.extend(gpus.iter().map(|(_, gpu)| gpu.target));
         }
         architectures.sort();
         architectures.dedup();
@@ -88,7 +88,7 @@ impl Command {
         if lost > 0 {
             return Err(unwritable().into());
         }
-        let names: Vec<_> = architectures.iter().map(Arch::to_string).collect();
+        let names: Vec<_> = architectures.iter().map(Target::to_string).collect();
         let text = format!(
             "{compiled} modules compiled and {cached} already cached, for {}, in {folder}\n",
             names.join(" and ")

@@ -13,10 +13,11 @@ use proofmill::{
 use proofmill_formats::output::{Output, Role};
 use serde_json::json;
 
+#[cfg(service)]
+use super::remote::Remote;
 use super::{
     Context, Files,
     ceremony::{self, Title},
-    remote::Remote,
     wtns::Limits,
 };
 use crate::{report::Report, stages::milliseconds};
@@ -83,6 +84,7 @@ pub enum Command {
         witness: PathBuf,
         #[command(flatten)]
         to: Destinations,
+        #[cfg(service)]
         #[command(flatten)]
         remote: Remote,
     },
@@ -219,6 +221,7 @@ impl Command {
     pub fn run(&self, context: &Context<'_>, system: &System) -> Result<Report> {
         let engine = &context.engine;
         match self {
+            #[cfg(service)]
             Self::Prove {
                 key, witness, remote: remote @ Remote { server: Some(url), .. }, ..
             } => remote.prove(context, url, system.protocol, or(key, system.default_key), witness),

@@ -55,11 +55,103 @@ fn doctor_fails_on_a_faulty_device() {
     assert!(!finding(&report, "emulator:0").0 && finding(&report, "cpu").0, "{report:#}");
 }
 
+/// A folder with one of the driver's mock libraries.
+fn mock(source: &str, library: &str) -> Folder {
+    let (folder, source) =
+        (Folder::empty(), checkout().join("crates/proofmill-driver/tests").join(source));
+    folder.script(&format!("cc -shared -fPIC '{}' -o {library}", source.display())).succeeds();
+    folder
+}
+
+/// The ID of each device in one of the lists of `devices --json`.
+fn ids(listed: &Value, list: &str) -> Vec<String> {
+    listed[list]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|device| device["id"].as_str().unwrap().into())
+        .collect()
+}
+
+#[test]
+fn without_cuda_auto_takes_a_usable_gpu_of_any_vendor_but_no_other_device() {
+    let (folder, loader) = (Folder::empty(), mock("mock_opencl.c", "loader.so"));
+    let run = |devices, line| {
+        folder
+            .proofmill(line)
+            .env("OPENCL_DYLIB_PATH", loader.path("loader.so"))
+            .env("MOCK_DEVICES", devices)
+    };
+    let listed = run("crsaa", "devices --json").succeeds().json();
+    assert_eq!(
+        (ids(&listed, "gpus"), ids(&listed, "others")),
+        (vec!["opencl:0".into()], vec!["opencl:4".into()])
+    );
+    assert_eq!(
+        [&listed["gpus"][0]["arch"], &listed["gpus"][0]["uuid"]],
+        ["spirv", "PCI-0000-03-00-0"]
+    );
+    let reasons = listed["unsupported"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|device| device["reason"].as_str().unwrap());
+    let expected =
+        ["the card of opencl:0", "no SPIR-V 1.2; use Mesa's rusticl", "no shared virtual memory"];
+    assert_eq!(reasons.len(), expected.len());
+    reasons.zip(expected).for_each(|(reason, words)| assert_says(reason, &[words]));
+
+    let listed = run("cr", "devices --json").succeeds().json();
+    assert_eq!(
+        (ids(&listed, "gpus"), ids(&listed, "unsupported")),
+        (vec![], vec!["opencl:0".into()])
+    );
+    assert_eq!(
+        ids(&run("cr", "devices --json --device opencl").succeeds().json(), "gpus"),
+        ["opencl:1"]
+    );
+    run("cr", "lease run --device opencl:0 -- true").fails(3, &["ROCm", "SPIR-V"]);
+    run("cr", "lease run --device opencl:2 -- true").fails(2, &["there is no opencl:2"]);
+    run("", "lease run --device opencl -- true").fails(3, &["no OpenCL device", "RUSTICL_ENABLE"]);
+    run("a", "lease run --device gpu -- true").fails(3, &["no NVIDIA GPU"]);
+}
+
+#[test]
+fn auto_prefers_cuda_and_a_card_has_one_lock_through_both_drivers() {
+    let (folder, driver, loader) = (
+        Folder::empty(),
+        mock("mock_driver.c", "libcuda.so.1"),
+        mock("mock_opencl.c", "loader.so"),
+    );
+    let run = |line: &str| {
+        let run = folder
+            .proofmill(line)
+            .env("LD_LIBRARY_PATH", driver.path("."))
+            .env("MOCK_LOG", "/dev/null");
+        run.env("OPENCL_DYLIB_PATH", loader.path("loader.so")).env("MOCK_DEVICES", "n")
+    };
+    let listed = run("devices --json").succeeds().json();
+    assert_eq!([ids(&listed, "gpus"), ids(&listed, "others")], [["gpu:0"], ["opencl:0"]]);
+    let inner = format!("{} devices --json --device opencl", binary().display());
+    let card = &run(&format!("lease run --device gpu -- {inner}")).succeeds().json()["gpus"][0];
+    assert_eq!((&card["arch"], card["holders"].as_array().unwrap().len()), (&json!("ptx"), 1));
+}
+
+#[test]
+fn opencl_needs_no_clang_once_the_cache_is_filled() {
+    let folder = Folder::empty();
+    let report = folder.proofmill("precompile --arch spirv --curve bn254 --json").succeeds().json();
+    assert_eq!(report["arch"], json!(["spirv"]));
+    let doctor = || folder.on("opencl", "doctor --json").env("PROOFMILL_CLANG", "absent");
+    let report = doctor().succeeds().json();
+    assert!(finding(&report, "opencl:0").0 && !finding(&report, "clang").0, "{report:#}");
+    let report = doctor().env("PROOFMILL_CACHE_DIR", folder.path("empty")).exits(3).json();
+    assert_says(&finding(&report, "opencl:0").1, &["absent", "clang-22", "PROOFMILL_CLANG"]);
+}
+
 #[test]
 fn an_old_card_beside_a_good_one_is_listed_and_left_out() {
-    let (folder, driver) = (Folder::empty(), Folder::empty());
-    let mock = concat!(env!("CARGO_MANIFEST_DIR"), "/../proofmill-driver/tests/mock_driver.c");
-    driver.script(&format!("cc -shared -fPIC '{mock}' -o libcuda.so.1")).succeeds();
+    let (folder, driver) = (Folder::empty(), mock("mock_driver.c", "libcuda.so.1"));
     let run = |line: &str| {
         let run = folder.proofmill(line).env("LD_LIBRARY_PATH", driver.path("."));
         run.env("MOCK_COUNT", "2").env("MOCK_ARCH", "61").env("MOCK_LOG", "/dev/null")

@@ -1,9 +1,9 @@
 //! The back ends under test, and the macros that run a case on each.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use proofmill_compute::{Backend, Cpu, Gpu, Tuning};
-use proofmill_driver::{Compiler, Cuda, Driver, Emulator, EmulatorOptions};
+use proofmill_driver::{Driver, Emulator, EmulatorOptions, gpu_driver};
 use proofmill_runtime::{Memory, Queue, QueueOptions};
 
 /// What a case needs to know of a back end.
@@ -37,7 +37,8 @@ impl Tested for Cpu {
 
 impl Tested for Gpu {
     fn log_reach(&self) -> u32 {
-        let is_real = self.memory().queues()[0].device().info().multiprocessors > 4;
+        let info = self.memory().queues()[0].device().info();
+        let is_real = info.is_gpu && info.multiprocessors > 4;
         let reach = if is_real { 18 } else { 10 };
         self.tuning().page_elements.map_or(reach, |_| reach - 3)
     }
@@ -59,14 +60,10 @@ pub fn open(driver: &dyn Driver) -> Gpu {
     open_several(driver, &[0])
 }
 
-pub fn cuda() -> Cuda {
-    Cuda::new(Arc::new(Compiler::from_env())).unwrap()
-}
-
 pub static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
 pub static EMULATOR: LazyLock<Gpu> =
     LazyLock::new(|| open(&Emulator::new(EmulatorOptions::default())));
-pub static GPU: LazyLock<Gpu> = LazyLock::new(|| open(&cuda()));
+pub static GPU: LazyLock<Gpu> = LazyLock::new(|| open(&*gpu_driver().unwrap()));
 
 /// Makes a test of each case for each back end, with these type arguments.
 macro_rules! on_every_backend {

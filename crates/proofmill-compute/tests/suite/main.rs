@@ -11,6 +11,7 @@ mod misuse;
 mod modules;
 mod msm;
 mod ntt;
+mod opencl;
 mod points;
 mod polynomials;
 mod random;

@@ -47,7 +47,7 @@ fn bls12_381() -> Vec<Program> {
 
 #[test]
 fn every_kernel_file_is_among_those_compiled() {
-    let sources = kernel_sources(&bn254(), Arch::MINIMUM).unwrap();
+    let sources = kernel_sources(&bn254(), Arch::MINIMUM.into()).unwrap();
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
         let file = file.unwrap().file_name().into_string().unwrap();
         let Some(stem) = file.strip_suffix(".cu") else { continue };

@@ -42,7 +42,7 @@ fn attributes(mut bytes: &[u8]) -> Vec<(u8, Vec<usize>)> {
 
 fn resources(programs: &[Program], arch: Arch) -> HashMap<String, Resources> {
     let (compiler, mut all) = (Compiler::from_env(), HashMap::new());
-    for source in kernel_sources(programs, arch).unwrap() {
+    for source in kernel_sources(programs, arch.into()).unwrap() {
         let cubin = compiler.cubin(&source, arch, None).unwrap().bytes;
         let file = object::File::parse(&*cubin).unwrap();
         let section = |name: &str| attributes(file.section_by_name(name).unwrap().data().unwrap());

@@ -11,7 +11,7 @@ use proofmill_driver::{Driver, Emulator, EmulatorOptions};
 
 use crate::{
     arguments,
-    backends::{Tested, cuda, open_several},
+    backends::{Tested, open_several},
     batches,
     chains::chained,
     formulas, kzg, msm, ntt, polynomials,
@@ -29,7 +29,8 @@ static EMULATOR: LazyLock<Gpu> = LazyLock::new(|| {
     let options = EmulatorOptions { devices: vec![256 << 20; 3], ..EmulatorOptions::default() };
     scattered(&Emulator::new(options), [0, 1, 2], 32)
 });
-static GPU: LazyLock<Gpu> = LazyLock::new(|| scattered(&cuda(), [0; 3], 128));
+static GPU: LazyLock<Gpu> =
+    LazyLock::new(|| scattered(&*proofmill_driver::gpu_driver().unwrap(), [0; 3], 128));
 
 macro_rules! on_both_drivers {
     ($($name:ident: $case:expr),+) => {

@@ -133,6 +133,5 @@ fn no_tables_are_built_in_the_arena_of_a_paused_job() {
 #[test]
 #[ignore = "needs a GPU"]
 fn any_number_of_rows_gives_the_sum_on_a_gpu() {
-    let compiler = proofmill_driver::Compiler::from_env().into();
-    every_group(&crate::backends::open(&proofmill_driver::Cuda::new(compiler).unwrap()));
+    every_group(&crate::backends::GPU);
 }

@@ -9,7 +9,7 @@ use std::{
 use libloading::Library;
 use proofmill_host::os::library_containing;
 
-use super::NvrtcInfo;
+use super::ToolInfo;
 use crate::{Arch, ModuleSource, Result, Version, error::loader_message};
 
 type Status = c_int;
@@ -22,7 +22,7 @@ type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status;
 
 #[derive(Debug)]
 pub(super) struct Nvrtc {
-    pub info: NvrtcInfo,
+    pub info: ToolInfo,
     /// The architectures that it compiles for.
     pub archs: Vec<Arch>,
     create:
@@ -50,7 +50,7 @@ impl Nvrtc {
             symbol::<GetInts>(library, "nvrtcGetSupportedArchs")?(archs.as_mut_ptr());
             let arch = |number| Arch { major: number as u32 / 10, minor: number as u32 % 10 };
             Self {
-                info: NvrtcInfo {
+                info: ToolInfo {
                     path: library_containing(get_version as usize).unwrap_or_else(|| name.into()),
                     version: Version { major: major as u32, minor: minor as u32 },
                 },
@@ -81,7 +81,7 @@ impl Nvrtc {
     }
 
     pub fn compile(&self, source: &ModuleSource, options: &[&str]) -> Result<Vec<u8>> {
-        let file_name = format!("{}.module.cu", source.file_stem());
+        let file_name = source.file_name();
         let unit = Texts::new(source, [source.text.as_str(), &file_name])?;
         let names = Texts::new(source, source.headers.iter().map(|header| header.0))?;
         let headers = Texts::new(source, source.headers.iter().map(|header| header.1))?;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUfunction_attribute, CUgraph,
+    self, CUcontext, CUdevice, CUevent, CUevent_flags, CUfunction, CUfunction_attribute,
     CUgraphExec, CUmodule, CUstream, CUstream_flags,
 };
 use parking_lot::Mutex;
@@ -21,8 +21,8 @@ use super::{
     status::{self, call, check_allocation, check_query},
 };
 use crate::{
-    Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Graph, GraphStep, Kernel,
-    MemoryInfo, ModuleSource, Result, Shape, Stream, Version,
+    Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Graphs, Kernel, ManagedMemory,
+    MemoryInfo, ModuleSource, Peers, Pinning, Result, Shape, Stream, Version, VirtualMemory,
     handles::{Handles, Transient},
 };
 
@@ -31,17 +31,17 @@ const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 
 /// A reference to a device's primary context, and what has been created through it.
 pub(super) struct Context {
-    device: CUdevice,
+    pub(super) device: CUdevice,
     context: CUcontext,
-    info: DeviceInfo,
+    pub(super) info: DeviceInfo,
     compiler: Arc<Compiler>,
     driver: Version,
     streams: Handles<CUstream>,
     events: Handles<CUevent>,
     modules: Handles<CUmodule>,
     /// Each with the bytes of its dynamic shared memory.
-    kernels: Handles<(CUfunction, u32)>,
-    graphs: Mutex<Transient<CUgraphExec>>,
+    pub(super) kernels: Handles<(CUfunction, u32)>,
+    pub(super) graphs: Mutex<Transient<CUgraphExec>>,
 }
 
 // SAFETY: the pointers are the driver's opaque handles, which any thread may use.
@@ -83,49 +83,14 @@ impl Context {
         })
     }
 
-    fn enter(&self) -> Result<Current> {
+    pub(super) fn enter(&self) -> Result<Current> {
         // SAFETY: the context is retained until `self` is dropped, and no guard outlives its method.
         unsafe { Current::enter(self.context) }
     }
 
     /// Makes the context current, and looks up a stream.
-    fn enter_stream(&self, stream: Stream) -> Result<(Current, CUstream)> {
+    pub(super) fn enter_stream(&self, stream: Stream) -> Result<(Current, CUstream)> {
         Ok((self.enter()?, self.streams.get(stream.0)?))
-    }
-
-    /// Fills an empty graph with a chain of launches, and makes it ready to run.
-    ///
-    /// # Safety
-    /// The context is current, and each step's arguments match its kernel's parameters.
-    unsafe fn instantiate(&self, graph: CUgraph, steps: &[GraphStep<'_>]) -> Result<CUgraphExec> {
-        let mut last = ptr::null_mut();
-        for (index, GraphStep { kernel, shape, arguments }) in steps.iter().enumerate() {
-            let mut pointers = argument_pointers(arguments);
-            let (func, shared) = self.kernels.get(kernel.0)?;
-            let parameters = sys::CUDA_KERNEL_NODE_PARAMS {
-                func,
-                gridDimX: shape.blocks,
-                gridDimY: 1,
-                gridDimZ: 1,
-                blockDimX: shape.threads,
-                blockDimY: 1,
-                blockDimZ: 1,
-                sharedMemBytes: shared,
-                kernelParams: pointers.as_mut_ptr(),
-                extra: ptr::null_mut(),
-                kern: ptr::null_mut(),
-                ctx: ptr::null_mut(),
-            };
-            let previous = last;
-            let (after, count) =
-                if index == 0 { (ptr::null(), 0) } else { (&raw const previous, 1) };
-            // SAFETY: the pointers are to locals, and the driver copies the arguments.
-            unsafe { call!(cuGraphAddKernelNode_v2(&mut last, graph, after, count, &parameters)) }?;
-        }
-        let mut ready = ptr::null_mut();
-        // SAFETY: the pointer is to a local, and the graph is alive.
-        unsafe { call!(cuGraphInstantiateWithFlags(&mut ready, graph, 0)) }?;
-        Ok(ready)
     }
 
     /// Whether every stream becomes idle within [`CLOSE_DEADLINE`].
@@ -145,8 +110,8 @@ impl Context {
     }
 }
 
-fn argument_pointers(arguments: &[Argument<'_>]) -> Vec<*mut c_void> {
-    arguments.iter().map(|argument| argument.as_ptr().cast_mut().cast()).collect()
+pub(super) fn argument_pointers(arguments: &[Argument<'_>]) -> Vec<*mut c_void> {
+    arguments.iter().map(|argument| argument.bytes().as_ptr().cast_mut().cast()).collect()
 }
 
 impl Drop for Context {
@@ -190,7 +155,7 @@ unsafe impl Device for Context {
         let (mut free_bytes, mut total_bytes) = (0, 0);
         // SAFETY: the pointers are to locals.
         unsafe { call!(cuMemGetInfo_v2(&mut free_bytes, &mut total_bytes)) }?;
-        Ok(MemoryInfo { free_bytes, total_bytes })
+        Ok(MemoryInfo { free_bytes, total_bytes, counts_others: true })
     }
 
     fn allocate(&self, bytes: usize) -> Result<DevicePtr> {
@@ -205,43 +170,10 @@ unsafe impl Device for Context {
         Ok(DevicePtr(address))
     }
 
-    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr> {
-        let _current = self.enter()?;
-        let (mut is_concurrent, attribute) =
-            (0, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuDeviceGetAttribute(&mut is_concurrent, attribute, self.device)) }?;
-        if is_concurrent == 0 {
-            return Err(Error::Unusable(format!(
-                "GPU {} doesn't let the host use managed memory while any kernel runs; use pinned memory",
-                self.info.ordinal
-            )));
-        }
-        let (mut address, flags) = (0, sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
-        // SAFETY: the pointer is to a local.
-        let status = unsafe { status_of!(cuMemAllocManaged(&mut address, bytes, flags)) };
-        check_allocation("cuMemAllocManaged", status, bytes)?;
-        Ok(DevicePtr(address))
-    }
-
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the caller vouches that the allocation is alive and unused.
         unsafe { mapping::free(ptr.0).unwrap_or_else(|| call!(cuMemFree_v2(ptr.0))) }
-    }
-
-    fn is_detachable(&self, ptr: DevicePtr) -> bool {
-        mapping::contains(ptr.0)
-    }
-
-    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()> {
-        let _current = self.enter()?;
-        // SAFETY: the caller vouches that the allocation is unused.
-        unsafe { mapping::detach(ptr.0) }
-    }
-
-    fn attach(&self, ptr: DevicePtr) -> Result<()> {
-        self.enter().and_then(|_current| mapping::attach(ptr.0))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
@@ -259,18 +191,6 @@ unsafe impl Device for Context {
         let _current = self.enter()?;
         // SAFETY: the caller vouches that the allocation is alive and unused.
         unsafe { call!(cuMemFreeHost(ptr.as_ptr().cast())) }
-    }
-
-    unsafe fn pin(&self, ptr: NonNull<u8>, bytes: usize) -> Result<()> {
-        let _current = self.enter()?;
-        // SAFETY: the caller vouches for the range.
-        unsafe { call!(cuMemHostRegister_v2(ptr.as_ptr().cast(), bytes, 0)) }
-    }
-
-    unsafe fn unpin(&self, ptr: NonNull<u8>) -> Result<()> {
-        let _current = self.enter()?;
-        // SAFETY: the caller vouches that the range is pinned and unused.
-        unsafe { call!(cuMemHostUnregister(ptr.as_ptr().cast())) }
     }
 
     fn create_stream(&self) -> Result<Stream> {
@@ -345,31 +265,6 @@ unsafe impl Device for Context {
         let (_current, stream) = self.enter_stream(stream)?;
         // SAFETY: the caller vouches for both ranges until the copy ends.
         unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from.0, bytes, stream)) }
-    }
-
-    fn enable_peer_access(&self, ordinal: usize) -> Result<bool> {
-        let _current = self.enter()?;
-        if ordinal == self.info.ordinal {
-            return Ok(true);
-        }
-        let (mut peer, mut connected, mut context) = (0, 0, ptr::null_mut());
-        // SAFETY: the pointers are to locals, and the peer's context is retained while it is used.
-        unsafe {
-            call!(cuDeviceGet(&mut peer, ordinal.try_into().unwrap_or(i32::MAX)))?;
-            call!(cuDeviceCanAccessPeer(&mut connected, self.device, peer))?;
-            if connected == 0 {
-                return Ok(false);
-            }
-            call!(cuDevicePrimaryCtxRetain(&mut context, peer))?;
-            let enabled = status_of!(cuCtxEnablePeerAccess(context, 0));
-            call!(cuDevicePrimaryCtxRelease_v2(peer))?;
-            match enabled {
-                Status::PEER_ACCESS_ALREADY_ENABLED => {}
-                Status::TOO_MANY_PEERS => return Ok(false),
-                other => status::check("cuCtxEnablePeerAccess", other)?,
-            }
-        }
-        mapping::grant_peer_access(peer, self.device).map(|()| true)
     }
 
     unsafe fn copy(
@@ -457,31 +352,23 @@ unsafe impl Device for Context {
         }
     }
 
-    unsafe fn create_graph(&self, steps: &[GraphStep<'_>]) -> Result<Graph> {
-        let _current = self.enter()?;
-        let mut graph = ptr::null_mut();
-        // SAFETY: the pointer is to a local, the caller vouches for the steps, and the instance
-        // doesn't need the graph that it was made from.
-        let ready = unsafe {
-            call!(cuGraphCreate(&mut graph, 0))?;
-            let ready = self.instantiate(graph, steps);
-            status_of!(cuGraphDestroy(graph));
-            ready?
-        };
-        Ok(Graph(self.graphs.lock().add(ready)))
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        Some(self)
     }
 
-    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
-        let ((_current, stream), graphs) = (self.enter_stream(stream)?, self.graphs.lock());
-        let graph = *graphs.get(graph.0)?;
-        // SAFETY: the lock keeps the graph alive, and the caller vouches for its launches.
-        unsafe { call!(cuGraphLaunch(graph, stream)) }
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        Some(self)
     }
 
-    fn destroy_graph(&self, graph: Graph) -> Result<()> {
-        let _current = self.enter()?;
-        let graph = self.graphs.lock().remove(graph.0)?;
-        // SAFETY: no handle reaches the graph now. The driver frees it once its launches end.
-        unsafe { call!(cuGraphExecDestroy(graph)) }
+    fn managed_memory(&self) -> Option<&dyn ManagedMemory> {
+        Some(self)
+    }
+
+    fn pinning(&self) -> Option<&dyn Pinning> {
+        Some(self)
+    }
+
+    fn peers(&self) -> Option<&dyn Peers> {
+        Some(self)
     }
 }

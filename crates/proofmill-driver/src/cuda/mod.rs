@@ -1,10 +1,11 @@
-//! The real driver.
+//! NVIDIA's own driver.
 
 mod context;
 mod current;
 mod entry;
 mod library;
 mod mapping;
+mod optional;
 mod status;
 
 use std::{ffi::CStr, sync::Arc};
@@ -12,7 +13,9 @@ use std::{ffi::CStr, sync::Arc};
 use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUuuid};
 
 use self::{context::Context, status::call};
-use crate::{Arch, Compiler, Device, DeviceInfo, Driver, Error, Result, Version};
+use crate::{
+    Arch, Compiler, Device, DeviceInfo, Driver, Error, Result, Version, info::format_uuid,
+};
 
 /// NVIDIA's driver, loaded at run time. Devices use their primary contexts.
 #[derive(Clone, Debug)]
@@ -92,14 +95,18 @@ fn describe(ordinal: i32) -> Result<(CUdevice, DeviceInfo)> {
         unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as u32)
     };
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
+    let arch = Arch {
+        major: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+        minor: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+    };
     let info = DeviceInfo {
         ordinal: ordinal as usize,
         uuid: format_uuid(&name, uuid.bytes.map(|byte| byte.to_ne_bytes()[0])),
         name,
-        arch: Arch {
-            major: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            minor: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        },
+        arch,
+        target: arch.into(),
+        is_gpu: true,
+        obstacle: None,
         multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         total_bytes,
         clock: 1000 * u64::from(attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?),
@@ -109,11 +116,4 @@ fn describe(ordinal: i32) -> Result<(CUdevice, DeviceInfo)> {
             * u64::from(attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8),
     };
     Ok((device, info))
-}
-
-/// Writes a UUID as `nvidia-smi -L` does. Only its name tells that a device is a MIG instance.
-fn format_uuid(name: &str, bytes: [u8; 16]) -> String {
-    let kind = if name.contains(" MIG ") { "MIG" } else { "GPU" };
-    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-    [kind, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

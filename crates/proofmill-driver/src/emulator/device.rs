@@ -18,8 +18,8 @@ use super::{
     streams::Streams,
 };
 use crate::{
-    Argument, Device, DeviceInfo, DevicePtr, Event, Graph, GraphStep, Kernel, MemoryInfo,
-    ModuleSource, Result, Shape, Stream,
+    Argument, Device, DeviceInfo, DevicePtr, Event, Graph, GraphStep, Graphs, Kernel,
+    ManagedMemory, MemoryInfo, ModuleSource, Peers, Pinning, Result, Shape, Stream, VirtualMemory,
     handles::{Handles, Transient},
 };
 
@@ -40,7 +40,28 @@ struct Work {
 }
 
 /// A graph's copy of a [`GraphStep`].
-type Step = (Kernel, Shape, Vec<Vec<u8>>);
+type Step = (Kernel, Shape, Vec<OwnedArgument>);
+
+enum OwnedArgument {
+    Bytes(Vec<u8>),
+    Pointer([u8; 8]),
+}
+
+impl OwnedArgument {
+    fn from(argument: Argument<'_>) -> Self {
+        match argument {
+            Argument::Bytes(bytes) => Self::Bytes(bytes.into()),
+            Argument::Pointer(address) => Self::Pointer(*address),
+        }
+    }
+
+    fn borrow(&self) -> Argument<'_> {
+        match self {
+            Self::Bytes(bytes) => Argument::Bytes(bytes),
+            Self::Pointer(address) => Argument::Pointer(address),
+        }
+    }
+}
 
 /// Kernels run under `streams` without the shared state's lock, so devices work in parallel. The
 /// documentation of `proofmill-runtime` gives the order of all locks.
@@ -141,11 +162,9 @@ impl EmulatedDevice {
         arguments: &[Argument<'_>],
     ) -> Result<Vec<Arc<Block>>> {
         let mut blocks = Vec::new();
-        for (position, (parameter, &argument)) in
-            kernel.parameters.iter().zip(arguments).enumerate()
-        {
-            let (true, Ok(bytes)) = (parameter.is_pointer, argument.try_into()) else { continue };
-            let address = usize::from_ne_bytes(bytes);
+        for (position, argument) in arguments.iter().enumerate() {
+            let &Argument::Pointer(&address) = argument else { continue };
+            let address = usize::from_ne_bytes(address);
             let place = match state.memory.find(address, 1) {
                 Some(block) if [self.space(), Space::Pinned].contains(&block.space) => {
                     blocks.push(block.clone());
@@ -213,16 +232,19 @@ impl Drop for EmulatedDevice {
     }
 }
 
-/// Refuses what CUDA would refuse, and arguments that CUDA would silently misread.
+/// Refuses what CUDA or OpenCL would refuse, and arguments that CUDA would silently misread.
 fn check_launch(kernel: &HostKernel, shape: Shape, arguments: &[Argument<'_>]) -> Result<()> {
     let (name, Shape { blocks, threads }) = (kernel.name, shape);
     let expected = || kernel.parameters.iter().map(|parameter| parameter.bytes as usize);
-    let given = || arguments.iter().map(|argument| argument.len());
+    let given = || arguments.iter().map(|argument| argument.bytes().len());
+    let pointers = arguments.iter().map(|argument| matches!(argument, Argument::Pointer(_)));
     let cause = if !(1..=MAX_BLOCKS).contains(&blocks) || !(1..=MAX_THREADS).contains(&threads) {
         format!("{name} can't run as {blocks} blocks of {threads} threads")
     } else if !expected().eq(given()) {
         let (expected, given) = (Vec::from_iter(expected()), Vec::from_iter(given()));
         format!("{name} takes arguments of {expected:?} bytes, but was given {given:?}")
+    } else if !kernel.parameters.iter().map(|parameter| parameter.is_pointer).eq(pointers) {
+        format!("{name} takes its pointers in other places than it was given them")
     } else if given().sum::<usize>() > MAX_ARGUMENT_BYTES {
         format!("the arguments of {name} exceed {MAX_ARGUMENT_BYTES} bytes")
     } else {
@@ -250,25 +272,8 @@ unsafe impl Device for EmulatedDevice {
         Ok(DevicePtr(start.addr().get() as u64))
     }
 
-    /// The emulator's device memory is the host's already.
-    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr> {
-        self.allocate(bytes)
-    }
-
     unsafe fn free(&self, ptr: DevicePtr) -> Result<()> {
         self.state().free(self.info.ordinal, self.space(), ptr.0 as usize)
-    }
-
-    fn is_detachable(&self, _: DevicePtr) -> bool {
-        true
-    }
-
-    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()> {
-        self.state().detach(self.info.ordinal, self.space(), ptr.0 as usize)
-    }
-
-    fn attach(&self, ptr: DevicePtr) -> Result<()> {
-        self.state().attach(self.info.ordinal, ptr.0 as usize)
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<NonNull<u8>> {
@@ -281,20 +286,6 @@ unsafe impl Device for EmulatedDevice {
 
     unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()> {
         self.state().free(self.info.ordinal, Space::Pinned, ptr.addr().get())
-    }
-
-    unsafe fn pin(&self, ptr: NonNull<u8>, bytes: usize) -> Result<()> {
-        let mut state = self.enter(Call::Query)?;
-        if bytes > state.pinnable() {
-            return Err(crate::Error::OutOfMemory { bytes });
-        }
-        let outcome = state.memory.pin(ptr, bytes, self.info.ordinal);
-        outcome.map_err(|cause| Call::Query.failed(cause))
-    }
-
-    unsafe fn unpin(&self, ptr: NonNull<u8>) -> Result<()> {
-        let outcome = self.state().memory.remove(ptr.addr().get());
-        outcome.map(drop).map_err(|cause| Call::Query.failed(cause))
     }
 
     fn create_stream(&self) -> Result<Stream> {
@@ -345,13 +336,6 @@ unsafe impl Device for EmulatedDevice {
     ) -> Result<()> {
         let (to, from) = ((Space::Pinned, to.addr()), (self.space(), from.0 as usize));
         self.submit_copy(Call::Download, stream, to, from, bytes)
-    }
-
-    fn enable_peer_access(&self, ordinal: usize) -> Result<bool> {
-        drop(self.enter(Call::Query)?);
-        let connected = ordinal == self.info.ordinal || self.shared.connected;
-        self.peers.lock().extend(connected.then_some(Space::Device(ordinal)));
-        Ok(connected)
     }
 
     unsafe fn copy(
@@ -406,7 +390,7 @@ unsafe impl Device for EmulatedDevice {
         let kernel = self.kernels.get(kernel.0)?;
         check_launch(&kernel, shape, arguments)?;
         let blocks = self.argument_blocks(&mut state, &kernel, arguments)?;
-        let arguments = arguments.iter().map(|argument| argument.to_vec()).collect();
+        let arguments = arguments.iter().map(|argument| argument.bytes().to_vec()).collect();
         let action =
             Action::Launch { kernel, shape, arguments, seed: state.random.next(), corrupts };
         streams.submit(stream, Work { action, blocks })?;
@@ -414,11 +398,38 @@ unsafe impl Device for EmulatedDevice {
         Ok(())
     }
 
+    fn graphs(&self) -> Option<&dyn Graphs> {
+        (!self.shared.is_basic).then_some(self as _)
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        (!self.shared.is_basic).then_some(self as _)
+    }
+
+    fn managed_memory(&self) -> Option<&dyn ManagedMemory> {
+        (!self.shared.is_basic).then_some(self as _)
+    }
+
+    fn pinning(&self) -> Option<&dyn Pinning> {
+        (!self.shared.is_basic).then_some(self as _)
+    }
+
+    fn peers(&self) -> Option<&dyn Peers> {
+        (!self.shared.is_basic).then_some(self as _)
+    }
+}
+
+// SAFETY: as for `Device`.
+unsafe impl Graphs for EmulatedDevice {
     unsafe fn create_graph(&self, steps: &[GraphStep<'_>]) -> Result<Graph> {
         drop(self.enter(Call::Create)?);
         let copy = |GraphStep { kernel, shape, arguments }: &GraphStep<'_>| {
             check_launch(&self.kernels.get(kernel.0)?, *shape, arguments)?;
-            Ok((*kernel, *shape, arguments.iter().map(|argument| argument.to_vec()).collect()))
+            Ok((
+                *kernel,
+                *shape,
+                arguments.iter().map(|&argument| OwnedArgument::from(argument)).collect(),
+            ))
         };
         let steps = steps.iter().map(copy).collect::<Result<_>>()?;
         Ok(Graph(self.graphs.lock().add(steps)))
@@ -428,7 +439,7 @@ unsafe impl Device for EmulatedDevice {
     unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
         let steps = self.graphs.lock().get(graph.0)?.clone();
         steps.iter().try_for_each(|(kernel, shape, arguments)| {
-            let arguments: Vec<_> = arguments.iter().map(Vec::as_slice).collect();
+            let arguments: Vec<_> = arguments.iter().map(OwnedArgument::borrow).collect();
             // SAFETY: the caller vouches for each step.
             unsafe { self.launch(stream, *kernel, *shape, &arguments) }
         })
@@ -436,5 +447,55 @@ unsafe impl Device for EmulatedDevice {
 
     fn destroy_graph(&self, graph: Graph) -> Result<()> {
         self.graphs.lock().remove(graph.0).map(drop)
+    }
+}
+
+// SAFETY: as for `Device`.
+unsafe impl VirtualMemory for EmulatedDevice {
+    fn is_detachable(&self, _: DevicePtr) -> bool {
+        true
+    }
+
+    unsafe fn detach(&self, ptr: DevicePtr) -> Result<()> {
+        self.state().detach(self.info.ordinal, self.space(), ptr.0 as usize)
+    }
+
+    fn attach(&self, ptr: DevicePtr) -> Result<()> {
+        self.state().attach(self.info.ordinal, ptr.0 as usize)
+    }
+}
+
+// SAFETY: as for `Device`.
+unsafe impl ManagedMemory for EmulatedDevice {
+    /// The emulator's device memory is the host's already.
+    fn allocate_managed(&self, bytes: usize) -> Result<DevicePtr> {
+        self.allocate(bytes)
+    }
+}
+
+// SAFETY: as for `Device`.
+unsafe impl Pinning for EmulatedDevice {
+    unsafe fn pin(&self, ptr: NonNull<u8>, bytes: usize) -> Result<()> {
+        let mut state = self.enter(Call::Query)?;
+        if bytes > state.pinnable() {
+            return Err(crate::Error::OutOfMemory { bytes });
+        }
+        let outcome = state.memory.pin(ptr, bytes, self.info.ordinal);
+        outcome.map_err(|cause| Call::Query.failed(cause))
+    }
+
+    unsafe fn unpin(&self, ptr: NonNull<u8>) -> Result<()> {
+        let outcome = self.state().memory.remove(ptr.addr().get());
+        outcome.map(drop).map_err(|cause| Call::Query.failed(cause))
+    }
+}
+
+// SAFETY: as for `Device`.
+unsafe impl Peers for EmulatedDevice {
+    fn enable_peer_access(&self, ordinal: usize) -> Result<bool> {
+        drop(self.enter(Call::Query)?);
+        let connected = ordinal == self.info.ordinal || self.shared.connected;
+        self.peers.lock().extend(connected.then_some(Space::Device(ordinal)));
+        Ok(connected)
     }
 }

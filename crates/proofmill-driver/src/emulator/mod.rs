@@ -58,8 +58,10 @@ pub struct EmulatorOptions {
     pub multiprocessors: u32,
     /// What [`Device::resident_blocks`] answers. The default is 1.
     pub resident_blocks: u32,
-    /// Whether the devices support [peer access](Device::enable_peer_access). By default they do.
+    /// Whether the devices support [peer access](crate::Peers). By default they do.
     pub connected: bool,
+    /// Whether the devices lack all of the optional traits, as under OpenCL. By default they have them.
+    pub is_basic: bool,
     /// The most host memory that can be pinned, as under WSL2. By default there is no limit.
     pub pinned_limit: Option<usize>,
     /// Faults to inject from the start.
@@ -80,6 +82,7 @@ impl Default for EmulatorOptions {
             multiprocessors: 2,
             resident_blocks: 1,
             connected: true,
+            is_basic: false,
             pinned_limit: None,
             faults: Vec::new(),
             cache_dir: folders::cache(),
@@ -92,6 +95,7 @@ struct Shared {
     devices: Vec<DeviceInfo>,
     resident_blocks: u32,
     connected: bool,
+    is_basic: bool,
     cache: Cache,
     launch_cache: Option<LaunchCache>,
     state: Mutex<State>,
@@ -110,6 +114,9 @@ impl Emulator {
             name: "proofmill emulator".into(),
             uuid: format!("EMU-00000000-0000-0000-0000-{ordinal:012x}"),
             arch: options.arch,
+            target: options.arch.into(),
+            is_gpu: true,
+            obstacle: None,
             multiprocessors: options.multiprocessors,
             total_bytes,
             // For each multiprocessor, these are about a consumer card's.
@@ -120,6 +127,7 @@ impl Emulator {
             devices: options.devices.iter().enumerate().map(describe).collect(),
             resident_blocks: options.resident_blocks,
             connected: options.connected,
+            is_basic: options.is_basic,
             state: Mutex::new(State::new(&options)),
             launch_cache: options.launch_cache,
             cache: Cache::new(options.cache_dir.map(|folder| folder.join("emulator")), "so"),

@@ -1,11 +1,11 @@
 //! Builds a module as a shared object for the host.
 
-use std::{env, fs, io, path::Path, process::Command};
+use std::{env, fs, path::Path, process::Command};
 
 use libloading::Library;
 use proofmill_host::cache::Cache;
 
-use crate::{Error, ModuleSource, Result, error::loader_message};
+use crate::{ModuleSource, Result, compiler::BuildFolder, error::loader_message};
 
 /// The emulator's own C++, which is built into every module.
 const SUPPORT: [(&str, &str); 5] = [
@@ -37,8 +37,8 @@ impl<'a> Recipe<'a> {
         let compiler = compiler.as_deref().unwrap_or("c++");
         let command = format!("{compiler} {FLAGS} {UNIT} emulator/scheduler.cpp -o {OUTPUT}");
         let mut unit = format!(
-            "#include \"entry.h\"\n#include \"prelude.h\"\n#include <{}.module.cu>\n",
-            source.file_stem()
+            "#include \"entry.h\"\n#include \"prelude.h\"\n#include <{}>\n",
+            source.file_name()
         );
         unit.extend(source.kernels.iter().map(|name| format!("PROOFMILL_KERNEL({name})\n")));
         let mut settings = vec![env::consts::ARCH, &command, &unit];
@@ -65,46 +65,21 @@ impl<'a> Recipe<'a> {
             "compiling kernels {} for the emulator; this happens once",
             self.source.name
         );
-        let failed = |error: io::Error| {
-            self.source.rejected(format!("the temporary folder can't be used: {error}; set TMPDIR"))
-        };
-        let folder = tempfile::tempdir().map_err(failed)?;
-        self.write_sources(folder.path()).map_err(failed)?;
-        self.compile(folder.path())?;
-        let built = folder.path().join(OUTPUT);
-        let image = fs::read(&built).map_err(failed)?;
+        let files = [&SUPPORT[..], &[(UNIT, &self.unit)]].concat();
+        let folder = BuildFolder::new(self.source, &files)?;
+        self.compile(&folder)?;
+        let (built, image) = (folder.path(OUTPUT), folder.read(OUTPUT)?);
         // The compiler's version matters only for cubins, which a driver must accept.
         cache.write(&self.key, &image, [0, 0]);
         let uncached = || Ok((open(&built).map_err(|why| self.source.rejected(why))?, image));
         cached().map_or_else(uncached, Ok)
     }
 
-    fn write_sources(&self, folder: &Path) -> io::Result<()> {
-        let main = format!("{}.module.cu", self.source.file_stem());
-        let generated = [(UNIT, self.unit.as_str()), (&main, &self.source.text)];
-        for (name, text) in SUPPORT.iter().chain(&self.source.headers).chain(&generated) {
-            let path = folder.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            fs::write(path, text)?;
-        }
-        Ok(())
-    }
-
-    fn compile(&self, folder: &Path) -> Result<()> {
+    fn compile(&self, folder: &BuildFolder<'_>) -> Result<()> {
         let mut words = self.command.split_whitespace();
         let program = words.next().expect("the command starts with the compiler");
-        let output =
-            Command::new(program).args(words).current_dir(folder).output().map_err(|error| {
-                Error::NoCompiler(format!(
-                    "the emulator needs a C++17 compiler, and `{program}` can't be run ({error}); \
-                 install g++ or clang, or name one in CXX"
-                ))
-            })?;
-        if output.status.success() {
-            return Ok(());
-        }
-        let log = String::from_utf8_lossy(&output.stderr);
-        Err(self.source.rejected(format!("{log}{program} ended with {}", output.status)))
+        let need = "the emulator needs a C++17 compiler: install g++ or clang, or name one in CXX";
+        folder.run(Command::new(program).args(words), need)
     }
 }
 

@@ -105,7 +105,11 @@ impl State {
 
     pub fn memory_info(&self, ordinal: usize) -> MemoryInfo {
         let DeviceState { counters, total_bytes, .. } = self.devices[ordinal];
-        MemoryInfo { free_bytes: total_bytes - counters.bytes_in_use, total_bytes }
+        MemoryInfo {
+            counts_others: true,
+            free_bytes: total_bytes - counters.bytes_in_use,
+            total_bytes,
+        }
     }
 
     /// Counts an allocation's call, and fails unless there is room for it.

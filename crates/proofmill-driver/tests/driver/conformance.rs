@@ -1,11 +1,22 @@
-//! One suite for both drivers: what passes on the emulator must pass on a GPU.
+//! One suite for all drivers: what passes on the emulator must pass on a GPU.
 
-use proofmill_driver::{DevicePtr, Driver, Error, GraphStep, Shape};
+use proofmill_driver::{Argument, DevicePtr, Driver, Error, GraphStep, Shape};
 
-use crate::common::{Rig, conformance};
+use crate::common::{Rig, conformance, warps};
 
 macro_rules! suite {
-    ($($case:ident),* $(,)?) => {
+    (everywhere: [$($common:ident),*], beyond_opencl: [$($more:ident),*]) => {
+        suite!($($common,)* $($more),*);
+
+        mod opencl {
+            use proofmill_driver::{Compiler, OpenCl};
+            $(#[test]
+            fn $common() {
+                super::$common(&OpenCl::new(Compiler::from_env().into()).unwrap());
+            })*
+        }
+    };
+    ($($case:ident),*) => {
         #[cfg(feature = "emulator")]
         mod emulator {
             $(#[test]
@@ -14,7 +25,7 @@ macro_rules! suite {
             })*
         }
 
-        mod gpu {
+        mod cuda {
             use proofmill_driver::{Compiler, Cuda};
             $(#[test]
             #[ignore = "needs an NVIDIA GPU"]
@@ -25,27 +36,40 @@ macro_rules! suite {
     };
 }
 
-suite![
-    barriers_order_shared_memory,
-    every_thread_runs_once,
-    exited_threads_hold_nobody_up,
-    warps_shuffle_and_vote,
-    bit_operations_agree_with_rust,
-    structs_pass_by_value,
-    copies_and_fills_move_the_right_bytes,
-    events_order_streams,
-    graphs_replay_their_launches,
-    the_host_reaches_managed_and_pinned_memory,
-    zeroed_memory_shows_nothing_of_its_past,
-    only_timed_events_have_a_time,
-    exhaustion_leaves_the_device_usable,
-    detached_memory_returns_at_the_same_address,
-    bad_requests_are_errors,
-];
+suite! {
+    everywhere: [
+        barriers_order_shared_memory,
+        every_thread_runs_once,
+        bit_operations_agree_with_rust,
+        structs_pass_by_value,
+        a_pointer_may_be_null,
+        copies_and_fills_move_the_right_bytes,
+        pinned_memory_is_filled_in_order,
+        events_order_streams,
+        zeroed_memory_shows_nothing_of_its_past,
+        only_timed_events_have_a_time,
+        exhaustion_leaves_the_device_usable,
+        bad_requests_are_errors
+    ],
+    beyond_opencl: [
+        exited_threads_hold_nobody_up,
+        warps_shuffle_and_vote,
+        graphs_replay_their_launches,
+        the_host_reaches_managed_memory,
+        detached_memory_returns_at_the_same_address
+    ]
+}
 
-fn run(driver: &dyn Driver, name: &str, shape: (u32, u32), words: u32, rest: &[&[u8]]) -> Vec<u32> {
+fn run(
+    driver: &dyn Driver,
+    name: &str,
+    shape: (u32, u32),
+    words: u32,
+    rest: &[Argument<'_>],
+) -> Vec<u32> {
     let rig = Rig::new(driver, words as usize);
-    let result = rig.run(&conformance(), name, shape, rest).unwrap();
+    let source = if warps().kernels.contains(&name) { warps() } else { conformance() };
+    let result = rig.run(&source, name, shape, rest).unwrap();
     rig.free().unwrap();
     result
 }
@@ -104,7 +128,7 @@ fn bit_operations_agree_with_rust(driver: &dyn Driver) {
             x.min(y),
             x.max(y),
         ];
-        let arguments: [&[u8]; 2] = [&x.to_ne_bytes(), &y.to_ne_bytes()];
+        let arguments = [Argument::Bytes(&x.to_ne_bytes()), Argument::Bytes(&y.to_ne_bytes())];
         assert_eq!(run(driver, "bit_operations", (1, 1), 9, &arguments), expected);
     }
 }
@@ -112,7 +136,14 @@ fn bit_operations_agree_with_rust(driver: &dyn Driver) {
 fn structs_pass_by_value(driver: &dyn Driver) {
     // The struct starts at an odd address, as arguments promise no alignment.
     let bytes: Vec<u8> = [9].into_iter().chain((10u32..18).flat_map(u32::to_le_bytes)).collect();
-    assert_eq!(run(driver, "parameters", (1, 1), 4, &[&bytes[..1], &bytes[1..]]), [9, 13, 15, 16]);
+    assert_eq!(
+        run(driver, "parameters", (1, 1), 4, &[&bytes[..1], &bytes[1..]].map(Argument::Bytes)),
+        [9, 13, 15, 16]
+    );
+}
+
+fn a_pointer_may_be_null(driver: &dyn Driver) {
+    assert_eq!(run(driver, "optional_pointer", (1, 1), 1, &[Argument::Pointer(&[0; 8])]), [1]);
 }
 
 fn copies_and_fills_move_the_right_bytes(driver: &dyn Driver) {
@@ -134,17 +165,18 @@ fn detached_memory_returns_at_the_same_address(driver: &dyn Driver) {
     let bytes = (2 << 20).min(driver.open(0).unwrap().info().total_bytes);
     let words = Vec::from_iter(0..bytes as u32 / 4);
     let rig = Rig::new(driver, words.len());
-    assert!(rig.device.is_detachable(rig.buffer));
+    let addresses = rig.device.virtual_memory().unwrap();
+    assert!(addresses.is_detachable(rig.buffer));
     for _ in 0..2 {
         // SAFETY: the last command has finished, and none is recorded until it is attached.
-        unsafe { rig.device.detach(rig.buffer) }.unwrap();
-        rig.device.attach(rig.buffer).unwrap();
+        unsafe { addresses.detach(rig.buffer) }.unwrap();
+        addresses.attach(rig.buffer).unwrap();
         rig.write(&words).unwrap();
-        rig.device.attach(rig.buffer).unwrap();
+        addresses.attach(rig.buffer).unwrap();
         assert!(rig.read().unwrap() == words);
     }
     // SAFETY: as above, and it is only freed afterwards.
-    unsafe { rig.device.detach(rig.buffer) }.unwrap();
+    unsafe { addresses.detach(rig.buffer) }.unwrap();
     rig.free().unwrap();
 }
 
@@ -207,17 +239,20 @@ fn graphs_replay_their_launches(driver: &dyn Driver) {
     let (rig, source) = (Rig::new(driver, 4), conformance());
     let index = source.kernels.iter().position(|&name| name == "count_threads").unwrap();
     let (kernel, out) = (rig.device.load(&source).unwrap()[index], rig.buffer.0.to_ne_bytes());
-    let steps = [3, 5].map(|threads| GraphStep::new(kernel, Shape::new(1, threads), vec![&out]));
+    let steps = [3, 5].map(|threads| {
+        GraphStep::new(kernel, Shape::new(1, threads), vec![Argument::Pointer(&out)])
+    });
+    let graphs = rig.device.graphs().unwrap();
     rig.write(&[0; 4]).unwrap();
     // SAFETY: the kernel takes a pointer to four words, which are used on one stream.
     let graph = unsafe {
-        let graph = rig.device.create_graph(&steps).unwrap();
-        (0..2).for_each(|_| rig.device.launch_graph(rig.stream, graph).unwrap());
+        let graph = graphs.create_graph(&steps).unwrap();
+        (0..2).for_each(|_| graphs.launch_graph(rig.stream, graph).unwrap());
         graph
     };
-    rig.device.destroy_graph(graph).unwrap();
+    graphs.destroy_graph(graph).unwrap();
     assert_eq!(rig.read().unwrap()[..2], [2 * (3 + 5), 2 * (3 + 10)]);
-    assert!(rig.device.destroy_graph(graph).is_err());
+    assert!(graphs.destroy_graph(graph).is_err());
     rig.free().unwrap();
 }
 
@@ -236,19 +271,31 @@ fn zeroed_memory_shows_nothing_of_its_past(driver: &dyn Driver) {
     rig.free().unwrap();
 }
 
-fn the_host_reaches_managed_and_pinned_memory(driver: &dyn Driver) {
-    let rig = Rig::new(driver, 1);
-    let (managed, pinned) =
-        (rig.device.allocate_managed(4).unwrap(), rig.device.allocate_pinned(4).unwrap());
-    for address in [managed.0 as usize, pinned.as_ptr().expose_provenance()] {
-        // SAFETY: each allocation has four bytes, which are read once the stream has finished.
-        unsafe {
-            rig.device.fill(rig.stream, DevicePtr(address as u64), 7, 4).unwrap();
-            rig.read().unwrap();
-            assert_eq!(*std::ptr::with_exposed_provenance::<[u8; 4]>(address), [7; 4]);
-        }
+fn pinned_memory_is_filled_in_order(driver: &dyn Driver) {
+    let (rig, bytes) = (Rig::new(driver, 1), (5 << 19) + 3);
+    let pinned = rig.device.allocate_pinned_zeroed(bytes).unwrap();
+    let at = |offset| DevicePtr((pinned.as_ptr().expose_provenance() + offset) as u64);
+    // SAFETY: the ranges lie in the allocation, which is read and freed once the stream has finished.
+    unsafe {
+        rig.device.fill(rig.stream, at(1), 7, bytes - 2).unwrap();
+        rig.device.fill(rig.stream, at(2), 9, 1).unwrap();
+        rig.finish().unwrap();
+        let expected = [&[0, 7, 9], &vec![7; bytes - 4][..], &[0]].concat();
+        assert!(std::slice::from_raw_parts(pinned.as_ptr(), bytes) == expected);
+        rig.device.free_pinned(pinned).unwrap();
     }
-    // SAFETY: nothing uses them now.
-    unsafe { rig.device.free(managed).and(rig.device.free_pinned(pinned)) }.unwrap();
+    rig.free().unwrap();
+}
+
+fn the_host_reaches_managed_memory(driver: &dyn Driver) {
+    let rig = Rig::new(driver, 1);
+    let managed = rig.device.managed_memory().unwrap().allocate_managed(4).unwrap();
+    // SAFETY: the allocation has four bytes, which are read and freed once the stream has finished.
+    unsafe {
+        rig.device.fill(rig.stream, managed, 7, 4).unwrap();
+        rig.read().unwrap();
+        assert_eq!(*std::ptr::with_exposed_provenance::<[u8; 4]>(managed.0 as usize), [7; 4]);
+        rig.device.free(managed).unwrap();
+    }
     rig.free().unwrap();
 }

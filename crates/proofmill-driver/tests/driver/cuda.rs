@@ -57,8 +57,11 @@ fn a_device_is_described_and_releases_what_it_made() {
         device.create_stream().unwrap();
         device.create_event(true).unwrap();
         // Its attribute for concurrent access is 0.
-        assert!(matches!(device.allocate_managed(1), Err(Error::Unusable(_))));
-        assert_eq!(device.load(&crate::common::conformance()).unwrap().len(), 6);
+        assert!(matches!(
+            device.managed_memory().unwrap().allocate_managed(1),
+            Err(Error::Unusable(_))
+        ));
+        assert_eq!(device.load(&crate::common::conformance()).unwrap().len(), 5);
     });
     let all = "cuEventDestroy_v2 cuStreamDestroy_v2 cuModuleUnload cuDevicePrimaryCtxRelease_v2 ";
     assert!(released.as_ref().is_none_or(|calls| calls == all), "{released:?}");

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, env, fmt::Debug, fs, thread};
 
 use proofmill_driver::{
-    DevicePtr, Driver, Emulator, Error, ModuleSource, Result, Shape,
+    Argument, DevicePtr, Driver, Emulator, Error, ModuleSource, Result, Shape,
     emulator::{Call, Effect, Fault, POISON},
 };
 
@@ -25,7 +25,8 @@ fn assert_refused<T: Debug>(result: Result<T>, why: &str) {
 }
 
 fn run(name: &str, shape: (u32, u32), rest: &[&[u8]]) -> Result<Vec<u32>> {
-    Rig::new(&emulator(0), 3).run(&mistakes(), name, shape, rest)
+    let rest = Vec::from_iter(rest.iter().copied().map(Argument::Bytes));
+    Rig::new(&emulator(0), 3).run(&mistakes(), name, shape, &rest)
 }
 
 #[test]
@@ -87,6 +88,13 @@ fn kernel_mistakes_are_sticky_errors() {
 fn arguments_are_checked_against_the_signature() {
     assert_refused(run("write_at", (1, 1), &[]), "[8, 4] bytes, but was given [8]");
     assert_refused(run("write_at", (1, 1), &[&[0; 8]]), "was given [8, 8]");
+    let as_bytes = Rig::new(&emulator(0), 1).run(
+        &conformance(),
+        "optional_pointer",
+        (1, 1),
+        &[Argument::Bytes(&[0; 8])],
+    );
+    assert_refused(as_bytes, "pointers in other places");
 }
 
 #[test]
@@ -119,7 +127,7 @@ fn a_pointer_argument_must_be_alive_and_on_the_device() {
         let (rig, owner) = (Rig::new(&emulator, 1), emulator.open(ordinal).unwrap());
         let (kernel, pointer) =
             (rig.device.load(&mistakes()).unwrap()[0], owner.allocate(4).unwrap());
-        let arguments: [&[u8]; 2] = [&pointer.0.to_ne_bytes(), &[0; 4]];
+        let arguments = [Argument::Pointer(&pointer.0.to_ne_bytes()), Argument::Bytes(&[0; 4])];
         // SAFETY: the emulator refuses the launch before it touches memory.
         let result = unsafe {
             if ordinal == 0 {

@@ -25,35 +25,6 @@ extern "C" __global__ void count_threads(unsigned* out) {
   atomicMax(out + 3, gridDim.x);
 }
 
-// The last 24 of 64 threads leave before the others meet.
-extern "C" __global__ void early_exit(unsigned* out) {
-  __shared__ unsigned values[40];
-  if (threadIdx.x >= 40) return;
-  values[threadIdx.x] = threadIdx.x;
-  __syncthreads();
-  out[threadIdx.x] = values[39 - threadIdx.x] + __popc(__ballot_sync(kAllLanes, 1)) * 100;
-}
-
-extern "C" __global__ void warp_operations(unsigned* out) {
-  const unsigned self = threadIdx.x, lane = self % 32;
-  out += size_t{10} * self;
-  out[0] = __shfl_sync(kAllLanes, self, 5);
-  out[1] = __shfl_sync(kAllLanes, self, 11, 8);
-  out[2] = __shfl_up_sync(kAllLanes, self, 3, 16);
-  out[3] = __shfl_down_sync(kAllLanes, self, 3);
-  out[4] = __shfl_xor_sync(kAllLanes, static_cast<unsigned long long>(self) << 32, 9) >> 32;
-  out[5] = __shfl_xor_sync(kAllLanes, self, 8, 8);
-  out[6] = __ballot_sync(kAllLanes, lane % 4 == 0);
-  out[7] = __any_sync(kAllLanes, self == 40);
-  out[8] = __all_sync(kAllLanes, self != 40);
-  __syncwarp();
-  if (lane < 16) {
-    out[9] = __shfl_sync(0x0000ffff, self, 1);
-  } else {
-    out[9] = __shfl_sync(0xffff0000, self, 17);
-  }
-}
-
 extern "C" __global__ void bit_operations(unsigned* out, unsigned x, unsigned y) {
   const unsigned results[] = {
       __brev(x),
@@ -78,4 +49,8 @@ struct Mixed {
 extern "C" __global__ void parameters(unsigned* out, unsigned char byte,
                                       const __grid_constant__ Mixed mixed) {
   *reinterpret_cast<uint4*>(out) = make_uint4(byte, mixed.vector.w, mixed.wide >> 32, mixed.narrow);
+}
+
+extern "C" __global__ void optional_pointer(unsigned* out, const unsigned* absent) {
+  out[0] = absent == nullptr ? 1 : 2;
 }

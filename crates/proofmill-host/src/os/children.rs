@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
-use super::{forbid_core_files, inherit_across_exec};
+use super::{die_with_parent, forbid_core_files, inherit_across_exec};
 
 /// A child and its descendants, which are killed when this is dropped.
 pub struct ProcessGroup(pub Child);
@@ -26,7 +26,7 @@ impl ProcessGroup {
             inherited.iter().try_for_each(inherit_across_exec)?;
             process::setrlimit(Resource::Stack, stack)?;
             forbid_core_files();
-            Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+            die_with_parent()
         };
         // SAFETY: the closure only makes system calls, and neither allocates nor takes a lock.
         unsafe { command.pre_exec(prepare) }.spawn().map(Self)
@@ -41,7 +41,8 @@ impl Drop for ProcessGroup {
     }
 }
 
-/// A path by which this process, or a child that inherits it, can open a file again.
+/// A path by which this process, or a child that inherits it, can open a file again. On macOS
+/// the two then share one offset.
 pub fn path_of(file: &File) -> String {
     format!("/dev/fd/{}", file.as_raw_fd())
 }

@@ -3,7 +3,6 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     ffi::{CStr, OsStr},
-    fs,
     mem::MaybeUninit,
     os::unix::ffi::OsStrExt,
     path::PathBuf,
@@ -12,9 +11,7 @@ use std::{
 };
 
 use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
-
-/// Runs this program again, even if its file has been replaced or deleted.
-pub const OWN_PROGRAM: &str = "/proc/self/exe";
+use sysinfo::{CpuRefreshKind, System as Machine};
 
 /// The size of a page of host memory, in bytes.
 pub fn page_size() -> usize {
@@ -36,14 +33,11 @@ pub fn library_containing(address: usize) -> Option<PathBuf> {
 
 /// The processor's model, or else its architecture.
 pub fn processor_name() -> String {
-    let info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    model.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).to_owned()
-}
-
-/// Sets the name that `top` shows.
-pub fn set_process_name(name: &str) {
-    let _ = fs::write("/proc/self/comm", name);
+    let brand = Machine::new().ok().and_then(|mut machine| {
+        machine.refresh_cpu_list(CpuRefreshKind::nothing());
+        Some(machine.cpus().first()?.brand().trim().to_owned())
+    });
+    brand.filter(|brand| !brand.is_empty()).unwrap_or_else(|| std::env::consts::ARCH.into())
 }
 
 /// Whether this process ignores a signal.

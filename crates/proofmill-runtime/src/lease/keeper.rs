@@ -59,6 +59,12 @@ impl Keeper {
         let (arrived, asking) = (SystemTime::now(), Arc::<AtomicUsize>::default());
         let mut ticket =
             Ticket { gpus: uuids(memory), ..Ticket::new(request, Role::Keeps, arrived) };
+        let (own, tickets) = ((ticket.pid, arrived), folder.clone());
+        memory.count_others(Box::new(move |gpu| {
+            let keepers = tickets.tickets_of(&[Role::Keeps]).unwrap_or_default();
+            let others = keepers.iter().filter(|keeper| (keeper.pid, keeper.arrived) != own);
+            others.fold(0, |sum, keeper| sum.saturating_add(keeper.bytes_on(gpu)))
+        }));
         let mut watcher = Watcher {
             folder: folder.clone(),
             request: request.clone(),

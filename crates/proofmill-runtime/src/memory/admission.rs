@@ -24,7 +24,8 @@ pub enum Reservation {
         bytes: Vec<usize>,
     },
     /// The job runs alone, in an arena of this many bytes on each GPU. All of its buffers are
-    /// suballocated from the arena, so it makes no driver allocation however their sizes change.
+    /// suballocated from the arena, so it makes no driver allocation however their sizes change. A device
+    /// without virtual memory has no arena.
     Exclusive(Vec<usize>),
 }
 

@@ -45,7 +45,11 @@ struct Shared {
     peers: Vec<Vec<bool>>,
     pages: Mutex<PageTable>,
     gate: Gate,
+    /// What others keep on the card with a UUID, for drivers that don't count that.
+    kept_by_others: Mutex<Option<Box<KeptBytes>>>,
 }
+
+type KeptBytes = dyn Fn(&str) -> usize + Send;
 
 /// A manager equals only its clones.
 impl PartialEq for Memory {
@@ -78,7 +82,13 @@ impl Memory {
         queues.iter().try_for_each(Queue::preallocate_staging)?;
         let peers = paging::find_peers(&queues)?;
         let pages = Mutex::new(PageTable::new(&queues));
-        Ok(Self(Arc::new(Shared { queues, peers, pages, gate: Gate::default() })))
+        Ok(Self(Arc::new(Shared {
+            queues,
+            peers,
+            pages,
+            gate: Gate::default(),
+            kept_by_others: Mutex::default(),
+        })))
     }
 
     /// The queue of each GPU.
@@ -113,9 +123,9 @@ impl Memory {
     /// budget, or less if other processes leave less. Queues on one card share it evenly.
     pub fn available(&self) -> Result<Vec<usize>> {
         let available = |queue: &Queue| {
-            let (memory, sharing) = (queue.device().memory()?, || self.sharing(queue));
+            let (total, sharing) = (queue.device().info().total_bytes, || self.sharing(queue));
             let held: usize = sharing().map(|other| other.memory_use().reserved).sum();
-            let card = (held + memory.free_bytes).saturating_sub(headroom(memory.total_bytes));
+            let card = (held + self.free_bytes(queue)?).saturating_sub(headroom(total));
             Ok(queue.memory_use().budget.min(card / sharing().count()))
         };
         self.queues().iter().map(available).collect()
@@ -148,6 +158,22 @@ impl Memory {
     pub fn synchronize(&self) -> Result<()> {
         let flushed = self.queues().iter().try_for_each(Queue::flush);
         self.queues().iter().map(Queue::synchronize).fold(flushed, Result::and)
+    }
+
+    /// What is free on a queue's card. If the driver has no figure, it is what no queue and no keeper holds.
+    fn free_bytes(&self, queue: &Queue) -> Result<usize> {
+        let memory = queue.device().memory()?;
+        if memory.counts_others {
+            return Ok(memory.free_bytes);
+        }
+        let held: usize = self.sharing(queue).map(|queue| queue.memory_use().reserved).sum();
+        let uuid = &queue.device().info().uuid;
+        let kept = self.0.kept_by_others.lock().as_ref().map_or(0, |kept| kept(uuid));
+        Ok(memory.total_bytes.saturating_sub(held).saturating_sub(kept))
+    }
+
+    pub(crate) fn count_others(&self, kept: Box<KeptBytes>) {
+        *self.0.kept_by_others.lock() = Some(kept);
     }
 
     /// The queues on the same card as this one, itself included.

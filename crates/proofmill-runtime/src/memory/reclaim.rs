@@ -39,7 +39,7 @@ impl Memory {
     /// out to the host. Their addresses stay valid, and each is swapped in when a command uses it.
     pub fn reclaim(&self, gpu: usize, free_bytes: usize) -> Result<()> {
         let queue = &self.queues()[gpu];
-        let lack = || Result::Ok(free_bytes.saturating_sub(queue.device().memory()?.free_bytes));
+        let lack = || Result::Ok(free_bytes.saturating_sub(self.free_bytes(queue)?));
         while lack()? > 0 {
             queue.trim()?;
             let lack = lack()?;
@@ -53,8 +53,10 @@ impl Memory {
     /// Makes room for a job that has just been admitted, and allocates its arena if it is exclusive.
     /// Only a job that `preempts` paused ones may swap their buffers out.
     pub(super) fn make_room_for(&self, reservation: &Reservation, preempts: bool) -> Result<()> {
-        let exclusive = matches!(reservation, Reservation::Exclusive(_));
         for (gpu, (queue, &bytes)) in self.queues().iter().zip(reservation.bytes()).enumerate() {
+            // An arena that can't be swapped out would hold its memory against every other process.
+            let exclusive = matches!(reservation, Reservation::Exclusive(_))
+                && queue.device().virtual_memory().is_some();
             let must_swap = preempts && {
                 let room = queue.arena_size().unwrap_or(self.available()?[gpu]);
                 self.pages().immovable(gpu) + reservation.share_of(bytes) > room

@@ -187,7 +187,13 @@ fn new_block(state: &State, space: Space, bytes: usize) -> Result<Option<DeviceP
         Space::Pinned => device
             .allocate_pinned(bytes)
             .map(|ptr| DevicePtr(ptr.as_ptr().expose_provenance() as u64)),
-        Space::Managed => device.allocate_managed(bytes),
+        Space::Managed => match device.managed_memory() {
+            Some(managed) => managed.allocate_managed(bytes),
+            None => Err(DriverError::Unusable(format!(
+                "{} has no managed memory; use pinned memory",
+                device.info().name
+            ))),
+        },
     };
     match allocated {
         Err(DriverError::OutOfMemory { .. }) => Ok(None),

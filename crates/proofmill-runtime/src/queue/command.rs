@@ -2,7 +2,7 @@
 
 use std::{ops::Range, ptr, sync::Arc};
 
-use proofmill_driver::{Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
+use proofmill_driver::{Argument, Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
 
 use super::hazards::Access;
 use crate::{Buffer, Error, Region, Result, Secrecy, memory::Location};
@@ -21,14 +21,25 @@ pub(crate) struct Invocation {
     kernel: Kernel,
     shape: Shape,
     bytes: Vec<u8>,
-    /// Where each argument lies in `bytes`.
-    each: Vec<Range<usize>>,
+    /// Where each argument lies in `bytes`, and whether it is a pointer.
+    each: Vec<(Range<usize>, bool)>,
 }
 
 impl Invocation {
     pub(crate) fn step(&self) -> GraphStep<'_> {
-        let arguments = self.each.iter().map(|range| &self.bytes[range.clone()]).collect();
-        GraphStep::new(self.kernel, self.shape, arguments)
+        let argument = |(range, is_pointer): &(Range<usize>, bool)| {
+            let bytes = &self.bytes[range.clone()];
+            bytes
+                .as_array()
+                .filter(|_| *is_pointer)
+                .map_or(Argument::Bytes(bytes), Argument::Pointer)
+        };
+        GraphStep::new(self.kernel, self.shape, self.each.iter().map(argument).collect())
+    }
+
+    fn push(&mut self, value: &[u8], is_pointer: bool) {
+        self.each.push((self.bytes.len()..self.bytes.len() + value.len(), is_pointer));
+        self.bytes.extend_from_slice(value);
     }
 }
 
@@ -40,11 +51,9 @@ impl<'a> Launch<'a> {
         Self { label, invocation, regions: Vec::new() }
     }
 
-    /// Passes a value by its bytes.
+    /// Passes a value that holds no pointer, by its bytes.
     pub fn bytes(mut self, value: &[u8]) -> Self {
-        let Invocation { bytes, each, .. } = &mut self.invocation;
-        each.push(bytes.len()..bytes.len() + value.len());
-        bytes.extend_from_slice(value);
+        self.invocation.push(value, false);
         self
     }
 
@@ -60,20 +69,18 @@ impl<'a> Launch<'a> {
 
     /// Passes a pointer to a region that the kernel only reads, or null for `None`.
     pub fn reads(self, region: impl Into<Option<Region<'a>>>) -> Self {
-        match region.into() {
-            Some(region) => self.pointer(region, false),
-            None => self.bytes(&0u64.to_le_bytes()),
-        }
+        self.pointer(region.into(), false)
     }
 
     /// Passes a pointer to a region that the kernel writes, and may read.
     pub fn writes(self, region: Region<'a>) -> Self {
-        self.pointer(region, true)
+        self.pointer(Some(region), true)
     }
 
-    fn pointer(mut self, region: Region<'a>, writes: bool) -> Self {
-        self.regions.push((region, writes));
-        self.bytes(&region.ptr().0.to_le_bytes())
+    fn pointer(mut self, region: Option<Region<'a>>, writes: bool) -> Self {
+        self.regions.extend(region.map(|region| (region, writes)));
+        self.invocation.push(&region.map_or(0, |region| region.ptr().0).to_ne_bytes(), true);
+        self
     }
 
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
@@ -270,7 +277,9 @@ impl Command {
                     let GraphStep { kernel, shape, arguments, .. } = invocation.step();
                     device.launch(stream, kernel, shape, &arguments)
                 }
-                Action::Graph { graph, .. } => device.launch_graph(stream, graph),
+                Action::Graph { graph, .. } => {
+                    device.graphs().expect("it made the graph").launch_graph(stream, graph)
+                }
                 Action::Fill { to, value, bytes } => device.fill(stream, to, value, bytes),
                 Action::Upload { to, from, bytes } => {
                     device.upload(stream, to, host_pointer(from), bytes)

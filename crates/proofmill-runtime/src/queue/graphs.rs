@@ -8,7 +8,7 @@ use std::{
     hash::{BuildHasher, RandomState},
 };
 
-use proofmill_driver::{Device, Graph};
+use proofmill_driver::{Device, Graph, Graphs};
 
 use super::command::Invocation;
 
@@ -40,11 +40,12 @@ pub(crate) struct GraphCache {
 }
 
 impl GraphCache {
-    /// The chain's graph, if the chain has been seen before. `None` means launch each step.
+    /// The chain's graph, if the device has graphs and the chain has been seen before. `None` means launch each step.
     pub(crate) fn graph(&mut self, device: &dyn Device, chain: &[&Invocation]) -> Option<Graph> {
+        let graphs = device.graphs()?;
         self.lookups += 1;
         if self.lookups.is_multiple_of(SWEEP_EVERY) {
-            self.sweep(device);
+            self.sweep(graphs);
         }
         let hash = self.hasher.hash_one(chain);
         if let Some(known) = self.known.get_mut(&hash) {
@@ -58,7 +59,7 @@ impl GraphCache {
         }
         let steps: Vec<_> = chain.iter().map(|invocation| invocation.step()).collect();
         // SAFETY: whoever recorded each launch vouched for its arguments.
-        let graph = unsafe { device.create_graph(&steps) }.ok()?;
+        let graph = unsafe { graphs.create_graph(&steps) }.ok()?;
         self.known.insert(
             hash,
             CachedGraph { chain: chain.iter().copied().cloned().collect(), graph, used: true },
@@ -69,14 +70,14 @@ impl GraphCache {
 
     pub(crate) fn clear(&mut self, device: &dyn Device) {
         self.known.values_mut().for_each(|known| known.used = false);
-        self.sweep(device);
+        device.graphs().inspect(|&graphs| self.sweep(graphs));
     }
 
-    fn sweep(&mut self, device: &dyn Device) {
+    fn sweep(&mut self, graphs: &dyn Graphs) {
         self.sightings.clear();
         for (_, unused) in self.known.extract_if(|_, known| !std::mem::take(&mut known.used)) {
             // A graph that can't be destroyed now is destroyed with its device.
-            let _ = device.destroy_graph(unused.graph);
+            let _ = graphs.destroy_graph(unused.graph);
         }
     }
 }

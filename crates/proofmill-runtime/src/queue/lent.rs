@@ -27,7 +27,7 @@ fn pointer(address: usize) -> NonNull<u8> {
 
 impl Queue {
     /// Pins bytes that will be uploaded many times. Returns `None` if they contain no whole page,
-    /// if the driver refuses, if pinned memory has run out before, or if the queue has a
+    /// if the driver can't or won't, if pinned memory has run out before, or if the queue has a
     /// [`pinned_budget`](crate::QueueOptions::pinned_budget). Use [`upload`](Self::upload) in those
     /// cases.
     pub fn lend(&self, owner: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Option<Lent> {
@@ -38,7 +38,7 @@ impl Queue {
         let len = Some(bytes.len().checked_sub(first)? / page * page).filter(|&len| len > 0)?;
         let address = bytes[first..].as_ptr().expose_provenance();
         // SAFETY: the range is whole pages of a slice, whose owner is kept until they are unpinned.
-        unsafe { self.device().pin(pointer(address), len) }.ok()?;
+        unsafe { self.device().pinning()?.pin(pointer(address), len) }.ok()?;
         let (owner, pages) = (ManuallyDrop::new(owner), RwLock::new(first..first + len));
         let loan = Arc::new(Loan { queue: self.clone(), owner, pages, address });
         loans.retain(|loan| loan.strong_count() > 0);
@@ -84,8 +84,9 @@ impl Loan {
     fn unpin(&self) -> bool {
         let mut pages = self.pages.write();
         let may_unpin = !pages.is_empty() && self.queue.synchronize().is_ok();
+        let pinning = self.queue.device().pinning().expect("it pinned them");
         // SAFETY: the range is pinned, every upload from it has finished, and the lock holds off new ones.
-        if may_unpin && unsafe { self.queue.device().unpin(pointer(self.address)) }.is_ok() {
+        if may_unpin && unsafe { pinning.unpin(pointer(self.address)) }.is_ok() {
             *pages = 0..0;
         }
         pages.is_empty()

@@ -110,12 +110,13 @@ impl Rejection {
     }
 }
 
-/// A name under `$XDG_CONFIG_HOME`, or else `~/.config`, that depends only on the kind of device.
+/// A name under `$XDG_CONFIG_HOME`, or else `~/.config`, that depends only on the kind of device and driver.
 pub fn default_path(program: &str, device: &DeviceInfo) -> Option<PathBuf> {
     let folder = proofmill_host::folders::config(program)?;
     let words = device.name.split(|character: char| !character.is_ascii_alphanumeric());
     let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-").to_lowercase();
-    Some(folder.join(format!("tune-{name}-{}.json", device.multiprocessors)))
+    let api = if device.target.cuda().is_some() { "" } else { "-opencl" };
+    Some(folder.join(format!("tune-{name}-{}{api}.json", device.multiprocessors)))
 }
 
 /// The best choices for one [`Key`], each validated against a catalogue.

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Seek, Write},
     path::Path,
     process::{Command, ExitStatus, Stdio},
     sync::mpsc,
@@ -111,7 +111,7 @@ fn follow(
 fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Wires> {
     let in_memory = |name: &str, contents: &str| -> io::Result<File> {
         let mut file = memory_file(name)?;
-        file.write_all(contents.as_bytes()).map(|()| file)
+        file.write_all(contents.as_bytes()).and_then(|()| file.rewind()).map(|()| file)
     };
     let files = [in_memory("input.json", text), in_memory("witness.wtns", "")];
     let [json, wtns] = files.map(|file| file.map_err(|error| watch.failed(error)));
@@ -124,6 +124,7 @@ fn run(path: &Path, text: &str, input: &Input, watch: &Watch) -> Result<Wires> {
     })?;
     let (status, said) = follow(group, output, watch)?;
     if status.success() {
+        (&files[1]).rewind().map_err(|error| watch.failed(error))?;
         let witness = Source::open(path_of(&files[1])).map_err(Error::from).and_then(Wires::read);
         return witness
             .map_err(|error| watch.failed(format_args!("it wrote no valid witness ({error})")));

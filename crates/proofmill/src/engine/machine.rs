@@ -43,11 +43,14 @@ impl Listing {
         ordinals: &[usize],
     ) -> Result<Self> {
         let present = driver.devices()?;
-        let (supported, unsupported): (Vec<_>, _) =
+        let (mut supported, unsupported): (Vec<_>, _) =
             present.iter().cloned().partition(|gpu| gpu.check_support().is_ok());
         if supported.is_empty() {
             present.iter().try_for_each(DeviceInfo::check_support)?;
             return Err(proofmill_driver::Error::NoGpu("the driver lists none".into()).into());
+        }
+        if supported.iter().any(|device| device.is_gpu) {
+            supported.retain(|device| device.is_gpu);
         }
         let listed = |&ordinal: &usize| {
             present.get(ordinal).cloned().ok_or_else(|| Error::Usage(format!(

@@ -22,7 +22,7 @@ pub use place::{Device, Place};
 use proofmill_compute::{Cpu, Gpu, Tuning};
 #[cfg(feature = "emulator")]
 use proofmill_driver::Emulator;
-use proofmill_driver::{Compiler, Cuda, DeviceInfo, Driver};
+use proofmill_driver::{Compiler, DeviceInfo, Driver, Error as DriverError, OpenCl, gpu_driver};
 use proofmill_runtime::{Profiling, Queue, Timeline, Usage};
 pub(crate) use work::{Effort, Work};
 
@@ -100,6 +100,7 @@ impl Engine {
         options.device = match options.device {
             #[cfg(feature = "emulator")]
             DeviceChoice::Emulator(_) => DeviceChoice::Emulator(first),
+            _ if listing.kind == "opencl" => DeviceChoice::OpenCl(first),
             _ => DeviceChoice::Gpu(first),
         };
         options.gpus = GpuCount::All;
@@ -193,6 +194,24 @@ impl Engine {
         } else if let DeviceChoice::Emulator(_) = self.options().device {
             return Ok((Box::new(Emulator::from_env()?), "emulator"));
         }
-        Ok((Box::new(Cuda::new(Arc::new(Compiler::from_env()))?), "gpu"))
+        let opencl = || OpenCl::new(Compiler::from_env().into());
+        let has_gpu = |opencl: &OpenCl| {
+            opencl
+                .devices()
+                .into_iter()
+                .flatten()
+                .any(|device| device.is_gpu && device.check_support().is_ok())
+        };
+        if let DeviceChoice::OpenCl(_) = self.options().device {
+            return Ok((Box::new(opencl()?), "opencl"));
+        }
+        match gpu_driver() {
+            Err(error @ (DriverError::NoGpu(_) | DriverError::Unusable(_)))
+                if self.options().device == DeviceChoice::Auto =>
+            {
+                Ok((Box::new(opencl().ok().filter(has_gpu).ok_or(error)?), "opencl"))
+            }
+            driver => Ok((driver?, "gpu")),
+        }
     }
 }

@@ -14,14 +14,17 @@ use crate::Error;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// On a GPU if one works and is worth starting, and otherwise on the CPU.
+    /// On a GPU if one works and is worth starting, and otherwise on the CPU. It takes an OpenCL GPU only if
+    /// CUDA has none.
     #[default]
     Auto,
     /// On the CPU.
     Cpu,
-    /// On all the GPUs with these ordinals together, or on whichever is free if there are none. An ordinal
+    /// On all of CUDA's GPUs with these ordinals together, or on whichever is free if there are none. An ordinal
     /// that is given twice is two devices on one card. It never falls back.
     Gpu(Vec<usize>),
+    /// Likewise, through OpenCL. Without ordinals, it takes other devices than GPUs only if there is no GPU.
+    OpenCl(Vec<usize>),
     /// Likewise, on the emulator.
     #[cfg(feature = "emulator")]
     Emulator(Vec<usize>),
@@ -31,7 +34,7 @@ impl DeviceChoice {
     /// The ordinals that it names, which may be none.
     pub fn ordinals(&self) -> &[usize] {
         match self {
-            Self::Gpu(ordinals) => ordinals,
+            Self::Gpu(ordinals) | Self::OpenCl(ordinals) => ordinals,
             #[cfg(feature = "emulator")]
             Self::Emulator(ordinals) => ordinals,
             Self::Auto | Self::Cpu => &[],
@@ -42,11 +45,12 @@ impl DeviceChoice {
 impl FromStr for DeviceChoice {
     type Err = Error;
 
-    /// Takes `auto`, `cpu`, `gpu` or `gpu:0,2`, and with that feature `emulator` or `emulator:0,1`.
+    /// Takes `auto`, `cpu`, `gpu` or `opencl`, and with that feature `emulator`. The last three may have ordinals,
+    /// as in `gpu:0,2`.
     fn from_str(text: &str) -> Result<Self, Error> {
         let unknown = || {
             Error::Usage(format!(
-                "{text:?} names no device; use auto, cpu, gpu, or gpu with ordinals, as in gpu:0,2"
+                "{text:?} names no device; use auto, cpu, gpu, opencl, or one of the last two with ordinals, as in gpu:0,2"
             ))
         };
         let lower = text.trim().to_ascii_lowercase();
@@ -63,6 +67,7 @@ impl FromStr for DeviceChoice {
             "auto" if ordinals.is_empty() => Ok(Self::Auto),
             "cpu" if ordinals.is_empty() => Ok(Self::Cpu),
             "gpu" => Ok(Self::Gpu(ordinals)),
+            "opencl" => Ok(Self::OpenCl(ordinals)),
             #[cfg(feature = "emulator")]
             "emulator" => Ok(Self::Emulator(ordinals)),
             _ => Err(unknown()),

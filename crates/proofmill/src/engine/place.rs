@@ -26,7 +26,7 @@ impl Device {
         Self { id: format!("{kind}:{}", ordinals.join(",")), name: names.join(" + ") }
     }
 
-    /// `cpu`, or `gpu:` and one or more ordinals: the text that would choose it.
+    /// `cpu`, or `gpu:` or `opencl:` and one or more ordinals: the text that would choose it.
     pub fn id(&self) -> &str {
         &self.id
     }

@@ -30,7 +30,7 @@ impl<'a> TuneFile<'a> {
     /// The card, driver and kernels that its rows must have been measured with.
     pub fn key(&self) -> Key {
         let mut key = Key::default();
-        (key.device, key.compute_capability) = (self.gpu.name.clone(), self.gpu.arch.to_string());
+        (key.device, key.compute_capability) = (self.gpu.name.clone(), self.gpu.target.to_string());
         key.multiprocessors = self.gpu.multiprocessors;
         [key.driver, key.compiler] = self.driver.versions();
         (key.program, key.kernels) =

@@ -9,6 +9,7 @@ mod confirmed;
 mod faults;
 mod leases;
 mod memory;
+mod opencl;
 mod plonk;
 mod proofs;
 mod support;

@@ -36,12 +36,14 @@ fn during_a_proof(
     counts().zip(before).map(|(after, before)| after - before).collect()
 }
 
-fn from_ample_to_the_minimum(devices: usize, multiples: &[usize]) {
+fn from_ample_to_the_minimum(devices: usize, multiples: &[usize], is_basic: bool) {
     let minimum = minimum_on(devices);
     for &multiple in multiples {
         let (seed, budget) = (multiple as u64, multiple * minimum);
-        let (engine, emulator) =
-            machine(EmulatorOptions { seed, ..sized(&vec![LARGE; devices]) }, Some(budget));
+        let (engine, emulator) = machine(
+            EmulatorOptions { seed, is_basic, ..sized(&vec![LARGE; devices]) },
+            Some(budget),
+        );
         let wires = CASE.wires();
         wires.iter().for_each(|wire| emulator.watch(wire));
         let key = CASE.load(&engine).unwrap();
@@ -62,17 +64,23 @@ fn from_ample_to_the_minimum(devices: usize, multiples: &[usize]) {
 
 #[test]
 fn one_device_proves_alike_in_any_budget() {
-    from_ample_to_the_minimum(1, &[AMPLE, 2, 1]);
+    from_ample_to_the_minimum(1, &[AMPLE, 2, 1], false);
 }
 
 #[test]
 fn two_devices_prove_alike_in_any_budget() {
-    from_ample_to_the_minimum(2, &[AMPLE, 1]);
+    from_ample_to_the_minimum(2, &[AMPLE, 1], false);
 }
 
 #[test]
 fn three_devices_prove_alike_in_any_budget() {
-    from_ample_to_the_minimum(3, &[AMPLE, 1]);
+    from_ample_to_the_minimum(3, &[AMPLE, 1], false);
+}
+
+#[test]
+fn devices_without_the_optional_traits_prove_alike_in_any_budget() {
+    from_ample_to_the_minimum(1, &[2, 1], true);
+    from_ample_to_the_minimum(2, &[AMPLE, 1], true);
 }
 
 #[test]

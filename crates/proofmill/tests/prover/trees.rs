@@ -20,7 +20,7 @@ fn cpu() -> Engine {
     Engine::new(DeviceChoice::Cpu)
 }
 
-fn noise(len: usize) -> Vec<u8> {
+pub fn noise(len: usize) -> Vec<u8> {
     (0..len as u64)
         .map(|i| ((i + len as u64).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8)
         .collect()

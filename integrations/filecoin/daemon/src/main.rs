@@ -51,7 +51,7 @@ struct Arguments {
     /// Another address, which serves only /metrics
     #[arg(long)]
     metrics: Option<String>,
-    /// auto, cpu, gpu, or gpu:0,2 [default: auto] [env: PROOFMILL_DEVICE]
+    /// auto, cpu, gpu, opencl, or gpu:0,2 [default: auto] [env: PROOFMILL_DEVICE]
     #[arg(long)]
     device: Option<String>,
     /// The most memory to take on each GPU [default: what is free] [env: PROOFMILL_GPU_MEMORY]

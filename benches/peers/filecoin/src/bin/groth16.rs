@@ -70,10 +70,11 @@ fn bellperson(proofmill: &Proofmill, circuit: Pairs) -> Result<[f64; 2]> {
 
 fn main() -> Result<()> {
     let proofmill = Proofmill::from_arguments()?;
-    let peer = match (cfg!(feature = "cuda"), cfg!(feature = "supraseal")) {
-        (true, false) => "cuda",
-        (false, true) => "cuda-supraseal",
-        _ => return Err("build this with `--features cuda` or `--features supraseal`".into()),
+    let peer = match (cfg!(feature = "cuda"), cfg!(feature = "supraseal"), cfg!(feature = "opencl")) {
+        (true, false, false) => "cuda",
+        (false, true, false) => "cuda-supraseal",
+        (false, false, true) => "opencl",
+        _ => return Err("build this with one of the features cuda, supraseal and opencl".into()),
     };
     log::set_logger(&WATCHER).map_err(|error| error.to_string())?;
     log::set_max_level(log::LevelFilter::Info);

@@ -36,7 +36,7 @@ fn load_module(card: Card<'_>, module: &Module) -> Result<Vec<Kernel>> {
     if let Some(kernels) = &*loaded {
         return Ok(kernels.clone());
     }
-    let kernels = card.queue.device().load(&module.source(card.info().arch)?)?;
+    let kernels = card.queue.device().load(&module.source(card.info().target)?)?;
     Ok(loaded.insert(kernels).clone())
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn is_tested(card: Card<'_>, program: &Program) -> bool {
 pub(crate) fn load(card: Card<'_>, programs: &[Program]) -> Result<()> {
     let new = Vec::from_iter(programs.iter().filter(|program| !is_tested(card, program)).cloned());
     thread::scope(|scope| {
-        let loads: Vec<_> = distinct_modules(&new)
+        let loads: Vec<_> = distinct_modules(&new, card.info().target)
             .map(|module| scope.spawn(move || load_module(card, module)))
             .collect();
         // A job that compiles on first use holds a lease, so it must still yield when asked to.

@@ -2,7 +2,7 @@
 
 use std::{any::TypeId, collections::HashSet};
 
-use proofmill_driver::{Arch, ModuleSource};
+use proofmill_driver::{Arch, ModuleSource, Target};
 
 use super::{
     self_test::{self, MsmCase},
@@ -41,9 +41,9 @@ impl Module {
         Self { key: (unit, TypeId::of::<()>(), None), constants: || Ok(Constants::default()) }
     }
 
-    pub(super) fn source(&self, arch: Arch) -> Result<ModuleSource> {
+    pub(super) fn source(&self, target: Target) -> Result<ModuleSource> {
         let ((unit, _, formula), constants) = (&self.key, (self.constants)()?);
-        formula.iter().fold(constants, Constants::with_formula).module(*unit, arch)
+        formula.iter().fold(constants, Constants::with_formula).module(*unit, target)
     }
 }
 
@@ -188,20 +188,26 @@ impl Program {
 }
 
 /// The source of each distinct module in these programs, for compiling ahead of time.
-pub fn kernel_sources(programs: &[Program], arch: Arch) -> Result<Vec<ModuleSource>> {
-    distinct_modules(programs).map(|module| module.source(arch)).collect()
+pub fn kernel_sources(programs: &[Program], target: Target) -> Result<Vec<ModuleSource>> {
+    distinct_modules(programs, target).map(|module| module.source(target)).collect()
 }
 
 /// A digest of the text of all kernels.
 pub fn kernel_digest() -> String {
     // Every module has all files as its headers, so any one will do.
-    Constants::default().module(Unit::Tree, Arch::MINIMUM).expect("it needs no group").digest()
+    Constants::default()
+        .module(Unit::Tree, Arch::MINIMUM.into())
+        .expect("it needs no group")
+        .digest()
 }
 
-pub(super) fn distinct_modules(programs: &[Program]) -> impl Iterator<Item = &Module> {
+pub(super) fn distinct_modules(
+    programs: &[Program],
+    target: Target,
+) -> impl Iterator<Item = &Module> {
     let mut seen = HashSet::new();
     programs
         .iter()
         .flat_map(|program| &program.modules)
-        .filter(move |module| seen.insert(&module.key))
+        .filter(move |module| module.key.0.runs_on(target) && seen.insert(&module.key))
 }

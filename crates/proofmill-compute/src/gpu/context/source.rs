@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use ark_ff::{BigInteger, Field, PrimeField, Zero};
-use proofmill_driver::{Arch, ModuleSource};
+use proofmill_driver::{ModuleSource, Target};
 
 use super::chain_shape::{Block, ChainShape};
 use crate::{Accumulator, Error, Formula, Group, Packed, Result, Scalar, formula::Step};
@@ -63,7 +63,10 @@ const FILES: &[(&str, &str)] = files![
     "common.cuh",
     "ptx.cuh",
     "limbs.cuh",
+    "integer.cuh",
     "columns.cuh",
+    "columns_flag.cuh",
+    "columns_portable.cuh",
     "fp.cuh",
     "fp2.cuh",
     "factor.cuh",
@@ -124,6 +127,11 @@ impl Unit {
             Self::Accumulate(_) => "accumulate".into(),
             _ => format!("{self:?}").to_lowercase(),
         }
+    }
+
+    /// Chains need CUDA's warps, and more shared memory than OpenCL gives a block.
+    pub(super) fn runs_on(self, target: Target) -> bool {
+        target.cuda().is_some() || !matches!(self, Self::Chains(_))
     }
 
     pub(super) fn kernels(self) -> &'static [&'static str] {
@@ -312,7 +320,7 @@ impl Constants {
 
     /// The name and value of a unit's launch bound: how many blocks a multiprocessor is to hold, which caps
     /// their registers. A bound above what shared memory allows would cause spills and gain no occupancy.
-    fn launch_bound(&self, unit: Unit, arch: Arch) -> Option<(&'static str, usize)> {
+    fn launch_bound(&self, unit: Unit, target: Target) -> Option<(&'static str, usize)> {
         let (name, wanted, threads, shared_bytes) = match unit {
             Unit::Ntt => ("NTT_BLOCKS", 3, (1 << NTT_LOG_TILE) / 4, STATIC_SHARED_BYTES),
             Unit::Sort => {
@@ -330,10 +338,12 @@ impl Constants {
             }
             _ => return None,
         };
-        Some((name, wanted.min(arch.resident_blocks(threads, shared_bytes))))
+        let fitting =
+            target.cuda().map_or(wanted, |arch| arch.resident_blocks(threads, shared_bytes));
+        Some((name, wanted.min(fitting)))
     }
 
-    pub(super) fn module(&self, unit: Unit, arch: Arch) -> Result<ModuleSource> {
+    pub(super) fn module(&self, unit: Unit, target: Target) -> Result<ModuleSource> {
         let shared = SHARED_CONSTANTS.iter().map(|&(name, value)| (name, format!("{value}U")));
         let inline = match unit {
             // Setup is rare, so its kernels are compiled quickly rather than well.
@@ -342,9 +352,11 @@ impl Constants {
             _ => self.inline_products,
         };
         let mut own = vec![("FIELD_INLINE_PRODUCTS", inline.to_string())];
-        own.extend(self.launch_bound(unit, arch).map(|(name, blocks)| (name, blocks.to_string())));
+        own.extend(
+            self.launch_bound(unit, target).map(|(name, blocks)| (name, blocks.to_string())),
+        );
         let mut shared_bytes = Vec::new();
-        if let Unit::Chains(block) = unit {
+        if let (Unit::Chains(block), Target::Cuda(arch)) = (unit, target) {
             let need = "coordinates of 256 or 384 bits, with room to spare, for affine additions";
             let shape = self.chain_shape.ok_or_else(|| unsupported(need))?;
             let (threads, stage) = (shape.threads(arch, block), shape.stage_bytes());

@@ -14,11 +14,14 @@ pub(crate) struct Hardware {
     pub(crate) multiprocessors: u32,
     /// What the memory moves in the time of one 256-bit product.
     pub(crate) bytes_per_product: f64,
+    /// Whether the kernels of batch-affine accumulation run on it.
+    pub(crate) runs_chains: bool,
 }
 
 impl Hardware {
     /// An H100.
-    pub(super) const LARGE: Self = Self { multiprocessors: 132, bytes_per_product: 40.0 };
+    pub(super) const LARGE: Self =
+        Self { multiprocessors: 132, bytes_per_product: 40.0, runs_chains: true };
 
     pub(super) fn of(memory: &Memory) -> Self {
         let bytes_per_product = |info: &DeviceInfo| {
@@ -29,6 +32,7 @@ impl Hardware {
         Self {
             multiprocessors: infos().map(|info| info.multiprocessors).fold(1, u32::max),
             bytes_per_product: infos().map(bytes_per_product).fold(f64::INFINITY, f64::min),
+            runs_chains: infos().all(|info| info.target.cuda().is_some()),
         }
     }
 }

@@ -46,7 +46,7 @@ pub struct Tuning {
     /// The kernel that adds bases into buckets in XYZZ coordinates.
     pub accumulator: Accumulator,
     /// Whether long slices first go through batch-affine accumulation, if there is memory for that.
-    /// `None` decides by the card's memory bandwidth.
+    /// `None` decides by the card's memory bandwidth. It needs CUDA.
     pub batch_affine: Option<bool>,
     /// The size of that kernel's blocks.
     pub block: Block,

@@ -14,15 +14,13 @@ fn module(name: &str, text: &str, kernels: &[&'static str]) -> ModuleSource {
 }
 
 pub fn conformance() -> ModuleSource {
-    let kernels = [
-        "block_sums",
-        "count_threads",
-        "early_exit",
-        "warp_operations",
-        "bit_operations",
-        "parameters",
-    ];
+    let kernels =
+        ["block_sums", "count_threads", "bit_operations", "parameters", "optional_pointer"];
     module("conformance", include_str!("../../kernels/conformance.cu"), &kernels)
+}
+
+pub fn warps() -> ModuleSource {
+    module("warps", include_str!("../../kernels/warps.cu"), &["early_exit", "warp_operations"])
 }
 
 #[cfg(feature = "emulator")]
@@ -113,7 +111,7 @@ impl Rig {
         let position = source.kernels.iter().position(|kernel| *kernel == name).unwrap();
         let kernel = self.device.load(source)?[position];
         let address = self.buffer.0.to_ne_bytes();
-        let arguments = [&[&address[..]], rest].concat();
+        let arguments = [&[Argument::Pointer(&address)], rest].concat();
         self.fill(self.stream, 0)?;
         // SAFETY: each test sizes the buffer for its kernel, or stays within the emulator's guards.
         unsafe {

@@ -20,7 +20,8 @@ pub(in crate::memory) fn find_peers(queues: &[Queue]) -> Result<Vec<Vec<bool>>> 
     };
     let is_peer = |to: &Queue, from: &Queue| {
         let test = || {
-            Ok(to.device().enable_peer_access(from.device().info().ordinal)? && works(to, from)?)
+            let Some(peers) = to.device().peers() else { return Ok(false) };
+            Ok(peers.enable_peer_access(from.device().info().ordinal)? && works(to, from)?)
         };
         test().or_else(|error: Error| if error.is_poisoned() { Err(error) } else { Ok(false) })
     };

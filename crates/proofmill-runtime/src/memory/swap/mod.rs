@@ -25,6 +25,7 @@ impl Queue {
     /// driver can't detach or the host has no room for.
     pub(super) fn swap_out(&self, mut bytes: usize) -> Result<()> {
         self.trim()?;
+        let Some(addresses) = self.device().virtual_memory() else { return Ok(()) };
         let mut state = self.0.drain()?;
         for (block, ranges) in state.pool.occupied() {
             let ((ptr, size), used) =
@@ -33,14 +34,14 @@ impl Queue {
             let room = |range: &Range<usize>| Some((range.start, Saved::zeros(range.len())?));
             if bytes > 0
                 && state.cross_copies == 0
-                && state.device.is_detachable(ptr)
+                && addresses.is_detachable(ptr)
                 && let Some(mut contents) = kept.iter().map(room).collect()
             {
                 state.copy_contents(ptr, &mut contents, false)?;
                 state.pool.swap_out(block, used, contents);
                 state.run_now(Action::Fill { to: ptr, value: 0, bytes: size })?;
                 // SAFETY: nothing is pending or in flight, and later commands call `swap_in_for`.
-                unsafe { state.device.detach(ptr) }?;
+                unsafe { addresses.detach(ptr) }?;
                 bytes = bytes.saturating_sub(size);
             }
         }
@@ -88,8 +89,10 @@ impl State {
 
     fn swap_in(&mut self, block: BlockId) -> Result<()> {
         let ((ptr, bytes), usage) = (self.pool.extent(block), self.pool.usage(Space::Device));
+        let device = self.device.clone();
+        let addresses = device.virtual_memory().expect("it swapped the block out");
         let attached = match self.pool.has_room(Space::Device, bytes) {
-            true => self.device.attach(ptr),
+            true => addresses.attach(ptr),
             false => Err(DriverError::OutOfMemory { bytes }),
         };
         if let Err(DriverError::OutOfMemory { .. }) = attached {
@@ -108,7 +111,7 @@ impl State {
             self.pool.swap_in(block);
         } else if self.run_now(Action::Fill { to: ptr, value: 0, bytes }).is_ok() {
             // SAFETY: the block is still swapped out, and the fill has finished.
-            unsafe { self.device.detach(ptr) }?;
+            unsafe { addresses.detach(ptr) }?;
         }
         outcome
     }

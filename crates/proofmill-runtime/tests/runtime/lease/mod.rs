@@ -1,6 +1,7 @@
 //! Leases between threads, which lock each other out just as processes do.
 
 mod bellperson;
+mod opencl;
 
 use std::{
     fs,

@@ -71,6 +71,7 @@ impl<'a> Method<'a> {
         windows: Windows,
         entries: usize,
     ) -> Option<Chains> {
-        self.tiling.has_chains.then(|| Chains::new(self, shape, windows, entries))?
+        (self.tiling.has_chains && self.hardware.runs_chains)
+            .then(|| Chains::new(self, shape, windows, entries))?
     }
 }
