@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds every program that gpu-run.sh needs, into one folder. It needs nvcc on the path, and no GPU.
+# Builds every program that gpu-run.sh needs, into one folder. It needs nvcc on the path and an OpenCL
+# loader to link with, and no GPU.
 # usage: gpu-bundle.sh FOLDER [ARCHITECTURE], by default 90, for which the peers are compiled
 set -euo pipefail
 mkdir -p "$1/tests"
@@ -21,6 +22,7 @@ build examples/preemption preemption --package proofmill-compute --example preem
 build examples/queue queue --package proofmill-runtime --example queue
 build proofmill-peers proofmill-peers --manifest-path benches/peers/Cargo.toml
 build groth16 groth16-cuda "${filecoin[@]}" --bin groth16 --features cuda
+build groth16 groth16-opencl "${filecoin[@]}" --bin groth16 --features opencl
 build beside beside "${filecoin[@]}" --bin beside --features cuda
 build groth16 groth16-supraseal "${filecoin[@]}" --bin groth16 --features supraseal
 build real real-cuda "${filecoin[@]}" --bin real --features real,cuda
@@ -38,6 +40,9 @@ cargo test --locked --workspace --all-features --no-run --message-format json |
             strip -o "$bundle/tests/$package.${name%-*}" "$program"
     done
 cp "$CARGO_TARGET_DIR"/debug/deps/libproofmill_capi.{so,a} "$bundle/tests"
+
+install_opencl
+PROOFMILL_CACHE_DIR=$bundle/opencl "$bundle/proofmill" precompile --arch ptx
 
 scripts/corpus.sh "$bundle/corpus"
 

@@ -5,7 +5,7 @@
 # usage: gpu-run.sh FOLDER [PART...], by default all of them
 set -uo pipefail
 parts=(tests sanitizer sppark proofs tables skew memory commands witnesses semaphore ceremony bellperson
-    filecoin porep window commp trees service sharing launches)
+    filecoin porep window commp trees service sharing launches opencl)
 bundle=$(realpath "$1") root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..") origin=$PWD
 (($# == 1)) || parts=("${@:2}")
 scratch=$(mktemp -d -p /dev/shm)
@@ -207,6 +207,23 @@ part_sharing() {
     "$root/benches/sharing/run.sh" "$bundle"
     proofmill bench groth16 --log-n 20 --runs 1 --write . >/dev/null
     beside "$bundle/proofmill" .
+}
+
+# The tests have kernels of their own, so they need clang.
+part_opencl() {
+    export PROOFMILL_CACHE_DIR=$bundle/opencl
+    for device in gpu opencl; do
+        proofmill bench groth16 --log-n 16,20,22 --runs 9 --device $device
+    done
+    groth16-opencl "$bundle/proofmill" .
+    if ! command -v "${PROOFMILL_CLANG:-clang-22}" >/dev/null; then
+        echo "skipped: the tests through OpenCL, which need clang 22"
+        return
+    fi
+    CARGO_MANIFEST_DIR=$root/crates/proofmill-driver "$bundle/tests/proofmill-driver.driver" opencl --quiet
+    for program in proofmill-compute.suite proofmill.prover; do
+        PROOFMILL_TEST_OPENCL=1 run_tests "$bundle/tests/$program"
+    done
 }
 
 part_launches() {

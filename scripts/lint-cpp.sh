@@ -56,6 +56,15 @@ printf '%s\0' "$emulator"/*.cpp | tidy -DPROOFMILL_UCONTEXT || status=1
 printf '%s\0' crates/proofmill-driver/tests/kernels/*.cu "$modules"/*.cu |
     tidy -include "$emulator/entry.h" -include "$emulator/prelude.h" \
         -I crates/proofmill-compute/kernels || status=1
+# These three have all the code that only OpenCL's targets compile.
+printf '%s\0' "$modules"/{filter,ntt-255bit,sort}.module.cu |
+    tidy -DTARGET_WARP_LANES=1 -DTARGET_CARRY_FLAG=0 -DTARGET_EARLY_RETURN=0 -include "$emulator/entry.h" \
+        -include "$emulator/prelude.h" -I crates/proofmill-compute/kernels || status=1
+for target in "hip --offload=spirv64 --offload-device-only" "cuda --cuda-device-only"; do
+    # shellcheck disable=SC2086 # They are separate flags.
+    clang-tidy --quiet --config-file .clang-tidy crates/proofmill-driver/tests/kernels/conformance.cu -- \
+        -x $target -std=c++17 -nogpuinc -nogpulib -include crates/proofmill-driver/src/compiler/prelude.h || status=1
+done
 clang-tidy --quiet --config-file .clang-tidy crates/proofmill-capi/tests/drive.c -- \
     -std=c11 -I crates/proofmill-capi/include || status=1
 ((status)) || echo "$inputs" >"$stamp"

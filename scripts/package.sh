@@ -13,7 +13,7 @@ trap 'rm -rf "$stage"' EXIT
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/tools.sh
 
-glibc=2.28 architectures=sm_75,sm_80,sm_86,sm_90,sm_100,sm_120
+glibc=2.28 architectures=sm_75,sm_80,sm_86,sm_90,sm_100,sm_120,spirv,ptx
 
 old_glibc_into() {
     conda_into "$1" gcc_impl_linux-64=13 "sysroot_linux-64=$2" &&
@@ -24,6 +24,7 @@ old_glibc_into() {
 install_once old-glibc old_glibc_into $glibc
 # A CUDA 12 driver can't load what NVRTC 13 compiles, and sm_100 and sm_120 need 12.8.
 install_once nvrtc-12 pip_into nvidia-cuda-nvrtc-cu12==12.9.86
+install_opencl
 install_once wheel pip_into wheel==0.48.0
 
 # One build makes both programs, which share nearly all of their code.

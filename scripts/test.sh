@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Runs the lints and tests. It needs Rust, a C++ compiler, pip and npm, and installs the rest under
-# .tools/. The tests that need a GPU run if there is one. Those of a fleet, and the check of
-# the dependencies, run if micromamba can install their programs, and must if CI is set.
+# .tools/. The tests that need a GPU run if there is one. Those of a fleet and of OpenCL, and the
+# check of the dependencies, run if micromamba can install their programs, and must if CI is set.
 # Those of integrations/filecoin run if it or the bellperson code differs from CI_BASE, by default HEAD~1.
-# usage: test.sh [--all], which adds those, larger circuits, every case of the sweeps, and clippy on benches/
+# usage: test.sh [--all], which adds those, larger circuits, every case of the sweeps, clippy on benches/, and the
+# tests that need a GPU, on an OpenCL runtime for the CPU
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 if [[ $* != "" && $* != --all ]]; then
@@ -18,10 +19,10 @@ step() {
 }
 
 skipped=
-if ! { install_servers && install_once cargo-deny conda_into cargo-deny=0.19.0; }; then
-    echo "PostgreSQL, SeaweedFS or cargo-deny can't be installed, which takes micromamba." >&2
+if ! { install_servers && install_opencl && install_once cargo-deny conda_into cargo-deny=0.19.0; }; then
+    echo "PostgreSQL, SeaweedFS, PoCL, clang or cargo-deny can't be installed, which takes micromamba." >&2
     [[ -z ${CI:-} ]] || exit 1
-    skipped=", but the fleet's tests and cargo-deny were skipped for want of their programs"
+    skipped=", but the tests of a fleet and of OpenCL, and cargo-deny, were skipped for want of their programs"
 fi
 
 peers=(--manifest-path benches/peers/Cargo.toml)
@@ -52,7 +53,7 @@ step scripts/lint-cpp.sh
 
 # Many tests wait for a server or a timeout, so more run at once than there are cores.
 test_options=(--test-threads $(($(nproc) + 2)))
-[[ -z $skipped ]] || test_options+=(--skip fleet)
+[[ -z $skipped ]] || test_options+=(--skip fleet --skip opencl)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
     test_options+=(--include-ignored --skip tmpfs --skip larger_circuits)
 else
@@ -60,6 +61,11 @@ else
 fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
 [[ $* != --all ]] || step cargo test --locked --workspace --all-features --test tiers -- --ignored
+if [[ $* == --all && -z $skipped ]]; then
+    # The SPIR-V is optimised already, and PoCL would take minutes to do so again for each large kernel.
+    step env PROOFMILL_TEST_OPENCL=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable cargo test --locked --workspace --all-features --test suite --test prover \
+        --test cli --test service --test c --examples -- --ignored gpu --skip large_files
+fi
 # With --tests, cargo builds the addon from what it has just compiled.
 step cargo build --locked --workspace --all-features --lib --bins --tests
 built=${CARGO_TARGET_DIR:-target}/debug packed=$(mktemp -d)

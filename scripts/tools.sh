@@ -93,6 +93,8 @@ export PROOFMILL_CLANG=$tools/llvm/bin/clang-22
 export OPENCL_DYLIB_PATH=${OPENCL_DYLIB_PATH:-$tools/pocl/env/lib/libOpenCL.so.1}
 # PoCL would otherwise compile a kernel again for each size of block.
 export POCL_CACHE_DIR=$tools/cache/pocl POCL_WORK_GROUP_SPECIALIZATION=0
+# Its device gets 2 GiB, whatever the machine has.
+export POCL_MEMORY_LIMIT=2
 export PROOFMILL_CACHE_DIR=$tools/cache
 export SNARKJS=$tools/snarkjs/node_modules/.bin/snarkjs
 # The wheels' launchers in bin/ work only from Python's own path, so name the programs themselves.

@@ -39,7 +39,9 @@ KERNEL __launch_bounds__(ACCUMULATE_THREADS, ACCUMULATE_BLOCKS)
                const Entry* __restrict__ entries, const u32* entry_count, u32 threads,
                const Affine* points, const u32* map, Bounds bounds) {
   // Never true, since no launch has zero threads, but the compiler can't know that.
-  if (SUM_IS_SHARED && threads == 0) return ballast(*reinterpret_cast<Integer*>(partial_sums));
+  if ((SUM_IS_SHARED || !TARGET_CARRY_FLAG) && threads == 0) {
+    return ballast(*reinterpret_cast<Integer*>(partial_sums));
+  }
 
   const BaseList bases{points, map, bounds};
   const u32 thread = thread_index(first_block);

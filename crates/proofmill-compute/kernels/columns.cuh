@@ -4,11 +4,14 @@
 #include "common.cuh"
 #if TARGET_CARRY_FLAG
 #include "columns_flag.cuh"
+#define WIDE_PRODUCT DEVICE
 #else
 #include "columns_portable.cuh"
+// Portable products have twice the instructions, so the cache holds only one copy of each.
+#define WIDE_PRODUCT OUTLINED
 #endif
 
-DEVICE Wide wide_product(const Integer& a, const Integer& b) {
+WIDE_PRODUCT Wide wide_product(Integer a, Integer b) {
   Columns sum;
 #pragma unroll
   for (int i = 0; i < N; i++) sum.add_row(i, a, b.v[i]);

@@ -6,6 +6,15 @@
 
 #include "integer.cuh"
 
+// LLVM widens the limbs to 64 bits, and its PTX back end then no longer sees that a product needs
+// only 32×32 of them. This hides where a limb came from, and emits nothing.
+DEVICE u32 as_narrow(u32 limb) {
+#ifdef __NVPTX__
+  if (!__builtin_constant_p(limb)) asm("" : "+r"(limb));
+#endif
+  return limb;
+}
+
 class Columns {
  public:
   DEVICE Columns() : limbs{} {}
@@ -20,7 +29,7 @@ class Columns {
 #pragma unroll
     for (int j = 0; j < N; j++) {
       if (j < first) continue;
-      wide = u64{a.v[j]} * b + limbs[i + j] + (wide >> 32);
+      wide = u64{as_narrow(a.v[j])} * as_narrow(b) + limbs[i + j] + (wide >> 32);
       limbs[i + j] = static_cast<u32>(wide);
     }
     limbs[i + N] += static_cast<u32>(wide >> 32);

@@ -6,6 +6,14 @@ using u64 = unsigned long long;
 
 #define DEVICE __device__ __forceinline__
 #define OUTLINED __device__ __noinline__
+// Mesa has no generic pointers, so in SPIR-V the compiler must see where each one points. A
+// function that takes some is inlined there, and no conditional may choose between two kinds of
+// memory.
+#ifdef __SPIRV__
+#define OUTLINED_WITH_POINTERS DEVICE
+#else
+#define OUTLINED_WITH_POINTERS OUTLINED
+#endif
 #define KERNEL extern "C" __global__ void
 
 // An array that takes all of a block's dynamic shared memory.

@@ -11,6 +11,11 @@ struct Fp2 {
 
   static DEVICE Fp2 one() { return {Fp::one(), Fp{}}; }
 
+#ifdef __clang__
+  // LLVM's PTX back end would copy a whole struct of 96 bytes or more one byte at a time.
+  DEVICE Fp2& operator=(const Fp2& b) { return c0 = b.c0, c1 = b.c1, *this; }
+#endif
+
   DEVICE Fp2 canonical() const { return {c0.canonical(), c1.canonical()}; }
   DEVICE bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
   DEVICE bool is_blank() const { return c0.is_blank() && c1.is_blank(); }
@@ -48,7 +53,12 @@ OUTLINED Fp2 operator*(Fp2 a, Fp2 b) {
           reduced_sum(k, a.c0.limbs, b.c1.limbs + Fp::bound() - b.c0.limbs)};
 }
 
-OUTLINED Fp2 square(Fp2 a) { return {(a.c0 + a.c1) * (a.c0 - a.c1), (a.c0 + a.c0) * a.c1}; }
+OUTLINED Fp2 square(Fp2 a) {
+  if (TARGET_CARRY_FLAG) return {(a.c0 + a.c1) * (a.c0 - a.c1), (a.c0 + a.c0) * a.c1};
+  // The same, in code that the products have already brought into the instruction cache.
+  return {reduced_sum({}, (a.c0 + a.c1).limbs, (a.c0 - a.c1).limbs),
+          reduced_sum({}, (a.c0 + a.c0).limbs, a.c1.limbs)};
+}
 
 DEVICE Fp2 product_difference(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
   return a * b - c * d;

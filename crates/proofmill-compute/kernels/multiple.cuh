@@ -103,7 +103,7 @@ struct Halves {
 //
 // Each step is Meloni's addition of two points with the same z (2007), which brings P to the new z
 // too. The earlier entries are brought to the last z at the end.
-OUTLINED Coordinate fill_multiples(Affine (&table)[8], Jacobian p) {
+OUTLINED_WITH_POINTERS Coordinate fill_multiples(Affine (&table)[8], Jacobian p) {
   Coordinate growth[8];
   const Jacobian second = doubled(p);
   const Coordinate yy2 = twice(square(p.y));

@@ -17,6 +17,11 @@ struct Affine {
   Coordinate x;
   Coordinate y;
 
+#ifdef __clang__
+  // Points are assigned by coordinates, for the reason given in `Fp2`.
+  DEVICE Affine& operator=(const Affine& p) { return x = p.x, y = p.y, *this; }
+#endif
+
   DEVICE bool is_infinity() const { return x.is_blank() && y.is_blank(); }
 };
 
@@ -26,6 +31,10 @@ struct Xyzz {
   Coordinate y;
   Coordinate zz;
   Coordinate zzz;
+
+#ifdef __clang__
+  DEVICE Xyzz& operator=(const Xyzz& p) { return x = p.x, y = p.y, zz = p.zz, zzz = p.zzz, *this; }
+#endif
 
   DEVICE bool is_infinity() const { return zz.is_blank(); }
 

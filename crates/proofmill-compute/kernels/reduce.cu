@@ -2,7 +2,7 @@
 #include "point.cuh"
 
 // *to += *from.
-OUTLINED void add_into(Xyzz* to, const Xyzz* from) {
+OUTLINED_WITH_POINTERS void add_into(Xyzz* to, const Xyzz* from) {
   Xyzz sum = *to;
   add(sum, *from);
   *to = sum;

@@ -29,7 +29,7 @@ DEVICE Fp identity(u32 kind) { return kind == SUM || kind == HORNER ? Fp{} : Fp:
 DEVICE Fp step(u32 kind, const Fp& so_far, const Fp& value, const Fp& point) {
   if (kind == SUM) return so_far + value;
   if (kind == NONZERO_PRODUCT && value.is_zero()) return so_far;
-  const Fp product = so_far * (kind == HORNER ? point : value);
+  const Fp product = so_far * (kind == HORNER ? Fp{point} : value);
   return kind == HORNER ? product + value : product;
 }
 

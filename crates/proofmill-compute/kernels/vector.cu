@@ -12,8 +12,8 @@ KERNEL __launch_bounds__(VECTOR_THREADS)
                  Fp addend, u32 subtracts, u32 count) {
   const u32 i = thread_index(first_block);
   if (i >= count) return;
-  const Fp product = a != nullptr ? (b != nullptr ? b[i] : constant) * a[i] : Fp{};
-  const Fp other = c != nullptr ? c[i] : addend;
+  const Fp product = a != nullptr ? (b != nullptr ? Fp{b[i]} : constant) * a[i] : Fp{};
+  const Fp other = c != nullptr ? Fp{c[i]} : addend;
   out[i] = subtracts != 0 ? product - other : product + other;
 }
 

@@ -40,6 +40,8 @@ pub struct DeviceInfo {
     pub multiprocessors: u32,
     /// The size of its memory.
     pub total_bytes: usize,
+    /// The most that one allocation may take.
+    pub max_allocation_bytes: usize,
     /// The multiprocessors' highest clock rate, in hertz.
     pub clock: u64,
     /// The memory's peak bandwidth, in bytes a second, or 0 if the driver doesn't say.

@@ -3,13 +3,18 @@
 use std::sync::LazyLock;
 
 use proofmill_compute::{Backend, Cpu, Gpu, Tuning};
-use proofmill_driver::{Driver, Emulator, EmulatorOptions, gpu_driver};
+use proofmill_driver::{Driver, Emulator, EmulatorOptions, Target, gpu_driver};
 use proofmill_runtime::{Memory, Queue, QueueOptions};
 
 /// What a case needs to know of a back end.
 pub trait Tested: Backend + Sized {
     /// The logarithm of the largest size that it handles in a second or so.
     fn log_reach(&self) -> u32;
+
+    /// The most inputs and rotations that a formula may read.
+    fn max_loads(&self) -> usize {
+        240
+    }
 
     /// The back end with other tuning, if it has any.
     fn with(&self, change: impl FnOnce(&mut Tuning)) -> Self;
@@ -36,6 +41,11 @@ impl Tested for Cpu {
 }
 
 impl Tested for Gpu {
+    fn max_loads(&self) -> usize {
+        let target = self.memory().queues()[0].device().info().target;
+        if target == Target::Spirv { 125 } else { 240 }
+    }
+
     fn log_reach(&self) -> u32 {
         let info = self.memory().queues()[0].device().info();
         let is_real = info.is_gpu && info.multiprocessors > 4;

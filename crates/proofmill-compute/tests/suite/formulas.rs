@@ -55,14 +55,15 @@ fn a_formula_may_be_a_constant<F: Scalar>(backend: &impl Tested) {
 }
 
 fn the_widest_formula<F: Scalar>(backend: &impl Tested) {
+    let loads = backend.max_loads();
     let formula = Formula::new(|terms| {
         let [a] = terms.inputs();
-        (1..240).fold(a, |sum, rows| sum + a.rotated(rows))
+        (1..loads as _).fold(a, |sum, rows| sum + a.rotated(rows))
     });
-    let values = mixed::<F>(240, &mut seeded(1));
+    let values = mixed::<F>(loads, &mut seeded(1));
     let (input, out) = (written(backend, &values), written(backend, &values));
     backend.apply(&formula, &out, Order::Natural, &[&input], &[]).unwrap();
-    assert!(backend.read(&out).unwrap() == [values.iter().sum::<F>(); 240]);
+    assert!(backend.read(&out).unwrap() == vec![values.iter().sum::<F>(); loads]);
 }
 
 fn misfits_are_refused<F: Scalar>(backend: &impl Tested) {

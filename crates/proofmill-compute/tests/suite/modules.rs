@@ -23,7 +23,7 @@ fn groth16<G1: Group, G2: Group>() -> [Program; 5] {
 }
 
 /// Every kernel file. The formula has each kind of step.
-fn bn254() -> Vec<Program> {
+pub fn bn254() -> Vec<Program> {
     let formula = Formula::new(|terms| {
         let ([a, b], [k]) = (terms.inputs(), terms.constants());
         a * b.rotated(1) + k - -a
@@ -40,7 +40,7 @@ fn bn254() -> Vec<Program> {
     [&groth16::<G1, ark_bn254::g2::Config>()[..], &others].concat()
 }
 
-fn bls12_381() -> Vec<Program> {
+pub fn bls12_381() -> Vec<Program> {
     use ark_bls12_381::{g1, g2};
     [&groth16::<g1::Config, g2::Config>()[..], &[Program::chains::<g2::Config>()]].concat()
 }

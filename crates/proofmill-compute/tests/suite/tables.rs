@@ -133,5 +133,21 @@ fn no_tables_are_built_in_the_arena_of_a_paused_job() {
 #[test]
 #[ignore = "needs a GPU"]
 fn any_number_of_rows_gives_the_sum_on_a_gpu() {
-    every_group(&crate::backends::GPU);
+    every_group(&crate::backends::open(&*proofmill_driver::gpu_driver().unwrap()));
+}
+
+#[test]
+fn a_table_is_no_larger_than_one_allocation_may_be() {
+    let list = BaseList::new(points::<ark_bn254::g1::Config>(2048, &mut seeded(13)));
+    let size = |max_allocation| {
+        let options = proofmill_driver::EmulatorOptions { max_allocation, ..Default::default() };
+        let gpu = crate::backends::open(&proofmill_driver::Emulator::new(options));
+        let _bases = with_tables(&gpu, &list, 32).bases("test", &list).unwrap();
+        in_use(&gpu)
+    };
+    let (unlimited, limited) = (size(None), size(Some(1 << 20)));
+    assert!(
+        2048 * 64 < limited && limited <= 1 << 20 && unlimited > 1 << 20,
+        "{limited}, {unlimited}"
+    );
 }

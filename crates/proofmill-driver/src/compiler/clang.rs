@@ -5,39 +5,60 @@ use std::{
     process::Command,
 };
 
-use super::{BuildFolder, ToolInfo};
+use super::{BuildFolder, ToolInfo, edits};
 use crate::{Error, ModuleSource, Result, Target, Version};
 
 /// The release that the prelude is written for. It names built-ins that change between releases.
 const RELEASE: u32 = 22;
 
 const PRELUDE: (&str, &str) = ("prelude.h", include_str!("prelude.h"));
-const OUTPUT: &str = "module.out";
 
 const FRONT_END: &str = "-std=c++17 -O3 -nostdinc -nogpuinc -nogpulib -include prelude.h";
 
-/// One step of a build: a program of LLVM's, and its arguments.
-type Step = (&'static str, &'static str);
+/// Raise this when an [`edit`](Step::edit) changes, since it is part of every cache key.
+const EDITS: &str = "1";
 
-/// clang accepts CUDA C++ for SPIR-V only as HIP, and then leaves optimisation to `opt`. That must not
-/// vectorise, since `llc` fails on vectors of booleans. Runtimes optimise the result again.
+/// One step of a build. Each reads the file that the one before it wrote.
+struct Step {
+    program: &'static str,
+    arguments: &'static str,
+    /// What is done to each line of its output, if that is text.
+    edit: Option<fn(&str) -> String>,
+}
+
+/// clang accepts CUDA C++ for SPIR-V only as HIP, in which every pointer is generic. Mesa has no such
+/// pointers, so everything but the `__noinline__` functions is inlined, and each pointer's address space is
+/// inferred before the optimiser can mix them. That must not vectorise, since `llc` fails on vectors of booleans.
 const SPIRV: &[Step] = &[
-    (
-        "clang",
-        "-x hip --offload=spirv64 --offload-device-only --no-gpu-bundle-output -emit-llvm -c -o 1.bc",
-    ),
-    (
-        "opt",
-        "-passes=default<O2>,function(infer-address-spaces) -vectorize-slp=false -vectorize-loops=false 1.bc -o 2.bc",
-    ),
-    ("llc", "-O0 -mtriple=spirv64v1.2 -filetype=obj 2.bc -o module.out"),
+    Step {
+        program: "clang",
+        arguments: "-x hip --offload=spirv64 --offload-device-only --no-gpu-bundle-output \
+            -Xclang -disable-llvm-passes -emit-llvm -c",
+        edit: None,
+    },
+    Step {
+        program: "opt",
+        arguments: "-passes=function(sroa),cgscc(inline,function(sroa)) -inline-threshold=1000000 -S",
+        edit: Some(edits::keep_parameters_global),
+    },
+    Step {
+        program: "opt",
+        arguments: "-passes=function(instcombine<no-verify-fixpoint>,infer-address-spaces,sroa,\
+            infer-address-spaces),default<O2>,function(infer-address-spaces,adce) \
+            -vectorize-slp=false -vectorize-loops=false -S",
+        edit: Some(edits::avoid_optional_features),
+    },
+    Step { program: "llc", arguments: "-O0 -mtriple=spirv64v1.2 -filetype=obj", edit: None },
 ];
 
-/// The driver compiles PTX for the oldest supported architecture to any later one.
-const PTX: &[Step] = &[(
-    "clang",
-    "-x cuda --cuda-device-only --cuda-gpu-arch=sm_75 --cuda-feature=+ptx70 -S -o module.out",
-)];
+/// The driver compiles PTX for the oldest supported architecture to any later one. Without the Attributor, a
+/// called product takes its operands through local memory, and is 30% slower.
+const PTX: &[Step] = &[Step {
+    program: "clang",
+    arguments: "-x cuda --cuda-device-only --cuda-gpu-arch=sm_75 --cuda-feature=+ptx70 \
+        -mllvm -attributor-enable=module -S",
+    edit: Some(edits::name_state_spaces),
+}];
 
 fn steps(target: Target) -> &'static [Step] {
     if target == Target::Spirv { SPIRV } else { PTX }
@@ -45,7 +66,7 @@ fn steps(target: Target) -> &'static [Step] {
 
 /// Everything beside the source that decides the output.
 pub(super) fn settings(target: Target) -> Vec<&'static str> {
-    steps(target).iter().map(|step| step.1).chain([FRONT_END, PRELUDE.1]).collect()
+    steps(target).iter().map(|step| step.arguments).chain([FRONT_END, PRELUDE.1, EDITS]).collect()
 }
 
 fn need() -> String {
@@ -93,19 +114,25 @@ fn sibling(clang: &Path, program: &str) -> PathBuf {
 
 pub(super) fn compile(clang: &Path, source: &ModuleSource, target: Target) -> Result<Vec<u8>> {
     let folder = BuildFolder::new(source, &[PRELUDE])?;
-    for &(program, arguments) in steps(target) {
-        let mut command =
-            Command::new(if program == "clang" { clang.into() } else { sibling(clang, program) });
-        command.args(arguments.split(' '));
-        if program == "clang" {
-            command.args(FRONT_END.split(' ')).arg(Path::new(".").join(source.file_name()));
+    // A module's name may begin with a dash.
+    let mut input = format!("./{}", source.file_name());
+    for (number, &Step { program, arguments, edit }) in steps(target).iter().enumerate() {
+        let (path, more) = match program {
+            "clang" => (clang.into(), FRONT_END),
+            _ => (sibling(clang, program), ""),
+        };
+        let (words, output) =
+            (arguments.split(' ').chain(more.split_whitespace()), format!("{number}.out"));
+        folder.run(Command::new(path).args(words).args([&input, "-o", &output]), &need())?;
+        if let Some(edit) = edit {
+            let text = folder.read(&output)?;
+            let lines = String::from_utf8_lossy(&text)
+                .lines()
+                .map(|line| edit(line) + "\n")
+                .collect::<String>();
+            folder.write(&output, &lines)?;
         }
-        folder.run(&mut command, &need())?;
+        input = output;
     }
-    let output = folder.read(OUTPUT)?;
-    if target == Target::Spirv {
-        return Ok(output);
-    }
-    // NVIDIA's OpenCL takes a parameter for a pointer only if it names its state space.
-    Ok(String::from_utf8_lossy(&output).replace(" .ptr .align ", " .ptr .global .align ").into())
+    folder.read(&input)
 }

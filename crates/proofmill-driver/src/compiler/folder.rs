@@ -40,6 +40,10 @@ impl<'a> BuildFolder<'a> {
         fs::read(self.path(name)).map_err(|error| unusable(self.source, error))
     }
 
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        fs::write(self.path(name), text).map_err(|error| unusable(self.source, error))
+    }
+
     /// Runs a step of the build here. `need` says how to get its program, in case that is missing.
     pub fn run(&self, command: &mut Command, need: &str) -> Result<()> {
         let program = command.get_program().display().to_string();

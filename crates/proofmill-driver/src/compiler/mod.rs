@@ -1,6 +1,7 @@
 //! Compiles modules, once.
 
 mod clang;
+mod edits;
 mod folder;
 mod nvrtc;
 mod search;

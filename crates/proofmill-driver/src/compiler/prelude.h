@@ -13,7 +13,7 @@
 #define __shared__ __attribute__((shared))
 #define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
-#define __noinline__ __attribute__((noinline))
+#define __noinline__ __attribute__((noinline, internal_linkage))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #define BUILT_IN static __device__ __forceinline__
@@ -75,12 +75,6 @@ BUILT_IN Index index(size_t x) { return {static_cast<unsigned>(x)}; }
 
 BUILT_IN unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 
-#define ATOMIC(name, operation)                                                \
-  BUILT_IN unsigned name(unsigned* address, unsigned value) {                  \
-    return __scoped_atomic_fetch_##operation(address, value, __ATOMIC_RELAXED, \
-                                             __MEMORY_SCOPE_DEVICE);           \
-  }
-
 #else
 
 // LLVM's SPIR-V back end knows these functions by their mangled names.
@@ -96,25 +90,10 @@ __device__ void __spirv_ControlBarrier(int execution, int memory, int semantics)
 #define blockDim prelude::index(get_local_size(0))
 #define gridDim prelude::index(get_num_groups(0))
 
-namespace prelude {
-
-// From the SPIR-V specification: a scope, a storage class, and the memory semantics
-// SequentiallyConsistent, WorkgroupMemory and CrossWorkgroupMemory.
-constexpr int WORKGROUP_SCOPE = 2;
-constexpr int WORKGROUP_STORAGE = 4;
-constexpr int ALL_MEMORY = 0x10 | 0x100 | 0x200;
-
-using GlobalWord = __attribute__((address_space(1))) unsigned;
-using SharedWord = __attribute__((address_space(3))) unsigned;
-
-// Null unless the address is in shared memory.
-__device__ SharedWord* as_shared(unsigned* address, int storage) asm(
-    "_Z40__spirv_GenericCastToPtrExplicit_ToLocalPU3AS4vi");
-
-}  // namespace prelude
-
 BUILT_IN void __syncthreads() {
-  __spirv_ControlBarrier(prelude::WORKGROUP_SCOPE, prelude::WORKGROUP_SCOPE, prelude::ALL_MEMORY);
+  // The scope Workgroup, and the semantics SequentiallyConsistent, WorkgroupMemory and
+  // CrossWorkgroupMemory, from the SPIR-V specification.
+  __spirv_ControlBarrier(2, 2, 0x10 | 0x100 | 0x200);
 }
 
 // OpBitReverse needs an extension. LLVM would recognise the usual masks as that, so each byte is
@@ -130,19 +109,13 @@ BUILT_IN unsigned __brev(unsigned x) {
   return reversed;
 }
 
-// Intel's runtime for CPUs has no atomics on generic pointers.
-#define ATOMIC(name, operation)                                                        \
-  BUILT_IN unsigned name(unsigned* address, unsigned value) {                          \
-    if (auto* shared = prelude::as_shared(address, prelude::WORKGROUP_STORAGE)) {      \
-      return __scoped_atomic_fetch_##operation(shared, value, __ATOMIC_RELAXED,        \
-                                               __MEMORY_SCOPE_WRKGRP);                 \
-    }                                                                                  \
-    return __scoped_atomic_fetch_##operation((prelude::GlobalWord*)address, value,     \
-                                             __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE); \
-  }
-
 #endif
 
+#define ATOMIC(name, operation)                                                \
+  BUILT_IN unsigned name(unsigned* address, unsigned value) {                  \
+    return __scoped_atomic_fetch_##operation(address, value, __ATOMIC_RELAXED, \
+                                             __MEMORY_SCOPE_DEVICE);           \
+  }
 ATOMIC(atomicAdd, add)
 ATOMIC(atomicOr, or)
 ATOMIC(atomicMin, min)

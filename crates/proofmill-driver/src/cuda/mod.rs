@@ -109,6 +109,7 @@ fn describe(ordinal: i32) -> Result<(CUdevice, DeviceInfo)> {
         obstacle: None,
         multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         total_bytes,
+        max_allocation_bytes: total_bytes,
         clock: 1000 * u64::from(attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?),
         // The rates are in kilohertz, and the bus moves its bits twice in a cycle.
         bandwidth: 2000

@@ -268,6 +268,9 @@ unsafe impl Device for EmulatedDevice {
     }
 
     fn allocate(&self, bytes: usize) -> Result<DevicePtr> {
+        if bytes > self.info.max_allocation_bytes {
+            return Err(crate::Error::OutOfMemory { bytes });
+        }
         let start = self.state().allocate(self.info.ordinal, self.space(), bytes, POISON)?;
         Ok(DevicePtr(start.addr().get() as u64))
     }

@@ -62,6 +62,8 @@ pub struct EmulatorOptions {
     pub connected: bool,
     /// Whether the devices lack all of the optional traits, as under OpenCL. By default they have them.
     pub is_basic: bool,
+    /// The largest allocation on a device, as under OpenCL. By default it is all of its memory.
+    pub max_allocation: Option<usize>,
     /// The most host memory that can be pinned, as under WSL2. By default there is no limit.
     pub pinned_limit: Option<usize>,
     /// Faults to inject from the start.
@@ -83,6 +85,7 @@ impl Default for EmulatorOptions {
             resident_blocks: 1,
             connected: true,
             is_basic: false,
+            max_allocation: None,
             pinned_limit: None,
             faults: Vec::new(),
             cache_dir: folders::cache(),
@@ -119,6 +122,7 @@ impl Emulator {
             obstacle: None,
             multiprocessors: options.multiprocessors,
             total_bytes,
+            max_allocation_bytes: options.max_allocation.unwrap_or(total_bytes),
             // For each multiprocessor, these are about a consumer card's.
             clock: 2_000_000_000,
             bandwidth: 6_000_000_000 * u64::from(options.multiprocessors),

@@ -82,7 +82,8 @@ impl Context {
         })?;
         // SAFETY: the new context is ours.
         let context = unsafe { Object::new(raw, context::release_context) };
-        let allocations = Allocations::new(create_queue(&context, id)?, id.max_allocation_bytes());
+        let allocations =
+            Allocations::new(create_queue(&context, id)?, id, info.max_allocation_bytes);
         let (streams, events, kernels) = Default::default();
         Ok(Self { id, info, compiler, allocations, streams, events, kernels, context })
     }
@@ -180,7 +181,12 @@ unsafe impl Device for Context {
     fn memory(&self) -> Result<MemoryInfo> {
         healthy()?;
         let total_bytes = self.info.total_bytes;
-        let free_bytes = total_bytes.saturating_sub(self.allocations.device_bytes());
+        // Integrated GPUs have the host's memory, and NVIDIA's runtime pins as much of it as it allocates on the
+        // card. An eighth is left for everything else.
+        let host = proofmill_host::available_bytes().zip(proofmill_host::total_bytes());
+        let on_host =
+            host.map_or(usize::MAX, |(available, total)| available.saturating_sub(total / 8));
+        let free_bytes = total_bytes.saturating_sub(self.allocations.device_bytes()).min(on_host);
         Ok(MemoryInfo { free_bytes, total_bytes, counts_others: false })
     }
 
@@ -310,11 +316,20 @@ unsafe impl Device for Context {
             if !self.allocations.is_on_device(to.0) {
                 return stream.fill_host(to.0, &value, bytes);
             }
-            let (raw, value) = (stream.queue.raw(), ptr::from_ref(&value).cast());
-            enqueued(
-                "clEnqueueSVMMemFill",
-                queue::enqueue_svm_mem_fill(raw, pointer(to.0), value, 1, bytes, 0, ptr::null()),
-            )
+            // A wide pattern is faster, and must divide both the address and the length.
+            let (pattern, width) =
+                ([value; 16], 1 << (to.0 as usize | bytes | 16).trailing_zeros());
+            let (raw, pattern) = (stream.queue.raw(), pattern.as_ptr().cast());
+            let status = queue::enqueue_svm_mem_fill(
+                raw,
+                pointer(to.0),
+                pattern,
+                width,
+                bytes,
+                0,
+                ptr::null(),
+            );
+            enqueued("clEnqueueSVMMemFill", status)
         }
     }
 

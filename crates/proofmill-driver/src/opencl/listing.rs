@@ -1,10 +1,16 @@
 //! Finds the devices of all platforms, and what each lacks.
 
-use std::ptr;
+use std::{
+    ffi::{CStr, c_void},
+    ptr,
+};
 
 use cl3::{device::*, error_codes, platform};
 
-use super::object::{check, describe};
+use super::{
+    memory::ALIGNMENT,
+    object::{check, describe},
+};
 use crate::{Arch, DeviceInfo, Error, Result, Target, info::format_uuid};
 
 /// What the sort's blocks have.
@@ -14,8 +20,11 @@ const MIN_SHARED_BYTES: u64 = 48 << 10;
 
 const NVIDIA: u64 = 0x10de;
 
-const OTHER_RUNTIME: &str = "use Mesa's rusticl (25.2 or later) for an AMD card, and that or Intel's \
-    compute runtime for an Intel card";
+const OTHER_RUNTIME: &str = if cfg!(target_os = "macos") {
+    "on macOS, use the CPU"
+} else {
+    "use Mesa's rusticl (25.2 or later) for an AMD card, and that or Intel's compute runtime for an Intel card"
+};
 
 /// A device's handle, which lasts as long as the process.
 #[derive(Clone, Copy, Debug)]
@@ -39,8 +48,16 @@ impl Id {
         String::from_utf8_lossy(&self.bytes(property)).trim_end_matches('\0').trim().into()
     }
 
-    pub fn max_allocation_bytes(self) -> usize {
-        self.number(CL_DEVICE_MAX_MEM_ALLOC_SIZE) as usize
+    /// The address of an extension's function, or null if the device lacks the extension.
+    pub fn extension_function(self, extension: &str, name: &CStr) -> *mut c_void {
+        let has_extension =
+            self.text(CL_DEVICE_EXTENSIONS).split(' ').any(|listed| listed == extension);
+        let platform = ptr::with_exposed_provenance_mut(self.number(CL_DEVICE_PLATFORM) as usize);
+        let loader = cl3::load_library().as_ref().ok().filter(|_| has_extension);
+        let address = loader.and_then(|loader| {
+            loader.clGetExtensionFunctionAddressForPlatform(platform, name.as_ptr())
+        });
+        address.unwrap_or_default()
     }
 
     pub fn driver_version(self) -> String {
@@ -110,6 +127,8 @@ impl Id {
             is_gpu: self.number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU != 0,
             multiprocessors: self.number(CL_DEVICE_MAX_COMPUTE_UNITS).max(1) as u32,
             total_bytes: self.number(CL_DEVICE_GLOBAL_MEM_SIZE) as usize,
+            max_allocation_bytes: (self.number(CL_DEVICE_MAX_MEM_ALLOC_SIZE) as usize)
+                .saturating_sub(ALIGNMENT),
             clock: 1_000_000 * self.number(CL_DEVICE_MAX_CLOCK_FREQUENCY),
             bandwidth: 0,
             obstacle: self.obstacle(target),

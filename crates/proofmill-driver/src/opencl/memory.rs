@@ -6,18 +6,22 @@
 use std::{
     collections::BTreeMap,
     ffi::c_void,
+    mem,
     ptr::{self, NonNull},
 };
 
 use cl3::{command_queue as queue, memory, types::CL_BLOCKING};
 use parking_lot::RwLock;
 
-use super::object::{Object, check, check_allocation};
+use super::{
+    listing::Id,
+    object::{Object, Status, check, check_allocation},
+};
 use crate::{DevicePtr, Error, Result, handles::foreign_handle};
 
 /// Runtimes need only align to 128 bytes, so each allocation has this much to spare. That also keeps the
 /// address just past its end, which an empty range may have, within the allocation.
-const ALIGNMENT: usize = 256;
+pub(super) const ALIGNMENT: usize = 256;
 
 pub(super) fn pointer(address: u64) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address as usize)
@@ -26,6 +30,11 @@ pub(super) fn pointer(address: u64) -> *mut c_void {
 fn aligned(base: *mut c_void) -> u64 {
     base.expose_provenance().next_multiple_of(ALIGNMENT) as u64
 }
+
+/// From the extension `cl_nv_create_buffer`. Without it, NVIDIA's runtime gives a pinned buffer as much device
+/// memory again, so spilling to one would free nothing.
+type CreateBufferNv =
+    unsafe extern "C" fn(*mut c_void, u64, u64, usize, *mut c_void, *mut i32) -> *mut c_void;
 
 struct DeviceBlock {
     base: u64,
@@ -42,13 +51,19 @@ pub(super) struct Allocations {
     /// For the commands that allocating takes, which must not wait behind any stream's.
     queue: Object,
     max_bytes: usize,
+    create_buffer_nv: Option<CreateBufferNv>,
     device: RwLock<BTreeMap<u64, DeviceBlock>>,
     pinned: RwLock<BTreeMap<u64, PinnedBlock>>,
 }
 
 impl Allocations {
-    pub fn new(queue: Object, max_bytes: usize) -> Self {
-        Self { queue, max_bytes, device: RwLock::default(), pinned: RwLock::default() }
+    pub fn new(queue: Object, id: Id, max_bytes: usize) -> Self {
+        let address = id.extension_function("cl_nv_create_buffer", c"clCreateBufferNV");
+        // SAFETY: the extension gives the function this type, and null is `None`.
+        let create_buffer_nv =
+            unsafe { mem::transmute::<*mut c_void, Option<CreateBufferNv>>(address) };
+        let (device, pinned) = Default::default();
+        Self { queue, max_bytes, create_buffer_nv, device, pinned }
     }
 
     pub fn device_bytes(&self) -> usize {
@@ -64,10 +79,11 @@ impl Allocations {
     }
 
     fn padded(&self, bytes: usize) -> Result<usize> {
-        bytes
-            .checked_add(ALIGNMENT)
-            .filter(|&size| size <= self.max_bytes)
-            .ok_or(Error::OutOfMemory { bytes })
+        if bytes <= self.max_bytes {
+            Ok(bytes + ALIGNMENT)
+        } else {
+            Err(Error::OutOfMemory { bytes })
+        }
     }
 
     pub fn allocate(&self, context: &Object, bytes: usize) -> Result<DevicePtr> {
@@ -104,12 +120,30 @@ impl Allocations {
         check("clSVMFree", unsafe { memory::svm_free(context.raw(), pointer(block.base)) })
     }
 
+    fn create_on_host(&self, context: &Object, size: usize) -> Status<*mut c_void> {
+        const LOCATION_HOST: u64 = 1;
+        let (flags, mut status) = (memory::CL_MEM_READ_WRITE, 0);
+        // SAFETY: the context is alive, and is of the platform that the extension came from.
+        unsafe {
+            let Some(create) = self.create_buffer_nv else {
+                return memory::create_buffer(
+                    context.raw(),
+                    flags | memory::CL_MEM_ALLOC_HOST_PTR,
+                    size,
+                    ptr::null_mut(),
+                );
+            };
+            let buffer =
+                create(context.raw(), flags, LOCATION_HOST, size, ptr::null_mut(), &mut status);
+            if status == 0 { Ok(buffer) } else { Err(status) }
+        }
+    }
+
     pub fn allocate_pinned(&self, context: &Object, bytes: usize) -> Result<NonNull<u8>> {
         let (size, mut base) = (self.padded(bytes)?, ptr::null_mut());
         // SAFETY: the context is alive, the whole buffer is mapped, and the new objects are ours.
         let buffer = unsafe {
-            let flags = memory::CL_MEM_READ_WRITE | memory::CL_MEM_ALLOC_HOST_PTR;
-            let created = memory::create_buffer(context.raw(), flags, size, ptr::null_mut());
+            let created = self.create_on_host(context, size);
             let buffer = Object::new(
                 check_allocation("clCreateBuffer", created, bytes)?,
                 memory::release_mem_object,

@@ -1,6 +1,11 @@
 //! Building modules, and launching their kernels.
 
-use std::{ffi::CString, ptr};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    ffi::{CStr, CString},
+    ptr,
+    sync::Arc,
+};
 
 use cl3::{
     command_queue::enqueue_nd_range_kernel, error_codes::CL_INVALID_KERNEL_NAME, kernel, program,
@@ -9,15 +14,27 @@ use parking_lot::Mutex;
 
 use super::{
     listing::Id,
-    object::{Object, check, describe},
+    object::{Object, Status, check, describe},
 };
 use crate::{Argument, Error, ModuleSource, Result, Shape, Target};
 
 /// CUDA's limit, which holds here too so that a launch means the same on every device.
 const MAX_THREADS: u32 = 1024;
 
-/// A kernel holds its arguments from when they are set until it is enqueued, so both happen under a lock.
-pub(super) struct LoadedKernel(Mutex<Object>);
+pub(super) struct LoadedKernel {
+    program: Arc<Object>,
+    name: CString,
+    /// A kernel object holds its arguments until it is enqueued, so that happens under the lock. On NVIDIA's
+    /// runtime, a parameter that has had an address can't become null again. So there is an object for each
+    /// list of the positions that are null.
+    objects: Mutex<HashMap<Vec<usize>, Object>>,
+}
+
+fn create_kernel(program: &Object, name: &CStr) -> Status<Object> {
+    // SAFETY: the new kernel is ours.
+    kernel::create_kernel(program.raw(), name)
+        .map(|raw| unsafe { Object::new(raw, kernel::release_kernel) })
+}
 
 /// Has the runtime compile a module's code for its device, and returns `source.kernels`.
 pub(super) fn build(
@@ -39,7 +56,7 @@ pub(super) fn build(
                 program::create_program_with_binary(context.raw(), &devices, &[code]),
             ),
         };
-        Object::new(raw?, program::release_program)
+        Arc::new(Object::new(raw?, program::release_program))
     };
     if let Err(status) = program::build_program(program.raw(), &devices, c"", None, ptr::null_mut())
     {
@@ -55,14 +72,13 @@ pub(super) fn build(
     }
     let load = |&name: &&str| {
         let missing = || source.rejected(format!("it has no extern \"C\" kernel `{name}`"));
-        let raw =
-            match kernel::create_kernel(program.raw(), &CString::new(name).map_err(|_| missing())?)
-            {
-                Err(CL_INVALID_KERNEL_NAME) => return Err(missing()),
-                created => check("clCreateKernel", created)?,
-            };
-        // SAFETY: the new kernel is ours.
-        Ok(LoadedKernel(Mutex::new(unsafe { Object::new(raw, kernel::release_kernel) })))
+        let name = CString::new(name).map_err(|_| missing())?;
+        let object = match create_kernel(&program, &name) {
+            Err(CL_INVALID_KERNEL_NAME) => return Err(missing()),
+            created => check("clCreateKernel", created)?,
+        };
+        let objects = Mutex::new([(Vec::new(), object)].into());
+        Ok(LoadedKernel { program: program.clone(), name, objects })
     };
     source.kernels.iter().map(load).collect()
 }
@@ -82,7 +98,15 @@ impl LoadedKernel {
             let cause = format!("a kernel can't run as {blocks} blocks of {threads} threads");
             return Err(Error::Call { call: CALL, cause });
         }
-        let locked = self.0.lock();
+        let nulls =
+            (0..arguments.len()).filter(|&index| arguments[index] == Argument::Pointer(&[0; 8]));
+        let mut objects = self.objects.lock();
+        let locked = match objects.entry(nulls.collect()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(check("clCreateKernel", create_kernel(&self.program, &self.name))?)
+            }
+        };
         for (index, argument) in (0..).zip(arguments) {
             let (raw, bytes) = (locked.raw(), argument.bytes());
             // SAFETY: the caller vouches for the argument, whose bytes OpenCL copies.

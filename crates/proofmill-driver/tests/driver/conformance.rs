@@ -143,7 +143,16 @@ fn structs_pass_by_value(driver: &dyn Driver) {
 }
 
 fn a_pointer_may_be_null(driver: &dyn Driver) {
-    assert_eq!(run(driver, "optional_pointer", (1, 1), 1, &[Argument::Pointer(&[0; 8])]), [1]);
+    let (rig, source) = (Rig::new(driver, 1), conformance());
+    let index = source.kernels.iter().position(|&name| name == "optional_pointer").unwrap();
+    let (kernel, out) = (rig.device.load(&source).unwrap()[index], rig.buffer.0.to_ne_bytes());
+    for (other, expected) in [([0; 8], 1), (out, 2), ([0; 8], 1)] {
+        let arguments = [&out, &other].map(Argument::Pointer);
+        // SAFETY: the kernel writes one word, and only compares its other pointer.
+        unsafe { rig.device.launch(rig.stream, kernel, Shape::new(1, 1), &arguments) }.unwrap();
+        assert_eq!(rig.read().unwrap(), [expected]);
+    }
+    rig.free().unwrap();
 }
 
 fn copies_and_fills_move_the_right_bytes(driver: &dyn Driver) {

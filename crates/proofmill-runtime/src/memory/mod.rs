@@ -169,7 +169,7 @@ impl Memory {
         let held: usize = self.sharing(queue).map(|queue| queue.memory_use().reserved).sum();
         let uuid = &queue.device().info().uuid;
         let kept = self.0.kept_by_others.lock().as_ref().map_or(0, |kept| kept(uuid));
-        Ok(memory.total_bytes.saturating_sub(held).saturating_sub(kept))
+        Ok(memory.total_bytes.saturating_sub(held).saturating_sub(kept).min(memory.free_bytes))
     }
 
     pub(crate) fn count_others(&self, kept: Box<KeptBytes>) {

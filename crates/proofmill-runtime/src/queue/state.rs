@@ -20,6 +20,9 @@ use crate::{
     memory::{BlockId, Pool},
 };
 
+/// OpenCL's runtimes for CPUs compile a kernel at its first launch, which can take minutes.
+const CPU_DEADLINE_FACTOR: u32 = 20;
+
 /// Submitting pauses while this many commands are in flight. The driver's own queue holds about a
 /// thousand, and beyond that its calls block with no deadline.
 const MAX_IN_FLIGHT: usize = 448;
@@ -280,7 +283,8 @@ impl State {
         watchdog: &mut Watchdog,
         suspect: Option<&Command>,
     ) -> Result<()> {
-        let deadline = self.options.hang_deadline;
+        let factor = if self.device.info().is_gpu { 1 } else { CPU_DEADLINE_FACTOR };
+        let deadline = self.options.hang_deadline.saturating_mul(factor);
         if watchdog.stall(self.progress(), self.calling.is_some()) <= deadline {
             return Ok(());
         }

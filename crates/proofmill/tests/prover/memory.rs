@@ -84,6 +84,15 @@ fn devices_without_the_optional_traits_prove_alike_in_any_budget() {
 }
 
 #[test]
+fn a_key_whose_bases_exceed_one_allocation_proves_alike() {
+    // The bases in G2 take 128 bytes each.
+    let max_allocation = Some(100 << LOG_N);
+    let (engine, _) =
+        machine(EmulatorOptions { max_allocation, is_basic: true, ..sized(&[LARGE]) }, None);
+    CASE.check(&CASE.load(&engine).unwrap());
+}
+
+#[test]
 fn a_snarkjs_key_proves_alike_at_its_minimum() {
     let case = Case::of_fixture("bls12381-chain");
     let engine = |budget| machine(sized(&[LARGE]), Some(budget)).0;

@@ -55,6 +55,9 @@ const STATIC_SHARED_BYTES: usize = 48 << 10;
 /// Inlining more products than this would outgrow the instruction cache, and compile slowly.
 const MAX_INLINED_PRODUCTS: usize = 24;
 
+/// A function in SPIR-V has at most 255 parameters. A formula's kernel takes five, and two for each load.
+const MAX_SPIRV_LOADS: usize = 125;
+
 macro_rules! files {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../../kernels/", $name)))),+] };
 }
@@ -176,6 +179,7 @@ pub(super) struct Constants {
     /// make BLS12-381's G1 7% faster, and BN254's 7% slower.
     inline_products: bool,
     accumulate_blocks: usize,
+    formula_loads: usize,
     coordinate_bytes: usize,
     chain_shape: Option<ChainShape>,
 }
@@ -314,6 +318,7 @@ impl Constants {
     pub(super) fn with_formula(mut self, formula: &Formula) -> Self {
         let (loads, steps) = formula_source(formula);
         self.defines.extend([("FORMULA_LOADS", loads), ("FORMULA_STEPS", steps)]);
+        self.formula_loads = formula.loads().count();
         self.inline_products &= formula.products() <= MAX_INLINED_PRODUCTS;
         self
     }
@@ -344,12 +349,20 @@ impl Constants {
     }
 
     pub(super) fn module(&self, unit: Unit, target: Target) -> Result<ModuleSource> {
+        if target == Target::Spirv && self.formula_loads > MAX_SPIRV_LOADS {
+            return Err(Error::Unsupported(format!(
+                "on this OpenCL device a formula reads at most {MAX_SPIRV_LOADS} inputs and rotations; split it"
+            )));
+        }
         let shared = SHARED_CONSTANTS.iter().map(|&(name, value)| (name, format!("{value}U")));
+        // Portable products have twice the instructions. Inlined, they make BN254's G1 20% slower on an H100,
+        // though the NTT's few are still 30% faster so.
+        let usual = self.inline_products && (target.cuda().is_some() || unit == Unit::Ntt);
         let inline = match unit {
             // Setup is rare, so its kernels are compiled quickly rather than well.
             Unit::Multiples => false,
-            Unit::Accumulate(Accumulator::Swapped) => !self.inline_products,
-            _ => self.inline_products,
+            Unit::Accumulate(Accumulator::Swapped) => !usual,
+            _ => usual,
         };
         let mut own = vec![("FIELD_INLINE_PRODUCTS", inline.to_string())];
         own.extend(

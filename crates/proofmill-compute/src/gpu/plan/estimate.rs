@@ -239,9 +239,17 @@ impl Estimate<'_> {
         }
         let products = |windows| self.method(tiling).products(windows, scalars);
         let max_cost = MAX_COST_WITH_TABLE * products(self.windows(tiling, scalars, 1));
+        // A list and its table are one buffer.
+        let is_allocable = |windows| {
+            let bytes = |list: &MsmNeeds| list.list_bytes + msm::table_bytes(list, windows);
+            needs
+                .msms
+                .iter()
+                .all(|list| bytes(list) as f64 * share <= self.hardware.max_allocation_bytes as f64)
+        };
         (2..=tuning.table_rows.min(MAX_TABLE_ROWS))
             .map(|rows| self.windows(tiling, scalars, rows))
-            .filter(|&windows| products(windows) < max_cost)
+            .filter(|&windows| products(windows) < max_cost && is_allocable(windows))
             .filter(|&windows| self.table_bytes(windows) as f64 * share <= budget as f64)
             .min_by(|&a, &b| products(a).total_cmp(&products(b)))
     }

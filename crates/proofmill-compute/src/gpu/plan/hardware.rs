@@ -16,12 +16,17 @@ pub(crate) struct Hardware {
     pub(crate) bytes_per_product: f64,
     /// Whether the kernels of batch-affine accumulation run on it.
     pub(crate) runs_chains: bool,
+    pub(crate) max_allocation_bytes: usize,
 }
 
 impl Hardware {
     /// An H100.
-    pub(super) const LARGE: Self =
-        Self { multiprocessors: 132, bytes_per_product: 40.0, runs_chains: true };
+    pub(super) const LARGE: Self = Self {
+        multiprocessors: 132,
+        bytes_per_product: 40.0,
+        runs_chains: true,
+        max_allocation_bytes: 80 << 30,
+    };
 
     pub(super) fn of(memory: &Memory) -> Self {
         let bytes_per_product = |info: &DeviceInfo| {
@@ -33,6 +38,9 @@ impl Hardware {
             multiprocessors: infos().map(|info| info.multiprocessors).fold(1, u32::max),
             bytes_per_product: infos().map(bytes_per_product).fold(f64::INFINITY, f64::min),
             runs_chains: infos().all(|info| info.target.cuda().is_some()),
+            max_allocation_bytes: infos()
+                .map(|info| info.max_allocation_bytes)
+                .fold(usize::MAX, usize::min),
         }
     }
 }

@@ -12,11 +12,10 @@ pub(crate) const MAX_SLICE_LEN: usize = 1 << 23;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Accumulator {
-    /// Products are inlined up to 256 bits, and called beyond.
+    /// Products are inlined up to 256 bits under CUDA, and otherwise called.
     #[default]
     Usual,
-    /// Products are called up to 256 bits, and inlined beyond, which may suit another instruction
-    /// cache.
+    /// The opposite, which may suit another instruction cache.
     Swapped,
     /// A multiprocessor holds two blocks fewer, so that each thread has more registers.
     Roomy,
