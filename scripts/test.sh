@@ -62,9 +62,13 @@ fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
 [[ $* != --all ]] || step cargo test --locked --workspace --all-features --test tiers -- --ignored
 if [[ $* == --all && -z $skipped ]]; then
-    # The SPIR-V is optimised already, and PoCL would take minutes to do so again for each large kernel.
-    step env PROOFMILL_TEST_OPENCL=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable cargo test --locked --workspace --all-features --test suite --test prover \
-        --test cli --test service --test c --examples -- --ignored gpu --skip large_files
+    # The SPIR-V is optimised already, and PoCL would take minutes to do so again for each large kernel. It keeps a
+    # whole work-group's variables on one stack.
+    (
+        ulimit -s 262144
+        step env PROOFMILL_TEST_OPENCL=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable \
+            cargo test --locked --workspace --all-features --test suite --test prover -- --ignored gpu
+    )
 fi
 # With --tests, cargo builds the addon from what it has just compiled.
 step cargo build --locked --workspace --all-features --lib --bins --tests

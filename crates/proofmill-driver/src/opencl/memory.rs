@@ -11,7 +11,7 @@ use std::{
 };
 
 use cl3::{command_queue as queue, memory, types::CL_BLOCKING};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::{
     listing::Id,
@@ -22,6 +22,10 @@ use crate::{DevicePtr, Error, Result, handles::foreign_handle};
 /// Runtimes need only align to 128 bytes, so each allocation has this much to spare. That also keeps the
 /// address just past its end, which an empty range may have, within the allocation.
 pub(super) const ALIGNMENT: usize = 256;
+
+/// Held while any context allocates or frees. NVIDIA's runtime forgets an allocation that one context makes
+/// at an address that another is still freeing, and crashes when it is used.
+static ADDRESSES: Mutex<()> = Mutex::new(());
 
 pub(super) fn pointer(address: u64) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address as usize)
@@ -87,7 +91,7 @@ impl Allocations {
     }
 
     pub fn allocate(&self, context: &Object, bytes: usize) -> Result<DevicePtr> {
-        let size = self.padded(bytes)?;
+        let (size, _addresses) = (self.padded(bytes)?, ADDRESSES.lock());
         // SAFETY: the context is alive.
         let base = unsafe { memory::svm_alloc(context.raw(), memory::CL_MEM_READ_WRITE, size, 0) };
         let base = base.map_err(|_| Error::OutOfMemory { bytes })?;
@@ -115,6 +119,7 @@ impl Allocations {
     /// # Safety
     /// No unfinished command uses the allocation.
     pub unsafe fn free(&self, context: &Object, ptr: DevicePtr) -> Result<()> {
+        let _addresses = ADDRESSES.lock();
         let block = self.device.write().remove(&ptr.0).ok_or_else(foreign_handle)?;
         // SAFETY: it is this context's, and the caller vouches that it is unused.
         check("clSVMFree", unsafe { memory::svm_free(context.raw(), pointer(block.base)) })
@@ -140,6 +145,7 @@ impl Allocations {
     }
 
     pub fn allocate_pinned(&self, context: &Object, bytes: usize) -> Result<NonNull<u8>> {
+        let _addresses = ADDRESSES.lock();
         let (size, mut base) = (self.padded(bytes)?, ptr::null_mut());
         // SAFETY: the context is alive, the whole buffer is mapped, and the new objects are ours.
         let buffer = unsafe {
@@ -170,7 +176,7 @@ impl Allocations {
     /// # Safety
     /// Nothing uses the allocation.
     pub unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()> {
-        let address = ptr.addr().get() as u64;
+        let (address, _addresses) = (ptr.addr().get() as u64, ADDRESSES.lock());
         let PinnedBlock { base, buffer } =
             self.pinned.write().remove(&address).ok_or_else(foreign_handle)?;
         // SAFETY: that is the buffer's mapping, which the caller vouches is unused, and the event is ours.

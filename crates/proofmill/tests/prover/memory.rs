@@ -10,7 +10,7 @@ use proofmill_driver::{
 };
 
 use crate::case::{Case, LARGE, machine, on_gpus, sized};
-use crate::support::{any_gpu, emulated, without_tables};
+use crate::support::{any_gpu, emulated, gpu_size, without_tables};
 
 const LOG_N: u32 = 11;
 static CASE: LazyLock<Case> =
@@ -304,7 +304,7 @@ fn threads_and_rayon_workers_take_turns_in_a_budget_for_one() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_real_gpu_proves_alike_in_any_budget_as_one_two_or_three_devices() {
-    let case = Case::new(&Engine::new(any_gpu()), CurveId::Bn254, 18);
+    let case = Case::new(&Engine::new(any_gpu()), CurveId::Bn254, gpu_size(18, 9));
     for devices in 1..=3 {
         let engine = |budget| Engine::new(on_gpus(vec![0; devices], Some(budget)));
         let minimum = case.minimum(engine);

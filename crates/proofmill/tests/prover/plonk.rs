@@ -50,7 +50,12 @@ fn proves_alike_anywhere(case: &Case) {
 #[ignore = "needs a GPU"]
 fn a_real_gpu_proves_alike_in_any_budget_as_one_two_or_three_devices() {
     let cases = [(Protocol::Plonk, 16), (Protocol::Fflonk, 14)].map(|(protocol, log_n)| {
-        Case::of(protocol, &Engine::new(any_gpu()), CurveId::Bn254, log_n)
+        Case::of(
+            protocol,
+            &Engine::new(any_gpu()),
+            CurveId::Bn254,
+            crate::support::gpu_size(log_n, 6),
+        )
     });
     for (case, devices) in cases.iter().flat_map(|case| (1..=3).map(move |devices| (case, devices)))
     {

@@ -91,6 +91,11 @@ pub fn any_gpu() -> DeviceChoice {
     DeviceChoice::Gpu(Vec::new())
 }
 
+/// The first size for a real GPU, and the second for an OpenCL runtime on the CPU that stands in for one.
+pub fn gpu_size(real: u32, stand_in: u32) -> u32 {
+    if Engine::new(any_gpu()).gpus().unwrap()[0].1.is_gpu { real } else { stand_in }
+}
+
 /// The calls, counted from 1, that a sweep strikes. With `WHOLE_SWEEPS` set they are all. Otherwise they
 /// are a seeded sample, which has the first few and then thins out.
 pub fn swept_calls(seed: u64) -> impl Iterator<Item = u64> {

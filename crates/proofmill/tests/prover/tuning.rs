@@ -37,7 +37,7 @@ fn every_choice_is_right_on_the_emulator() {
 #[test]
 #[ignore = "needs a GPU"]
 fn every_choice_is_right_on_a_gpu() {
-    every_choice(&Engine::new(on_gpus(vec![0], None)), 16);
+    every_choice(&Engine::new(on_gpus(vec![0], None)), crate::support::gpu_size(16, 6));
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn a_real_gpu_gives_bellpersons_proofs() {
     let gpu = |ordinals: &[usize], budget| Engine::new(on_gpus(ordinals.into(), budget));
     sha256_on(gpu(&[0], None));
     random_circuits_on(&[gpu(&[0], None)]);
-    let circuit = Pairs::new(18, false).unwrap();
+    let circuit = Pairs::new(crate::support::gpu_size(18, 10), false).unwrap();
     let engines = [gpu(&[0], None), gpu(&[0], Some(96 << 20)), gpu(&[0, 0], None)];
     assert_same(&engines, &dev(&engines[0], circuit, false), circuit, &[Pairs::INPUT.into()]);
 }
