@@ -103,9 +103,11 @@ on_aarch64() (
 )
 
 # Only a Mac has the headers that the dependencies' C needs, so `true` stands in for its compiler.
+# wasmtime needs Rust 1.95, and is left to the workflow's job on macOS.
 for_macos() {
     CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true cross check aarch64-apple-darwin \
-        --package proofmill --package proofmill-cli --package proofmill-node
+        --package proofmill --package proofmill-cli --package proofmill-node \
+        --no-default-features --features proofmill-cli/bellperson,proofmill-cli/service
 }
 
 (($#)) || set -- git package npm wheel aarch64 macos

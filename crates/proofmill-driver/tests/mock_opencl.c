@@ -29,6 +29,9 @@ static const char* letters(void) {
 }
 
 int clGetPlatformIDs(uint32_t room, const void** platforms, uint32_t* count) {
+  // As the CUDA toolkit's loader does.
+  char* runtimes = getenv("OCL_ICD_FILENAMES");
+  if (runtimes) strtok(runtimes, ":");
   if (count) *count = 1;
   if (room > 0) platforms[0] = kDevices;
   return 0;

@@ -3,6 +3,7 @@
 use std::{
     env,
     error::Error,
+    ffi::OsString,
     path::PathBuf,
     process::{Command, Stdio},
     time::Duration,
@@ -16,6 +17,8 @@ pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 pub struct Proofmill {
     program: PathBuf,
     pub folder: PathBuf,
+    /// As it was before bellperson opened OpenCL's loader, which may cut `OCL_ICD_FILENAMES` short.
+    environment: Vec<(OsString, OsString)>,
 }
 
 impl Proofmill {
@@ -23,7 +26,11 @@ impl Proofmill {
     pub fn from_arguments() -> Result<Self> {
         let [_, program, folder] = <[_; 3]>::try_from(Vec::from_iter(env::args_os()))
             .map_err(|_| "give proofmill's path, and a folder")?;
-        Ok(Self { program: std::path::absolute(program)?, folder: folder.into() })
+        Ok(Self {
+            program: std::path::absolute(program)?,
+            folder: folder.into(),
+            environment: env::vars_os().collect(),
+        })
     }
 
     /// A command on the GPU, through the peer's API.
@@ -31,6 +38,7 @@ impl Proofmill {
         let mut command = Command::new(&self.program);
         let device = if cfg!(feature = "opencl") { "opencl" } else { "gpu" };
         command.args(line.split_whitespace()).args(["--device", device]).current_dir(&self.folder);
+        command.envs(self.environment.iter().cloned());
         command
     }
 

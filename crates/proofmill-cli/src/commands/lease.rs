@@ -36,6 +36,25 @@ fn take(Context { engine, options, .. }: &Context<'_>, job: &str) -> Result<Vec<
     Ok(gpus)
 }
 
+/// The variables that tell the program its GPUs.
+fn naming(context: &Context<'_>, gpus: &[String]) -> Result<Vec<(&'static str, String)>> {
+    let list =
+        |ordinals: Vec<usize>| Vec::from_iter(ordinals.iter().map(usize::to_string)).join(",");
+    let mut leased = if gpus.is_empty() { Vec::new() } else { context.engine.gpus()? };
+    leased.retain(|(device, gpu)| device.id().starts_with("opencl:") && gpus.contains(&gpu.uuid));
+    if !leased.is_empty() {
+        // OpenCL has no variable that hides the other devices, so they keep their numbers.
+        let ordinals = list(leased.iter().map(|(_, gpu)| gpu.ordinal).collect());
+        return Ok(vec![("PROOFMILL_DEVICE", format!("opencl:{ordinals}"))]);
+    }
+    // CUDA numbers the visible GPUs from 0.
+    let device = env::var("PROOFMILL_DEVICE").unwrap_or_default();
+    let device = (device.split_once(':').filter(|_| !gpus.is_empty())).map(|(kind, _)| {
+        ("PROOFMILL_DEVICE", format!("{kind}:{}", list((0..gpus.len()).collect())))
+    });
+    Ok([("CUDA_VISIBLE_DEVICES", gpus.join(","))].into_iter().chain(device).collect())
+}
+
 impl Command {
     /// It returns only with an error. Becoming the program is what passes on signals and its exit code.
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
@@ -48,18 +67,8 @@ impl Command {
             }
         };
         // A proofmill or a bellperson within would otherwise wait for the very lease that it runs under.
-        let variables = [
-            ("CUDA_VISIBLE_DEVICES", &*gpus.join(",")),
-            ("PROOFMILL_NO_LEASE", "1"),
-            ("BELLPERSON_GPUS_PER_LOCK", "0"),
-        ];
-        // The program's GPUs are numbered from 0.
-        let ordinals = Vec::from_iter((0..gpus.len()).map(|ordinal| ordinal.to_string())).join(",");
-        let device = env::var("PROOFMILL_DEVICE").unwrap_or_default();
-        let device = device
-            .split_once(':')
-            .filter(|_| !gpus.is_empty())
-            .map(|(kind, _)| ("PROOFMILL_DEVICE", format!("{kind}:{ordinals}")));
+        let variables = [("PROOFMILL_NO_LEASE", "1"), ("BELLPERSON_GPUS_PER_LOCK", "0")];
+        let device = naming(context, &gpus)?;
         context.interruption.end_if_caught();
         let error =
             process::Command::new(program).args(arguments).envs(variables).envs(device).exec();

@@ -117,6 +117,18 @@ fn without_cuda_auto_takes_a_usable_gpu_of_any_vendor_but_no_other_device() {
 }
 
 #[test]
+fn a_leased_program_gets_the_number_of_its_card_and_the_whole_list_of_runtimes() {
+    let (folder, loader) = (Folder::empty(), mock("mock_opencl.c", "loader.so"));
+    let run = folder
+        .proofmill("lease run --device opencl:1 -- printenv PROOFMILL_DEVICE OCL_ICD_FILENAMES");
+    let run = run.env("OPENCL_DYLIB_PATH", loader.path("loader.so")).env("MOCK_DEVICES", "na");
+    assert_eq!(
+        run.env("OCL_ICD_FILENAMES", "a.so:b.so").succeeds().stdout,
+        "opencl:1\na.so:b.so\n"
+    );
+}
+
+#[test]
 fn auto_prefers_cuda_and_a_card_has_one_lock_through_both_drivers() {
     let (folder, driver, loader) = (
         Folder::empty(),

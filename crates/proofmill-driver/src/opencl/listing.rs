@@ -6,6 +6,7 @@ use std::{
 };
 
 use cl3::{device::*, error_codes, platform};
+use proofmill_host::os::keeping_variable;
 
 use super::{
     memory::ALIGNMENT,
@@ -149,7 +150,9 @@ pub(super) fn devices() -> Result<Vec<(Id, DeviceInfo)>> {
     cl3::load_library()
         .as_ref()
         .map_err(|error| absent(&format!("the loader can't be loaded ({error})")))?;
-    let platforms = match platform::get_platform_ids() {
+    // The CUDA toolkit's loader cuts this list at its first colon, which would hide the other runtimes from a
+    // child process, and from this one after a restart.
+    let platforms = match keeping_variable(c"OCL_ICD_FILENAMES", platform::get_platform_ids) {
         Err(error_codes::CL_PLATFORM_NOT_FOUND_KHR) => Vec::new(),
         listed => check("clGetPlatformIDs", listed)?,
     };

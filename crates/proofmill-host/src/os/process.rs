@@ -40,6 +40,22 @@ pub fn processor_name() -> String {
     brand.filter(|brand| !brand.is_empty()).unwrap_or_else(|| std::env::consts::ARCH.into())
 }
 
+/// Runs `work`, which may overwrite part of an environment variable where it lies, and then undoes that.
+pub fn keeping_variable<T>(name: &CStr, work: impl FnOnce() -> T) -> T {
+    // SAFETY: the name is terminated. The C library frees no variable's text, even when it is replaced.
+    let text = unsafe { libc::getenv(name.as_ptr()) };
+    // SAFETY: a variable's text is terminated.
+    let saved = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_owned());
+    let outcome = work();
+    // SAFETY: the text has room for what it held, and is written only if `work` has written to it.
+    unsafe {
+        if let Some(saved) = saved.filter(|saved| **saved != *CStr::from_ptr(text)) {
+            text.copy_from_nonoverlapping(saved.as_ptr(), saved.count_bytes());
+        }
+    }
+    outcome
+}
+
 /// Whether this process ignores a signal.
 pub fn is_ignored(signal: i32) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();

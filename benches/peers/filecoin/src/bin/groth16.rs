@@ -70,7 +70,8 @@ fn bellperson(proofmill: &Proofmill, circuit: Pairs) -> Result<[f64; 2]> {
 
 fn main() -> Result<()> {
     let proofmill = Proofmill::from_arguments()?;
-    let peer = match (cfg!(feature = "cuda"), cfg!(feature = "supraseal"), cfg!(feature = "opencl")) {
+    let peer = match (cfg!(feature = "cuda"), cfg!(feature = "supraseal"), cfg!(feature = "opencl"))
+    {
         (true, false, false) => "cuda",
         (false, true, false) => "cuda-supraseal",
         (false, false, true) => "opencl",
@@ -81,7 +82,7 @@ fn main() -> Result<()> {
     println!(
         "milliseconds, without and with synthesis: proofmill | with recorded matrices | bellperson {peer}"
     );
-    for (log_n, dense) in [(19, ""), (19, "--dense"), (22, ""), (22, "--dense")] {
+    for (log_n, dense) in [(22, "--dense"), (22, ""), (19, "--dense"), (19, "")] {
         let ours = |options| -> Result<String> {
             let report =
                 proofmill.json(&format!("bench bellperson --log-n {log_n} {dense} {options}"))?;
