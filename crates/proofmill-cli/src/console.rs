@@ -59,6 +59,7 @@ impl Console {
     }
 
     /// For a service: there is no bar, and nothing that a circuit prints.
+    #[cfg(service)]
     pub fn become_log(&self) {
         self.finish();
         SHOWS_CIRCUITS.store(false, Relaxed);

@@ -134,6 +134,7 @@ type Calculation<'a> = Box<dyn FnOnce(&Job) -> Result<Witness> + Send + 'a>;
 
 /// What differs between the protocols' commands.
 pub struct System {
+    #[cfg_attr(not(service), expect(dead_code, reason = "only `prove --server` names it"))]
     protocol: Protocol,
     default_key: &'static str,
     initial_key: &'static str,
