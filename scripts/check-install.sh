@@ -75,6 +75,8 @@ from_wheel() {
     prove_packaged "$scratch/wheel" "$scratch/wheel/bin/proofmill"
 }
 
+cross_rust=1.94.0
+
 cross_into() {
     conda_into "$1" "rust=$2" "rust-std-aarch64-unknown-linux-gnu=$2" "rust-std-aarch64-apple-darwin=$2" \
         gcc_impl_linux-aarch64 binutils_impl_linux-aarch64
@@ -83,7 +85,7 @@ cross_into() {
 # cross COMMAND TARGET ARGUMENT...
 # These targets' libraries are from Rust 1.94, where two features that dependencies use were not yet stable.
 cross() {
-    install_once cross cross_into 1.94.0
+    install_once cross cross_into $cross_rust
     PATH=$tools/cross/bin:$PATH RUSTC_BOOTSTRAP=1 \
         RUSTFLAGS="-D warnings -A unused_features -Zcrate-attr=feature(cfg_select,if_let_guard)" \
         cargo "$1" --locked --ignore-rust-version --target "$2" "${@:3}"
@@ -91,9 +93,12 @@ cross() {
 
 on_aarch64() (
     target=aarch64-unknown-linux-gnu gcc=aarch64-conda-linux-gnu-gcc
-    export CC_aarch64_unknown_linux_gnu=$gcc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$gcc
+    # hashtree-rs runs make, which knows only CC.
+    export CC=$gcc HOST_CC=cc CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$gcc
     export QEMU_LD_PREFIX=$tools/cross/env/aarch64-conda-linux-gnu/sysroot
-    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
+    install_once cross cross_into $cross_rust
+    QEMU_SET_ENV=LD_LIBRARY_PATH=$(dirname "$("$tools/cross/bin/$gcc" -print-file-name=libgcc_s.so.1)")
+    export QEMU_SET_ENV CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
     cross test $target --package proofmill-cpu --tests
     cross build $target --package proofmill-cli --no-default-features
     mkdir "$scratch/aarch64"

@@ -6,6 +6,7 @@ use std::{
 };
 
 use cl3::{device::*, error_codes, platform};
+use parking_lot::Mutex;
 use proofmill_host::os::keeping_variable;
 
 use super::{
@@ -147,6 +148,9 @@ fn absent(cause: &str) -> Error {
 
 /// Every device, of which there is at least one. GPUs come first, and among them the usable ones.
 pub(super) fn devices() -> Result<Vec<(Id, DeviceInfo)>> {
+    // While one thread starts a runtime, another would be told that it has no device.
+    static LISTING: Mutex<()> = Mutex::new(());
+    let _listing = LISTING.lock();
     cl3::load_library()
         .as_ref()
         .map_err(|error| absent(&format!("the loader can't be loaded ({error})")))?;

@@ -51,7 +51,8 @@ fn from_ample_to_the_minimum(devices: usize, multiples: &[usize], is_basic: bool
         CASE.check(&key);
         let after = emulator.counters(0);
         let streams = after.bytes_uploaded - before.bytes_uploaded > 32 << LOG_N;
-        assert_eq!(streams, multiple < AMPLE);
+        // Devices that aren't peers exchange pages through the host.
+        assert_eq!(streams, multiple < AMPLE || (is_basic && devices > 1));
         assert!(!wires.iter().any(|wire| emulator.contains(wire)), "{budget}");
         for (device, usage) in engine.memory_usage().iter().enumerate() {
             let peak = emulator.counters(device).peak_bytes;
