@@ -1,8 +1,7 @@
 # shellcheck shell=bash
-# Installs pinned tools under .tools/, and puts them in the environment. Source it from the root of
-# the checkout.
+# Installs pinned tools under .tools/, and puts them in the environment. It is to be sourced.
 
-tools=$PWD/.tools
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools
 
 pip_into() {
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \

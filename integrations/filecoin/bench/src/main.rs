@@ -21,7 +21,8 @@ use stand_in::{
 };
 
 /// Times Filecoin's proofs on proofmill. FIL_PROOFS_PARAMETER_CACHE must name a scratch folder, which gets the
-/// development keys. Those of PoRep and WindowPoSt at 32 GiB stay in memory.
+/// development keys. Those of PoRep and WindowPoSt at 32 GiB stay in memory. With RUST_LOG=info, Filecoin's
+/// code says when each of its steps starts and ends.
 #[derive(Parser)]
 struct Arguments {
     /// porep, window or winning, and then -512MiB or -32GiB
@@ -140,6 +141,7 @@ fn main() -> Result<()> {
         env::var_os("FIL_PROOFS_PARAMETER_CACHE").is_some(),
         "set FIL_PROOFS_PARAMETER_CACHE to a scratch folder"
     );
+    env_logger::builder().format_timestamp_millis().init();
     let (trial, path) = (work.trial()?, set_up(work)?);
     once("the first proof", &trial)?;
     warm("warm", &trial, runs)?;

@@ -145,7 +145,7 @@ impl Sector {
             .unwrap()
     }
 
-    // Filecoin's verifiers call the real bellperson's, which the stand-in only re-exports.
+    // Filecoin's verifiers call the real bellperson's, to which the stand-in only passes the proof.
 
     pub fn accepts_porep(&self, proof: &[u8]) -> bool {
         let seal::SealCommitPhase1Output { comm_r, comm_d, ticket, seed, .. } = self.phase1;

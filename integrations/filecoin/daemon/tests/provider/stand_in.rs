@@ -2,10 +2,12 @@
 
 use std::{
     fs,
-    sync::{LazyLock, Mutex},
+    sync::{Arc, Barrier, LazyLock, Mutex, mpsc},
+    thread,
+    time::Duration,
 };
 
-use bellperson::{Circuit, ConstraintSystem, SynthesisError, groth16};
+use bellperson::{Circuit, ConstraintSystem, SynthesisError, groth16, groth16::aggregate};
 use blstrs::{Bls12, Scalar};
 use filecoin_proofs_api::{post, seal, update};
 use rand::rngs::OsRng;
@@ -23,6 +25,26 @@ fn filecoin_proofs_makes_both_kinds_of_post() {
         assert!(SECTOR.accepts_post(WINNING, &winning) && SECTOR.accepts_post(WINDOW, &window));
         assert!(!SECTOR.accepts_post(WINNING, &window));
     }
+}
+
+/// A WindowPoSt keeps that pool busy for a second or two.
+#[test]
+fn a_winning_post_needs_no_thread_of_the_global_pool() {
+    LazyLock::force(&POST_KEYS);
+    let vanilla = [SECTOR.vanilla(WINNING)];
+    let prove =
+        move || post::generate_winning_post_with_vanilla(WINNING, &RANDOMNESS, PROVER, &vanilla);
+    prove().unwrap();
+
+    let barrier = Arc::new(Barrier::new(rayon::current_num_threads() + 1));
+    let theirs = barrier.clone();
+    rayon::spawn_broadcast(move |_| (0..2).for_each(|_| _ = theirs.wait()));
+    barrier.wait();
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(prove()));
+    let outcome = receiver.recv_timeout(Duration::from_secs(120));
+    barrier.wait();
+    assert!(SECTOR.accepts_post(WINNING, &outcome.expect("it waited").unwrap()[0].1));
 }
 
 /// These proofs record their matrices, which the daemon's test of them then finds in the cache.
@@ -56,6 +78,45 @@ impl Circuit<Scalar> for Root {
         system.enforce(|| "square", |a| a + x, |b| b + x, |c| c + y);
         Ok(())
     }
+}
+
+#[test]
+fn proofs_are_read_and_aggregated_as_the_real_crate_does() {
+    let path = FOLDER.join("aggregated.params");
+    let made = groth16::generate_random_parameters::<Bls12, _, _>(Root(3), &mut OsRng).unwrap();
+    made.write(fs::File::create(&path).unwrap()).unwrap();
+    let key = groth16::MappedParameters::new(path).unwrap();
+    let proofs =
+        groth16::create_random_proof_batch(vec![Root(3), Root(3)], &key, &mut OsRng).unwrap();
+
+    // `read_many` is the real crate's. The top bits of a point's first byte are its flags.
+    let mut bytes = Vec::new();
+    proofs[0].write(&mut bytes).unwrap();
+    let mut variants = vec![bytes.clone(), bytes[..191].to_vec()];
+    for point in [0..48, 48..144, 144..192] {
+        let mut identity = bytes.clone();
+        identity[point.clone()].fill(0);
+        identity[point.start] = 0xc0;
+        variants.push(identity);
+        for bit in 0..8 {
+            variants.push(bytes.clone());
+            variants.last_mut().unwrap()[point.start] ^= 1 << bit;
+        }
+    }
+    for bytes in variants {
+        let theirs = groth16::Proof::<Bls12>::read_many(&bytes, 1).ok();
+        assert_eq!(groth16::Proof::read(&bytes[..]).ok().map(|proof| vec![proof]), theirs);
+    }
+
+    let (proving, verifying) = aggregate::setup_fake_srs(&mut OsRng, 2).specialize(2);
+    let version = aggregate::AggregateVersion::V2;
+    let whole = aggregate::aggregate_proofs::<Bls12>(&proving, b"", &proofs, version).unwrap();
+    let key = groth16::prepare_verifying_key(&key.vk);
+    let accepts = |input: u64| {
+        let inputs = [vec![9.into()], vec![input.into()]];
+        aggregate::verify_aggregate_proof(&verifying, &key, OsRng, &inputs, &whole, b"", version)
+    };
+    assert!(accepts(9).unwrap() && !accepts(8).unwrap());
 }
 
 struct Lines(Mutex<String>);

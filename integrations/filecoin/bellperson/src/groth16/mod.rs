@@ -3,6 +3,8 @@
 //! Their blinding comes from the operating system, so the callers' generators go unused, and the functions that take
 //! r and s are left out.
 
+mod proof;
+
 use std::{
     fs::File,
     io::{self, BufReader, Write},
@@ -12,13 +14,18 @@ use std::{
 
 use blstrs::{Bls12, Scalar};
 use rand_core::RngCore;
-pub use real::groth16::{
-    PreparedVerifyingKey, Proof, VerifyingKey, aggregate, prepare_verifying_key, verify_proof,
-    verify_proofs_batch,
-};
+pub use real::groth16::{PreparedVerifyingKey, VerifyingKey, prepare_verifying_key};
 use real::{Circuit, SynthesisError};
 
+pub use self::proof::{Proof, verify_proof, verify_proofs_batch};
 use crate::stand_in::{self, Prover};
+
+/// The real crate's SnarkPack.
+pub mod aggregate {
+    pub use real::groth16::aggregate::*;
+
+    pub use super::proof::aggregate_proofs;
+}
 
 fn naming<T>(path: &Path, outcome: io::Result<T>) -> io::Result<T> {
     outcome.map_err(|cause| {
