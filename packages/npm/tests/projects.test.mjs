@@ -57,7 +57,7 @@ test("Semaphore, with its published key", async () => {
 });
 
 test("the manual's program", () => {
-  const page = fs.readFileSync(`${process.env.CHECKOUT}/docs/start-javascript.md`, "utf8");
+  const page = fs.readFileSync(`${process.env.CHECKOUT}/docs/javascript.md`, "utf8");
   const [, source] = /```js\n(.*?)```/s.exec(page);
   const folder = scratch();
   fs.cpSync(cubic(""), folder, { recursive: true });

@@ -8,6 +8,10 @@ use crate::{support::*, tools::modules};
 ///
 /// What builds or tests the checkout is under way already, so `cargo` only checks its arguments.
 fn run(page: &str, start: &str) -> String {
+    run_then(page, start, "")
+}
+
+fn run_then(page: &str, start: &str, last_line: &str) -> String {
     let text = fs::read_to_string(checkout().join(page)).unwrap();
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let setting = r#"
@@ -18,7 +22,7 @@ fn run(page: &str, start: &str) -> String {
         snarkjs() { "$SNARKJS" "$@"; }"#;
     let folder = Folder::empty();
     let run = folder
-        .script(&format!("{setting}\ncd {start}\n{}", String::from_iter(blocks)))
+        .script(&format!("{setting}\ncd {start}\n{}{last_line}", String::from_iter(blocks)))
         .env("CHECKOUT", checkout())
         .env("CIRCOM", modules("circom").join(".bin/circom2"))
         .env("SNARKJS", modules("snarkjs").join(".bin/snarkjs"));
@@ -27,7 +31,19 @@ fn run(page: &str, start: &str) -> String {
 
 #[test]
 fn the_readme() {
-    assert_says(&run("README.md", "."), &["OK"]);
+    let verify =
+        "snarkjs groth16 verify examples/cubic/verification_key.json public.json proof.json";
+    assert_says(&run_then("README.md", ".", verify), &["OK"]);
+}
+
+#[test]
+fn the_readmes_plot_shows_its_table() {
+    let folder = Folder::empty();
+    let plot = folder.script(r#""$CHECKOUT/scripts/plot-jobs.sh""#).env("CHECKOUT", checkout());
+    assert_eq!(
+        plot.succeeds().stdout,
+        fs::read_to_string(checkout().join("docs/jobs.svg")).unwrap()
+    );
 }
 
 #[test]
@@ -37,7 +53,7 @@ fn the_example() {
 
 #[test]
 fn getting_started_with_circom() {
-    assert_says(&run("docs/start-circom.md", "."), &["OK: the proof is valid", "[\"0x"]);
+    assert_says(&run("docs/circom.md", "."), &["OK: the proof is valid", "[\"0x"]);
 }
 
 #[test]
@@ -49,17 +65,19 @@ fn production_keys() {
 }
 
 #[test]
-fn getting_started_with_filecoin() {
-    assert_says(
-        &run("docs/start-filecoin.md", "."),
-        &["CommP CID:  baga", "bellperson parameters"],
-    );
+fn filecoins_trees() {
+    assert_says(&run("docs/filecoin.md", "."), &["CommP CID:  baga"]);
+}
+
+#[test]
+fn bellpersons_parameters() {
+    assert_says(&run("docs/bellperson.md", "."), &["bellperson parameters"]);
 }
 
 #[test]
 fn every_link_in_the_manual_leads_somewhere() {
-    let pages =
-        files_in(&checkout().join("docs")).into_keys().chain([checkout().join("README.md")]);
+    let others = ["README.md", "CHANGELOG.md"].map(|name| checkout().join(name));
+    let pages = files_in(&checkout().join("docs")).into_keys().chain(others);
     let anchor = |line: &str| {
         let title = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
         Some(

@@ -221,26 +221,6 @@ fn a_state_folder_has_one_server_and_a_sound_database() {
 }
 
 #[test]
-fn the_state_of_release_0_1_0_opens_whole() {
-    let (rig, old) = (Rig::alone(), checkout().join("tests/fixtures/state-0.1.0"));
-    let [ended, waiting] = ["48ed5ef921ec87ef0b8f069f7a130519", "767a14296a5868451f19a22c7aa1c8a0"];
-    fs::create_dir_all(rig.folder.path("old/bodies-1")).unwrap();
-    for file in ["jobs.sqlite", &format!("bodies-1/{waiting}")] {
-        rig.folder.write(format!("old/{file}"), fs::read(old.join(file)).unwrap());
-    }
-    let mut server = rig.serve("--state old");
-    let new = server.submit("tiny", "?priority=critical", WTNS, witness());
-    server.ended(&new, "succeeded", 1);
-    server.ended(waiting, "succeeded", 1);
-    server.restart();
-    for (id, priority) in [(ended, "urgent"), (waiting, "background"), (&new, "critical")] {
-        let job = server.job(id);
-        assert_eq!(job["priority"], priority);
-        assert_proves(TINY, &job);
-    }
-}
-
-#[test]
 fn the_state_is_private_and_keeps_no_trace_of_a_deleted_job() {
     let rig = Rig::alone();
     fs::create_dir(rig.folder.path("open")).unwrap();

@@ -23,4 +23,5 @@ mod proving;
 mod recovery;
 mod relay;
 mod servers;
+mod upgrade;
 mod web;

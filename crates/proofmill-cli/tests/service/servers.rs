@@ -174,6 +174,7 @@ pub fn sql(url: &str, statements: &str) -> String {
 
 pub struct S3 {
     pub port: Port,
+    filer: Port,
     _janitor: Janitor,
 }
 
@@ -219,7 +220,13 @@ impl S3 {
             |port: Port, line: String| port.try_ask(&line).ok().filter(|reply| reply.status < 300);
         until("SeaweedFS makes a bucket", || answers(filer, format!("POST /buckets/{BUCKET}/")));
         until("SeaweedFS lists it", || answers(port, format!("GET /{BUCKET}?list-type=2")));
-        Self { port, _janitor }
+        Self { port, filer, _janitor }
+    }
+
+    /// Stores an object through SeaweedFS's own interface, which needs no signature.
+    pub fn put(&self, name: &str, bytes: &[u8]) {
+        let sent = self.filer.try_send(&format!("PUT /buckets/{BUCKET}/{name}"), "", bytes);
+        assert_eq!(sent.unwrap().reply().status, 201);
     }
 
     /// The last parts of the names under a prefix.
