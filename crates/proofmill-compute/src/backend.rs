@@ -202,7 +202,7 @@ pub trait Backend: Send + Sync {
     /// [`reduce`](Self::reduce) with a sum for each vector of the plan.
     fn reduce_each<G: Group>(&self, buckets: Buckets<G>) -> Result<Pending<Vec<Projective<G>>>>;
 
-    /// Waits for s_i·base for each scalar s_i: a fixed-base scalar multiplication.
+    /// Waits for s_i·base for each scalar s_i: a fixed-base scalar multiplication, in the subgroup.
     fn multiples<G: Group>(
         &self,
         base: Affine<G>,

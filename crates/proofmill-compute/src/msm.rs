@@ -77,6 +77,8 @@ impl<F> MsmPlan<F> {
 }
 
 /// Points in host memory, and which scalar multiplies each. A scalar with no base is left out.
+///
+/// The points must be in the subgroup of order r, since s·P may be computed as (r − s)·(−P).
 pub struct BaseList<G: Group> {
     pub(crate) points: Arc<Vec<Affine<G>>>,
     pub(crate) map: Option<Arc<Vec<u32>>>,

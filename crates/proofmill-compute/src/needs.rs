@@ -176,7 +176,7 @@ impl Needs {
 
     /// Like [`msm`](Self::msm), for any list of up to this many bases with no map.
     pub fn any_msm<G: Group>(self, len: usize) -> Self {
-        self.msm_of_size::<G>(len * Affine::<G>::BYTES, len)
+        self.msm_of_size::<G>(len.saturating_mul(Affine::<G>::BYTES), len)
     }
 
     fn msm_of_size<G: Group>(mut self, list_bytes: usize, scalars: usize) -> Self {
@@ -207,13 +207,6 @@ impl Needs {
         Self { is_reused: true, ..self }
     }
 
-    /// Every length in it.
-    pub(crate) fn counts(&self) -> impl Iterator<Item = usize> {
-        let matrices =
-            self.matrices.iter().flat_map(|matrix| [matrix.rows, matrix.terms, matrix.width]);
-        self.vectors.iter().copied().chain(matrices).chain(self.msms.iter().map(|msm| msm.scalars))
-    }
-
     /// Adds the operations on points, and a [vector](crate::Backend::point_vector) of this many, which may be none.
     pub fn points<G: Group>(mut self, len: usize) -> Self {
         self.points.push(PointNeeds { len, bytes: Affine::<G>::BYTES });
@@ -229,5 +222,14 @@ impl Needs {
     pub fn multiples<G: Group>(mut self) -> Self {
         self.multiple_bytes = self.multiple_bytes.max(Affine::<G>::BYTES);
         self
+    }
+
+    /// Every length in it.
+    pub(crate) fn counts(&self) -> impl Iterator<Item = usize> {
+        let matrices =
+            self.matrices.iter().flat_map(|matrix| [matrix.rows, matrix.terms, matrix.width]);
+        let msms = self.msms.iter().map(|msm| msm.scalars);
+        let points = self.points.iter().map(|points| points.len);
+        self.vectors.iter().copied().chain(matrices).chain(msms).chain(points)
     }
 }

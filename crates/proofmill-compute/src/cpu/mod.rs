@@ -29,7 +29,7 @@ use crate::{
     Scan, Secrecy, Sorted, SparseMatrix, SubgroupTest, Transform, Vector,
     domain::{BitProducts, reverse_bits},
     handles::{Storage, Worker},
-    limbs,
+    host, limbs,
     operands::{check_bits, check_lookup, not_in_table},
     points::check_runs,
     windows::Windows,
@@ -105,7 +105,7 @@ impl Backend for Cpu {
     }
 
     fn read<F: Scalar>(&self, from: &Vector<F>) -> Result<Vec<F>> {
-        Ok(view(from)?.to_vec())
+        host::collect(from.name(), view(from)?.par_iter().copied())
     }
 
     fn powers<F: Scalar>(&self, out: &Vector<F>, first: F, ratio: F) -> Result<()> {

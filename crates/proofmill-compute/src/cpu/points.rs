@@ -35,8 +35,11 @@ impl Block<'_, '_> {
         mut task: impl FnMut(&mut Block<'_, '_>),
     ) -> Result<()> {
         cpu.cancellation.check()?;
-        let unsupported =
-            || Error::Unsupported("vectors of points need coordinates of 256 or 384 bits".into());
+        let unsupported = || {
+            let needs = "a modulus stored in 256 or 384 bits with the top two clear, \
+                         u² = −1 in an extension, and `type ZeroFlag = ()`";
+            Error::Unsupported(format!("the CPU's operations on points need {needs}"))
+        };
         let curve = curve::<G>(cpu.instructions)
             .filter(|_| Affine::<G>::IN_PLACE.is_some())
             .ok_or_else(unsupported)?;

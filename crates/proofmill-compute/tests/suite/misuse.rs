@@ -117,7 +117,13 @@ fn buckets_take_only_their_own_plan() {
 #[test]
 fn a_job_beyond_the_kernels_reach_has_no_plan() {
     let needs = || Needs::new::<Fr>();
-    for needs in [needs().vectors(1, usize::MAX), needs().matrix(1, 1, usize::MAX)] {
+    for needs in [
+        needs().vectors(1, usize::MAX),
+        needs().matrix(1, 1, usize::MAX),
+        needs().any_msm::<G1>(usize::MAX),
+        needs().points::<G1>(usize::MAX),
+    ] {
         assert!(matches!(EMULATOR.planned(&needs), Err(Error::Unsupported(_))));
     }
+    assert!(matches!(EMULATOR.point_vector::<G1>("p", usize::MAX), Err(Error::Unsupported(_))));
 }

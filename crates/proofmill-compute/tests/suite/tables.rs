@@ -79,6 +79,22 @@ fn any_number_of_rows_gives_the_sum_on_the_emulator() {
     every_group(&emulated());
 }
 
+/// BN254's scalars fill 127 windows of two bits, and BLS12-381's need one more.
+#[test]
+fn scalars_wider_than_the_planned_ones_keep_their_top_bits() {
+    let (rng, len) = (&mut seeded(14), 32);
+    let (bases, scalars) = (points::<ark_bls12_381::g1::Config>(len, rng), uniform(len, rng));
+    let (expected, list) = (Projective::msm(&bases, &scalars).unwrap(), BaseList::new(bases));
+    let needs = Needs::new::<ark_bn254::Fr>().vectors(1, len).msm(&list, len).reused();
+    let gpu =
+        emulated().with(|tuning| (tuning.min_table_scalars, tuning.window_bits) = (0, Some(2)));
+    let gpu = gpu.planned(&needs).unwrap();
+    let bases = gpu.bases("test", &list).unwrap();
+    assert!(in_use(&gpu) > 2 * len * 96, "there is no table");
+    let sum = gpu.msm_from_host(&bases, Scalars::Elements(&scalars), Secrecy::Public).unwrap();
+    assert_eq!(sum.wait(), Ok(expected));
+}
+
 /// Whether the bases have tables in each of four rounds, and how many jobs that round's plan served, up to 100.
 fn rounds_at(priority: Priority) -> [(bool, usize); 4] {
     let list = BaseList::new(points::<ark_bn254::g1::Config>(64, &mut seeded(12)));

@@ -14,7 +14,10 @@ use super::{
     program::{Key, Module, Program, distinct_modules},
     source::Unit,
 };
-use crate::{Error, Result, gpu::Card};
+use crate::{
+    Error, Result,
+    gpu::{Card, workers::no_thread},
+};
 
 /// A module's kernels, once loaded. The lock is held while it compiles, so that it compiles once.
 type Loaded = Arc<Mutex<Option<Vec<Kernel>>>>;
@@ -48,9 +51,13 @@ pub(crate) fn is_tested(card: Card<'_>, program: &Program) -> bool {
 pub(crate) fn load(card: Card<'_>, programs: &[Program]) -> Result<()> {
     let new = Vec::from_iter(programs.iter().filter(|program| !is_tested(card, program)).cloned());
     thread::scope(|scope| {
-        let loads: Vec<_> = distinct_modules(&new, card.info().target)
-            .map(|module| scope.spawn(move || load_module(card, module)))
-            .collect();
+        let start = |module| {
+            let thread =
+                thread::Builder::new().spawn_scoped(scope, move || load_module(card, module));
+            thread.map_err(no_thread)
+        };
+        let loads: Vec<_> =
+            distinct_modules(&new, card.info().target).map(start).collect::<Result<_>>()?;
         // A job that compiles on first use holds a lease, so it must still yield when asked to.
         while card.gpu.job.has_lease() && !loads.iter().all(|load| load.is_finished()) {
             card.gpu.checkpoint()?;

@@ -252,7 +252,8 @@ fn butterflies(
         let halvings = if low_bit + stages == log_n { levels.halvings } else { 0 };
         let pass = [low_bit, stages, log_columns, narrow(tree), halvings, log_n];
         let products = total as f64 * f64::from(stages) / 2.0;
-        // SAFETY: the tiles partition the values, and the table has every node of these levels.
+        // SAFETY: the tiles partition the values, and the table has every node of these levels. A
+        // tile fits either kernel's shared memory, since `passes` quarters it if `is_small`.
         unsafe {
             card.launch_split(&grid.with_blocks(total / tile), products, &|launch| {
                 launch.writes(values).reads(twiddles.region()).words(&pass)

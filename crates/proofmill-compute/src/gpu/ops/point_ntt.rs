@@ -32,7 +32,7 @@ use crate::{
 };
 
 pub(super) fn point_vector<G: Glv>(gpu: &Gpu, name: &str, len: usize) -> Result<Points<G>> {
-    let page_len = batch_len(gpu).min(len.next_power_of_two());
+    let page_len = len.min(batch_len(gpu)).next_power_of_two();
     Ok(RawVector::in_pages(gpu, name, [len, page_len], Affine::<G>::BYTES, Secrecy::Public)?
         .into_points(page_len))
 }

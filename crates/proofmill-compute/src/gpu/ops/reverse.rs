@@ -115,7 +115,8 @@ pub(super) fn bit_reverse_raw(
     let reverse = |card: Card<'_>, values: Region<'_>| {
         let len = values.bytes() / size;
         let grid = vector_grid(card, "bit reversal", program, "bit_reverse", len)?;
-        // SAFETY: the region has the whole batch, and one thread swaps each pair.
+        // SAFETY: the region has `batch` vectors whose length is a power of two, and one thread
+        // swaps each pair.
         unsafe {
             card.launch_split(&grid, len as f64 * PRODUCTS_PER_ELEMENT, &|launch| {
                 launch.writes(values).u32((len / batch).ilog2()).u32(narrow(batch))

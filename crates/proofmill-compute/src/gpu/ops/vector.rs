@@ -171,6 +171,7 @@ pub(super) fn add_spread<F: Scalar>(
         out.write_on(card, reach, Writes::Some, |to| unsafe {
             card.launch_split(&grid, len as f64 * PRODUCTS_PER_ELEMENT, &|launch| {
                 let data = launch.writes(to).reads(terms.region()).bytes(&factor);
+                // A lone term may have a stride beyond 32 bits, which is never used.
                 data.u32(narrow(stride.min(to.bytes()))).u32(narrow(len))
             })
         })?;

@@ -172,8 +172,9 @@ impl Chains {
             points.lend(|points, _| {
                 let state =
                     launch.writes(sums).writes(sum_entries).writes(records).writes(inverses);
-                // SAFETY: every thread has an inverse, and `arrange` has made the layout and the codes for
-                // these entries and points. A missing base reads the first point, and there is one.
+                // SAFETY: the block is the `CHAIN_THREADS` that this program was compiled with, and
+                // every thread has an inverse. `arrange` has made the layout and the codes for these
+                // entries and points. A missing base reads the first point, and there is one.
                 Ok(unsafe {
                     card.queue.launch(state.reads(layout).reads(codes).reads(entries).reads(points))
                 }?)

@@ -63,7 +63,8 @@ pub(super) fn filter(
             .reads(present),
     ];
     for launch in launches {
-        // SAFETY: every entry's scalar has a bit, and no more entries are placed than were counted.
+        // SAFETY: every entry's scalar has a bit, and every tile a start. The scan is one block, so
+        // it reads no `ends`. No more entries are placed than were counted.
         unsafe { card.queue.launch(launch) }?;
     }
     Ok(Entries(kept))

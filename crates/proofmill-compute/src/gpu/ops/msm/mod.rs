@@ -89,8 +89,11 @@ pub(super) fn msm_plan_each<F: Scalar>(
     Ok(MsmPlan { slices, windows, secrecy: scalars.secrecy, field: PhantomData })
 }
 
+/// A table's windows were chosen for the field of the job's needs, and would cut off a wider scalar.
 fn windows(plan: &Plan, scalar_bits: u32, scalars: usize) -> Windows {
-    plan.table.unwrap_or_else(|| Method::of(plan).windows(scalar_bits, scalars, 1))
+    let table =
+        plan.table.filter(|table| table.count * table.bits as usize >= scalar_bits as usize);
+    table.unwrap_or_else(|| Method::of(plan).windows(scalar_bits, scalars, 1))
 }
 
 /// The end of the chunk of bases that has scalar `start`, of `len`. No slice goes beyond it.
