@@ -7,6 +7,7 @@
 
 mod algebra;
 mod backend;
+mod chain_shape;
 mod checksum;
 mod cost;
 mod cpu;
@@ -21,6 +22,7 @@ mod matrix;
 mod msm;
 mod needs;
 mod operands;
+mod point_product;
 mod points;
 mod rows;
 mod split;
@@ -30,11 +32,12 @@ mod windows;
 
 pub use algebra::{Group, Packed, Scalar};
 pub use backend::{Backend, Pending};
+pub use chain_shape::Block;
 pub use cpu::{Cpu, cpu_with_instructions};
 pub use domain::{Direction, Domain, Order};
 pub use error::{Error, Result};
 pub use formula::{Formula, Term, Terms};
-pub use gpu::{Accumulator, Block, Gpu, Program, Tuning, kernel_digest, kernel_sources};
+pub use gpu::{Accumulator, Gpu, Program, Tuning, kernel_digest, kernel_sources};
 pub use handles::{Bases, Buckets, Digits, Matrix, Sorted, Transform, Vector};
 pub use matrix::SparseMatrix;
 pub use msm::{Arrival, BaseList, MsmPlan};

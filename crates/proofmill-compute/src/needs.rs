@@ -6,8 +6,8 @@ use ark_ec::short_weierstrass::Affine;
 use ark_ff::Field;
 
 use crate::{
-    BaseList, Domain, Formula, Group, Packed, Scalar, SparseMatrix, cost::coordinate_cost,
-    gpu::ChainShape, points::TERMS_AT_ONCE,
+    BaseList, Domain, Formula, Group, Packed, Scalar, SparseMatrix, chain_shape::ChainShape,
+    cost::coordinate_cost, point_product::TERMS_AT_ONCE,
 };
 
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! Vectors of points: their handles, and sparse products with them.
+//! Vectors of points: their handles, and the arguments of the operations on them.
 
 use std::{marker::PhantomData, ops::Range};
 
@@ -10,15 +10,10 @@ use ark_ec::{
 use ark_ff::{Field, One};
 use rayon::prelude::*;
 
-use crate::{
-    Backend, Domain, Group, Result, Scalars, Secrecy, SparseMatrix, Toolkit, error::require,
-    handles::Storage, host,
-};
+use crate::{Domain, Group, Result, error::require, handles::Storage};
 
-/// The most points that [`Backend::sum_runs`] adds up in one run.
+/// The most points that [`Backend::sum_runs`](crate::Backend::sum_runs) adds up in one run.
 pub const MAX_RUN: usize = 32;
-/// A sparse product takes this many terms at a time.
-pub(crate) const TERMS_AT_ONCE: usize = 1 << 19;
 
 /// A group with the endomorphism (x, y) → (βx, y), which halves the doublings in a scalar multiple.
 pub trait Glv: Group + GLVConfig {}
@@ -58,7 +53,8 @@ impl<G: Glv> Points<G> {
 
 type Read<G> = dyn Fn(Range<usize>) -> Result<Vec<Affine<G>>> + Send + Sync;
 
-/// The result of [`Backend::interpolate_points`], which may still be on its way.
+/// The result of [`Backend::interpolate_points`](crate::Backend::interpolate_points), which may
+/// still be on its way.
 pub struct Interpolated<G: Glv> {
     pub(crate) len: usize,
     pub(crate) read: Box<Read<G>>,
@@ -119,12 +115,12 @@ pub(crate) fn check_runs(points: usize, starts: &[u32]) -> Result<()> {
 }
 
 /// Consecutive ranges of runs, each with at most this many runs and terms, unless it is a single run.
-pub(crate) fn batches(starts: &[u32], most: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn batches(starts: &[u32], max_len: usize) -> impl Iterator<Item = Range<usize>> {
     let mut first = 0;
     std::iter::from_fn(move || {
-        let ends = &starts[first + 1..starts.len().min(first + 1 + most)];
+        let ends = &starts[first + 1..starts.len().min(first + 1 + max_len)];
         let runs = first
-            ..first + ends.partition_point(|&end| (end - starts[first]) as usize <= most).max(1);
+            ..first + ends.partition_point(|&end| (end - starts[first]) as usize <= max_len).max(1);
         (!ends.is_empty()).then(|| runs.clone()).inspect(|_| first = runs.end)
     })
 }
@@ -133,76 +129,4 @@ pub(crate) fn batches(starts: &[u32], most: usize) -> impl Iterator<Item = Range
 pub(crate) fn batch(starts: &[u32], runs: &Range<usize>) -> (Range<usize>, Vec<u32>) {
     let own = &starts[runs.start..=runs.end];
     (own[0] as usize..own[runs.len()] as usize, own.iter().map(|start| start - own[0]).collect())
-}
-
-/// See [`Toolkit::point_product`].
-pub(crate) fn product<B: Backend + ?Sized, G: Glv>(
-    backend: &B,
-    matrix: &SparseMatrix<G::ScalarField>,
-    points: &[Affine<G>],
-) -> Result<Vec<Affine<G>>> {
-    require!(
-        points.len() == matrix.width,
-        "a matrix of width {} can't take {} points",
-        matrix.width,
-        points.len()
-    );
-    row_sums(backend, &matrix.row_starts, &|terms| {
-        // Most coefficients are ±1 or short, once their sign is moved to the point.
-        let signed = terms.into_par_iter().map(|term| {
-            let point = points[matrix.columns[term] as usize];
-            match matrix.value(term) {
-                Some(&value) if !value.is_one() && -value < value => (-point, -value),
-                value => (point, value.copied().unwrap_or(G::ScalarField::ONE)),
-            }
-        });
-        let (mut terms, factors): (Vec<_>, Vec<_>) = signed.unzip();
-        let others: Vec<_> =
-            (0..terms.len()).into_par_iter().filter(|&term| !factors[term].is_one()).collect();
-        let (bases, factors): (Vec<_>, Vec<_>) =
-            others.par_iter().map(|&term| (terms[term], factors[term])).unzip();
-        let factors =
-            backend.vector_of("coefficients", Scalars::Elements(&factors), Secrecy::Public)?;
-        others
-            .into_iter()
-            .zip(backend.scale_points(&bases, &factors)?)
-            .for_each(|(term, scaled)| terms[term] = scaled);
-        Ok(terms)
-    })
-}
-
-/// Each row's sum of the `terms`. A long row is cut into runs, whose sums are a row of the next level. So the
-/// work is even, however the terms are spread.
-fn row_sums<B: Backend + ?Sized, G: Glv>(
-    backend: &B,
-    row_starts: &[u32],
-    terms: &dyn Fn(Range<usize>) -> Result<Vec<Affine<G>>>,
-) -> Result<Vec<Affine<G>>> {
-    let (mut starts, mut first_runs) = (Vec::new(), Vec::with_capacity(row_starts.len()));
-    for row in row_starts.windows(2) {
-        first_runs.push(starts.len());
-        starts.push(row[0]);
-        starts.extend((row[0]..row[1]).step_by(MAX_RUN).skip(1));
-    }
-    first_runs.push(starts.len());
-    starts.extend(row_starts.last());
-    let mut sums = host::filled("sums", starts.len() - 1, Affine::identity())?;
-    for runs in batches(&starts, TERMS_AT_ONCE) {
-        let (range, own) = batch(&starts, &runs);
-        sums[runs].copy_from_slice(&backend.sum_runs(&terms(range)?, &own)?);
-    }
-    if starts.len() == row_starts.len() {
-        return Ok(sums);
-    }
-
-    let (mut long_rows, mut long_starts, mut parts) = (Vec::new(), vec![0], Vec::new());
-    for (row, runs) in first_runs.windows(2).enumerate().filter(|(_, runs)| runs[1] > runs[0] + 1) {
-        parts.extend_from_slice(&sums[runs[0]..runs[1]]);
-        long_rows.push(row);
-        long_starts.push(parts.len() as u32);
-    }
-    let mut rows = host::collect("sums", first_runs.par_windows(2).map(|runs| sums[runs[0]]))?;
-    let long_sums = row_sums(backend, &long_starts, &|range| Ok(parts[range].to_vec()))?;
-    long_rows.into_iter().zip(long_sums).for_each(|(row, sum)| rows[row] = sum);
-    Ok(rows)
 }

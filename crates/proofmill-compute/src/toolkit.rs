@@ -9,7 +9,7 @@ use ark_ec::{
 
 use crate::{
     Backend, Bases, Direction, Domain, Formula, Glv, Group, Order, Pending, Pointwise, Result,
-    Scalar, Scalars, Scan, Secrecy, SparseMatrix, Transform, Vector, error::require, points,
+    Scalar, Scalars, Scan, Secrecy, SparseMatrix, Transform, Vector, error::require, point_product,
 };
 
 /// The numerator and the denominator of a step of plookup's product. `both` is γ(1 + β).
@@ -340,7 +340,7 @@ pub trait Toolkit: Backend {
         matrix: &SparseMatrix<G::ScalarField>,
         points: &[Affine<G>],
     ) -> Result<Vec<Affine<G>>> {
-        points::product(self, matrix, points)
+        point_product::product(self, matrix, points)
     }
 }
 

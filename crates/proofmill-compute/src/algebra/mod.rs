@@ -6,7 +6,7 @@ use ark_ec::{
     AffineRepr,
     short_weierstrass::{Affine, SWCurveConfig},
 };
-use ark_ff::{BigInt, Fp, Fp2, Fp2Config, MontBackend, MontConfig, PrimeField, Zero};
+use ark_ff::{BigInt, BigInteger, Fp, Fp2, Fp2Config, MontBackend, MontConfig, PrimeField, Zero};
 
 use self::in_place::InPlace;
 
@@ -40,6 +40,22 @@ impl<F: PrimeField<BigInt: Packed> + Packed> Scalar for F {}
 pub trait Group: SWCurveConfig<BaseField: Packed, ScalarField: Scalar> {}
 
 impl<G: SWCurveConfig<BaseField: Packed, ScalarField: Scalar>> Group for G {}
+
+/// R mod p, for the R = 2^(64·limbs) of Montgomery form.
+pub(crate) fn montgomery_radix<F: PrimeField>() -> F {
+    F::from(2u64).pow([64 * F::BigInt::NUM_LIMBS as u64])
+}
+
+/// How many times p fits the field's limbs, up to 16.
+pub(crate) fn room<F: PrimeField>() -> usize {
+    let mut multiple = F::MODULUS;
+    1 + (1..16).take_while(|_| !multiple.add_with_carry(&F::MODULUS)).count()
+}
+
+/// Whether values can be kept below 2p, which saves products their final subtraction.
+pub(crate) fn can_be_lazy<F: PrimeField>() -> bool {
+    room::<F>() >= 5
+}
 
 macro_rules! packed_integers {
     ($($type:ty),+) => {$(

@@ -15,7 +15,7 @@ use proofmill_runtime::{
     lease::{Cancellation, Keeper, Priority, Turn},
 };
 
-pub(crate) use self::{context::chain_shape::ChainShape, ops::tree};
+pub(crate) use self::ops::tree;
 use self::{
     context::{Context, library},
     job::{Job, workers},
@@ -23,7 +23,7 @@ use self::{
     plan::{Plan, Tables},
 };
 pub use self::{
-    context::{Program, chain_shape::Block, kernel_digest, kernel_sources},
+    context::{Program, kernel_digest, kernel_sources},
     plan::{Accumulator, Tuning},
 };
 use crate::{Error, Needs, Result};

@@ -1,6 +1,5 @@
 //! What lasts from job to job: the open devices, their memory, and the kernels loaded on them.
 
-pub(crate) mod chain_shape;
 pub(super) mod library;
 mod program;
 pub(super) mod self_test;

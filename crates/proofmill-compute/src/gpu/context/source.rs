@@ -5,8 +5,12 @@ use std::fmt::Write;
 use ark_ff::{BigInteger, Field, PrimeField, Zero};
 use proofmill_driver::{ModuleSource, Target};
 
-use super::chain_shape::{Block, ChainShape};
-use crate::{Accumulator, Error, Formula, Group, Packed, Result, Scalar, formula::Step};
+use crate::{
+    Accumulator, Block, Error, Formula, Group, Packed, Result, Scalar,
+    algebra::{can_be_lazy, montgomery_radix, room},
+    chain_shape::ChainShape,
+    formula::Step,
+};
 
 /// Declares constants that the host and the kernels share.
 macro_rules! shared_constants {
@@ -188,22 +192,6 @@ pub(super) struct Constants {
 fn limbs(integer: impl BigInteger) -> String {
     let halves = integer.as_ref().iter().flat_map(|&limb| [limb as u32, (limb >> 32) as u32]);
     format!("{{{}}}", halves.map(|half| format!("{half:#x}U")).collect::<Vec<_>>().join(", "))
-}
-
-/// R mod p, for the R = 2^(64·limbs) of Montgomery form.
-pub(crate) fn montgomery_radix<F: PrimeField>() -> F {
-    F::from(2u64).pow([64 * F::BigInt::NUM_LIMBS as u64])
-}
-
-/// How many times p fits the field's limbs, up to 16.
-fn room<F: PrimeField>() -> usize {
-    let mut multiple = F::MODULUS;
-    1 + (1..16).take_while(|_| !multiple.add_with_carry(&F::MODULUS)).count()
-}
-
-/// Whether values can be kept below 2p, which saves products their final subtraction.
-pub(super) fn can_be_lazy<F: PrimeField>() -> bool {
-    room::<F>() >= 5
 }
 
 /// A formula as C++: the kernel's extra parameters, and its statements. Each load is written where

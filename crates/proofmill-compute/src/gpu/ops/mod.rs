@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 
 mod formula;
+mod group;
 mod launch;
 mod lookup;
 pub(super) mod msm;

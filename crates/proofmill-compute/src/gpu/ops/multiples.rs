@@ -12,9 +12,9 @@ use rayon::prelude::*;
 
 use super::{
     Card,
+    group::GroupKernels,
     launch::narrow,
-    msm::GroupKernels,
-    points::{batch_len, to_plain},
+    points::{BATCH_LEN, batch_len, to_plain},
     store::{RawVector, cut},
     vector::scale,
 };
@@ -22,9 +22,6 @@ use crate::{
     Gpu, Group, Needs, Packed, Program, Result, Secrecy, Vector, cost::MIXED_ADDITION,
     gpu::context::source::MULTIPLES_THREADS, host::filled,
 };
-
-/// Points are computed in batches of at most this many, which bounds their scratch memory.
-pub(super) const BATCH_LEN: usize = 1 << 20;
 
 /// The size of the [`table`].
 pub(crate) fn table_bytes(scalar_bytes: usize, point_bytes: usize) -> usize {

@@ -6,21 +6,23 @@ use proofmill_runtime::{Buffer, Launch, Region};
 
 use super::{
     Card,
+    group::GroupKernels,
     launch::{Grid, narrow, packed},
-    msm::GroupKernels,
-    multiples::BATCH_LEN,
     store::{RawVector, cut},
     vector::scale,
 };
 use crate::{
     Glv, Gpu, Needs, Program, Result, Scalar, Secrecy, SubgroupTest, Vector,
+    algebra::montgomery_radix,
     cost::{DOUBLING, MIXED_ADDITION, SCALAR_MULTIPLE},
-    gpu::context::source::{IN_SUBGROUP, MULTIPLES_THREADS, montgomery_radix},
+    gpu::context::source::{IN_SUBGROUP, MULTIPLES_THREADS},
     host::filled,
     points::{batch, batches},
     split::Split,
 };
 
+/// Points are computed in batches of at most this many, which bounds their scratch memory.
+pub(super) const BATCH_LEN: usize = 1 << 20;
 /// When points are made affine, this many share one inversion.
 pub(super) const POINTS_PER_THREAD: usize = 16;
 /// The coordinate products that this takes for each.

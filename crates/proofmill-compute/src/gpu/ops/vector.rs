@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     Gpu, Pointwise, Program, Result, Scalar, Scalars, Secrecy, Vector,
+    algebra::montgomery_radix,
     domain::BitProducts,
-    gpu::context::source::{VECTOR_THREADS, montgomery_radix},
+    gpu::context::source::VECTOR_THREADS,
     host::filled,
     operands::{MultiplyAdd, check_bits},
 };

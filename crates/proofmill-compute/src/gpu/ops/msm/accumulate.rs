@@ -9,27 +9,29 @@ use parking_lot::Mutex;
 use proofmill_runtime::{Buffer, Region};
 
 use super::{
-    GroupKernels, Method,
-    bases::{Chunk, Chunks, Points},
+    Method,
+    bases::Chunks,
     chains::Chains,
     check_plan,
     filter::{MIN_ABSENT_SHARE, filter},
     host_share::HostSum,
+    input::Input,
     scratch,
     sort::Entries,
     xyzz_bytes,
 };
 use crate::{
     BaseList, Bases, Buckets, Digits, Gpu, Group, MsmPlan, Program, Result, Secrecy, Sorted,
+    chain_shape::ChainShape,
     cost::MIXED_ADDITION,
     cpu::Integers,
     error::require,
     gpu::{
-        ChainShape,
         context::source::{ACCUMULATE_THREADS, MIN_SHARE, REDUCE_THREADS},
         job::workspace::{Purpose, split, total_bytes},
         ops::{
             Card,
+            group::GroupKernels,
             launch::{Grid, narrow},
             store::{contents, wrap},
         },
@@ -76,33 +78,6 @@ pub(crate) fn scratch_bytes(msm: &MsmNeeds, entries: usize, method: Method<'_>) 
         max_blocks(entries, msm.coordinate_cost, method),
         msm.point_bytes,
     ))
-}
-
-/// Sorted entries, and the bases that they name.
-pub(super) struct Input<'a> {
-    pub(super) entries: Region<'a>,
-    /// The number of entries, which stays on the device, and a bound on it.
-    pub(super) count: Region<'a>,
-    pub(super) max_entries: usize,
-    pub(super) points: Points<'a>,
-    /// The kernels' `Bounds`.
-    pub(super) bounds: [u32; 3],
-}
-
-impl<'a> Input<'a> {
-    fn new(entries: &'a Entries, slice: &Range<usize>, chunk: &Chunk, points: Points<'a>) -> Self {
-        // Both starts are below 2^31, so a position before the chunk wraps to beyond it.
-        let shift = narrow(slice.start).wrapping_sub(narrow(chunk.scalars.start));
-        let positions = narrow(chunk.scalars.end.min(slice.end) - chunk.scalars.start);
-        let (count, max_entries) = (entries.count(), entries.capacity());
-        Self {
-            entries: entries.entries(),
-            count,
-            max_entries,
-            points,
-            bounds: [shift, positions, narrow(chunk.points)],
-        }
-    }
 }
 
 /// An MSM's state on one GPU. Each MSM has its own partial sums, so that its merges, which leave most

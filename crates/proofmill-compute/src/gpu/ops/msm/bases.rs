@@ -6,12 +6,13 @@ use ark_ec::{AffineRepr, short_weierstrass::Affine};
 use proofmill_runtime::{Held, Lent, Region};
 use rayon::prelude::*;
 
-use super::{GroupKernels, chunk_end, table::fill_table};
+use super::{chunk_end, table::fill_table};
 use crate::{
     BaseList, Bases, Gpu, Group, Packed, Program, Result,
     gpu::{
         ops::{
             Card,
+            group::GroupKernels,
             store::{Piece, Pieces, wrap},
         },
         plan::tiling::check_count,
@@ -90,14 +91,14 @@ impl Chunk {
 
 /// The points that a launch adds.
 #[derive(Clone)]
-pub(super) enum Points<'a> {
+pub(super) enum Addends<'a> {
     /// A resident chunk is held only while a launch is recorded, so a paused job's can be dropped.
     Resident(Card<'a>, &'a Chunks, &'a Chunk),
     Streamed(Held, &'a Chunk),
     Sums(Region<'a>),
 }
 
-impl Points<'_> {
+impl Addends<'_> {
     /// The size of all their rows.
     pub(super) fn bytes(&self) -> usize {
         match self {
@@ -207,13 +208,13 @@ impl Chunks {
         (0..SAMPLES).filter(has_base).count() as f64 / f64::from(SAMPLES)
     }
 
-    pub(super) fn points<'a>(&'a self, card: Card<'a>, chunk: &'a Chunk) -> Result<Points<'a>> {
+    pub(super) fn points<'a>(&'a self, card: Card<'a>, chunk: &'a Chunk) -> Result<Addends<'a>> {
         let held = self.fetch(card, chunk)?;
         let is_resident = chunk.piece.replica.is_some() && chunk.piece.gpu == card.index;
         Ok(if is_resident {
-            Points::Resident(card, self, chunk)
+            Addends::Resident(card, self, chunk)
         } else {
-            Points::Streamed(held, chunk)
+            Addends::Streamed(held, chunk)
         })
     }
 

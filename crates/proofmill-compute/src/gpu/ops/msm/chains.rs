@@ -7,19 +7,19 @@
 use proofmill_runtime::Region;
 
 use super::{
-    Method,
-    accumulate::Input,
-    bases::Points,
+    bases::Addends,
+    input::Input,
     scratch::{COUNTER_BYTES, ENTRY_BYTES},
 };
 use crate::{
-    Program, Result,
+    Program, Result, Tuning,
+    chain_shape::ChainShape,
     cost::{AFFINE_ADDITION, MIXED_ADDITION},
     gpu::{
-        ChainShape,
         context::source::{ARRANGE_THREADS, MAX_CHAIN_LENGTH},
         job::workspace::total_bytes,
         ops::{Card, launch::narrow},
+        plan::hardware::Hardware,
     },
     windows::Windows,
 };
@@ -54,18 +54,18 @@ pub(crate) struct Chains {
 }
 
 impl Chains {
-    /// See [`Method::chains`].
+    /// The chains for slices of up to this many entries, unless XYZZ additions alone are as fast.
     ///
     /// Of n entries in b buckets, chains of the length √(n/s) leave √(s·n) + b sums. Each takes a mixed
     /// addition, and at the best length the inversions cost as much as the first term. So if an affine
     /// addition gains the part g of a mixed one, chains pay where 2√(s·n) + b < g·n.
     pub(super) fn new(
-        method: Method<'_>,
+        tuning: &Tuning,
+        hardware: Hardware,
         shape: ChainShape,
         windows: Windows,
         max_entries: usize,
     ) -> Option<Self> {
-        let Method { tuning, hardware, .. } = method;
         let moving = POINTS_MOVED * shape.point_bytes() as f64 / hardware.bytes_per_product;
         let addition = match tuning.batch_affine {
             Some(false) => return None,
@@ -93,8 +93,9 @@ impl Chains {
     fn count(&self, entries: usize) -> usize {
         let of_length = |length: usize| {
             let is_longest = length == MAX_CHAIN_LENGTH;
-            let most = if is_longest { entries } else { entries.min(length * length * self.scale) };
-            most.div_ceil(length * WARP) * WARP
+            let taken =
+                if is_longest { entries } else { entries.min(length * length * self.scale) };
+            taken.div_ceil(length * WARP) * WARP
         };
         (MIN_CHAIN_LENGTH..=MAX_CHAIN_LENGTH).map(of_length).fold(0, usize::max)
     }
@@ -135,7 +136,7 @@ impl Chains {
     }
 
     /// Whether the kernel can name all of these points.
-    pub(super) fn reaches(&self, points: &Points<'_>) -> bool {
+    pub(super) fn reaches(&self, points: &Addends<'_>) -> bool {
         (1..=MAX_POINTS).contains(&(points.bytes() / self.shape.point_bytes()))
     }
 
@@ -188,7 +189,7 @@ impl Chains {
             entries: sum_entries,
             count: counter(1),
             max_entries: places,
-            points: Points::Sums(sums),
+            points: Addends::Sums(sums),
             // An empty place has the scalar 2^24 − 1, which is beyond all others.
             bounds: [0, places - 1, places - 1].map(narrow),
         };

@@ -4,7 +4,7 @@
 //! a chain, and leaves the XYZZ kernel's threads uneven shares.
 
 use super::{
-    accumulate::Input,
+    input::Input,
     scratch::{self, COUNTER_BYTES, ENTRY_BYTES},
     sort::Entries,
 };

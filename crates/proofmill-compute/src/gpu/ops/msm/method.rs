@@ -3,11 +3,9 @@
 use super::chains::Chains;
 use crate::{
     Tuning,
+    chain_shape::ChainShape,
     cost::{AFFINE_ADDITION, FULL_ADDITION, MIXED_ADDITION},
-    gpu::{
-        ChainShape,
-        plan::{Plan, hardware::Hardware, tiling::Tiling},
-    },
+    gpu::plan::{Plan, hardware::Hardware, tiling::Tiling},
     windows::Windows,
 };
 
@@ -64,7 +62,7 @@ impl<'a> Method<'a> {
         additions + buckets * 2.0 * FULL_ADDITION
     }
 
-    /// The chains for slices of up to this many entries, unless XYZZ additions alone are as fast.
+    /// [`Chains::new`], if the plan has memory for chains and its GPUs run them.
     pub(crate) fn chains(
         self,
         shape: ChainShape,
@@ -72,6 +70,6 @@ impl<'a> Method<'a> {
         entries: usize,
     ) -> Option<Chains> {
         (self.tiling.has_chains && self.hardware.runs_chains)
-            .then(|| Chains::new(self, shape, windows, entries))?
+            .then(|| Chains::new(self.tuning, self.hardware, shape, windows, entries))?
     }
 }

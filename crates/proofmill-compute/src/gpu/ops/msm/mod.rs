@@ -9,6 +9,7 @@ pub(super) mod bases;
 mod chains;
 mod filter;
 mod host_share;
+mod input;
 mod method;
 pub(super) mod reduce;
 pub(crate) mod scratch;
@@ -17,34 +18,18 @@ mod table;
 
 use std::{marker::PhantomData, ops::Range};
 
-use ark_ec::short_weierstrass::Affine;
 use proofmill_runtime::footprint;
 
 pub(crate) use self::method::Method;
 use self::method::with_remainder;
 use crate::{
-    Arrival, Gpu, Group, MsmPlan, Packed, Program, Result, Scalar, Vector,
-    cost::coordinate_cost,
+    Arrival, Gpu, MsmPlan, Result, Scalar, Vector,
     error::require,
     gpu::plan::{Plan, tuning::MAX_SLICE_LEN},
     handles::Worker,
     needs::MsmNeeds,
     windows::Windows,
 };
-
-/// One of a group's programs, and all that its wrappers need to know of the group.
-pub(super) struct GroupKernels {
-    pub(super) program: Program,
-    /// The size of an affine point.
-    pub(super) point_bytes: usize,
-    pub(super) coordinate_cost: f64,
-}
-
-impl GroupKernels {
-    pub(super) fn new<G: Group>(program: Program) -> Self {
-        Self { program, point_bytes: Affine::<G>::BYTES, coordinate_cost: coordinate_cost::<G>() }
-    }
-}
 
 /// The size of a point in XYZZ coordinates, as buckets and partial sums hold it.
 fn xyzz_bytes(point_bytes: usize) -> usize {

@@ -8,14 +8,14 @@ use proofmill_runtime::{Buffer, Region, Space};
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::{GroupKernels, accumulate::MsmState, xyzz_bytes};
+use super::{accumulate::MsmState, xyzz_bytes};
 use crate::{
     Buckets, Gpu, Group, Packed, Pending, Program, Result, Secrecy,
     algebra::unpack_pair,
     cost::FULL_ADDITION,
     gpu::{
         context::source::REDUCE_THREADS,
-        ops::{Card, launch::narrow, store::contents},
+        ops::{Card, group::GroupKernels, launch::narrow, store::contents},
     },
     windows::Windows,
 };

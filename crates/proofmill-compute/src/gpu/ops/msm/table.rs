@@ -2,13 +2,18 @@
 
 use proofmill_runtime::Region;
 
-use super::GroupKernels;
 use crate::{
     Result, Secrecy,
     cost::DOUBLING,
     gpu::{
         context::source::MULTIPLES_THREADS,
-        ops::{Card, launch::narrow, multiples::BATCH_LEN, points::POINTS_PER_THREAD, store::cut},
+        ops::{
+            Card,
+            group::GroupKernels,
+            launch::narrow,
+            points::{BATCH_LEN, POINTS_PER_THREAD},
+            store::cut,
+        },
     },
     windows::Windows,
 };

@@ -3,8 +3,7 @@
 use ark_ff::Field;
 use proofmill_driver::Arch;
 
-use super::source::can_be_lazy;
-use crate::{Group, Packed, cost::coordinate_cost};
+use crate::{Group, Packed, algebra::can_be_lazy, cost::coordinate_cost};
 
 /// The shared memory of a block on consumer cards since Ampere.
 const COMPACT_SHARED_BYTES: usize = 99 << 10;
@@ -54,7 +53,7 @@ impl ChainShape {
 
     pub(crate) fn threads(self, arch: Arch, block: Block) -> usize {
         // With more threads, each would have too few registers for an addition.
-        let most = match self.point_bytes() {
+        let max_threads = match self.point_bytes() {
             ..=96 => 512,
             97..=128 => 384,
             _ => 256,
@@ -63,8 +62,9 @@ impl ChainShape {
             Block::Largest => arch.shared_bytes(),
             Block::Compact => arch.shared_bytes().min(COMPACT_SHARED_BYTES),
         };
-        let fits =
-            |&threads: &usize| threads <= most && threads * self.stage_bytes() <= shared_bytes;
+        let fits = |&threads: &usize| {
+            threads <= max_threads && threads * self.stage_bytes() <= shared_bytes
+        };
         // The block's inversion takes 96 or 128 threads times a power of two.
         [512, 384, 256, 192, 128, 96].into_iter().find(fits).expect("96 stages fit 64 KiB")
     }
