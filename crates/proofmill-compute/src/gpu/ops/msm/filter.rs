@@ -4,7 +4,7 @@
 //! a chain, and leaves the XYZZ kernel's threads uneven shares.
 
 use super::{
-    accumulate::Input,
+    input::Input,
     scratch::{self, COUNTER_BYTES, ENTRY_BYTES},
     sort::Entries,
 };
@@ -63,7 +63,8 @@ pub(super) fn filter(
             .reads(present),
     ];
     for launch in launches {
-        // SAFETY: every entry's scalar has a bit, and no more entries are placed than were counted.
+        // SAFETY: every entry's scalar has a bit, and every tile a start. The scan is one block, so
+        // it reads no `ends`. No more entries are placed than were counted.
         unsafe { card.queue.launch(launch) }?;
     }
     Ok(Entries(kept))

@@ -9,6 +9,7 @@ pub(super) mod bases;
 mod chains;
 mod filter;
 mod host_share;
+mod input;
 mod method;
 pub(super) mod reduce;
 pub(crate) mod scratch;
@@ -17,34 +18,18 @@ mod table;
 
 use std::{marker::PhantomData, ops::Range};
 
-use ark_ec::short_weierstrass::Affine;
 use proofmill_runtime::footprint;
 
 pub(crate) use self::method::Method;
 use self::method::with_remainder;
 use crate::{
-    Arrival, Gpu, Group, MsmPlan, Packed, Program, Result, Scalar, Vector,
-    cost::coordinate_cost,
+    Arrival, Gpu, MsmPlan, Result, Scalar, Vector,
     error::require,
     gpu::plan::{Plan, tuning::MAX_SLICE_LEN},
     handles::Worker,
     needs::MsmNeeds,
     windows::Windows,
 };
-
-/// One of a group's programs, and all that its wrappers need to know of the group.
-pub(super) struct GroupKernels {
-    pub(super) program: Program,
-    /// The size of an affine point.
-    pub(super) point_bytes: usize,
-    pub(super) coordinate_cost: f64,
-}
-
-impl GroupKernels {
-    pub(super) fn new<G: Group>(program: Program) -> Self {
-        Self { program, point_bytes: Affine::<G>::BYTES, coordinate_cost: coordinate_cost::<G>() }
-    }
-}
 
 /// The size of a point in XYZZ coordinates, as buckets and partial sums hold it.
 fn xyzz_bytes(point_bytes: usize) -> usize {
@@ -89,8 +74,11 @@ pub(super) fn msm_plan_each<F: Scalar>(
     Ok(MsmPlan { slices, windows, secrecy: scalars.secrecy, field: PhantomData })
 }
 
+/// A table's windows were chosen for the field of the job's needs, and would cut off a wider scalar.
 fn windows(plan: &Plan, scalar_bits: u32, scalars: usize) -> Windows {
-    plan.table.unwrap_or_else(|| Method::of(plan).windows(scalar_bits, scalars, 1))
+    let table =
+        plan.table.filter(|table| table.count * table.bits as usize >= scalar_bits as usize);
+    table.unwrap_or_else(|| Method::of(plan).windows(scalar_bits, scalars, 1))
 }
 
 /// The end of the chunk of bases that has scalar `start`, of `len`. No slice goes beyond it.
