@@ -37,7 +37,7 @@ DEVICE void distribute(const Entry (&tile)[SORT_SHARE], Bins bins, u32* counters
   // Atomics on one counter are serialised. So if all lanes' first entries share a bin, the warp
   // checks each of its later sets of entries for the same, and counts such a set with one atomic.
   const u32 lane = threadIdx.x % WARP;
-  const bool crowded = is_uniform(bins.of(tile[0]));
+  const bool crowded = is_uniform(bins.of(tile[0])) && bins.of(tile[0]) < bins.count;
   u32 rank[SORT_SHARE];
 #pragma unroll
   for (u32 k = 0; k < SORT_SHARE; k++) {
