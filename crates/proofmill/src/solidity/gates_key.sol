@@ -2,7 +2,8 @@
     uint256 private constant R = 21888242871839275222246405745257275088548364400416034343698204186575808495617;
     uint256 private constant Q = 21888242871839275222246405745257275088696311157297823662689037894645226208583;
 
-    // The precompiles of EIP-196 and EIP-197.
+    // The precompiles of EIP-196 and EIP-197. On a chain that lacks one, a call to it succeeds and returns nothing,
+    // so each result's size is checked. Yul evaluates arguments from right to left.
     uint256 private constant EC_ADD = 6;
     uint256 private constant EC_MUL = 7;
     uint256 private constant EC_PAIRING = 8;

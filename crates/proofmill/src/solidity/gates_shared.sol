@@ -97,8 +97,8 @@
         (sum.termX, sum.termY, sum.factor) = (x, y, factor);
         bool succeeded;
         assembly {
-            succeeded := staticcall(gas(), EC_MUL, add(sum, 64), 96, add(sum, 64), 64)
-            succeeded := and(succeeded, staticcall(gas(), EC_ADD, sum, 128, sum, 64))
+            succeeded := and(eq(returndatasize(), 64), staticcall(gas(), EC_MUL, add(sum, 64), 96, add(sum, 64), 64))
+            succeeded := and(succeeded, and(eq(returndatasize(), 64), staticcall(gas(), EC_ADD, sum, 128, sum, 64)))
         }
         if (!succeeded) sum.failed = true;
     }
@@ -110,7 +110,7 @@
             sum.x, sum.y, MINUS_G2_X1, MINUS_G2_X0, MINUS_G2_Y1, MINUS_G2_Y0
         ];
         assembly {
-            valid := staticcall(gas(), EC_PAIRING, pairs, 384, pairs, 32)
+            valid := and(eq(returndatasize(), 32), staticcall(gas(), EC_PAIRING, pairs, 384, pairs, 32))
         }
         return valid && pairs[0] == 1 && !sum.failed;
     }

@@ -20,7 +20,8 @@ contract Groth16Verifier {
 {{IC}};
 
     // The precompiles of EIP-196 and EIP-197. Each fails for a coordinate that isn't reduced, and for a point
-    // that is off the curve or outside the subgroup.
+    // that is off the curve or outside the subgroup. On a chain that lacks one, a call to it succeeds and returns
+    // nothing, so each result's size is checked. Yul evaluates arguments from right to left.
     uint256 private constant EC_ADD = 6;
     uint256 private constant EC_MUL = 7;
     uint256 private constant EC_PAIRING = 8;
@@ -52,8 +53,11 @@ contract Groth16Verifier {
                 mstore(add(term, 32), mload(add(point, 32)))
                 mstore(add(term, 64), signal)
                 point := add(point, 64)
-                valid := and(and(valid, lt(signal, R)), staticcall(gas(), EC_MUL, term, 96, term, 64))
-                valid := and(valid, staticcall(gas(), EC_ADD, sum, 128, sum, 64))
+                valid := and(
+                    and(valid, lt(signal, R)),
+                    and(eq(returndatasize(), 64), staticcall(gas(), EC_MUL, term, 96, term, 64))
+                )
+                valid := and(valid, and(eq(returndatasize(), 64), staticcall(gas(), EC_ADD, sum, 128, sum, 64)))
             }
 
             // The four pairs, whose pairings must multiply to 1: (L, -gamma), (A, B), (C, -delta), (alpha, -beta).
@@ -78,7 +82,7 @@ contract Groth16Verifier {
             mstore(add(sum, 704), MINUS_BETA_Y1)
             mstore(add(sum, 736), MINUS_BETA_Y0)
 
-            valid := and(valid, staticcall(gas(), EC_PAIRING, sum, 768, sum, 32))
+            valid := and(valid, and(eq(returndatasize(), 32), staticcall(gas(), EC_PAIRING, sum, 768, sum, 32)))
             valid := and(valid, eq(mload(sum), 1))
         }
     }
