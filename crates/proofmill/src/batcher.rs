@@ -25,7 +25,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 struct Waiter {
     witness: Arc<Witness>,
     cancellation: Cancellation,
-    /// `None` tells it to prove its witness alone.
+    /// `None`, or dropping this, tells it to prove its witness alone.
     answer: mpsc::Sender<Option<Proved>>,
 }
 
@@ -58,8 +58,9 @@ impl Batcher {
         if state.busy_lanes < LANES_PER_GPU * gpus {
             state.busy_lanes += 1;
             drop(state);
+            let lane = Lane(self.0.clone());
             let outcome = alone();
-            self.hand_on(key, &job);
+            lane.hand_on(key, &job);
             return outcome;
         }
         let (answer, answered) = mpsc::channel();
@@ -74,25 +75,40 @@ impl Batcher {
             }
         }
     }
+}
 
-    /// A lane's next batch. If nothing waits, the lane is free again.
-    fn next(&self, key: &PreparedKey) -> Option<Vec<Waiter>> {
-        let State { busy_lanes, waiting } = &mut *self.0.lock();
+/// One of the busy lanes. Dropping it frees the lane, also after a panic.
+struct Lane(Arc<Mutex<State>>);
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.busy_lanes -= 1;
+        // No lane is left to take the witnesses that still wait, so each is proved alone.
+        if state.busy_lanes == 0 {
+            state.waiting.clear();
+        }
+    }
+}
+
+impl Lane {
+    fn next_batch(&self, key: &PreparedKey) -> Option<Vec<Waiter>> {
+        let waiting = &mut self.0.lock().waiting;
         waiting.retain(|waiter| !waiter.cancellation.is_cancelled());
-        *busy_lanes -= usize::from(waiting.is_empty());
         let len = waiting.len().min(key.max_batch());
         (len > 0).then(|| waiting.drain(..len).collect())
     }
 
-    /// Leaves a lane to a thread of its own for as long as witnesses wait, so that the caller can answer.
-    fn hand_on(&self, key: &PreparedKey, like: &Job) {
-        let Some(first) = self.next(key) else { return };
+    /// Leaves the lane to a thread of its own for as long as witnesses wait, so that the caller can answer.
+    fn hand_on(self, key: &PreparedKey, like: &Job) {
+        let Some(first) = self.next_batch(key) else { return };
         // A batch isn't cancelled with any one of its witnesses.
         let mut job = Job::default();
         (job.name, job.priority) = (like.name.clone(), like.priority);
-        let (batcher, key) = (self.clone(), key.for_job(job));
-        thread::spawn(move || {
-            for batch in [first].into_iter().chain(std::iter::from_fn(|| batcher.next(&key))) {
+        let key = key.for_job(job);
+        // If no thread can be started, the batch is dropped and its witnesses are proved alone.
+        let _ = thread::Builder::new().spawn(move || {
+            for batch in [first].into_iter().chain(std::iter::from_fn(|| self.next_batch(&key))) {
                 let witnesses = Vec::from_iter(batch.iter().map(|waiter| &*waiter.witness));
                 for (waiter, proved) in batch.iter().zip(key.try_batch(&witnesses)) {
                     // One that was cancelled meanwhile wants no answer.
@@ -138,6 +154,14 @@ mod tests {
         };
         assert_eq!(prove(&good, false), (None, true));
 
+        let witness =
+            Arc::new(Witness::read(Source::from_bytes("witness.wtns", &good[..])).unwrap());
+        let job = Job::default().on_progress(|_| panic!("a caller's callback fails"));
+        thread::scope(|scope| {
+            assert!(scope.spawn(|| batcher.prove(&key, job, &witness, 1)).join().is_err());
+        });
+        assert_eq!(batcher.0.lock().busy_lanes, 0);
+
         batcher.0.lock().busy_lanes += LANES_PER_GPU;
         let outcomes = thread::scope(|scope| {
             let waiters = [&good, &bad, &good].map(|bytes| scope.spawn(|| prove(bytes, false)));
@@ -145,7 +169,7 @@ mod tests {
                 thread::yield_now();
             }
             assert_eq!(prove(&good, true).0, Some(Error::Cancelled));
-            batcher.hand_on(&key, &Job::default());
+            Lane(batcher.0.clone()).hand_on(&key, &Job::default());
             waiters
                 .map(|waiter| waiter.join().unwrap())
                 .map(|(error, alone)| (error.as_ref().map(Error::kind), alone))

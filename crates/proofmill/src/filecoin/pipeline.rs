@@ -16,6 +16,7 @@ use proofmill_compute::{
         self, Hasher, NODE_BYTES, SUBTREE_BYTES, SUBTREE_HEIGHT, SubtreeRows, TreeBackend, hash_row,
     },
 };
+use proofmill_runtime::Error as RuntimeError;
 
 use super::{
     Data, Node,
@@ -207,8 +208,16 @@ impl Run<'_, '_> {
         let stopping = |outcome: Result<()>| outcome.inspect_err(|_| stops.store(true, Relaxed));
         let outcomes: Vec<_> = thread::scope(|scope| {
             let (hasher, stops, stopping) = (&hasher, &stops, &stopping);
-            let lane = |lane| scope.spawn(move || stopping(self.lane(place, hasher, lane, stops)));
-            let (lanes, mut watched) = (Vec::from_iter((0..hasher.lanes()).map(lane)), Ok(()));
+            let (mut lanes, mut watched) = (Vec::new(), Ok(()));
+            for lane in 0..hasher.lanes() {
+                let work = move || stopping(self.lane(place, hasher, lane, stops));
+                match thread::Builder::new().spawn_scoped(scope, work) {
+                    Ok(lane) => lanes.push(lane),
+                    // One lane can hash all of the data.
+                    Err(_) if !lanes.is_empty() => break,
+                    Err(cause) => return vec![Err(RuntimeError::Thread(cause.to_string()).into())],
+                }
+            }
             while watched.is_ok() && !lanes.iter().all(|lane| lane.is_finished()) {
                 thread::sleep(Duration::from_millis(1));
                 watched = stopping(hasher.give_way().map_err(Error::from));
