@@ -10,8 +10,7 @@ use crate::{
     engine::{Effort, Place, with_backend},
     random::secret_scalars,
     residency::Residency,
-    scheme::{Scheme, Verify},
-    scheme::{SchemeId, with_scheme},
+    scheme::{Scheme, SchemeId, Verify, with_scheme},
     witness::{Wires, public_signals},
 };
 
@@ -244,7 +243,7 @@ impl<S: Scheme> LoadedKey<S> {
             return damaged(flaw);
         }
         let row = match self.residency.key.failing_row(values) {
-            Ok(None) if S::ID == SchemeId::Plonk => {
+            Ok(None) if S::ID != SchemeId::Groth16 => {
                 return damaged(
                     "the witness satisfies all of its gates, and yet the proof is invalid",
                 );

@@ -171,3 +171,19 @@ fn any_number_of_public_signals_proves() {
         assert_eq!(signals.len(), public as usize);
     }
 }
+
+#[test]
+fn a_key_with_wrong_powers_is_blamed_and_the_witness_is_not() {
+    for (protocol, section) in [("plonk", 14), ("fflonk", 16)] {
+        let fixture = Fixture::of(protocol, "bn128-tiny");
+        // Each section begins with its number and its length, in 12 bytes.
+        let (mut key, mut at) = (fixture.bytes("circuit.zkey"), 12);
+        while key[at] != section {
+            at += 12 + u64::from_le_bytes(*key[at + 4..].first_chunk().unwrap()) as usize;
+        }
+        key[at + 12..].as_chunks_mut::<64>().0.swap(1, 2);
+        let key = proofmill::PreparedKey::load(&cpu(), Source::from_bytes("key", key)).unwrap();
+        let error = key.prove(&fixture.witness()).unwrap_err().to_string();
+        assert!(error.starts_with("key: the key is damaged"), "{error}");
+    }
+}
