@@ -55,6 +55,7 @@ pub const PARSERS: &[Parser] = &[
     parser("tape", witness::tape, witness::tape_samples),
     parser("tune", state::tune, state::tune_samples),
     parser("cache", state::cache, state::cache_samples),
+    parser("matrix", state::matrix, state::matrix_samples),
     parser("locks", state::locks, state::lock_samples),
 ];
 

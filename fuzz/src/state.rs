@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use ark_bls12_381::Fr;
+use proofmill_compute::SparseMatrix;
 use proofmill_host::cache::Cache;
 use proofmill_runtime::{
     lease::{LockFolder, Priority, Request},
@@ -64,6 +66,38 @@ pub fn cache_samples() -> Vec<Vec<u8>> {
     let cache = Cache::new(Some(folder.path().into()), "cubin");
     cache.write("key", MODULE, [13, 0]);
     vec![fs::read(cache.path("key").unwrap()).unwrap()]
+}
+
+/// What the cache's entries for a recorded matrix hold behind their checksums: its row starts, columns, codes and
+/// dictionary. Here they are 32-bit words, each array after a byte that counts them.
+pub fn matrix(mut bytes: &[u8]) -> bool {
+    const WIRES: usize = 4;
+    let arrays = [(); 4].map(|()| {
+        let len = 4 * usize::from(*bytes.split_off_first()?);
+        let (words, _) = bytes.split_off(..len)?.as_chunks();
+        Some(Vec::from_iter(words.iter().copied().map(u32::from_le_bytes)))
+    });
+    let [Some(row_starts), Some(columns), Some(codes), Some(values)] = arrays else { return false };
+    let dictionary = Vec::from_iter(values.into_iter().map(Fr::from));
+    let Ok(matrix) = SparseMatrix::coded(row_starts, columns, codes, dictionary, WIRES) else {
+        return false;
+    };
+    let ones = [Fr::from(1); WIRES];
+    let by_rows: Fr = (0..matrix.rows()).map(|row| matrix.row_product(row, &ones)).sum();
+    let by_terms: Fr = (0..matrix.terms()).map(|term| matrix.value(term).unwrap()).sum();
+    assert_eq!(by_rows, by_terms);
+    true
+}
+
+pub fn matrix_samples() -> Vec<Vec<u8>> {
+    let array = |words: &[u32]| {
+        Vec::from_iter(
+            [words.len() as u8].into_iter().chain(words.iter().flat_map(|word| word.to_le_bytes())),
+        )
+    };
+    let samples: [[&[u32]; 4]; 2] =
+        [[&[0, 2, 2, 3, 3], &[0, 3, 1], &[1, 0, 1], &[1, 7]], [&[0, 0], &[], &[], &[1]]];
+    samples.map(|arrays| arrays.map(array).concat()).into()
 }
 
 /// The bytes stand for a live process's ticket of every role, and for a note of a fault. A request

@@ -6,6 +6,7 @@ use std::{
 };
 
 use proofmill::{ErrorKind, bellperson::CompactParameters};
+use proofmill_host::cache::Cache;
 
 use super::{circuits::Simple, refusals::assert_refused, *};
 
@@ -61,6 +62,33 @@ fn matrices_are_recorded_once_and_again_if_their_cache_is_damaged() {
     let (circuit, file) = (Random::new(3, 2, 7), tempfile::NamedTempFile::new().unwrap());
     let theirs = their_parameters(circuit);
     assert!(records(&compact(&cpu(), &theirs, Some(file.path())), &theirs, circuit));
+}
+
+#[test]
+fn a_wrong_array_with_a_right_checksum_gives_a_valid_proof_or_is_dropped() {
+    let (folder, circuit) = (tempfile::tempdir().unwrap(), Random::new(3, 2, 7));
+    let (theirs, cache) =
+        (their_parameters(circuit), Cache::new(Some(folder.path().into()), "matrix"));
+    let prove = || compact(&cpu(), &theirs, Some(folder.path())).prove_batch(vec![circuit]);
+    prove().unwrap();
+    let arrays = Vec::from_iter(entries(folder.path()).iter().map(|path| {
+        let name = path.file_stem().unwrap().to_string_lossy().into_owned();
+        (cache.read::<u8>(&name).unwrap().0, name)
+    }));
+    for (whole, name) in arrays.iter().filter(|(whole, _)| !whole.is_empty()) {
+        let (before, rest) = whole.split_at(whole.len() / 8 * 4);
+        // The middle word is changed, put out of range, and left out.
+        for word in [&[rest[0] ^ 1, rest[1], rest[2], rest[3]][..], &[0xff; 4], &[]] {
+            assert!(arrays.iter().all(|(whole, name)| cache.write(name, whole, [0; 2])));
+            cache.write(name, &[before, word, &rest[4..]].concat(), [0; 2]);
+            match prove() {
+                Ok(proofs) => assert!(they_accept(&theirs, &proofs[0], &circuit.public_inputs())),
+                Err(error) => {
+                    assert!(error.to_string().contains("were deleted"), "{name}: {error}")
+                }
+            }
+        }
+    }
 }
 
 #[test]
