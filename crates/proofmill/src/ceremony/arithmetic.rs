@@ -9,14 +9,14 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use ark_ec::short_weierstrass::{Affine, Projective};
 use ark_ff::{AdditiveGroup, Field};
 use proofmill_compute::{
-    Backend, BaseList, Cpu, Direction, Domain, Glv, Interpolated, Needs, Pointwise, Program,
-    Scalar, Scalars,
+    Backend, BaseList, Cpu, Direction, Domain, Interpolated, Needs, Pointwise, Program, Scalar,
+    Scalars,
     Secrecy::{self, Public, Secret},
     SparseMatrix, SubgroupTest, Toolkit, Vector,
 };
 use proofmill_formats::{
     Matrix,
-    ceremony::{ArrayOut, Piece, PointArray, Stored},
+    ceremony::{ArrayOut, Piece, PointArray},
 };
 use rayon::prelude::*;
 use zeroize::Zeroizing;
@@ -24,40 +24,14 @@ use zeroize::Zeroizing;
 use super::files::{chunks, cut};
 use crate::{
     Device, Engine, Error, Job, Result,
-    curve::Curve,
+    curve::{Curve, Member},
     engine::{Effort, Place, Work, with_backend},
-    pairing::{Twinned, in_subgroup},
+    pairing::in_subgroup,
     random::secret_scalar,
 };
 
 /// About what one core spends on a scalar multiple in G1.
 const CORE_TIME_EACH: Duration = Duration::from_micros(25);
-
-/// A group of a supported curve.
-pub(crate) trait Member: Glv + Twinned + Stored {
-    /// The k of its [`SubgroupTest`], unless it is the whole curve.
-    const EIGENVALUE: Option<u128>;
-}
-
-/// The magnitudes of the curves' parameters.
-const BN254_X: u128 = 4_965_661_367_192_848_881;
-const BLS12_381_X: u128 = 0xd201_0000_0001_0000;
-
-impl Member for ark_bn254::g1::Config {
-    const EIGENVALUE: Option<u128> = None;
-}
-
-impl Member for ark_bn254::g2::Config {
-    const EIGENVALUE: Option<u128> = Some(6 * BN254_X * BN254_X);
-}
-
-impl Member for ark_bls12_381::g1::Config {
-    const EIGENVALUE: Option<u128> = Some(BLS12_381_X * BLS12_381_X);
-}
-
-impl Member for ark_bls12_381::g2::Config {
-    const EIGENVALUE: Option<u128> = Some(BLS12_381_X);
-}
 
 /// Calls a function that is generic over a [`Member`], with the group of an array's points.
 macro_rules! on_group {

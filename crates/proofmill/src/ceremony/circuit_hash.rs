@@ -12,12 +12,15 @@ use proofmill_formats::{
 };
 
 use super::{
-    Hash, Member,
+    Hash,
     arithmetic::{Load, Points},
     files::{Feed, Meter, both, feeding},
     hashes::Hasher,
 };
-use crate::{Engine, Job, Result, curve::Curve};
+use crate::{
+    Engine, Job, Result,
+    curve::{Curve, Member},
+};
 
 const MIN_SIZE_WITH_SURPLUS: usize = 1 << 15;
 const HASHED_AT_ONCE: usize = 1 << 16;

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use super::{Beacon, files::Meter, knowledge::Stream};
 use crate::{Error, Job, Result, random};
 
-/// Without leave, beacons may take 2 to this many hashes in all. That is a few minutes.
+/// Unless `long_beacons` is set, beacons may take 2^32 hashes in all, which is a few minutes.
 pub(super) const MAX_BEACON_EXPONENT: u8 = 32;
 const HASHES_AT_ONCE: u64 = 1 << 18;
 

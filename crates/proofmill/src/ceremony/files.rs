@@ -16,8 +16,11 @@ use proofmill_formats::{
 };
 use proofmill_runtime::Error as RuntimeError;
 
-use super::{Member, Receipt, arithmetic::on_group};
-use crate::{Engine, Error, Job, Result, Source, curve::Curve};
+use super::{Receipt, arithmetic::on_group};
+use crate::{
+    Engine, Error, Job, Result, Source,
+    curve::{Curve, Member},
+};
 
 /// The most points that are read at once. That fills a GPU, and a few such chunks fit a gibibyte.
 const MAX_CHUNK_LEN: usize = 1 << 19;

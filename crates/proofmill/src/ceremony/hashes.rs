@@ -3,11 +3,14 @@
 use proofmill_formats::ceremony::{Encoding, PointArray};
 
 use super::{
-    Hash, Member,
+    Hash,
     arithmetic::on_group,
     files::{Meter, chunks, feeding},
 };
-use crate::{CurveId, Job, Result, curve::Curve};
+use crate::{
+    CurveId, Job, Result,
+    curve::{Curve, Member},
+};
 
 /// For each curve and power, the hash of the challenge whose points are all generators. That of the power 28
 /// covers 100 GB, and even the smallest file of such a ceremony needs it.
@@ -21,10 +24,16 @@ pub(super) fn first_challenge(curve: CurveId, power: u32) -> Hash {
         .expect("the table has every power")
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Hasher(blake2b_simd::State);
 
 impl Hasher {
+    /// The state after some more bytes.
+    pub(super) fn with(mut self, parts: &[&[u8]]) -> Self {
+        parts.iter().for_each(|part| self.update(part));
+        self
+    }
+
     pub(super) fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
@@ -35,9 +44,7 @@ impl Hasher {
 }
 
 pub(super) fn hash_of(parts: &[&[u8]]) -> Hash {
-    let mut hasher = Hasher::default();
-    parts.iter().for_each(|part| hasher.update(part));
-    hasher.finish()
+    Hasher::default().with(parts).finish()
 }
 
 /// Gives `update` the bytes of some arrays in an encoding, or as their file has them.
@@ -72,8 +79,7 @@ pub(super) fn hash_after<E: Curve>(
     arrays: &[PointArray],
     encoding: Option<Encoding>,
 ) -> Result<Hasher> {
-    let mut hasher = Hasher::default();
-    hasher.update(&previous.0);
+    let mut hasher = Hasher::default().with(&[&previous.0]);
     hash_arrays::<E>(job, arrays, encoding, |bytes| hasher.update(bytes))?;
     Ok(hasher)
 }

@@ -14,9 +14,9 @@ use proofmill_formats::{
 };
 use zeroize::Zeroizing;
 
-use super::{Hash, Member, hashes::hash_of};
+use super::{Hash, hashes::Hasher};
 use crate::{
-    curve::Curve,
+    curve::{Curve, Member},
     pairing::{in_subgroup, is_one, miller_loops, prepare, times},
 };
 
@@ -69,7 +69,7 @@ impl Stream {
     pub(super) fn prove<E: Curve>(
         &mut self,
         secret: &E::ScalarField,
-        context: &[u8],
+        context: &Hasher,
     ) -> (Knowledge<E>, Hash) {
         let s = self.point();
         let mut proof = Knowledge { s, x: times(s, secret).into_affine(), y: AffineRepr::zero() };
@@ -80,8 +80,9 @@ impl Stream {
 }
 
 /// The hash of a context and a proof's points of G1, and the point of G2 that it gives.
-pub(super) fn base<E: Curve>(proof: &Knowledge<E>, context: &[u8]) -> (Hash, E::G2Affine) {
-    let hash = hash_of(&[context, &Uncompressed.of(&proof.s), &Uncompressed.of(&proof.x)]);
+pub(super) fn base<E: Curve>(proof: &Knowledge<E>, context: &Hasher) -> (Hash, E::G2Affine) {
+    let hash =
+        context.clone().with(&[&Uncompressed.of(&proof.s), &Uncompressed.of(&proof.x)]).finish();
     (hash, Stream::new(hash.0.first_chunk().expect("a hash is longer")).point())
 }
 

@@ -47,10 +47,7 @@ use std::path::PathBuf;
 pub use proofmill_formats::ceremony::{Beacon, Hash, NotAHash};
 use serde_json::{Value, json};
 
-pub(crate) use self::{
-    arithmetic::{Member, programs},
-    response_hash::response_hash,
-};
+pub(crate) use self::{arithmetic::programs, response_hash::response_hash};
 pub use self::{checks::Checks, contributor::Contributor};
 use crate::{Device, Engine};
 

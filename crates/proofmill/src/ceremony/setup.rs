@@ -27,7 +27,7 @@ use proofmill_formats::{
 use rayon::prelude::*;
 
 use super::{
-    Member, Receipt,
+    Receipt,
     arithmetic::{Arithmetic, Columns, Load},
     checks::warn_if_public,
     circuit_hash::{Differences, circuit_hash},
@@ -35,7 +35,7 @@ use super::{
 };
 use crate::{
     Device, Engine, Error, FileError, FileErrorKind, Result, Source,
-    curve::{Curve, with_curve},
+    curve::{Curve, Member, with_curve},
     groth16::setup::complete,
     pairing::in_subgroup,
     plonk::{self, gates::Gates, setup::Tau},

@@ -13,8 +13,7 @@ use ark_ec::{
 };
 use ark_ff::Zero;
 
-pub(crate) use self::bn254::Bn254;
-use crate::curve::Curve;
+use self::bn254::Bn254;
 
 /// A group that has a twin.
 pub(crate) trait Twinned: SWCurveConfig {
@@ -44,10 +43,29 @@ macro_rules! is_its_own_twin {
 
 is_its_own_twin!(ark_bls12_381::g1::Config, ark_bls12_381::g2::Config);
 
+/// A curve both of whose groups have twins.
+pub(crate) trait TwinnedCurve:
+    proofmill_formats::Curve<G1Config: Twinned, G2Config: Twinned>
+{
+    /// The pairing of those twins.
+    type Twin: Pairing<
+            G1Affine = Affine<<Self::G1Config as Twinned>::Twin>,
+            G2Affine = Affine<<Self::G2Config as Twinned>::Twin>,
+        >;
+}
+
+impl TwinnedCurve for ark_bn254::Bn254 {
+    type Twin = Bn254;
+}
+
+impl TwinnedCurve for ark_bls12_381::Bls12_381 {
+    type Twin = Self;
+}
+
 /// A pairing's value before its final exponentiation. The product of two stands for that of their pairings.
-pub(crate) type Miller<E> = <<E as Curve>::Twin as Pairing>::TargetField;
+pub(crate) type Miller<E> = <<E as TwinnedCurve>::Twin as Pairing>::TargetField;
 /// A point of G2, with the lines of its Miller loop.
-pub(crate) type Prepared<E> = <<E as Curve>::Twin as Pairing>::G2Prepared;
+pub(crate) type Prepared<E> = <<E as TwinnedCurve>::Twin as Pairing>::G2Prepared;
 
 fn twin<G: Twinned>(point: &Affine<G>) -> Affine<G::Twin> {
     point
@@ -73,12 +91,12 @@ pub(crate) fn in_subgroup<G: Twinned>(point: &Affine<G>) -> bool {
     point.is_on_curve() && twin(point).is_in_correct_subgroup_assuming_on_curve()
 }
 
-pub(crate) fn prepare<E: Curve>(point: &E::G2Affine) -> Prepared<E> {
+pub(crate) fn prepare<E: TwinnedCurve>(point: &E::G2Affine) -> Prepared<E> {
     twin(point).into()
 }
 
 /// The product of several Miller loops, which share their squarings.
-pub(crate) fn miller_loops<E: Curve>(
+pub(crate) fn miller_loops<E: TwinnedCurve>(
     pairs: impl IntoIterator<Item = (E::G1Affine, Prepared<E>)>,
 ) -> Miller<E> {
     let (firsts, seconds): (Vec<_>, Vec<_>) =
@@ -86,7 +104,7 @@ pub(crate) fn miller_loops<E: Curve>(
     E::Twin::multi_miller_loop(firsts, seconds).0
 }
 
-pub(crate) fn miller_loop<E: Curve>(
+pub(crate) fn miller_loop<E: TwinnedCurve>(
     first: impl Into<E::G1Affine>,
     second: &Prepared<E>,
 ) -> Miller<E> {
@@ -94,7 +112,7 @@ pub(crate) fn miller_loop<E: Curve>(
 }
 
 /// Whether the pairings in this product multiply to 1.
-pub(crate) fn is_one<E: Curve>(product: Miller<E>) -> bool {
+pub(crate) fn is_one<E: TwinnedCurve>(product: Miller<E>) -> bool {
     E::Twin::final_exponentiation(MillerLoopOutput(product))
         .as_ref()
         .is_some_and(PairingOutput::is_zero)

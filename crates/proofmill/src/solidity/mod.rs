@@ -14,6 +14,7 @@ use crate::{
 };
 
 const HEAD: &str = "// SPDX-License-Identifier: MIT OR Apache-2.0\n{{NOTICE}}";
+const FIRST_PHASE: &str = "powers of tau";
 
 /// A verifier's source, and what is wrong with its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +49,8 @@ pub fn verifier(key: Source<'_>) -> Result<Verifier> {
     fill(&key, || exposure::<Bn254>(&file))
 }
 
-/// The contract for a verification key, which unlike a `.zkey` doesn't show who contributed to it.
+/// The contract for a verification key, which shows less than a `.zkey`: only whether a phase of its ceremony had
+/// no contribution at all.
 pub fn verifier_of(key: &VerifyingKey) -> Result<Verifier> {
     fill(key, || Ok(None))
 }
@@ -61,9 +63,10 @@ fn fill(key: &VerifyingKey, exposure: impl FnOnce() -> Result<Option<String>>) -
         );
         return Err(FileError::new(FileErrorKind::Mismatch, key.name(), message).into());
     }
-    let Contract { mut values, has_blank_powers } = key.contract();
-    let blank = "its powers of tau had no contribution, so anyone can forge proofs under it";
-    let warning = exposure()?.or_else(|| has_blank_powers.then(|| blank.into()));
+    let Contract { mut values, blank_phase } = key.contract();
+    let blank =
+        |phase| format!("its {phase} had no contribution, so anyone can forge proofs under it");
+    let warning = exposure()?.or_else(|| blank_phase.map(blank));
     let notice = warning.as_ref().map(|cause| {
         tracing::warn!(
             "{} and its contract are for development only: {cause}",
@@ -81,8 +84,8 @@ fn fill(key: &VerifyingKey, exposure: impl FnOnce() -> Result<Option<String>>) -
 /// What a key puts in its protocol's template.
 pub(crate) struct Contract {
     values: Vec<(&'static str, String)>,
-    /// Whether the first phase's secrets are still 1.
-    has_blank_powers: bool,
+    /// A phase of the ceremony whose secrets, as the key's points show, are still 1.
+    blank_phase: Option<&'static str>,
 }
 
 fn word<F: PrimeField>(element: F) -> String {
@@ -99,8 +102,8 @@ fn words<P: AffineRepr>(point: &P) -> Vec<String> {
 }
 
 impl Contract {
-    fn new(has_blank_powers: bool, public: usize) -> Self {
-        let contract = Self { values: Vec::new(), has_blank_powers };
+    fn new(blank_phase: Option<&'static str>, public: usize) -> Self {
+        let contract = Self { values: Vec::new(), blank_phase };
         contract.with("SIGNALS", &public.to_string()).with("WORDS", &public.max(1).to_string())
     }
 
@@ -136,7 +139,9 @@ impl Contract {
     }
 
     pub(crate) fn of_groth16<E: Curve>(key: &Groth16VerifyingKey<E>) -> Self {
-        Self::new(key.alpha_g1 == E::G1Affine::generator(), key.ic.len() - 1)
+        let first = (key.alpha_g1 == E::G1Affine::generator()).then_some(FIRST_PHASE);
+        let second = (key.delta_g2 == key.gamma_g2).then_some("second phase");
+        Self::new(first.or(second), key.ic.len() - 1)
             .with_point("ALPHA", &key.alpha_g1)
             .with_point("MINUS_BETA", &-key.beta_g2)
             .with_point("MINUS_GAMMA", &-key.gamma_g2)
@@ -146,7 +151,7 @@ impl Contract {
 
     pub(crate) fn of_gates<E: Curve, const N: usize>(key: &PlonkVerifyingKey<E, N>) -> Self {
         let (root, one) = (key.root(), E::G2Affine::generator());
-        Self::new(key.tau_g2 == one, key.public)
+        Self::new((key.tau_g2 == one).then_some(FIRST_PHASE), key.public)
             .with("POWER", &key.log_n.to_string())
             .with_scalar("OMEGA", root)
             .with_scalar("K1", key.shifts[0])

@@ -143,6 +143,41 @@ fn cancel(step: &str) {
     assert_eq!(run(step, &emulated(options).0), Err(Error::Cancelled));
 }
 
+#[test]
+fn a_file_without_points_takes_only_the_next_response() {
+    let (cpu, folder) = (&Engine::new(DeviceChoice::Cpu), tempfile::tempdir().unwrap());
+    let path = |name: &str| folder.path().join(name);
+    let open = |name: &str| Source::open(path(name)).unwrap();
+    let answer = |ptau, response| {
+        let someone = &Contributor::new("", "");
+        ptau::export_challenge(cpu, open(ptau), path("challenge")).unwrap();
+        ptau::answer_challenge(cpu, CurveId::Bn254, open("challenge"), someone, path(response))
+            .unwrap();
+    };
+    let import = |old, response, with_points, new| {
+        ptau::import_response(cpu, open(old), open(response), "", with_points, path(new))
+    };
+    ptau::new(cpu, CurveId::Bn254, 1, path("0")).unwrap();
+    answer("0", "first");
+    import("0", "first", true, "1").unwrap();
+    import("0", "first", false, "bare").unwrap();
+    answer("1", "second");
+    let error = import("bare", "first", true, "2").unwrap_err();
+    assert!(error.to_string().contains("answers another challenge"), "{error}");
+    import("bare", "second", true, "2").unwrap();
+    assert_eq!(ptau::verify(cpu, open("2"), &Checks::default()).unwrap().contributions.len(), 2);
+}
+
+#[test]
+fn a_verification_key_shows_that_its_second_phase_had_no_contribution() {
+    let warning = |step| {
+        let key = proofmill::VerifyingKey::from_zkey(FILES.open(step)).unwrap();
+        proofmill::solidity::verifier_of(&key).unwrap().warning
+    };
+    assert!(warning(KEY - 1).is_some_and(|cause| cause.contains("second phase")));
+    assert_eq!(warning(KEY), None);
+}
+
 macro_rules! steps {
     ($($step:ident),+) => {$(
         mod $step {

@@ -16,14 +16,14 @@ use super::{challenge_after, require_whole};
 use crate::{
     Device, Engine, Result, Source,
     ceremony::{
-        Contributor, Hash, Member, Receipt,
+        Contributor, Hash, Receipt,
         arithmetic::{Arithmetic, Load, on_group},
         files::{Feed, Meter, chunk_len, feeding, write},
-        hashes,
-        knowledge::Stream,
+        hashes::{self, Hasher},
+        knowledge::{self, Stream},
         response_hash::{ResponseHasher, response_hash},
     },
-    curve::{Curve, with_curve},
+    curve::{Curve, Member, with_curve},
 };
 
 /// The runs in which snarkjs hashes a contribution of its own.
@@ -72,8 +72,21 @@ pub(super) struct Secrets<E: Curve> {
 }
 
 /// What the proof for secret number `index` is bound to.
-pub(super) fn context(index: usize, challenge: &Hash) -> Vec<u8> {
-    [&[index as u8][..], &challenge.0].concat()
+fn context(index: usize, challenge: &Hash) -> Hasher {
+    Hasher::default().with(&[&[index as u8], &challenge.0])
+}
+
+/// What is wrong with a contribution's three proofs, or with the steps that they make in G1, if it answers this
+/// challenge.
+pub(super) fn flaw<E: Curve>(
+    key: &[Knowledge<E>; 3],
+    challenge: &Hash,
+    [old, new]: [&Heads<E>; 2],
+) -> Option<&'static str> {
+    key.iter().enumerate().find_map(|(index, proof)| {
+        let (_, base) = knowledge::base(proof, &context(index, challenge));
+        knowledge::flaw(proof, base, [old.g1[index], new.g1[index]])
+    })
 }
 
 impl<E: Curve> Secrets<E> {

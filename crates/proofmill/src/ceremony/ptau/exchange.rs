@@ -4,7 +4,7 @@ use std::path::Path;
 
 use proofmill_formats::{
     ceremony::{
-        Draft, Heads, Note, Record,
+        Draft, Heads, Note,
         exchange::{self, Exchange, Kind},
         ptau::{Ptau, Writer},
     },
@@ -13,7 +13,7 @@ use proofmill_formats::{
 
 use super::{
     challenge_after,
-    contribute::{Secrets, Step, UNKNOWN},
+    contribute::{Secrets, Step, UNKNOWN, flaw},
     require_whole,
 };
 use crate::{
@@ -124,21 +124,24 @@ pub fn import_response(
     ) -> Result<Receipt> {
         let (size, mut records, response) =
             (file.size(), file.records::<E>()?, Exchange::open(source, Kind::Response, E::ID)?);
-        if let Some(Record { next_challenge: unknown @ UNKNOWN, .. }) = records.last_mut() {
-            *unknown = response.previous;
-        }
-        if (response.size, response.previous) != (size, challenge_after(size, &records)) {
+        let (heads, key) = (Heads::of(&response.arrays)?, response.key()?);
+        let is_answer = match records.last_mut() {
+            // A file without points doesn't know its challenge's hash, so the response's proofs must show that
+            // it follows the last record.
+            Some(last) if last.next_challenge == UNKNOWN => {
+                last.next_challenge = response.previous;
+                flaw(&key, &response.previous, [&last.heads, &heads]).is_none()
+            }
+            _ => response.previous == challenge_after(size, &records),
+        };
+        if response.size != size || !is_answer {
             let message = format_args!(
                 "the response answers another challenge than that of {}; give the file that its challenge came from",
                 file.source().name()
             );
             return Err(FileError::new(FileErrorKind::Mismatch, source.name(), message).into());
         }
-        let (heads, key, mut hasher) = (
-            Heads::of(&response.arrays)?,
-            response.key()?,
-            ResponseHasher::new(size, &response.previous, RUN_BYTES),
-        );
+        let mut hasher = ResponseHasher::new(size, &response.previous, RUN_BYTES);
         hash_arrays::<E>(engine.job(), &response.arrays, None, |bytes| hasher.update(bytes))?;
         let step = Step { heads, key, hasher, note };
         if !with_points {

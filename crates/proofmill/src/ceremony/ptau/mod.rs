@@ -24,7 +24,7 @@ pub use self::{
     verify::verify,
 };
 use super::{
-    Contribution, Hash, Member, Receipt,
+    Contribution, Hash, Receipt,
     arithmetic::on_group,
     files::{Meter, chunk_len, chunks, cut, write, write_all},
     hashes::first_challenge,
@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     CurveId, Engine, Error, Result, Source,
-    curve::{Curve, with_curve},
+    curve::{Curve, Member, with_curve},
 };
 
 /// Starts a ceremony for circuits of up to 2^`power` rows. The power is from 1 to 28. Its receipt has the

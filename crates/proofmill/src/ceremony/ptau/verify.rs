@@ -13,22 +13,22 @@ use rayon::prelude::*;
 
 use super::{
     challenge_after,
-    contribute::{Secrets, context},
+    contribute::{self, Secrets},
     contributions,
 };
 use crate::{
     Device, Engine, Job, Result, Source,
     ceremony::{
-        Checks, Contribution, Member, Verified,
+        Checks, Contribution, Verified,
         arithmetic::{Arithmetic, Load, Weights},
         checks::{as_finding, failure, require_secret},
         contributor::of_beacon,
         files::{Meter, both, chunk_len, chunks},
         hashes::{self, hash_after, hash_of},
-        knowledge::{self, have_same_ratio},
+        knowledge::have_same_ratio,
         lagrange::{Equation, Level},
     },
-    curve::{Curve, with_curve},
+    curve::{Curve, Member, with_curve},
     random::secret_scalar,
 };
 
@@ -91,17 +91,10 @@ fn chain<E: Curve>(job: &Job, file: &Ptau<'_>, records: &[Record<E>]) -> Result<
             &records[index],
             records[..index].last().map_or_else(Heads::generators, |last| last.heads),
         );
-        let of_secret = |j: usize| {
-            knowledge::flaw(
-                &key[j],
-                knowledge::base(&key[j], &context(j, &challenge(index))).1,
-                [old.g1[j], new.g1[j]],
-            )
-        };
         let in_g2 = |(j, secret): (usize, usize)| {
             have_same_ratio::<E>([key[secret].s, key[secret].x], [old.g2[j], new.g2[j]])
         };
-        let cause = (0..3).find_map(of_secret).or_else(|| {
+        let cause = contribute::flaw(key, &challenge(index), [&old, new]).or_else(|| {
             (![(0, 0), (1, 2)].into_iter().all(in_g2))
                 .then_some("has other factors in G2 than in G1")
         });

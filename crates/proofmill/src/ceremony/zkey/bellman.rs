@@ -149,6 +149,13 @@ pub fn import_bellman(
             );
             return Err(FileError::new(FileErrorKind::Mismatch, source.name(), message).into());
         }
+        if old.len() == all.len() {
+            tracing::warn!(
+                "{} has no contribution that {} lacks, so the new key adds none",
+                source.name().escape_debug(),
+                file.name().escape_debug()
+            );
+        }
         for mut added in all[old.len()..].iter().cloned() {
             added.note = Note::new(name, None);
             old.push(added);

@@ -25,7 +25,7 @@ use super::{
     arithmetic::Load,
     checks,
     files::{Meter, both, chunk_len, feeding, write},
-    hashes::hash_of,
+    hashes::{Hasher, hash_of},
 };
 use crate::{
     Engine, FileError, FileErrorKind, Protocol, Result, Source,
@@ -108,10 +108,14 @@ pub(crate) fn contributions<E: Curve>(transcript: &Transcript<E>) -> Vec<Contrib
     transcript.contributions.iter().map(describe).collect()
 }
 
-/// What the proof of the contribution after the first `count` is bound to.
-fn context<E: Curve>(transcript: &Transcript<E>, count: usize) -> Vec<u8> {
-    let earlier = transcript.contributions[..count].iter().flat_map(|one| one.bytes(Uncompressed));
-    transcript.circuit_hash.0.into_iter().chain(earlier).collect()
+/// What each contribution's proof is bound to, and last what the next one's will be: the circuit's hash and all
+/// earlier contributions.
+fn contexts<E: Curve>(transcript: &Transcript<E>) -> Vec<Hasher> {
+    let mut all = vec![Hasher::default().with(&[&transcript.circuit_hash.0])];
+    for (index, one) in transcript.contributions.iter().enumerate() {
+        all.push(all[index].clone().with(&[&one.bytes(Uncompressed)]));
+    }
+    all
 }
 
 /// Draws a secret, applies it to a key's header and transcript, and returns its inverse.
@@ -129,7 +133,7 @@ fn draw<E: Curve>(
     let mut stream = contributor.stream(engine.job())?;
     let secret = Zeroizing::new(stream.element::<E::ScalarField>());
     let (proof, hash) =
-        stream.prove(&*secret, &context(transcript, transcript.contributions.len()));
+        stream.prove(&*secret, &contexts(transcript)[transcript.contributions.len()]);
     (header.delta_g1, header.delta_g2) = (
         times(header.delta_g1, &secret).into_affine(),
         times(header.delta_g2, &secret).into_affine(),

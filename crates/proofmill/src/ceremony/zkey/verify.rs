@@ -12,7 +12,7 @@ use proofmill_formats::{
 };
 use rayon::prelude::*;
 
-use super::{context, contributions, notes, open};
+use super::{contexts, contributions, notes, open};
 use crate::{
     Device, Engine, FileError, FileErrorKind, Job, Result, Source,
     ceremony::{
@@ -157,9 +157,10 @@ fn chain<E: Curve>(
 ) -> Result<()> {
     job.report("checking the contributions", 0.0);
     let (Transcript { contributions, .. }, one) = (transcript, E::G1Affine::generator());
+    let contexts = contexts(transcript);
     let flaw = |index: usize| {
-        let (own, context) = (&contributions[index], context(transcript, index));
-        let (hash, base) = knowledge::base(&own.proof, &context);
+        let (own, context) = (&contributions[index], &contexts[index]);
+        let (hash, base) = knowledge::base(&own.proof, context);
         job.cancellation.check()?;
         let cause = if hash != own.transcript {
             Some("was made for another circuit, or after other contributions")
@@ -172,7 +173,7 @@ fn chain<E: Curve>(
         } else if let Some(beacon) = &own.note.beacon {
             let mut stream = of_beacon(job, beacon)?;
             let secret = stream.element();
-            (stream.prove(&secret, &context).0 != own.proof)
+            (stream.prove(&secret, context).0 != own.proof)
                 .then_some("doesn't come from its beacon")
         } else {
             None
