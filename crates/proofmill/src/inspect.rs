@@ -17,8 +17,7 @@ use crate::{
     CurveId, Error, Protocol, Result, Source, Witness,
     ceremony::{self, Contribution},
     curve::{Curve, with_curve},
-    scheme::{ProvingKey, Scheme, Verify},
-    scheme::{SchemeId, with_scheme},
+    scheme::{ProvingKey, Scheme, SchemeId, Verify, with_scheme},
 };
 
 /// What a `.zkey` says of its circuit.

@@ -10,8 +10,7 @@ use proofmill_formats::{
 
 use crate::{
     CurveId, Error, Protocol, Result, Source,
-    scheme::{ProofOf, Scalar, Scheme, Verify},
-    scheme::{SchemeId, with_scheme},
+    scheme::{ProofOf, Scalar, Scheme, SchemeId, Verify, with_scheme},
     solidity::Contract,
 };
 

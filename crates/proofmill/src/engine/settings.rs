@@ -3,11 +3,10 @@
 
 use std::{env, time::Duration};
 
+use proofmill_host::size;
 use proofmill_runtime::lease::LockFolder;
 
 use super::Options;
-use proofmill_host::size;
-
 use crate::{Error, Priority, Result};
 
 /// Changes the options as a text says, or gives the cause and the way out.

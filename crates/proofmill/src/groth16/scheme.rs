@@ -18,8 +18,7 @@ use super::{
 use crate::{
     Result,
     curve::Curve,
-    scheme::SchemeId,
-    scheme::{ProvingKey, Scheme, Verify},
+    scheme::{ProvingKey, Scheme, SchemeId, Verify},
     witness::{Wires, public_signals, scalars},
 };
 

@@ -27,13 +27,13 @@ pub fn dev_setup(engine: &Engine, circuit: Source<'_>) -> Result<DevKey> {
 }
 
 /// Adds a row w·0 = 0 for the constant and each public signal, and then empty rows up to a power of
-/// two that is at least `least`. The first make the signals' polynomials independent, which soundness
+/// two that is at least `min_rows`. The first make the signals' polynomials independent, which soundness
 /// needs.
-pub(crate) fn complete<F: Field>(circuit: &mut Constraints<F>, least: usize) -> usize {
+pub(crate) fn complete<F: Field>(circuit: &mut Constraints<F>, min_rows: usize) -> usize {
     for wire in 0..=circuit.public {
         circuit.a.push_row([(wire as u32, F::ONE)]);
     }
-    let size = circuit.a.rows().next_power_of_two().max(least);
+    let size = circuit.a.rows().next_power_of_two().max(min_rows);
     for matrix in [&mut circuit.a, &mut circuit.b, &mut circuit.c] {
         (matrix.rows()..size).for_each(|_| matrix.push_row([]));
     }

@@ -77,6 +77,7 @@ pub(crate) fn key<E: Curve, const N: usize>(
     let layout = PlonkVerifyingKey::<E, N>::LAYOUT;
     let size = gates.domain_size(layout);
     let longest = layout.powers(size);
+    // The prover needs a domain of four times the size.
     subgroup::<E::ScalarField>(size.ilog2() + 2)?;
     let (rows, mut programs) = (subgroup(size.ilog2())?, programs::<E>());
     let needs = Needs::new::<E::ScalarField>()

@@ -15,8 +15,10 @@ use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use super::each;
-use crate::Result;
-use crate::witness::{Wires, element, scalars};
+use crate::{
+    Result,
+    witness::{Wires, element, scalars},
+};
 
 /// snarkjs sums each constraint's terms as a balanced tree, so its keys have a few dozen levels at most.
 /// Beyond this many, kernel launches would cost more than one core's work, so the host does the additions.
