@@ -167,6 +167,20 @@ fn a_circuit_may_have_no_signals(protocol: &str) {
     ours.assert_refuses_every_change(&proof);
 }
 
+/// A call to an empty account succeeds, and leaves its output area as it was. That begins with an opening's x in
+/// PLONK and fflonk, which is 1 for the generator.
+fn a_chain_without_pairings_accepts_nothing(protocol: &str) {
+    let folder = Folder::of(&format!("{protocol}-bn128-tiny"));
+    folder.proofmill("zkesv circuit.zkey").succeeds();
+    let text = String::from_utf8(folder.read("verifier.sol")).unwrap();
+    folder.write("verifier.sol", text.replace("EC_PAIRING = 8", "EC_PAIRING = 0x1000"));
+    let ([ours], mut proof) =
+        (Contract::of(&folder, (protocol, 2), ["verifier"], ""), calldata(&folder));
+    let opening = if protocol == "plonk" { 14 } else { 6 };
+    proof[opening..][..2].copy_from_slice(&[1, 2].map(U256::from));
+    assert_eq!(ours.call(&proof, GAS_LIMIT).0, Some(false));
+}
+
 /// The circuit has no constraints, so any values satisfy it.
 fn costs_no_more_with(protocol: &str, signals: u32, options: &str) {
     let folder = Folder::empty();
@@ -235,6 +249,7 @@ macro_rules! for_every_protocol {
 for_every_protocol!(
     both_contracts_accept_both_provers_and_ours_costs_no_more,
     a_circuit_may_have_no_signals,
+    a_chain_without_pairings_accepts_nothing,
     one_signal_or_many_cost_no_more_either
 );
 
