@@ -50,6 +50,23 @@ fn a_prover_that_is_killed_loses_no_request() {
     assert_eq!(server.ask("GET /readyz").status, 200);
 }
 
+/// The key's path makes each order so long that the prover's socket holds fewer than twenty.
+#[test]
+fn a_burst_that_fills_the_socket_waits_for_the_prover() {
+    let (rig, folder) =
+        (Rig::alone(), format!("keys/deep{}", format!("/{}", "x".repeat(250)).repeat(13)));
+    std::fs::create_dir_all(rig.folder.path(&folder)).unwrap();
+    rig.folder.write(format!("{folder}/a.zkey"), fixture_file(TINY, "circuit.zkey"));
+    let server = rig.serve("--proofs 24");
+    let prover = server.prover();
+    signal("STOP", &prover);
+    let sent = [(); 24].map(|()| server.send("/v1/circuits/deep/prove", WTNS, witness()));
+    server.until_metric("stage_seconds_count", r#""queue""#, 24);
+    signal("CONT", &prover);
+    sent.into_iter().for_each(|sent| assert_proves(TINY, &sent.reply().json(200)));
+    assert_eq!(server.metric("prover_restarts_total", ""), 0);
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn after_three_deaths_the_cpu_stands_in_until_the_gpu_is_tried_again() {

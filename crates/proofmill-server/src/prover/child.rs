@@ -1,5 +1,7 @@
 //! The process that proves. It runs every order at once, on a thread of its own: the service does the
 //! queueing, but for the short wait in which small proofs gather into batches.
+//!
+//! It ends by killing itself, since an orderly exit would wait for the driver, which may be hung.
 
 use std::{
     collections::HashMap,
@@ -16,10 +18,10 @@ use parking_lot::Mutex;
 use proofmill::{
     Cancellation, DeviceChoice, Engine, Error, ErrorKind, GpuCount, Job, Options, Source, Witness,
 };
-// An orderly exit would wait for the driver, which may be hung.
-use proofmill_host::os::{self, kill_self};
-
-use proofmill_host::Stamp;
+use proofmill_host::{
+    Stamp,
+    os::{self, kill_self},
+};
 
 use super::{
     keys::{CachedKey, Keys},
@@ -31,7 +33,7 @@ use crate::{
     payload::Payload,
     semaphore::Running,
     settings::Node,
-    system::{self},
+    system,
 };
 
 /// What errors call a witness.

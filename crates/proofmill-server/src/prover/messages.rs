@@ -69,7 +69,7 @@ pub(super) enum Report {
 }
 
 impl Order {
-    /// It never waits: the socket holds hundreds of orders, so a full one means a prover that is stuck.
+    /// Fails with `WouldBlock` if the socket is full.
     pub(super) fn send(&self, socket: impl AsFd, witness: Option<&Payload>) -> io::Result<()> {
         os::send_packet(socket, &serde_json::to_vec(self)?, witness.map(AsFd::as_fd))
     }

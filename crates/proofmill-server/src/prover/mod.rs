@@ -50,7 +50,7 @@ const RESTART_EVERY: Duration = Duration::from_secs(1);
 
 /// This many wires, over any number of proofs, take one proof's place.
 const BATCH_WIRES: usize = 1 << 19;
-/// The most proofs of one priority in the prover. Each has a thread there, and its order must fit the socket.
+/// The most proofs of one priority in the prover. Each has a thread there.
 const MAX_ORDERS: usize = 128;
 
 /// If this process is a service's child, the device that it is to use.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    io,
     os::fd::OwnedFd,
     process::{Command, Stdio},
     sync::Arc,
@@ -10,11 +11,12 @@ use std::{
 
 use parking_lot::Mutex;
 use proofmill_host::os;
+use scopeguard::ScopeGuard;
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     process::{Child, ChildStdout},
     sync::{oneshot, watch},
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::messages::{Order, ProofError, Report, Status, Task, VerifiedProof};
@@ -28,9 +30,11 @@ use crate::{
 const SILENCE: Duration = Duration::from_secs(90);
 /// A process that is stuck in a driver may never end.
 const EXIT: Duration = Duration::from_secs(10);
+/// How often a full socket is tried again.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 type Answer = Result<VerifiedProof, ProofError>;
-/// A job's pass is kept until the prover has answered, even if the job was given up.
+/// A job's permit is kept until the prover has answered, even if the job was given up.
 type Pending = (oneshot::Sender<Answer>, Arc<Permit>);
 
 #[derive(Default)]
@@ -126,12 +130,29 @@ impl Process {
         cause.clone().unwrap_or_default()
     }
 
+    /// Returns whether the order was sent. A burst of orders can fill the socket, so this waits for room.
+    async fn send(&self, order: Order, witness: &Payload) -> bool {
+        let started = Instant::now();
+        while !self.has_ended() && started.elapsed() < SILENCE {
+            match order.send(&self.socket, Some(witness)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    sleep(POLL_INTERVAL).await
+                }
+                sent => return sent.is_ok(),
+            }
+        }
+        false
+    }
+
     /// Dropping the future cancels the proof.
     pub(super) async fn prove(&self, task: Task, witness: &Payload, permit: Arc<Permit>) -> Answer {
         let ((waiter, answer), id) = (oneshot::channel(), task.id);
         self.shared.pending.lock().insert(id, (waiter, permit));
-        if self.has_ended() || Order::Prove(task).send(&self.socket, Some(witness)).is_err() {
-            self.shared.pending.lock().remove(&id);
+        let unsent = scopeguard::guard((), |()| _ = self.shared.pending.lock().remove(&id));
+        if self.send(Order::Prove(task), witness).await {
+            ScopeGuard::into_inner(unsent);
+        } else {
+            drop(unsent);
             // A prover that takes no orders is told to end, if it hasn't.
             os::hang_up(&self.socket);
         }
