@@ -81,6 +81,13 @@ impl LoadCounter {
     }
 }
 
+impl Reservation {
+    pub(crate) fn resize(&mut self, bytes: u64) {
+        let old = std::mem::replace(&mut self.1.bytes, bytes);
+        self.0.send_modify(|total| total.bytes = total.bytes - old + bytes);
+    }
+}
+
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.send_modify(|total| *total = *total - self.1);

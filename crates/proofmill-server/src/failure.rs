@@ -93,7 +93,7 @@ impl Failure {
             _ if error.kind() == ErrorKind::Invalid => Code::Unsatisfied,
             _ => otherwise,
         };
-        code.because(error)
+        code.because(for_client(error))
     }
 
     /// For a request whose key or generator changed while in use, or hasn't settled.
@@ -128,6 +128,11 @@ impl From<Failure> for Error {
         // The text may come from another machine, and goes to a terminal.
         Self::other(kind, message.replace(char::is_control, " "))
     }
+}
+
+/// A library error's message. Its remedy for a file of the wrong kind is meant for a command line.
+pub(crate) fn for_client(error: &Error) -> String {
+    error.to_string().replace("the order of the arguments", "the request's body and Content-Type")
 }
 
 /// An error and its causes, on one line.

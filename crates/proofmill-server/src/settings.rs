@@ -6,12 +6,33 @@ use axum::http::HeaderValue;
 use clap::{Args, value_parser};
 use proofmill::{Error, Result};
 use proofmill_host::size;
+use reqwest::Url;
 
-use crate::{admission::Load, http};
+use crate::admission::Load;
+
+pub(crate) const ANY_ORIGIN: &str = "*";
 
 pub fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds above zero")
+}
+
+/// An origin as a browser sends it: with its host in lower case or Punycode, and no default port or slash.
+fn origin(text: &str) -> std::result::Result<HeaderValue, &'static str> {
+    let spelled = |url: Url| {
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let origin = format!("{}://{}{port}", url.scheme(), url.host_str()?);
+        (url.as_str().trim_end_matches('/') == origin && !origin.contains(ANY_ORIGIN))
+            .then_some(origin)
+    };
+    let origin = if text == ANY_ORIGIN {
+        Some(text.into())
+    } else {
+        Url::parse(text).ok().and_then(spelled)
+    };
+    origin
+        .and_then(|origin| origin.try_into().ok())
+        .ok_or("give a scheme, a host and any port, such as https://app.example.com, or else *")
 }
 
 /// Where a bearer token comes from.
@@ -60,7 +81,7 @@ pub struct Connection {
 /// What `serve` and `worker` share.
 #[derive(Args, Clone)]
 pub(crate) struct Node {
-    /// The folder of circuits: each NAME.zkey, with any NAME.wasm or generator program NAME, or a folder NAME
+    /// The folder of circuits. Each is NAME.zkey, with NAME.wasm or NAME_js/NAME.wasm to take inputs, or a folder NAME with one .zkey
     #[arg(long, value_name = "DIR")]
     pub(crate) keys: PathBuf,
     /// The most host memory for resident keys [default: half of the machine's]
@@ -72,10 +93,10 @@ pub(crate) struct Node {
     /// How many witnesses of one priority are computed at once [default: the cores]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=128))]
     pub(crate) witnesses: Option<u16>,
-    /// The most time that computing a witness may take
+    /// The time limit for computing a witness
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     pub(crate) witness_timeout: Duration,
-    /// The most memory that a .wasm may take
+    /// The memory limit for a .wasm
     #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = size::parse)]
     pub(crate) witness_memory: usize,
     /// How long work in progress has to end after SIGTERM
@@ -115,7 +136,7 @@ pub struct Serve {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     pub(crate) listen: String,
     /// Let web applications from these origins call the server, such as `https://app.example.com`
-    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = http::origin)]
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
     pub(crate) allow_origin: Vec<HeaderValue>,
     /// The folder for durable jobs on one machine [default: proofmill in XDG_STATE_HOME or ~/.local/state]
     #[arg(long, value_name = "DIR", conflicts_with = "database")]

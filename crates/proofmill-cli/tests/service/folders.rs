@@ -52,6 +52,7 @@ fn a_key_finds_its_module_where_circom_leaves_it_and_outranks_a_folder() {
     place(&rig, "flat.zkey", "circuit.zkey");
     place(&rig, "flat_js/flat.wasm", "circuit.wasm");
     place(&rig, "flat/other.zkey", "input.json");
+    place(&rig, "node_modules/package/a.zkey", "circuit.zkey");
     let server = rig.serve("");
     assert_proves(BITS, &prove(&server, "flat").json(200));
     let listed = server.ask("GET /v1/circuits").json(200);
@@ -67,7 +68,9 @@ fn a_key_finds_its_module_where_circom_leaves_it_and_outranks_a_folder() {
 fn a_folder_with_too_many_files_is_disabled() {
     let rig = Rig::alone();
     place(&rig, "full/a.zkey", "circuit.zkey");
-    (0..10_000).for_each(|number| rig.folder.write(format!("keys/full/{number}"), ""));
+    for name in (0..5_000).flat_map(|number| [format!("{number}"), format!(".{number}")]) {
+        rig.folder.write(format!("keys/full/{name}"), "");
+    }
     assert_says(
         &prove(&rig.serve(""), "full").refused(503, "circuit_unavailable"),
         &["over 10000 files"],

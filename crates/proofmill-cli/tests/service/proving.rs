@@ -45,6 +45,8 @@ fn witnesses_and_inputs_become_proofs(rig: Rig) {
         (WTNS, &witness()[..100], "witness.wtns"),
         (WTNS, &[], "witness.wtns"),
         (WTNS, &fixture_file(PLONK, "witness.wtns"), "curve"),
+        (WTNS, b"{}", "check the request's body and Content-Type"),
+        (JSON, &witness(), "check the request's body and Content-Type"),
         (JSON, b"{", "input.json"),
         (JSON, br#"{"k": 1, "x": 2, "y": 3, "z": 4}"#, "input.json"),
     ] {

@@ -75,7 +75,9 @@ fn gzip_bodies_are_expanded_within_the_limit() {
     let send = |form: &str, body: &[u8]| server.post(PROVE_TINY, &format!("{form}{GZIP}"), body);
     assert_proves(TINY, &send(WTNS, &gzip(&witness)).json(200));
     let two_members = [gzip(&witness[..50]), gzip(&witness[50..])].concat();
-    assert_eq!(send(WTNS, &two_members).status, 400);
+    assert_proves(TINY, &send(WTNS, &two_members).json(200));
+    let in_capitals = format!("{WTNS}Content-Encoding: GZIP\r\n");
+    assert_proves(TINY, &server.post(PROVE_TINY, &in_capitals, gzip(&witness)).json(200));
     let proved = send(JSON, &gzip(fixture_file(TINY, "input.json"))).json(200);
     let verdict =
         server.post("/v1/circuits/tiny/verify", &format!("{JSON}{GZIP}"), gzip(proved.to_string()));
@@ -89,11 +91,27 @@ fn gzip_bodies_are_expanded_within_the_limit() {
     let (whole, bomb) = (gzip(&witness), gzip(vec![0; 200 << 10]));
     assert!(bomb.len() < 4 << 10);
     send(WTNS, &bomb).refused(413, "too_large");
-    let mut changed = whole.clone();
+    // Empty stored blocks, after the header's ten bytes, expand to nothing.
+    let padded = |blocks| [&whole[..10], &b"\0\0\0\xff\xff".repeat(blocks), &whole[10..]].concat();
+    assert_proves(TINY, &send(WTNS, &padded(10)).json(200));
+    send(WTNS, &padded(2000)).refused(413, "too_large");
+    let (mut changed, extended) = (whole.clone(), [&whole[..], b"more"].concat());
     changed[whole.len() - 6] ^= 1;
-    for damaged in [&whole[..whole.len() - 4], &changed, &witness] {
+    for damaged in [&whole[..whole.len() - 4], &changed, &extended, &witness] {
         assert_says(&send(WTNS, damaged).refused(400, "bad_request"), &["gzip"]);
     }
+}
+
+#[test]
+fn a_gzip_body_counts_as_its_own_size_once_it_is_read() {
+    let rig = Rig::alone();
+    let server = rig.serve("");
+    let sent = server.send(PROVE_GATED, &format!("{JSON}{GZIP}"), gzip(tag(1)));
+    rig.started(1);
+    assert_eq!(server.metric("queue_bytes", ""), tag(1).len() as u64 + 7 * 32 + 4096);
+    rig.open(1);
+    assert_proves(TINY, &sent.reply().json(200));
+    server.until_metric("queue_bytes", "", 0);
 }
 
 #[test]

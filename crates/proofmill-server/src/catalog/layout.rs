@@ -4,13 +4,14 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use proofmill_host::Stamp;
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 /// A circuit's folder is searched for each request, so it may have only this many files and subfolders.
 const MAX_ENTRIES: usize = 10_000;
@@ -37,6 +38,10 @@ fn is_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0'])
 }
 
+fn is_searched(name: &OsStr) -> bool {
+    !name.as_encoded_bytes().starts_with(b".") && name != "node_modules"
+}
+
 /// Every name that may be a circuit's.
 pub(super) fn names(keys: &Path) -> io::Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
@@ -55,7 +60,8 @@ pub(super) fn files(keys: &Path, name: &str) -> Option<Result<Files, String>> {
     }
     let own = keys.join(name);
     let Some(key) = Found::at(keys.join(format!("{name}.zkey"))) else {
-        return own.is_dir().then(|| in_folder(&own, name).transpose())?;
+        let is_folder = is_searched(name.as_ref()) && own.is_dir();
+        return is_folder.then(|| in_folder(&own, name).transpose())?;
     };
     let is_program = fs::metadata(&own).is_ok_and(|file| file.mode() & 0o111 != 0);
     let modules = [format!("{name}.wasm"), format!("{name}_js/{name}.wasm")];
@@ -64,20 +70,24 @@ pub(super) fn files(keys: &Path, name: &str) -> Option<Result<Files, String>> {
 }
 
 fn in_folder(folder: &Path, name: &str) -> Result<Option<Files>, String> {
-    let is_searched = |entry: &DirEntry| {
-        let name = entry.file_name().as_encoded_bytes();
-        !name.starts_with(b".") && name != b"node_modules"
-    };
-    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).into_iter();
+    let mut entries = WalkDir::new(folder).min_depth(1).follow_links(true).into_iter();
     let (mut keys, mut modules, mut unreadable) = (Vec::new(), Vec::new(), None);
-    for (count, entry) in entries.filter_entry(is_searched).enumerate() {
+    for count in 0.. {
+        let Some(entry) = entries.next() else { break };
         if count == MAX_ENTRIES {
             return Err(format!(
                 "the folder {name:?} has over {MAX_ENTRIES} files; move the circuit's to a folder of their own"
             ));
         }
         let path = match entry {
-            Ok(entry) => entry.into_path(),
+            Ok(entry) if is_searched(entry.file_name()) => entry.into_path(),
+            // `filter_entry` would leave these out of the count.
+            Ok(entry) => {
+                if entry.file_type().is_dir() {
+                    entries.skip_current_dir();
+                }
+                continue;
+            }
             // A loop or a broken link hides no file.
             Err(error) => {
                 let cause =

@@ -88,8 +88,9 @@ impl Circuit {
         self.generator.clone().ok_or_else(|| {
             Code::NoGenerator.because(format_args!(
                 "the circuit {:?} has no witness generator; send a .wtns as application/octet-stream, \
-                 or put its .wasm beside its key or in its folder",
-                self.name
+                 or put its .wasm beside its key, as {:?}",
+                self.name,
+                format!("{}.wasm", self.name)
             ))
         })
     }

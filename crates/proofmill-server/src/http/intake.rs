@@ -1,32 +1,25 @@
 //! Reading a proof request. Admission is decided before the body is read.
 
-use std::{
-    io::Write,
-    time::{Duration, Instant},
-};
+use std::time::Instant;
 
 use axum::{
-    body::Body,
     extract::{self, FromRequestParts, Path, Query},
     http::{HeaderMap, Uri, header, request::Parts},
 };
-use http_body_util::BodyExt;
 use proofmill::Priority;
-use tokio::time::timeout;
 
-use super::Server;
+use super::{
+    Server,
+    upload::{Encoding, Upload},
+};
 use crate::{
     admission::Reservation,
-    catalog::Circuit,
     failure::{Code, Failure, Outcome},
-    payload::{BodyType, Payload, PayloadWriter},
+    payload::{BodyType, Payload},
     phase::Phase,
     pipeline::Request,
     prover::VerifiedProof,
 };
-
-/// The slowest upload allowed: a body gets the client timeout, plus a second per this many bytes received.
-const MIN_BYTES_PER_SECOND: f64 = 65536.0;
 
 /// A route's one parameter, decoded.
 pub(super) struct Segment(pub(super) String);
@@ -54,44 +47,13 @@ pub(super) fn parameter(uri: &Uri, name: &str) -> Outcome<Option<String>> {
 pub(super) fn form(headers: &HeaderMap) -> Outcome<BodyType> {
     let given = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let given = given.and_then(|value| value.split(';').next()).unwrap_or_default().trim();
-    // The router has taken away the header of a body that it expands.
-    let is_plain = headers.get(header::CONTENT_ENCODING).is_none_or(|coding| coding == "identity");
     let form = BodyType::ALL.into_iter().find(|form| form.media_type().eq_ignore_ascii_case(given));
-    form.filter(|_| is_plain).ok_or_else(|| {
+    form.filter(|_| Encoding::of(headers).is_some()).ok_or_else(|| {
         Code::UnsupportedMediaType.because(
             "the Content-Type or Content-Encoding isn't one that is read; send a .wtns as \
              application/octet-stream or an input as application/json, either plain or with gzip",
         )
     })
-}
-
-fn too_large(circuit: &Circuit, limit: u64) -> Failure {
-    Code::TooLarge.because(format_args!(
-        "the body is over {limit} bytes, which is the most for the circuit {:?}; check that it is for this circuit",
-        circuit.name
-    ))
-}
-
-/// Copies a body to shared memory as it arrives. Returns `None` if it exceeds `limit` bytes, once expanded.
-async fn receive(mut body: Body, limit: u64, idle_timeout: Duration) -> Outcome<Option<Payload>> {
-    let (mut writer, started) = (PayloadWriter::new()?, Instant::now());
-    loop {
-        let earned = Duration::from_secs_f64(writer.len as f64 / MIN_BYTES_PER_SECOND);
-        let left = (idle_timeout + earned).saturating_sub(started.elapsed());
-        let slow =
-            |_| Code::Timeout.because("the body came too slowly; send it again, without pauses");
-        let Some(frame) = timeout(left.min(idle_timeout), body.frame()).await.map_err(slow)? else {
-            return Ok(Some(writer.seal()?));
-        };
-        let broken = |_| {
-            Code::BadRequest.because("the body broke off, or its gzip is damaged; send it again")
-        };
-        let bytes = frame.map_err(broken)?.into_data().unwrap_or_default();
-        if writer.len + bytes.len() as u64 > limit {
-            return Ok(None);
-        }
-        writer.write_all(&bytes)?;
-    }
 }
 
 impl Server {
@@ -110,33 +72,28 @@ impl Server {
         let circuit = self.process.catalog.find(name).await?;
         let witness =
             if form == BodyType::Input { circuit.max_body_bytes(BodyType::Witness)? } else { 0 };
-        let (limit, body) = (circuit.max_body_bytes(form)?, request.into_body());
-        let (body, reservation) = self.admit(&circuit, priority, body, limit, witness).await?;
+        let upload = Upload::new(request, name, circuit.max_body_bytes(form)?)?;
+        let (body, reservation) = self.admit(upload, priority, witness).await?;
         Ok((Request { circuit, form, priority, body }, reservation))
     }
 
-    /// Reads a body of up to `limit` bytes, if the queue has room for it and for `more` bytes beside it.
+    /// Reads a body, if the queue has room for it and for `more` bytes beside it.
     pub(super) async fn admit(
         &self,
-        circuit: &Circuit,
+        upload: Upload<'_>,
         priority: Priority,
-        body: Body,
-        limit: u64,
         more: u64,
     ) -> Outcome<(Payload, Reservation)> {
-        let expected = hyper::body::Body::size_hint(&body).exact().unwrap_or(limit);
-        if expected > limit {
-            return Err(too_large(circuit, limit));
-        }
+        let bytes = upload.max_bytes() + more;
         // Count the request before checking the phase, so that a drain either waits for it or refuses it.
-        let (held, reservation) = self.process.requests.add(expected + more);
+        let (held, mut reservation) = self.process.requests.add(bytes);
         if !self.process.lifetime.is_serving() {
             return Err(Failure::draining());
         }
-        self.bound.admits(held, expected + more, priority)?;
+        self.bound.admits(held, bytes, priority)?;
         let started = Instant::now();
-        let body = self.unless_stopped(receive(body, limit, self.process.client_timeout)).await?;
-        let body = body.ok_or_else(|| too_large(circuit, limit))?;
+        let body = self.unless_stopped(upload.receive(self.process.client_timeout)).await?;
+        reservation.resize(body.len + more);
         self.process.metrics.stage("upload", started);
         Ok((body, reservation))
     }

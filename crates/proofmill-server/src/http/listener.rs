@@ -70,8 +70,8 @@ impl Listener {
 
     /// It returns once the process is stopping, and the last answers have gone.
     pub(crate) async fn serve(self, router: Router, process: Arc<Process>) {
-        let most = MAX_CONNECTIONS.min(proofmill_host::os::max_open_files() / 4) as u32;
-        let room = Arc::new(Semaphore::new(most as usize));
+        let limit = MAX_CONNECTIONS.min(proofmill_host::os::max_open_files() / 4) as u32;
+        let room = Arc::new(Semaphore::new(limit as usize));
         let accept = async {
             while let Ok(permit) = room.clone().acquire_owned().await {
                 let Ok((stream, _)) = self.socket.accept().await else {
@@ -90,7 +90,7 @@ impl Listener {
             () = process.lifetime.reached(Phase::Stopping) => {}
         }
         drop(self);
-        let _ = timeout(CLOSE_TIMEOUT, room.acquire_many(most)).await;
+        let _ = timeout(CLOSE_TIMEOUT, room.acquire_many(limit)).await;
     }
 }
 

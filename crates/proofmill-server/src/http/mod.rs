@@ -8,6 +8,7 @@ mod jobs;
 mod listener;
 mod origins;
 mod rapidsnark;
+mod upload;
 mod verify;
 
 use std::{sync::Arc, time::Duration};
@@ -21,9 +22,8 @@ use axum::{
     routing::{get, post},
 };
 pub(crate) use listener::Listener;
-pub(crate) use origins::{Origins, origin};
+pub(crate) use origins::Origins;
 use serde_json::{Value, json};
-use tower_http::decompression::RequestDecompressionLayer;
 
 use crate::{
     admission::{Load, LoadCounter},
@@ -148,14 +148,6 @@ pub(crate) fn api(
         .route("/cancel", post(rapidsnark::cancel))
         .route("/start", post(async || ()))
         .route("/stop", post(async || ()))
-        // Other encodings reach `intake`, which refuses them with an error in JSON.
-        .layer(
-            RequestDecompressionLayer::new()
-                .no_br()
-                .no_deflate()
-                .no_zstd()
-                .pass_through_unaccepted(true),
-        )
         .with_state(Arc::new(Server {
             process,
             jobs,

@@ -7,29 +7,15 @@ use axum::{
     http::{HeaderName, HeaderValue, Method},
 };
 use proofmill::{Error, Result};
-use reqwest::Url;
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
-const ANY: &str = "*";
+use crate::settings::ANY_ORIGIN;
+
 const REQUEST_HEADERS: [&str; 4] =
     ["authorization", "content-encoding", "content-type", "idempotency-key"];
 const RESPONSE_HEADERS: [&str; 3] = ["location", "proofmill-device", "retry-after"];
 /// How long a browser may remember a preflight's answer.
 const MAX_AGE: Duration = Duration::from_secs(600);
-
-/// An origin as a browser sends it: with its host in lower case or Punycode, and no default port or slash.
-pub(crate) fn origin(text: &str) -> std::result::Result<HeaderValue, &'static str> {
-    let spelled = |url: Url| {
-        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let origin = format!("{}://{}{port}", url.scheme(), url.host_str()?);
-        (url.as_str().trim_end_matches('/') == origin && !origin.contains(ANY)).then_some(origin)
-    };
-    let origin =
-        if text == ANY { Some(text.into()) } else { Url::parse(text).ok().and_then(spelled) };
-    origin
-        .and_then(|origin| origin.try_into().ok())
-        .ok_or("give a scheme, a host and any port, such as https://app.example.com, or else *")
-}
 
 #[derive(Clone, Default)]
 pub(crate) struct Origins(Vec<HeaderValue>);
@@ -46,7 +32,7 @@ impl Origins {
     }
 
     fn allow_any(&self) -> bool {
-        self.0.iter().any(|origin| origin == ANY)
+        self.0.iter().any(|origin| origin == ANY_ORIGIN)
     }
 
     pub(super) fn lists(&self, origin: &HeaderValue) -> bool {

@@ -15,10 +15,11 @@ use super::{
     Server,
     intake::{Segment, form},
     json_response,
+    upload::Upload,
 };
 use crate::{
     catalog::{Circuit, without_folder},
-    failure::{Code, Outcome},
+    failure::{Code, Outcome, for_client},
     payload::BodyType,
     system::blocking,
 };
@@ -52,9 +53,9 @@ fn verdict(circuit: &Circuit, body: &[u8]) -> Outcome<Value> {
             Err(Code::BadInput.because(error))
         }
         Error::File(cause) if !cause.is_bad_input() => Err(Code::ProverFailed.because(error)),
-        Error::File(_) | Error::InvalidProof => {
-            Ok(json!({ "valid": false, "reason": without_folder(error, &circuit.path) }))
-        }
+        Error::File(_) | Error::InvalidProof => Ok(
+            json!({ "valid": false, "reason": without_folder(for_client(&error), &circuit.path) }),
+        ),
         _ => Err(Code::ProverFailed.because(error)),
     }
 }
@@ -64,16 +65,15 @@ pub(super) async fn verify(
     Segment(name): Segment,
     request: Request,
 ) -> Outcome<Response> {
-    if form(request.headers())? != BodyType::Input {
-        return Err(
-            Code::UnsupportedMediaType.because("a proof is JSON; send it as application/json")
-        );
+    if form(request.headers()) != Ok(BodyType::Input) {
+        return Err(Code::UnsupportedMediaType
+            .because("a proof is JSON; send it as application/json, either plain or with gzip"));
     }
     let circuit = server.process.catalog.find(&name).await?;
     // The longest proof has about 3 KiB, and a signal 78 digits.
     let limit = 128 * circuit.header()?.public_signals as u64 + (16 << 10);
     let (body, reservation) =
-        server.admit(&circuit, server.priority, request.into_body(), limit, 0).await?;
+        server.admit(Upload::new(request, &name, limit)?, server.priority, 0).await?;
     blocking(move || {
         let _reservation = reservation;
         Ok(json_response(&verdict(&circuit, &body.map()?)?))
