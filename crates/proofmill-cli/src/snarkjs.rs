@@ -1,8 +1,8 @@
-//! snarkjs's ways of spelling a command: its aliases, and any letter case.
+//! snarkjs's ways of spelling a command: its aliases, any letter case, and long options with one dash.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory};
 
 use crate::arguments::Arguments;
 
@@ -82,22 +82,46 @@ fn words(command: &Command, line: &[OsString]) -> Vec<usize> {
     words
 }
 
+fn lowercase(word: &OsStr) -> String {
+    word.to_string_lossy().to_lowercase()
+}
+
+/// snarkjs takes `-name=x` for `--name=x`, where clap would read `-n` with the value `ame=x`.
+fn double_dashes(commands: [&Command; 2], line: &mut [OsString]) {
+    let names = Vec::from_iter(
+        commands.into_iter().flat_map(Command::get_arguments).filter_map(Arg::get_long),
+    );
+    for word in line.iter_mut().skip(1).take_while(|word| *word != "--") {
+        let name = word.to_str().and_then(|text| text.strip_prefix('-')?.split('=').next());
+        if name.is_some_and(|name| names.contains(&name)) {
+            *word = format!("-{}", word.display()).into();
+        }
+    }
+}
+
 /// The line in our own spelling.
 pub fn translate(mut line: Vec<OsString>) -> Vec<OsString> {
     let root = Arguments::command();
-    let positions = words(&root, &line);
-    let words =
-        Vec::from_iter(positions.iter().map(|&at| line[at].to_string_lossy().to_lowercase()));
-    if let Some((_, full)) =
-        ALIASES.iter().find(|(alias, _)| words.first().is_some_and(|word| word == alias))
+    let words = |line: &[OsString]| {
+        let all = words(&root, line).into_iter();
+        Vec::from_iter(all.skip_while(|&position| line[position] == "help"))
+    };
+    if let Some(&first) = words(&line).first()
+        && let Some((_, full)) = ALIASES.iter().find(|(alias, _)| lowercase(&line[first]) == *alias)
     {
-        line.splice(positions[0]..=positions[0], full.split(' ').map(OsString::from));
-        return line;
+        line.splice(first..=first, full.split(' ').map(OsString::from));
     }
-    let mut command = &root;
-    for (&position, word) in positions.iter().zip(words) {
+    let (mut command, mut last) = (&root, 0);
+    for position in words(&line) {
+        let word = lowercase(&line[position]);
         let Some(inner) = command.find_subcommand(&word) else { break };
-        (line[position], command) = (word.into(), inner);
+        line[position] = word.into();
+        // After an option, clap would take the `init` of `zkey verify init` for a file.
+        if command.is_args_conflicts_with_subcommands_set() {
+            line[last + 1..=position].rotate_right(1);
+        }
+        (command, last) = (inner, position);
     }
+    double_dashes([&root, command], &mut line);
     line
 }

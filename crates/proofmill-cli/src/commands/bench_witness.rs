@@ -7,7 +7,7 @@ use proofmill::Result;
 use proofmill_bench::WitnessTiming;
 use serde_json::{Map, json};
 
-use super::Context;
+use super::{Context, Files};
 use crate::{report::Report, size, stages::milliseconds};
 
 #[derive(Args)]
@@ -24,6 +24,10 @@ pub struct Command {
 }
 
 impl Command {
+    pub fn files(&self) -> Files<'_> {
+        (vec![&self.circuit, &self.input], vec![])
+    }
+
     pub fn run(&self, context: &Context<'_>) -> Result<Report> {
         context.console.progress(0.0, "timing the witness");
         let WitnessTiming { wires, tape_bytes, phases } = proofmill_bench::witness(

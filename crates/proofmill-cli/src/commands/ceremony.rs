@@ -16,14 +16,14 @@ use crate::report::Report;
 #[derive(Args)]
 pub struct Name {
     /// What the file calls the contribution
-    #[arg(long, short, default_value = "", hide_default_value = true)]
+    #[arg(long, short, alias = "n", default_value = "", hide_default_value = true)]
     pub name: String,
 }
 
 #[derive(Args)]
 pub struct Entropy {
     /// Text to mix with the system's randomness [default: asked for on a terminal, and otherwise none]
-    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, short, alias = "e", value_name = "TEXT", allow_hyphen_values = true)]
     entropy: Option<String>,
 }
 

@@ -75,18 +75,21 @@ pub enum Command {
     /// Prove or verify with fflonk, or make a key
     #[command(subcommand)]
     Fflonk(proofs::Command),
+    /// Compute, check or export a witness
+    #[command(subcommand)]
+    Wtns(wtns::Command),
+    /// Make or check a .ptau: the powers of tau, a ceremony's first phase
+    #[command(subcommand)]
+    Powersoftau(ptau::Command),
+    /// Contribute to a Groth16 key or check it, or export a verification key, a contract or calldata
+    #[command(subcommand)]
+    Zkey(zkey::Command),
     /// Show or export a circuit's constraints
     #[command(subcommand)]
     R1cs(export::R1cs),
     /// Show how a binary file is laid out
     #[command(subcommand)]
     File(export::File),
-    /// Compute, check or export a witness
-    #[command(subcommand)]
-    Wtns(wtns::Command),
-    /// Hold or check a ceremony's first phase
-    #[command(subcommand)]
-    Powersoftau(ptau::Command),
     /// Serve proofs over HTTP, with the keys resident
     #[cfg(service)]
     Serve(Box<Serve>),
@@ -102,14 +105,6 @@ pub enum Command {
         /// A .zkey, .ptau, .params, .vk, .wtns, .r1cs, .wasm, .sym or JSON file
         file: PathBuf,
     },
-    /// Print a script that completes commands in a shell
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-    /// Contribute to a Groth16 key or check it, or export a verification key, a contract or calldata
-    #[command(subcommand)]
-    Zkey(zkey::Command),
     /// Run another program with a GPU to itself
     #[command(subcommand)]
     Lease(lease::Command),
@@ -117,9 +112,9 @@ pub enum Command {
     Devices,
     /// Check the driver, the compiler, the cache and each device, and say how to mend them
     Doctor,
-    /// Fill the kernel cache; with --arch this needs no GPU
+    /// Trace a circuit, to make its witnesses faster, or compile the GPU's kernels ahead of time
     Precompile(precompile::Command),
-    /// Find the fastest approved settings for this GPU, and save them
+    /// Find the fastest settings for this GPU, and save them
     Tune(tune::Command),
     /// Time an MSM, an NTT or a proof, checking each result
     #[command(subcommand)]
@@ -128,13 +123,18 @@ pub enum Command {
     #[cfg(service)]
     #[command(subcommand)]
     Loadtest(loadtest::Loadtest),
+    /// Print a script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
 pub enum Benchmark {
     #[command(flatten)]
     Sized(bench::Command),
-    /// A circuit's witness, on each tier of the witness engine
+    /// A circuit's witness, in wasmtime, in the interpreter and from a tape
     Witness(bench_witness::Command),
 }
 
@@ -153,6 +153,8 @@ impl Command {
             Self::Powersoftau(command) => command.files(),
             Self::Zkey(command) => command.files(),
             Self::Precompile(command) => command.files(),
+            Self::Tune(command) => command.files(),
+            Self::Bench(Benchmark::Witness(command)) => command.files(),
             _ => Files::default(),
         }
     }

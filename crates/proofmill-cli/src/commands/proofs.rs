@@ -10,7 +10,10 @@ use proofmill::{
     DevKey, Engine, Job, Protocol, Proved, Result, Source, VerifyingKey, Witness,
     ceremony::Receipt, fflonk, groth16, plonk, witness::Input,
 };
-use proofmill_formats::output::{Output, Role};
+use proofmill_formats::{
+    Kind,
+    output::{Output, Role},
+};
 use serde_json::json;
 
 #[cfg(service)]
@@ -20,7 +23,7 @@ use super::{
     ceremony::{self, Title},
     wtns::Limits,
 };
-use crate::{report::Report, stages::milliseconds};
+use crate::{guards::open_unless, report::Report, stages::milliseconds};
 
 #[derive(Args)]
 pub struct Destinations {
@@ -88,12 +91,12 @@ pub enum Command {
         #[command(flatten)]
         remote: Remote,
     },
-    /// Compute the witness while the key loads, and prove it (g16f, pkf, fff)
+    /// Compute the witness from an input, and prove it (g16f, pkf, fff)
     Fullprove {
         /// The input signals [default: input.json, or for fflonk witness.json]
         #[arg(value_name = "INPUT.json")]
         input: Option<PathBuf>,
-        /// circom's .wasm, or its compiled C++ generator
+        /// The NAME_js/NAME.wasm from `circom --wasm`, or circom's compiled C++ generator
         #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
         circuit: PathBuf,
         /// The proving key [default: circuit_final.zkey, or for PLONK and fflonk circuit.zkey]
@@ -188,6 +191,11 @@ pub const FFLONK: System = System {
     ..PLONK
 };
 
+const INPUT_FOR_WITNESS: &str = "a witness (.wtns) is needed, but this file seems to be a JSON file; \
+    for a circuit's input, use `fullprove`, or `wtns calculate` first";
+const ZKEY_FOR_JSON: &str = "a verification key is needed, but this file seems to be a proving key (.zkey); \
+    make one from it with `zkey export verificationkey`";
+
 fn or<'a>(path: &'a Option<PathBuf>, default: &'static str) -> &'a Path {
     path.as_deref().unwrap_or(default.as_ref())
 }
@@ -229,7 +237,7 @@ impl Command {
             Self::Prove { key, witness, .. } => {
                 let (key, witness) = (
                     Source::open(or(key, system.default_key))?,
-                    Witness::read(Source::open(witness)?)?,
+                    Witness::read(open_unless(witness, Kind::Json, INPUT_FOR_WITNESS)?)?,
                 );
                 Ok(report(context, (system.prove)(engine, key, &witness)?))
             }
@@ -250,8 +258,8 @@ impl Command {
                 Ok(report)
             }
             Self::Verify { key, public, proof } => {
-                let key =
-                    (system.verifying_key)(Source::open(or(key, system.default_verifying_key))?)?;
+                let path = or(key, system.default_verifying_key);
+                let key = (system.verifying_key)(open_unless(path, Kind::Zkey, ZKEY_FOR_JSON)?)?;
                 let failure =
                     key.verify(&key.read_proof(Source::open(public)?, Source::open(proof)?)?).err();
                 let text = if failure.is_none() { system.verdict } else { "" };

@@ -9,7 +9,7 @@ use proofmill_compute::Tuning;
 use proofmill_runtime::tune::{Case, Row};
 use serde_json::{Map, Value, json};
 
-use super::Context;
+use super::{Context, Files};
 use crate::{report::Report, stages::milliseconds};
 
 #[derive(Args)]
@@ -73,6 +73,10 @@ fn show(context: &Context<'_>) -> Result<Report> {
 }
 
 impl Command {
+    pub fn files(&self) -> Files<'_> {
+        (self.key.iter().chain(&self.witness).map(PathBuf::as_path).collect(), vec![])
+    }
+
     /// The operations in the catalogue's order, which is that of their importance.
     fn cases(&self) -> Vec<Case<Tuning>> {
         let names = CATALOGUE.iter().map(|operation| operation.name);

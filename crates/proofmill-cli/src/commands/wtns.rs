@@ -18,20 +18,21 @@ use proofmill_formats::{
 use serde_json::{Map, Value, json};
 
 use super::{Context, Files, export::as_json};
-use crate::{report::Report, size};
+use crate::{guards, report::Report, size};
 
 #[derive(Args)]
 pub struct Limits {
-    /// The most seconds that computing the witness may take [default: 600]
+    /// The time limit for computing the witness [default: 600]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
     witness_timeout: Option<u32>,
-    /// The most memory that a .wasm may take [default: 4GiB]
+    /// The memory limit for a .wasm [default: 4GiB]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     witness_memory: Option<usize>,
 }
 
 impl Limits {
     pub fn open(&self, circuit: &Path) -> Result<Calculator> {
+        guards::refuse_misplaced_module(circuit)?;
         let mut calculator = Calculator::open(circuit)?;
         let limits = &mut calculator.limits;
         limits.time =
@@ -47,7 +48,7 @@ impl Limits {
 
 #[derive(Args)]
 pub struct Calculation {
-    /// circom's .wasm, or its compiled C++ generator
+    /// The NAME_js/NAME.wasm from `circom --wasm`, or circom's compiled C++ generator
     #[arg(value_name = "CIRCUIT.wasm", default_value = "circuit.wasm")]
     circuit: PathBuf,
     /// The input signals
@@ -97,11 +98,11 @@ pub enum Export {
 pub enum Command {
     /// Compute a witness from a circuit's input (wc)
     Calculate(Calculation),
-    /// The same, with snarkjs's further arguments; both show the circuit's logs and failed assertions (wd)
+    /// The same as `calculate`, which also shows logs and failed assertions, with snarkjs's further arguments (wd)
     Debug {
         #[command(flatten)]
         calculation: Calculation,
-        /// The signals' names, which are only checked
+        /// The signals' names; the file is checked, but not used
         #[arg(value_name = "CIRCUIT.sym")]
         sym: Option<PathBuf>,
         /// Has no effect, as in snarkjs: circom 2's modules don't report their reads

@@ -125,6 +125,22 @@ fn swapped_arguments() {
 }
 
 #[test]
+fn a_newcomers_mistakes_get_the_next_step() {
+    let folder = Folder::of(TINY);
+    std::fs::create_dir(folder.path("tiny_js")).unwrap();
+    folder.write("tiny_js/tiny.wasm", folder.read("circuit.wasm"));
+    for (line, advice) in [
+        ("prove circuit.zkey witness.wtns", "'groth16 prove'"),
+        ("groth16 prove circuit.zkey input.json", "use `fullprove`"),
+        ("groth16 verify circuit.zkey", "`zkey export verificationkey`"),
+        ("wtns calculate tiny.wasm", "give tiny_js/tiny.wasm"),
+        ("bench witness circuit.wasm input.json --trace input.json", "the same file"),
+    ] {
+        folder.proofmill(line).fails(2, &[advice]);
+    }
+}
+
+#[test]
 fn paths_that_cannot_be_meant() {
     for (paths, error) in [
         ("absent.zkey witness.wtns proof.json new.json", "absent.zkey: there is no such file"),

@@ -28,6 +28,21 @@ fn aliases_default_names_and_any_case_work() {
     }
 }
 
+#[test]
+fn options_have_one_dash_or_two_and_go_anywhere() {
+    let folder = Folder::empty();
+    folder.proofmill("ptn bn128 1 0.ptau").succeeds();
+    for (index, options) in
+        ["-name=first -entropy=x -verbose", "--n=first --e=x"].iter().enumerate()
+    {
+        folder.proofmill(&format!("ptc 0.ptau new{index}.ptau {options}")).succeeds();
+        let facts = folder.proofmill(&format!("inspect new{index}.ptau --json")).succeeds().json();
+        assert_eq!(facts["contributions"][0]["name"], "first");
+    }
+    folder.proofmill("zkey verify --device cpu -v init").fails(2, &["circuit_0000.zkey"]);
+    assert_says(&folder.proofmill("help G16P").succeeds().stdout, &["proofmill groth16 prove"]);
+}
+
 /// Their results are tested elsewhere.
 #[test]
 fn every_command_and_alias_in_snarkjs_s_help_is_ours() {

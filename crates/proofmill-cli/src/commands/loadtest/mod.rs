@@ -32,14 +32,15 @@ impl Loadtest {
     /// The engine gives the library's own rate.
     pub fn run(&self, engine: &Engine) -> Result<Report> {
         let runtime = proofmill_server::runtime()?;
-        let Findings { text, mut json, failure } = match self {
+        let Findings { text, json, failure } = match self {
             Self::Proofs(settings) => settings.run(engine, &runtime),
             Self::Queue(settings) => runtime.block_on(settings.run()),
         }?;
-        if let Some(device) = json["service"].get("device").cloned() {
-            json["device"] = device;
+        let mut report = Report::new(text, json).failing(failure);
+        if let Some(device) = report.json.pointer("/service/device").cloned() {
+            report.json["device"] = device;
         }
-        Ok(Report::new(text, json).failing(failure))
+        Ok(report)
     }
 }
 
