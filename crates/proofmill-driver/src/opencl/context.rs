@@ -7,14 +7,18 @@ use std::{
     time::Duration,
 };
 
-use cl3::{command_queue as queue, context, event, memory, types::CL_NON_BLOCKING};
+use opencl_sys::{CL_CONTEXT_PLATFORM, CL_MEM_READ_WRITE, CL_NON_BLOCKING};
 use parking_lot::Mutex;
 
 use super::{
+    command::{Command, enqueue},
     listing::Id,
+    loader::{call, create},
     memory::{Allocations, pointer},
-    object::{self, Object, Status, check, describe, healthy},
+    object::{Kind, Object},
     program::{self, LoadedKernel},
+    queue::CommandQueue,
+    status::{self, Status, healthy},
 };
 use crate::{
     Argument, Compiler, Device, DeviceInfo, DevicePtr, Error, Event, Kernel, MemoryInfo,
@@ -26,15 +30,15 @@ const RESIDENT_THREADS: u32 = 512;
 
 const PATTERN_BYTES: usize = 1 << 20;
 
-struct CommandQueue {
-    queue: Object,
+struct StreamState {
+    queue: CommandQueue,
     /// OpenCL can't fill host memory, so this buffer is filled and then downloaded.
     pattern: Mutex<Object>,
 }
 
 struct Marker {
     is_timed: bool,
-    latest: Mutex<Option<Object>>,
+    latest: Mutex<Option<Command>>,
 }
 
 pub(super) struct Context {
@@ -42,53 +46,34 @@ pub(super) struct Context {
     info: DeviceInfo,
     compiler: Arc<Compiler>,
     allocations: Allocations,
-    streams: Handles<Arc<CommandQueue>>,
+    streams: Handles<Arc<StreamState>>,
     events: Handles<Arc<Marker>>,
     kernels: Handles<Arc<LoadedKernel>>,
     context: Object,
 }
 
-fn create_queue(context: &Object, id: Id) -> Result<Object> {
-    let properties = [queue::CL_QUEUE_PROPERTIES.into(), queue::CL_QUEUE_PROFILING_ENABLE, 0];
-    // SAFETY: the context has this device, the list ends in zero, and the new queue is ours.
-    unsafe {
-        let created = queue::create_command_queue_with_properties(
-            context.raw(),
-            id.raw(),
-            properties.as_ptr(),
-        );
-        Ok(Object::new(check("clCreateCommandQueue", created)?, queue::release_command_queue))
-    }
-}
-
-/// Checks that a command was enqueued, and releases its event.
-///
-/// # Safety
-/// `status` is what enqueuing it returned.
-unsafe fn enqueued(call: &'static str, status: Status<*mut c_void>) -> Result<()> {
-    // SAFETY: the event is the caller's to give.
-    check(call, status).map(|event| drop(unsafe { Object::event(event) }))
-}
-
 impl Context {
     pub fn open(id: Id, info: DeviceInfo, compiler: Arc<Compiler>) -> Result<Self> {
         healthy()?;
-        let created = context::create_context(&[id.raw()], ptr::null(), None, ptr::null_mut());
-        let raw = created.map_err(|status| {
+        let properties = [CL_CONTEXT_PLATFORM, id.platform().expose_provenance() as isize, 0];
+        // SAFETY: the properties end in zero, the list is one device of that platform, and the new context is ours.
+        let created = unsafe {
+            create!(clCreateContext(properties.as_ptr(), 1, &id.raw(), None, ptr::null_mut()))
+                .map(|raw| Object::new(raw, Kind::Context))
+        };
+        let context = created.map_err(|failure| {
             Error::Unusable(format!(
-                "opencl:{} ({}) can't be opened: {}; check that no other process holds it or its memory",
-                info.ordinal, info.name, describe(status)
+                "opencl:{} ({}) can't be opened: {failure}; check that no other process holds it or its memory",
+                info.ordinal, info.name
             ))
         })?;
-        // SAFETY: the new context is ours.
-        let context = unsafe { Object::new(raw, context::release_context) };
         let allocations =
-            Allocations::new(create_queue(&context, id)?, id, info.max_allocation_bytes);
+            Allocations::new(CommandQueue::new(&context, id)?, id, info.max_allocation_bytes);
         let (streams, events, kernels) = Default::default();
         Ok(Self { id, info, compiler, allocations, streams, events, kernels, context })
     }
 
-    fn stream(&self, stream: Stream) -> Result<Arc<CommandQueue>> {
+    fn stream(&self, stream: Stream) -> Result<Arc<StreamState>> {
         healthy().and_then(|()| self.streams.get(stream.0))
     }
 
@@ -96,18 +81,24 @@ impl Context {
         healthy().and_then(|()| self.events.get(event.0))
     }
 
+    /// Whether a marker is done. It fails if a command has failed on any stream, since the marker's stream may
+    /// have waited for that.
+    fn has_reached(&self, marker: &Command) -> Status<bool> {
+        if !marker.is_done()? {
+            return Ok(false);
+        }
+        self.streams.all().iter().try_for_each(|stream| stream.queue.check()).map(|()| true)
+    }
+
     /// The device's clock, in nanoseconds, when a timed event finished.
     fn time_of(&self, event: Event) -> Result<u64> {
-        const CALL: &str = "clGetEventProfilingInfo";
         let marker = self.marker(event)?;
         let latest = marker.latest.lock();
-        let untimed = || Error::Call { call: CALL, cause: "the event has no time".into() };
-        let latest = latest.as_ref().filter(|_| marker.is_timed).ok_or_else(untimed)?;
-        Ok(check(
-            CALL,
-            event::get_event_profiling_info(latest.raw(), event::CL_PROFILING_COMMAND_END),
-        )?
-        .into())
+        let untimed = || Error::Call {
+            call: "clGetEventProfilingInfo",
+            cause: "the event has no time".into(),
+        };
+        Ok(latest.as_ref().filter(|_| marker.is_timed).ok_or_else(untimed)?.end_time()?)
     }
 
     /// Copies in any direction, since OpenCL takes what it didn't allocate as SVM for host memory.
@@ -121,50 +112,47 @@ impl Context {
         from: *const c_void,
         bytes: usize,
     ) -> Result<()> {
-        let stream = self.stream(stream)?;
+        let queue = &self.stream(stream)?.queue;
         // SAFETY: the caller vouches for both ranges until the copy ends.
-        unsafe {
-            let status = queue::enqueue_svm_mem_cpy(
-                stream.queue.raw(),
-                CL_NON_BLOCKING,
-                to,
-                from,
-                bytes,
-                0,
-                ptr::null(),
-            );
-            enqueued("clEnqueueSVMMemcpy", status)
-        }
+        let copy =
+            unsafe { enqueue!(clEnqueueSVMMemcpy(queue.raw(), CL_NON_BLOCKING, to, from, bytes)) };
+        queue.track(copy?);
+        Ok(())
     }
 }
 
-impl CommandQueue {
+impl StreamState {
+    /// # Safety
+    /// The range is device memory, and the access rule holds.
+    unsafe fn fill_device(&self, to: u64, value: u8, bytes: usize) -> Result<()> {
+        // A wide pattern is faster, and must divide both the address and the length.
+        let (values, width) = ([value; 16], 1 << (to as usize | bytes | 16).trailing_zeros());
+        let (queue, pattern) = (self.queue.raw(), values.as_ptr().cast());
+        // SAFETY: OpenCL copies the pattern, and the caller vouches for the range.
+        let fill =
+            unsafe { enqueue!(clEnqueueSVMMemFill(queue, pointer(to), pattern, width, bytes)) };
+        self.queue.track(fill?);
+        Ok(())
+    }
+
     /// # Safety
     /// The range is pinned memory, and the access rule holds.
-    unsafe fn fill_host(&self, to: u64, value: &u8, bytes: usize) -> Result<()> {
-        let (pattern, raw) = (self.pattern.lock(), self.queue.raw());
-        let (value, filled) = (ptr::from_ref(value).cast(), bytes.min(PATTERN_BYTES));
+    unsafe fn fill_host(&self, to: u64, value: u8, bytes: usize) -> Result<()> {
+        let pattern = self.pattern.lock();
+        let (queue, buffer) = (self.queue.raw(), pattern.raw());
+        let (byte, filled) = ((&raw const value).cast(), bytes.min(PATTERN_BYTES));
         // SAFETY: OpenCL copies the value, the lock keeps other fills' commands from between these, each piece
         // fits the buffer, and the caller vouches for the range.
         unsafe {
-            let status =
-                queue::enqueue_fill_buffer(raw, pattern.raw(), value, 1, 0, filled, 0, ptr::null());
-            enqueued("clEnqueueFillBuffer", status)?;
-            (0..bytes).step_by(PATTERN_BYTES).try_for_each(|start| {
+            self.queue.track(enqueue!(clEnqueueFillBuffer(queue, buffer, byte, 1, 0, filled))?);
+            for start in (0..bytes).step_by(PATTERN_BYTES) {
                 let (to, len) = (pointer(to + start as u64), filled.min(bytes - start));
-                let status = queue::enqueue_read_buffer(
-                    raw,
-                    pattern.raw(),
-                    CL_NON_BLOCKING,
-                    0,
-                    len,
-                    to,
-                    0,
-                    ptr::null(),
-                );
-                enqueued("clEnqueueReadBuffer", status)
-            })
+                let read =
+                    enqueue!(clEnqueueReadBuffer(queue, buffer, CL_NON_BLOCKING, 0, len, to));
+                self.queue.track(read?);
+            }
         }
+        Ok(())
     }
 }
 
@@ -175,7 +163,7 @@ unsafe impl Device for Context {
     }
 
     fn poison(&self, cause: &str) {
-        object::poison(cause);
+        status::poison(cause);
     }
 
     fn memory(&self) -> Result<MemoryInfo> {
@@ -214,18 +202,14 @@ unsafe impl Device for Context {
 
     fn create_stream(&self) -> Result<Stream> {
         healthy()?;
+        let (context, flags) = (self.context.raw(), CL_MEM_READ_WRITE);
         // SAFETY: the context is alive, and the new buffer is ours.
         let pattern = unsafe {
-            let created = memory::create_buffer(
-                self.context.raw(),
-                memory::CL_MEM_READ_WRITE,
-                PATTERN_BYTES,
-                ptr::null_mut(),
-            );
-            Object::new(check("clCreateBuffer", created)?, memory::release_mem_object)
+            let raw = create!(clCreateBuffer(context, flags, PATTERN_BYTES, ptr::null_mut()))?;
+            Mutex::new(Object::new(raw, Kind::Buffer))
         };
-        let queue = create_queue(&self.context, self.id)?;
-        Ok(Stream(self.streams.add(Arc::new(CommandQueue { queue, pattern: pattern.into() }))))
+        let queue = CommandQueue::new(&self.context, self.id)?;
+        Ok(Stream(self.streams.add(Arc::new(StreamState { queue, pattern }))))
     }
 
     fn create_event(&self, is_timed: bool) -> Result<Event> {
@@ -235,40 +219,27 @@ unsafe impl Device for Context {
 
     fn record(&self, stream: Stream, event: Event) -> Result<()> {
         let (stream, marker) = (self.stream(stream)?, self.marker(event)?);
-        // SAFETY: the queue is alive, and the new event is ours.
-        let latest = unsafe {
-            let status = queue::enqueue_marker_with_wait_list(stream.queue.raw(), 0, ptr::null());
-            Object::event(check("clEnqueueMarker", status)?)
-        };
+        // SAFETY: the queue is alive.
+        let latest = unsafe { enqueue!(clEnqueueMarkerWithWaitList(stream.queue.raw())) }?;
+        // No other thread may see the marker before it is flushed.
+        stream.queue.flush()?;
         *marker.latest.lock() = Some(latest);
-        // Until a flush, a runtime need not start the commands, nor let other queues wait for them.
-        check("clFlush", queue::flush(stream.queue.raw()))
+        Ok(())
     }
 
     fn wait(&self, stream: Stream, event: Event) -> Result<()> {
         let (stream, marker) = (self.stream(stream)?, self.marker(event)?);
         let Some(latest) = &*marker.latest.lock() else { return Ok(()) };
+        let (queue, event) = (stream.queue.raw(), latest.event());
         // SAFETY: the list is one event, which the lock keeps alive.
-        unsafe {
-            enqueued(
-                "clEnqueueBarrier",
-                queue::enqueue_barrier_with_wait_list(stream.queue.raw(), 1, &latest.raw()),
-            )
-        }
+        Ok(unsafe { call!(clEnqueueBarrierWithWaitList(queue, 1, &event, ptr::null_mut())) }?)
     }
 
     fn is_done(&self, event: Event) -> Result<bool> {
         let marker = self.marker(event)?;
         let Some(latest) = &*marker.latest.lock() else { return Ok(true) };
-        match event::get_event_info(latest.raw(), event::CL_EVENT_COMMAND_EXECUTION_STATUS)
-            .map(i32::from)
-        {
-            Ok(progress @ 0..) => Ok(progress == event::CL_COMPLETE),
-            Ok(failure) | Err(failure) => {
-                object::poison(&format!("an OpenCL command ended with {}", describe(failure)));
-                healthy().map(|()| false)
-            }
-        }
+        self.has_reached(latest)
+            .map_err(|failure| status::poison(&format!("{} ended with {failure}", failure.call)))
     }
 
     fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
@@ -311,25 +282,13 @@ unsafe impl Device for Context {
 
     unsafe fn fill(&self, stream: Stream, to: DevicePtr, value: u8, bytes: usize) -> Result<()> {
         let stream = self.stream(stream)?;
-        // SAFETY: OpenCL copies the value, and the caller vouches for the range until the fill ends.
+        // SAFETY: the caller vouches for the range until the fill ends.
         unsafe {
-            if !self.allocations.is_on_device(to.0) {
-                return stream.fill_host(to.0, &value, bytes);
+            if self.allocations.is_on_device(to.0) {
+                stream.fill_device(to.0, value, bytes)
+            } else {
+                stream.fill_host(to.0, value, bytes)
             }
-            // A wide pattern is faster, and must divide both the address and the length.
-            let (pattern, width) =
-                ([value; 16], 1 << (to.0 as usize | bytes | 16).trailing_zeros());
-            let (raw, pattern) = (stream.queue.raw(), pattern.as_ptr().cast());
-            let status = queue::enqueue_svm_mem_fill(
-                raw,
-                pointer(to.0),
-                pattern,
-                width,
-                bytes,
-                0,
-                ptr::null(),
-            );
-            enqueued("clEnqueueSVMMemFill", status)
         }
     }
 

@@ -5,13 +5,14 @@ use std::{
     ptr,
 };
 
-use cl3::{device::*, error_codes, platform};
+use opencl_sys::*;
 use parking_lot::Mutex;
 use proofmill_host::os::keeping_variable;
 
 use super::{
-    memory::ALIGNMENT,
-    object::{check, describe},
+    ALIGNMENT,
+    loader::{self, call, function},
+    status::{Failure, Status},
 };
 use crate::{Arch, DeviceInfo, Error, Result, Target, info::format_uuid};
 
@@ -39,7 +40,11 @@ impl Id {
 
     /// A property that the device doesn't have is empty, and so is 0 as a number.
     fn bytes(self, property: u32) -> Vec<u8> {
-        get_device_data(self.raw(), property).unwrap_or_default()
+        // SAFETY: the device is alive, and the pointers are null or have the room that is stated.
+        let query = |room, out, size| unsafe {
+            call!(clGetDeviceInfo(self.raw(), property, room, out, size))
+        };
+        loader::property(query).unwrap_or_default()
     }
 
     fn number(self, property: u32) -> u64 {
@@ -47,19 +52,22 @@ impl Id {
     }
 
     fn text(self, property: u32) -> String {
-        String::from_utf8_lossy(&self.bytes(property)).trim_end_matches('\0').trim().into()
+        loader::text(&self.bytes(property))
+    }
+
+    pub fn platform(self) -> cl_platform_id {
+        ptr::with_exposed_provenance_mut(self.number(CL_DEVICE_PLATFORM) as usize)
     }
 
     /// The address of an extension's function, or null if the device lacks the extension.
     pub fn extension_function(self, extension: &str, name: &CStr) -> *mut c_void {
         let has_extension =
             self.text(CL_DEVICE_EXTENSIONS).split(' ').any(|listed| listed == extension);
-        let platform = ptr::with_exposed_provenance_mut(self.number(CL_DEVICE_PLATFORM) as usize);
-        let loader = cl3::load_library().as_ref().ok().filter(|_| has_extension);
-        let address = loader.and_then(|loader| {
-            loader.clGetExtensionFunctionAddressForPlatform(platform, name.as_ptr())
-        });
-        address.unwrap_or_default()
+        match function!(clGetExtensionFunctionAddressForPlatform) {
+            // SAFETY: the platform is alive, and the name is terminated.
+            Ok(find) if has_extension => unsafe { find(self.platform(), name.as_ptr()) },
+            _ => ptr::null_mut(),
+        }
     }
 
     pub fn driver_version(self) -> String {
@@ -146,26 +154,44 @@ fn absent(cause: &str) -> Error {
     ))
 }
 
+/// Reads a list of handles. `query` takes the room for them, where to put them, and where to put their number.
+fn handles(
+    query: impl Fn(u32, *mut *mut c_void, *mut u32) -> Status<()>,
+) -> Status<Vec<*mut c_void>> {
+    let mut count = 0;
+    query(0, ptr::null_mut(), &mut count)?;
+    let mut handles = vec![ptr::null_mut(); count as usize];
+    if count > 0 {
+        query(count, handles.as_mut_ptr(), ptr::null_mut())?;
+    }
+    Ok(handles)
+}
+
 /// Every device, of which there is at least one. GPUs come first, and among them the usable ones.
 pub(super) fn devices() -> Result<Vec<(Id, DeviceInfo)>> {
     // While one thread starts a runtime, another would be told that it has no device.
     static LISTING: Mutex<()> = Mutex::new(());
     let _listing = LISTING.lock();
-    cl3::load_library()
+    loader::load()
         .as_ref()
         .map_err(|error| absent(&format!("the loader can't be loaded ({error})")))?;
+    // SAFETY: the pointers are null or have the room that is stated.
+    let list = || handles(|room, out, count| unsafe { call!(clGetPlatformIDs(room, out, count)) });
     // The CUDA toolkit's loader cuts this list at its first colon, which would hide the other runtimes from a
     // child process, and from this one after a restart.
-    let platforms = match keeping_variable(c"OCL_ICD_FILENAMES", platform::get_platform_ids) {
-        Err(error_codes::CL_PLATFORM_NOT_FOUND_KHR) => Vec::new(),
-        listed => check("clGetPlatformIDs", listed)?,
+    let platforms = match keeping_variable(c"OCL_ICD_FILENAMES", list) {
+        Err(Failure { status: CL_PLATFORM_NOT_FOUND_KHR, .. }) => Vec::new(),
+        listed => listed?,
     };
     let mut devices = Vec::new();
     for platform in platforms {
-        // One broken runtime must not hide the others' devices.
-        let ids = get_device_ids(platform, CL_DEVICE_TYPE_ALL).inspect_err(|&status| {
-            tracing::debug!("an OpenCL platform failed: {}", describe(status))
+        // SAFETY: as above, and the platform is alive.
+        let ids = handles(|room, out, count| unsafe {
+            call!(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, room, out, count))
         });
+        // One broken runtime must not hide the others' devices.
+        let ids =
+            ids.inspect_err(|failure| tracing::debug!("an OpenCL platform failed: {failure}"));
         let ids = ids.into_iter().flatten().map(|id| Id(id.expose_provenance()));
         devices.extend(ids.enumerate().map(|(position, id)| (id, id.describe(position))));
     }

@@ -6,22 +6,32 @@
 use std::{
     collections::BTreeMap,
     ffi::c_void,
-    mem,
+    mem::{self, ManuallyDrop},
     ptr::{self, NonNull},
+    thread,
+    time::{Duration, Instant},
 };
 
-use cl3::{command_queue as queue, memory, types::CL_BLOCKING};
+use opencl_sys::{
+    CL_MAP_WRITE_INVALIDATE_REGION, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, CL_NON_BLOCKING,
+};
 use parking_lot::{Mutex, RwLock};
 
 use super::{
+    ALIGNMENT,
+    command::{Command, enqueue},
     listing::Id,
-    object::{Object, Status, check, check_allocation},
+    loader::{create, function},
+    object::{Kind, Object},
+    queue::CommandQueue,
+    status::{self, Status, check_allocation},
 };
 use crate::{DevicePtr, Error, Result, handles::foreign_handle};
 
-/// Runtimes need only align to 128 bytes, so each allocation has this much to spare. That also keeps the
-/// address just past its end, which an empty range may have, within the allocation.
-pub(super) const ALIGNMENT: usize = 256;
+/// How long allocating or freeing waits for its command. That may run only after every stream's, and a runtime
+/// for CPUs takes minutes to compile a kernel.
+const HANG_DEADLINE: Duration = Duration::from_secs(20 * 60);
+const POLL_INTERVAL: Duration = Duration::from_micros(20);
 
 /// Held while any context allocates or frees. NVIDIA's runtime forgets an allocation that one context makes
 /// at an address that another is still freeing, and crashes when it is used.
@@ -47,13 +57,15 @@ struct DeviceBlock {
 
 struct PinnedBlock {
     base: u64,
-    buffer: Object,
+    /// Released only when the block is freed, and not with the device. Copies name the block by its address, so
+    /// OpenCL wouldn't keep the buffer for one that is unfinished.
+    buffer: ManuallyDrop<Object>,
 }
 
 /// A context's allocations, by their aligned addresses.
 pub(super) struct Allocations {
     /// For the commands that allocating takes, which must not wait behind any stream's.
-    queue: Object,
+    queue: CommandQueue,
     max_bytes: usize,
     create_buffer_nv: Option<CreateBufferNv>,
     device: RwLock<BTreeMap<u64, DeviceBlock>>,
@@ -61,7 +73,7 @@ pub(super) struct Allocations {
 }
 
 impl Allocations {
-    pub fn new(queue: Object, id: Id, max_bytes: usize) -> Self {
+    pub fn new(queue: CommandQueue, id: Id, max_bytes: usize) -> Self {
         let address = id.extension_function("cl_nv_create_buffer", c"clCreateBufferNV");
         // SAFETY: the extension gives the function this type, and null is `None`.
         let create_buffer_nv =
@@ -90,27 +102,42 @@ impl Allocations {
         }
     }
 
+    /// Waits for a command that has just been enqueued on this queue. It polls, so that it can have a deadline.
+    ///
+    /// The inner error is the command's own. After the outer one, the command may still be running.
+    fn finish(&self, command: Status<Command>) -> Result<Status<()>> {
+        let flushed = command.and_then(|command| self.queue.flush().map(|()| command));
+        let started = Instant::now();
+        loop {
+            match flushed.as_ref().map_err(|&failure| failure).and_then(Command::is_done) {
+                Ok(false) => status::healthy()?,
+                ended => return Ok(ended.map(drop)),
+            }
+            if started.elapsed() > HANG_DEADLINE {
+                return Err(status::poison(
+                    "the OpenCL device hung while memory was allocated or freed",
+                ));
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+    }
+
     pub fn allocate(&self, context: &Object, bytes: usize) -> Result<DevicePtr> {
         let (size, _addresses) = (self.padded(bytes)?, ADDRESSES.lock());
         // SAFETY: the context is alive.
-        let base = unsafe { memory::svm_alloc(context.raw(), memory::CL_MEM_READ_WRITE, size, 0) };
-        let base = base.map_err(|_| Error::OutOfMemory { bytes })?;
+        let base = unsafe { function!(clSVMAlloc)?(context.raw(), CL_MEM_READ_WRITE, size, 0) };
+        if base.is_null() {
+            return Err(Error::OutOfMemory { bytes });
+        }
         // A runtime may find the memory only on first use, and a lack of it must show now.
-        // SAFETY: the byte is in the new allocation, which is freed only once its fill has failed or ended.
+        // SAFETY: the byte is in the new allocation, which is freed only if its fill has failed.
         unsafe {
-            let touched = queue::enqueue_svm_mem_fill(
-                self.queue.raw(),
-                base,
-                c"".as_ptr().cast(),
-                1,
-                1,
-                0,
-                ptr::null(),
-            )
-            .map(|event| Object::event(event))
-            .and_then(|_| queue::finish(self.queue.raw()));
-            check_allocation("clEnqueueSVMMemFill", touched, bytes)
-                .inspect_err(|_| _ = memory::svm_free(context.raw(), base))?;
+            let fill =
+                enqueue!(clEnqueueSVMMemFill(self.queue.raw(), base, c"".as_ptr().cast(), 1, 1));
+            if let Err(error) = check_allocation(self.finish(fill)?, bytes) {
+                function!(clSVMFree)?(context.raw(), base);
+                return Err(error);
+            }
         }
         self.device.write().insert(aligned(base), DeviceBlock { base: base.addr() as u64, bytes });
         Ok(DevicePtr(aligned(base)))
@@ -122,54 +149,50 @@ impl Allocations {
         let _addresses = ADDRESSES.lock();
         let block = self.device.write().remove(&ptr.0).ok_or_else(foreign_handle)?;
         // SAFETY: it is this context's, and the caller vouches that it is unused.
-        check("clSVMFree", unsafe { memory::svm_free(context.raw(), pointer(block.base)) })
+        unsafe { function!(clSVMFree)?(context.raw(), pointer(block.base)) };
+        Ok(())
     }
 
-    fn create_on_host(&self, context: &Object, size: usize) -> Status<*mut c_void> {
+    fn create_on_host(&self, context: &Object, size: usize) -> Status<Object> {
         const LOCATION_HOST: u64 = 1;
-        let (flags, mut status) = (memory::CL_MEM_READ_WRITE, 0);
-        // SAFETY: the context is alive, and is of the platform that the extension came from.
+        let (context, flags, null) = (context.raw(), CL_MEM_READ_WRITE, ptr::null_mut());
+        // SAFETY: the context is alive and is of the platform that the extension came from, and the new buffer is
+        // ours.
         unsafe {
-            let Some(create) = self.create_buffer_nv else {
-                return memory::create_buffer(
-                    context.raw(),
-                    flags | memory::CL_MEM_ALLOC_HOST_PTR,
-                    size,
-                    ptr::null_mut(),
-                );
+            let raw = match self.create_buffer_nv {
+                Some(create) => {
+                    let mut status = 0;
+                    let raw = create(context, flags, LOCATION_HOST, size, null, &mut status);
+                    status::check("clCreateBufferNV", status).map(|()| raw)
+                }
+                None => create!(clCreateBuffer(context, flags | CL_MEM_ALLOC_HOST_PTR, size, null)),
             };
-            let buffer =
-                create(context.raw(), flags, LOCATION_HOST, size, ptr::null_mut(), &mut status);
-            if status == 0 { Ok(buffer) } else { Err(status) }
+            Ok(Object::new(raw?, Kind::Buffer))
         }
     }
 
     pub fn allocate_pinned(&self, context: &Object, bytes: usize) -> Result<NonNull<u8>> {
-        let _addresses = ADDRESSES.lock();
-        let (size, mut base) = (self.padded(bytes)?, ptr::null_mut());
-        // SAFETY: the context is alive, the whole buffer is mapped, and the new objects are ours.
-        let buffer = unsafe {
-            let created = self.create_on_host(context, size);
-            let buffer = Object::new(
-                check_allocation("clCreateBuffer", created, bytes)?,
-                memory::release_mem_object,
-            );
-            let flags = memory::CL_MAP_WRITE_INVALIDATE_REGION;
-            let mapped = queue::enqueue_map_buffer(
+        let (size, _addresses) = (self.padded(bytes)?, ADDRESSES.lock());
+        let buffer = check_allocation(self.create_on_host(context, size), bytes)?;
+        let mut event = ptr::null_mut();
+        // SAFETY: the range is the whole buffer, and the new event is ours.
+        let (base, map) = unsafe {
+            let mapped = create!(clEnqueueMapBuffer(
                 self.queue.raw(),
                 buffer.raw(),
-                CL_BLOCKING,
-                flags,
+                CL_NON_BLOCKING,
+                CL_MAP_WRITE_INVALIDATE_REGION,
                 0,
                 size,
-                &mut base,
                 0,
                 ptr::null(),
-            );
-            Object::event(check_allocation("clEnqueueMapBuffer", mapped, bytes)?);
-            buffer
+                &mut event,
+            ));
+            (check_allocation(mapped, bytes)?, Command::new("clEnqueueMapBuffer", event))
         };
-        self.pinned.write().insert(aligned(base), PinnedBlock { base: base.addr() as u64, buffer });
+        check_allocation(self.finish(Ok(map))?, bytes)?;
+        let block = PinnedBlock { base: base.addr() as u64, buffer: ManuallyDrop::new(buffer) };
+        self.pinned.write().insert(aligned(base), block);
         NonNull::new(pointer(aligned(base)).cast()).ok_or(Error::OutOfMemory { bytes })
     }
 
@@ -177,19 +200,11 @@ impl Allocations {
     /// Nothing uses the allocation.
     pub unsafe fn free_pinned(&self, ptr: NonNull<u8>) -> Result<()> {
         let (address, _addresses) = (ptr.addr().get() as u64, ADDRESSES.lock());
-        let PinnedBlock { base, buffer } =
-            self.pinned.write().remove(&address).ok_or_else(foreign_handle)?;
-        // SAFETY: that is the buffer's mapping, which the caller vouches is unused, and the event is ours.
-        unsafe {
-            let unmapped = queue::enqueue_unmap_mem_object(
-                self.queue.raw(),
-                buffer.raw(),
-                pointer(base),
-                0,
-                ptr::null(),
-            );
-            Object::event(check("clEnqueueUnmapMemObject", unmapped)?);
-        }
-        check("clFinish", queue::finish(self.queue.raw()))
+        let block = self.pinned.write().remove(&address).ok_or_else(foreign_handle)?;
+        let (base, buffer) = (pointer(block.base), ManuallyDrop::into_inner(block.buffer));
+        // SAFETY: that is the buffer's mapping, which the caller vouches is unused.
+        let unmap =
+            unsafe { enqueue!(clEnqueueUnmapMemObject(self.queue.raw(), buffer.raw(), base)) };
+        Ok(self.finish(unmap)??)
     }
 }

@@ -1,15 +1,23 @@
 //! OpenCL 2.1 and later, for cards of any vendor.
 
+mod command;
 mod context;
 mod listing;
+mod loader;
 mod memory;
 mod object;
 mod program;
+mod queue;
+mod status;
 
 use std::sync::Arc;
 
 use self::{context::Context, listing::Id};
 use crate::{Compiler, Device, DeviceInfo, Driver, Error, Result};
+
+/// The alignment of every allocation. Runtimes need only align to 128 bytes, so each has this much to spare. That
+/// also keeps the address just past its end, which an empty range may have, within the allocation.
+const ALIGNMENT: usize = 256;
 
 /// The devices of every OpenCL platform. The loader is opened at run time: `libOpenCL.so.1`, or the library
 /// that `OPENCL_DYLIB_PATH` names.
@@ -28,7 +36,7 @@ impl OpenCl {
     /// # Errors
     /// [`Error::Unusable`] if there is no loader or no device.
     pub fn new(compiler: Arc<Compiler>) -> Result<Self> {
-        object::healthy()?;
+        status::healthy()?;
         Ok(Self { compiler, devices: listing::devices()? })
     }
 }

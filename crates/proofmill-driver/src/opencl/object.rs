@@ -1,56 +1,24 @@
-//! OpenCL's objects and status codes, and the fault that ends its use.
+//! References to OpenCL's objects.
 
-use std::{ffi::c_void, sync::OnceLock};
+use std::ffi::c_void;
 
-use cl3::error_codes::{self, error_text};
+use super::{loader::call, status::healthy};
 
-use crate::{Error, Result};
-
-pub(super) type Status<T> = std::result::Result<T, i32>;
-
-/// The first command that failed while it ran. The specification leaves a context undefined after that, and
-/// NVIDIA's driver fails every context of the process.
-static POISON: OnceLock<String> = OnceLock::new();
-
-pub(super) fn poison(cause: &str) {
-    POISON.get_or_init(|| cause.into());
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Buffer,
+    Context,
+    Event,
+    Kernel,
+    Program,
+    Queue,
 }
 
-pub(super) fn healthy() -> Result<()> {
-    POISON.get().map_or(Ok(()), |cause| Err(Error::Poisoned(cause.clone())))
-}
-
-pub(super) fn describe(status: i32) -> String {
-    format!("{} ({status})", error_text(status))
-}
-
-pub(super) fn check<T>(call: &'static str, status: Status<T>) -> Result<T> {
-    status.map_err(|status| Error::Call { call, cause: describe(status) })
-}
-
-/// Like [`check`], for a call that needed `bytes` of memory.
-pub(super) fn check_allocation<T>(
-    call: &'static str,
-    status: Status<T>,
-    bytes: usize,
-) -> Result<T> {
-    use error_codes::*;
-    match status {
-        Err(
-            CL_MEM_OBJECT_ALLOCATION_FAILURE
-            | CL_OUT_OF_RESOURCES
-            | CL_OUT_OF_HOST_MEMORY
-            | CL_INVALID_BUFFER_SIZE,
-        ) => Err(Error::OutOfMemory { bytes }),
-        _ => check(call, status),
-    }
-}
-
-/// One reference to a context, queue, event, buffer or kernel. OpenCL keeps the object for as long as commands
-/// or other objects need it, so these can be dropped in any order.
+/// One reference to an object. OpenCL keeps the object for as long as commands or other objects name it, so
+/// these can be dropped in any order.
 pub(super) struct Object {
     raw: *mut c_void,
-    release: unsafe fn(*mut c_void) -> Status<()>,
+    kind: Kind,
 }
 
 // SAFETY: any thread may use or release an OpenCL object.
@@ -60,17 +28,9 @@ unsafe impl Sync for Object {}
 
 impl Object {
     /// # Safety
-    /// The caller owns a reference to `raw`, and `release` is the function for its kind.
-    pub unsafe fn new(raw: *mut c_void, release: unsafe fn(*mut c_void) -> Status<()>) -> Self {
-        Self { raw, release }
-    }
-
-    /// The event that an enqueued command returned.
-    ///
-    /// # Safety
-    /// The caller owns a reference to it.
-    pub unsafe fn event(raw: *mut c_void) -> Self {
-        Self { raw, release: cl3::event::release_event }
+    /// The caller owns a reference to `raw`, which is of this kind.
+    pub unsafe fn new(raw: *mut c_void, kind: Kind) -> Self {
+        Self { raw, kind }
     }
 
     pub fn raw(&self) -> *mut c_void {
@@ -81,9 +41,19 @@ impl Object {
 impl Drop for Object {
     /// A release may wait for a hung kernel, so after a fault all is left for the end of the process.
     fn drop(&mut self) {
-        if healthy().is_ok() {
-            // SAFETY: this reference is released once.
-            let _ = unsafe { (self.release)(self.raw) };
+        if healthy().is_err() {
+            return;
         }
+        // SAFETY: this reference is released once, by the function for its kind.
+        let _ = unsafe {
+            match self.kind {
+                Kind::Buffer => call!(clReleaseMemObject(self.raw)),
+                Kind::Context => call!(clReleaseContext(self.raw)),
+                Kind::Event => call!(clReleaseEvent(self.raw)),
+                Kind::Kernel => call!(clReleaseKernel(self.raw)),
+                Kind::Program => call!(clReleaseProgram(self.raw)),
+                Kind::Queue => call!(clReleaseCommandQueue(self.raw)),
+            }
+        };
     }
 }

@@ -8,3 +8,4 @@ mod conformance;
 mod cuda;
 #[cfg(feature = "emulator")]
 mod emulator;
+mod opencl;
