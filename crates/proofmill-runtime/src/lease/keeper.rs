@@ -241,9 +241,12 @@ impl Watcher {
             }
         }
         // Wait for a second tick, since even a bellperson without priority raises the flag briefly
-        // before each of its locks.
-        self.bellperson_ticks =
-            if self.is_bellperson_running()? { self.bellperson_ticks + 1 } else { 0 };
+        // before each of its locks. A lock that can't be opened may be held.
+        self.bellperson_ticks = if self.is_bellperson_running().unwrap_or(true) {
+            self.bellperson_ticks + 1
+        } else {
+            0
+        };
         if self.bellperson_ticks == 2 {
             self.reclaim(|_| usize::MAX);
         }

@@ -6,7 +6,11 @@ use std::{
     path::Path,
 };
 
-use proofmill_runtime::{Error, lease::Bellperson};
+use proofmill_driver::{Driver, Emulator, EmulatorOptions};
+use proofmill_runtime::{
+    Error, Memory, Placement, Queue, QueueOptions, Secrecy,
+    lease::{Bellperson, Keeper},
+};
 
 use super::*;
 
@@ -119,4 +123,18 @@ fn a_lock_that_cannot_be_opened_is_an_error_and_not_a_free_gpu() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_keeper_that_cannot_open_a_lock_gives_up_its_memory_and_says_so() {
+    let (scratch, folder) = scratch();
+    symlink(ALL, scratch.path().join(ALL)).unwrap();
+    let device = Emulator::new(EmulatorOptions::default()).open(0).unwrap();
+    let memory = Memory::new(vec![Queue::new(device, &QueueOptions::default()).unwrap()]).unwrap();
+    let slot = memory.slot(&Placement::on(0), "kept", 1024, Secrecy::Public).unwrap();
+    slot.write(&[7; 1024]).unwrap();
+    let request = beside(scratch.path(), at_once("A"), false);
+    let _keeper = Keeper::start(&folder, &request, &memory).unwrap();
+    until(|| folder.tickets().unwrap().iter().any(|ticket| ticket.bytes == [0]));
+    assert_eq!(memory.usage()[0].spilled, 1024);
 }
