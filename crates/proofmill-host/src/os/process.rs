@@ -42,14 +42,18 @@ pub fn processor_name() -> String {
 
 /// Runs `work`, which may overwrite part of an environment variable where it lies, and then undoes that.
 pub fn keeping_variable<T>(name: &CStr, work: impl FnOnce() -> T) -> T {
-    // SAFETY: the name is terminated. The C library frees no variable's text, even when it is replaced.
-    let text = unsafe { libc::getenv(name.as_ptr()) };
+    // SAFETY: the name is terminated. Whoever sets a variable vouches that no other thread reads one meanwhile.
+    let find = || unsafe { libc::getenv(name.as_ptr()) };
+    let text = find();
     // SAFETY: a variable's text is terminated.
     let saved = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_owned());
     let outcome = work();
-    // SAFETY: the text has room for what it held, and is written only if `work` has written to it.
+    // SAFETY: the text is still the variable's, so it hasn't been freed and has room for what it held. It is
+    // written only if `work` has written to it.
     unsafe {
-        if let Some(saved) = saved.filter(|saved| **saved != *CStr::from_ptr(text)) {
+        if let Some(saved) =
+            saved.filter(|saved| find() == text && **saved != *CStr::from_ptr(text))
+        {
             text.copy_from_nonoverlapping(saved.as_ptr(), saved.count_bytes());
         }
     }
