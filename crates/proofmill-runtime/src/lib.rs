@@ -18,13 +18,15 @@
 //!
 //! 1. A shared lease's `lease`, then its `yielded`. No later lock is taken under either.
 //! 2. A [`Memory`]'s page table. It may be held while waiting for a queue.
-//! 3. One queue's state. Closures and the submitter's callback run without it.
-//! 4. An emulated device's `streams`. Under it comes either the emulated machine's `state`, or a
-//!    module's list of `copies` and then one copy.
+//! 3. A queue's list of loans, or one loan's `pages`, which may be held while waiting for that queue.
+//! 4. One queue's state. Closures and the submitter's callback run without it.
+//! 5. An emulated device's `streams`. Under it comes either the emulated machine's `state`, or a
+//!    module's list of `copies` and then one copy. OpenCL's driver has `ADDRESSES`, and one lock for each event,
+//!    kernel and stream's pattern; only leaves are taken under those.
 //!
 //! The emulator also adds to `SOURCES` while it holds the cell of the module that it is building.
 //! Every other lock is a leaf, under which nothing is locked: the admission gate, the list of shared
-//! leases, and the driver's tables of handles, mappings and compilers.
+//! leases, and the driver's tables of handles, allocations, commands and compilers.
 
 mod cancellation;
 mod error;

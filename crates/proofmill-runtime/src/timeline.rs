@@ -45,13 +45,8 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// The timeline in the Trace Event format, which Perfetto opens, with a row for each stream
-    /// and one for memory.
-    pub fn to_trace_json(&self) -> String {
-        Self::joint_trace_json(std::slice::from_ref(self))
-    }
-
-    /// Likewise for several queues, each of which is shown as a process.
+    /// Several queues' timelines in the Trace Event format, which Perfetto opens. Each queue is shown as a
+    /// process, with a row for each stream and one for memory.
     pub fn joint_trace_json(timelines: &[Self]) -> String {
         let events = timelines.iter().enumerate().flat_map(|(pid, timeline)| timeline.events(pid));
         json!({ "traceEvents": events.collect::<Vec<_>>() }).to_string()

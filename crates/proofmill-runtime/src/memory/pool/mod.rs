@@ -19,7 +19,8 @@ use proofmill_driver::DevicePtr;
 pub(super) use self::arena::FreeRanges;
 use super::swap::SwappedBlock;
 
-/// The kinds of memory. Kernels and copies can use all of them.
+/// The kinds of memory. Kernels and copies can use all of them, except that OpenCL has no managed memory, and
+/// its kernels can't reach pinned memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Space {

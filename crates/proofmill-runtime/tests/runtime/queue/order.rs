@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use proofmill_runtime::{Buffer, Profiling, Secrecy, Space, Submitter};
+use proofmill_runtime::{Buffer, Profiling, Secrecy, Space, Submitter, Timeline};
 use proptest::{
     collection::vec,
     prelude::any,
@@ -116,7 +116,7 @@ fn a_timeline_has_rows_for_streams_and_for_memory() {
     drop(rig.filled("b", &[1; 1024], Secrecy::Public));
     let timeline = rig.queue.profile(Profiling::Off).unwrap();
     assert_eq!(timeline.memory.iter().map(|sample| sample.1).collect::<Vec<_>>(), [0, 1024, 0]);
-    let json = timeline.to_trace_json();
+    let json = Timeline::joint_trace_json(&[timeline]);
     assert!(
         ["upload b", "uploads", "memory in use"]
             .iter()
