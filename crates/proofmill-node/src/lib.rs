@@ -41,7 +41,7 @@ use self::{
 /// As much as a program's main thread has.
 const STACK_BYTES: usize = 8 << 20;
 /// How long an exiting process waits for a cancelled call to delete its drafts and leave the GPU.
-const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Proofs keep every core busy, and the event loop mustn't queue behind them. On Linux a thread has a niceness of its
 /// own, which the library's threads inherit from the call that starts them.
@@ -67,7 +67,7 @@ fn worker() -> io::Result<mpsc::Sender<Work>> {
 
 /// Node finalises all dead buffers of ours in one go, which after thousands of calls would hold up the event loop.
 /// So a short result travels as a string.
-fn lightest(text: Vec<u8>) -> Either<String, Buffer> {
+fn string_if_short(text: Vec<u8>) -> Either<String, Buffer> {
     match text.len() <= pieces::MAX_BYTES {
         true => Either::A(String::from_utf8_lossy(&text).into()),
         false => Either::B(text.into()),
@@ -173,7 +173,7 @@ impl Call {
             deferred.resolve(move |_| {
                 Ok(Reply {
                     failure,
-                    pieces: lightest(pieces),
+                    pieces: string_if_short(pieces),
                     output: output.map(Uint8Array::new),
                     log,
                 })
@@ -193,14 +193,15 @@ impl Call {
     /// Blocks until a cancelled call has ended, for a process that is exiting.
     #[napi]
     pub fn join(&self) {
-        self.running.as_ref().map(|running| running.recv_timeout(EXIT_PATIENCE));
+        self.running.as_ref().map(|running| running.recv_timeout(EXIT_TIMEOUT));
     }
 }
 
-/// A worker thread that is terminated drops its calls.
+/// A worker thread that is terminated drops its calls without an `exit` event, and its process may be exiting too.
 impl Drop for Call {
     fn drop(&mut self) {
         self.cancel();
+        self.join();
     }
 }
 

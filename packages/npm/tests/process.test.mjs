@@ -101,12 +101,20 @@ test("a process that exits during a call leaves no draft", async () => {
   assert.deepEqual(siblings(file), ["0.ptau"]);
 });
 
-test("a worker thread can be terminated during a call", async () => {
+test("a worker thread that is terminated during a call leaves no draft", async () => {
   const file = await blankPowers();
   const worker = new Worker(`const snarkjs = require("snarkjs"); ${endless(file)};`, { eval: true });
   await until(() => siblings(file).length > 1);
   await Promise.all([once(worker, "exit"), worker.terminate()]);
-  await until(() => siblings(file).length === 1);
+  assert.deepEqual(siblings(file), ["0.ptau"]);
+});
+
+test("a process that exits during a worker thread's call leaves no draft", async () => {
+  const file = await blankPowers();
+  await program(`import fs from "node:fs"; import { Worker } from "node:worker_threads";
+    new Worker(${JSON.stringify(`const snarkjs = require("snarkjs"); ${endless(file)};`)}, { eval: true, execArgv: [] });
+    setInterval(() => fs.readdirSync(${JSON.stringify(dirname(file))}).length > 1 && process.exit(0), 10);`);
+  assert.deepEqual(siblings(file), ["0.ptau"]);
 });
 
 test("without a logger, a warning goes to stderr and the process exits by itself", async () => {
