@@ -62,12 +62,14 @@ function native() {
 }
 
 /**
- * Reads the optional arguments that end a function's list: a logger, and objects of options.
+ * Reads the optional arguments that end a function's list: a logger, and objects of options or a bare signal.
  * @param {any[]} rest
  * @returns {Context}
  */
 function contextOf(rest) {
-  const signal = rest.findLast((argument) => argument?.signal)?.signal;
+  const signal = rest
+    .map((argument) => (argument instanceof AbortSignal ? argument : argument?.signal))
+    .findLast(Boolean);
   if (signal && typeof signal.addEventListener !== "function") {
     throw failure("BAD_ARGUMENT", "the signal is no AbortSignal; give an AbortController's `signal`");
   }
@@ -85,9 +87,9 @@ function* slices(parts) {
 
 /** @param {Reply["pieces"]} text */
 function* lines(text) {
-  const bytes = typeof text === "string" ? Buffer.from(text) : text;
-  for (let start = 0, end; (end = bytes.indexOf(10, start)) >= 0; start = end + 1)
-    yield bytes.toString("utf8", start, end);
+  // Node 20's `indexOf` gives a negative index beyond 2 GiB, so each search starts at 0.
+  let rest = typeof text === "string" ? Buffer.from(text) : text;
+  for (let end; (end = rest.indexOf(10)) >= 0; rest = rest.subarray(end + 1)) yield rest.toString("utf8", 0, end);
 }
 
 /**
@@ -161,7 +163,10 @@ async function execute(request, inputs, signal) {
     // Starting a thread is slow on a busy machine, so it counts against the turn.
     return await inTurn(signal, () => {
       running.add(call);
-      return coded("OUT_OF_MEMORY", "no thread can be started", () => call.start(text));
+      return coded("OUT_OF_MEMORY", "no thread can be started", () => call.start(text)).catch((cause) => {
+        // A reply carries the call's own failure, so this is Node's. Version 20 has no byte array of over 4 GiB.
+        throw failure("OUT_OF_MEMORY", `Node can't hold the result: ${cause.message}; write it to a file`, { cause });
+      });
     });
   } finally {
     running.delete(call);

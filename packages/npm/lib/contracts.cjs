@@ -19,7 +19,8 @@ const POWERS = { w3: [2], w4: [2, 3], w8: [1, 2, 3, 4, 5, 6, 7] };
 async function contract(operation, file, templates, context) {
   const { key, own } = await run({ operation }, [file], context);
   const template = templates?.[key.protocol];
-  if (typeof template !== "string") {
+  // Text without a tag, such as a template's path, would come back as the contract.
+  if (typeof template !== "string" || !template.includes("<%")) {
     throw failure(
       "BAD_ARGUMENT",
       `there is no template for ${key.protocol}; give the text of templates/verifier_${key.protocol}.sol.ejs under that name`,

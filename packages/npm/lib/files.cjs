@@ -2,7 +2,7 @@
 "use strict";
 
 const path = require("node:path");
-const { isUint8Array } = require("node:util/types");
+const { isBoxedPrimitive, isUint8Array } = require("node:util/types");
 const { coded, failure } = require("./errors.cjs");
 const { paced } = require("./pacing.cjs");
 
@@ -66,7 +66,7 @@ const ITEMS_AT_ONCE = 256;
 const MAX_DEPTH = 128;
 
 /**
- * A copy of a value as JSON sees it. That is far faster than making its text.
+ * A copy of a value as plain data. That is far faster than making its text.
  * @param {any} value
  * @param {number} depth
  * @returns {any}
@@ -74,11 +74,13 @@ const MAX_DEPTH = 128;
 function snapshot(value, depth) {
   if (typeof value !== "object" || value === null) return value;
   if (depth > MAX_DEPTH) throw new Error(`it is circular, or nested over ${MAX_DEPTH} deep; give plain data`);
-  const item = value.toJSON?.() ?? value.valueOf?.() ?? value;
-  if (typeof item !== "object") return item;
-  if (Array.isArray(item)) return item.map((own) => snapshot(own, depth + 1));
-  if (ArrayBuffer.isView(item)) return Array.from(/** @type {Uint8Array} */ (item));
-  return Object.fromEntries(Object.entries(item).map(([key, own]) => [key, snapshot(own, depth + 1)]));
+  if (Array.isArray(value)) return value.map((item) => snapshot(item, depth + 1));
+  if (ArrayBuffer.isView(value)) return Array.from(/** @type {Uint8Array} */ (value));
+  if (isBoxedPrimitive(value)) return value.valueOf();
+  // A library's big number is read from its `toString`. bn.js's `toJSON` gives hexadecimal that can pass for decimal.
+  const text = typeof value.toString === "function" ? value.toString() : "";
+  if (/^(-?[0-9]+|0x[0-9a-f]+)$/i.test(text)) return text;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, snapshot(item, depth + 1)]));
 }
 
 /**
@@ -120,19 +122,16 @@ function* pieces(what, key, value) {
 /**
  * Copies a value now, so that the caller is free to change it. Its text is made later, in turns.
  * @param {string} what
- * @param {unknown} value
+ * @param {any} value
  * @returns {Input}
  */
 function json(what, value) {
-  return {
-    name: what,
-    parts: [],
-    text: pieces(
-      what,
-      "",
-      coded("BAD_INPUT", what, () => snapshot(value, 0)),
-    ),
-  };
+  if (typeof value?.then === "function") throw failure("BAD_INPUT", `${what}: this is a promise; await it first`);
+  if (typeof value === "string" || Buffer.isBuffer(value)) {
+    throw failure("BAD_INPUT", `${what}: this is a path or text; give what JSON.parse makes of the file`);
+  }
+  const copy = coded("BAD_INPUT", what, () => snapshot(value, 0));
+  return { name: what, parts: [], text: pieces(what, "", copy) };
 }
 
 /**

@@ -106,7 +106,9 @@ for (const protocol of ["groth16", "plonk", "fflonk"]) {
     const written = `${scratch()}/verifier.sol`;
     await command("zkey", "export", "solidityverifier", file, written);
     assert.equal(await exportSolidityVerifier(file, own, recorder()), fs.readFileSync(written, "utf8"));
-    await assert.rejects(exportSolidityVerifier(file, {}, recorder()), { code: "BAD_ARGUMENT" });
+    for (const templates of [{}, { [protocol]: name }]) {
+      await assert.rejects(exportSolidityVerifier(file, templates, recorder()), { code: "BAD_ARGUMENT" });
+    }
     await assert.rejects(exportSolidityVerifier(file, { [protocol]: "<%= nothing %>" }, recorder()), {
       code: "BAD_INPUT",
     });
@@ -188,6 +190,16 @@ test("an input is copied when it is given, however long its arrays are", async (
   }
 });
 
+test("a library's big number and a Buffer are read by their values, and not by their JSON", async () => {
+  // As in bn.js.
+  const big = (value) => ({ toString: () => String(value), toJSON: () => value.toString(16) });
+  const { fullProve, verify } = snarkjs.groth16;
+  await assert.rejects(fullProve({ x: big(16), y: 1015 }, wasm, key), { code: "ASSERT_FAILED" });
+  const { proof } = await fullProve({ x: Buffer.from([3]), y: big(35) }, wasm, key);
+  const accepts = (y) => verify(readJson(cubic("verification_key.json")), [big(y)], proof);
+  assert.deepEqual([await accepts(35), await accepts(0x35)], [true, false]);
+});
+
 test("every failure is a rejection with a code", async () => {
   const { fullProve } = snarkjs.groth16;
   const circular = {};
@@ -199,6 +211,9 @@ test("every failure is a rejection with a code", async () => {
     ["BAD_INPUT", /"x" is a fraction or beyond/, () => fullProve({ x: 2 ** 60, y: 35 }, wasm, key)],
     ["BAD_INPUT", /the input/, () => fullProve({ x: undefined, y: 35 }, wasm, key)],
     ["BAD_INPUT", /the input/, () => fullProve({ y: 35 }, wasm, key)],
+    ["BAD_INPUT", /JSON.parse/, () => fullProve(cubic("input.json"), wasm, key)],
+    ["BAD_INPUT", /await it/, () => fullProve(Promise.resolve(INPUT), wasm, key)],
+    ["ABORT_ERR", /aborted/, () => fullProve(INPUT, wasm, key, AbortSignal.abort())],
     ["BAD_INPUT", /circular/, () => fullProve(circular, wasm, key)],
     ["BAD_INPUT", /the key/, () => fullProve(INPUT, wasm, fs.readFileSync(key).subarray(0, 999))],
     ["BAD_INPUT", /circuit.zkey/, () => fullProve(INPUT, key, key)],
