@@ -117,7 +117,7 @@ impl<K: Clone> Keys<K> {
         let Some(room) = self.budget.checked_sub(footprint(file.bytes)) else {
             let [needed, budget] = [footprint(file.bytes), self.budget].map(|bytes| bytes >> 20);
             let message = format!(
-                "{}: this key needs {needed} MiB of host memory, and the budget is {budget} MiB; raise PROOFMILL_HOST_MEMORY",
+                "{}: this key needs {needed} MiB of host memory, and the budget is {budget} MiB; raise PROOFMILL_HOST_MEMORY, or the daemon's --host-memory",
                 file.path.display()
             );
             return Err(Error::other(ErrorKind::Failure, message));

@@ -24,6 +24,9 @@ use crate::{
     work,
 };
 
+/// A cause is cut to this length, since a parser's error may quote the whole request.
+const MAX_CAUSE_BYTES: usize = 2000;
+
 /// Why every job is given up.
 pub enum Halt {
     /// No GPU works in this process any more.
@@ -161,10 +164,11 @@ impl Daemon {
                 (Ending::Failed, report.error.as_ref().map_or_else(|| format!("{error:#}"), Error::to_string))
             }),
         };
-        let (proof, ending, cause) = match outcome {
+        let (proof, ending, mut cause) = match outcome {
             Ok(proof) => (proof, Ending::Completed, String::new()),
             Err((ending, cause)) => (Vec::new(), ending, cause),
         };
+        cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));
         (finish.ending, finish.cause) = (ending, cause.clone());
         let total = arrived.elapsed();
         let times =

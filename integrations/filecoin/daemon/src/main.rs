@@ -38,8 +38,9 @@ use crate::{
 /// What a daemon tells the one that it becomes: how many restarts there have been, and its address.
 const RESTARTS: &str = "PROOFMILL_CUZK_RESTARTS";
 const ADDRESS: &str = "PROOFMILL_CUZK_ADDRESS";
-/// How long clients have to take their errors once every job is given up.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// How long clients have to take their replies once every job has ended.
+const REPLY_TIME: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Proves Filecoin's SNARKs for Curio, over cuzk's gRPC interface. Keys come from FIL_PROOFS_PARAMETER_CACHE.
 #[derive(Parser)]
@@ -58,7 +59,7 @@ struct Arguments {
     #[arg(long)]
     gpu_memory: Option<String>,
     /// The budget for keys [default: three quarters of the machine's] [env: PROOFMILL_HOST_MEMORY]
-    #[arg(long, value_parser = parse_size)]
+    #[arg(long, value_parser = parse_budget)]
     host_memory: Option<usize>,
     /// How many jobs of each priority run at once [default: the number of GPUs]
     #[arg(long)]
@@ -67,14 +68,21 @@ struct Arguments {
     #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(8..))]
     queue: u16,
     /// The most memory for their requests
-    #[arg(long, default_value = "4GiB", value_parser = parse_size)]
+    #[arg(long, default_value = "4GiB", value_parser = parse_budget)]
     queue_memory: usize,
     /// How many seconds the jobs in the queue have to finish, after SIGTERM
     #[arg(long, default_value_t = 600)]
     drain_timeout: u32,
 }
 
+/// A number without its unit counts bytes, and would have every request refused.
+fn parse_budget(text: &str) -> Result<usize, String> {
+    let bytes = Some(parse_size(text)?).filter(|&bytes| bytes >= 1 << 20);
+    bytes.ok_or_else(|| "give at least 1MiB, with its unit, as in 4GiB".into())
+}
+
 fn start(arguments: &Arguments, restarts: u64) -> Result<Daemon> {
+    work::check_settings()?;
     let mut options = Options::from_env_or(|name| match name {
         "device" => arguments.device.as_deref(),
         "gpu-memory" => arguments.gpu_memory.as_deref(),
@@ -140,15 +148,22 @@ async fn run(arguments: Arguments) -> Result<()> {
     closing.cancel();
     if is_stopping {
         log::info!("draining; another signal stops at once");
+        // A connection whose client has frozen or vanished never closes, so the server alone may never finish.
+        let drained = async {
+            while !daemon.queue.is_empty() {
+                sleep(POLL_INTERVAL).await;
+            }
+            sleep(REPLY_TIME).await;
+        };
         tokio::select! {
             served = &mut serving => return Ok(served??),
+            () = drained => {}
             () = signalled() => {}
             () = sleep(Duration::from_secs(arguments.drain_timeout.into())) => {}
         }
         daemon.halt(Halt::Shutdown);
     }
-    let is_stopping =
-        tokio::select! { _ = timeout(FAREWELL, serving) => is_stopping, () = signalled() => true };
+    let is_stopping = tokio::select! { _ = timeout(REPLY_TIME, serving) => is_stopping, () = signalled() => true };
     match daemon.halt.get() {
         Some(Halt::Poisoned(cause)) if !is_stopping => {
             log::error!("restarting, because {cause}");

@@ -1,11 +1,51 @@
 //! The messages of the service `cuzk.v1.ProvingEngine`, with the fields that this daemon reads or fills.
 
-use prost::Message;
+use prost::{
+    DecodeError, Message,
+    bytes::{Buf, BufMut},
+    encoding::{DecodeContext, WireType},
+};
+
+/// The largest partition of a WindowPoSt has 2,349 sectors.
+pub const MAX_VANILLA_PROOFS: usize = 4096;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ProveRequest {
     #[prost(message, optional, tag = "1")]
-    pub submit: Option<ProofRequest>,
+    pub submit: Option<Bounded>,
+}
+
+/// A request whose decoding ends at the first vanilla proof past the limit. An empty one takes 2 bytes in a message
+/// and 24 in memory, where the queue's bound wouldn't count it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bounded(pub ProofRequest);
+
+impl Message for Bounded {
+    fn merge_field(
+        &mut self,
+        tag: u32,
+        wire_type: WireType,
+        buffer: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        self.0.merge_field(tag, wire_type, buffer, context)?;
+        if self.0.vanilla_proofs.len() > MAX_VANILLA_PROOFS {
+            buffer.advance(buffer.remaining());
+        }
+        Ok(())
+    }
+
+    fn encode_raw(&self, buffer: &mut impl BufMut) {
+        self.0.encode_raw(buffer);
+    }
+
+    fn encoded_len(&self) -> usize {
+        self.0.encoded_len()
+    }
+
+    fn clear(&mut self) {
+        self.0.clear();
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -87,6 +87,11 @@ impl Queue {
         Kind::ALL.into_iter().zip(*self.counts.lock())
     }
 
+    /// Whether no request is being received, waiting or running. Each holds some memory until it ends.
+    pub fn is_empty(&self) -> bool {
+        self.bytes() == 0
+    }
+
     /// The size of the requests that are held.
     pub fn bytes(&self) -> usize {
         (self.max_units - self.memory.available_permits()) * UNIT

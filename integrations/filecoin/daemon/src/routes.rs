@@ -28,6 +28,8 @@ use crate::{
 
 /// As much as Curio sends.
 const MAX_MESSAGE_BYTES: u32 = 256 << 20;
+/// The other methods' requests have no fields, and any that a later client adds are ignored.
+const MAX_QUERY_BYTES: usize = 4 << 10;
 /// A message begins with a flag, and then its length in four big-endian bytes.
 const PREFIX_BYTES: usize = 5;
 /// A stalled upload gives back its memory after this long.
@@ -42,11 +44,13 @@ pub fn metrics() -> Router<Arc<Daemon>> {
 
 pub fn all() -> Router<Arc<Daemon>> {
     let status = async |State(daemon): Shared, request| {
-        unary(request, 0, async |()| Ok(daemon.status())).await
+        unary(request, MAX_QUERY_BYTES, async |()| Ok(daemon.status())).await
     };
     let text = async |State(daemon): Shared, request| {
-        unary(request, 0, async |()| Ok(MetricsResponse { prometheus_text: daemon.metrics_text() }))
-            .await
+        unary(request, MAX_QUERY_BYTES, async |()| {
+            Ok(MetricsResponse { prometheus_text: daemon.metrics_text() })
+        })
+        .await
     };
     let unknown = async || {
         Status::unimplemented("only Prove, GetStatus and GetMetrics are served").into_http::<Body>()
@@ -56,17 +60,21 @@ pub fn all() -> Router<Arc<Daemon>> {
         .route("/cuzk.v1.ProvingEngine/GetStatus", post(status))
         .route("/cuzk.v1.ProvingEngine/GetMetrics", post(text))
         .fallback(unknown)
-        .layer(middleware::from_fn(only_http2))
+        .layer(middleware::from_fn(only_grpc))
         .merge(metrics())
 }
 
-/// A web page can post to loopback, but no browser speaks HTTP/2 without TLS.
-async fn only_http2(request: Request, next: Next) -> Response {
-    if request.version() == Version::HTTP_2 {
-        return next.run(request).await;
-    }
-    let advice = "this is a gRPC service; use HTTP/2, or get /metrics\n";
-    (StatusCode::HTTP_VERSION_NOT_SUPPORTED, advice).into_response()
+/// Other clients get an HTTP error, since they would take gRPC's 200 for success. That keeps out web pages too, which
+/// can post to loopback: no browser speaks HTTP/2 without TLS.
+async fn only_grpc(request: Request, next: Next) -> Response {
+    let media_type = request.headers().get(CONTENT_TYPE);
+    let is_grpc = media_type.is_some_and(|given| given.as_bytes().starts_with(b"application/grpc"));
+    let status = match request.version() {
+        Version::HTTP_2 if is_grpc => return next.run(request).await,
+        Version::HTTP_2 => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        _ => StatusCode::HTTP_VERSION_NOT_SUPPORTED,
+    };
+    (status, "this is a gRPC service; use a gRPC client, or get /metrics\n").into_response()
 }
 
 async fn unary<In, Out, Answer>(
@@ -105,7 +113,7 @@ fn timeout(header: &str) -> Option<Duration> {
 
 /// Reads a body of one message, once the queue has room for the length that it declares.
 async fn receive(daemon: &Daemon, mut body: Body) -> Result<(Vec<u8>, Held), Status> {
-    let (mut bytes, mut held) = (Vec::new(), None);
+    let (mut bytes, mut held, mut is_whole) = (Vec::new(), None, false);
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|cause| Status::cancelled(cause.to_string()))?;
         bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
@@ -125,8 +133,11 @@ async fn receive(daemon: &Daemon, mut body: Body) -> Result<(Vec<u8>, Held), Sta
             held = Some(daemon.queue.hold(length)?);
             bytes.reserve_exact(missing);
         }
+        is_whole = missing == 0;
     }
-    Ok((bytes, held.ok_or_else(|| Status::invalid_argument("the body is empty; send a message"))?))
+    let short =
+        || Status::invalid_argument("the body ends before its message does; send all of it");
+    Ok((bytes, held.filter(|_| is_whole).ok_or_else(short)?))
 }
 
 async fn prove(State(daemon): Shared, request: Request) -> Response {
@@ -146,7 +157,7 @@ async fn prove(State(daemon): Shared, request: Request) -> Response {
     };
     let (length, daemon) = (bytes.len(), &daemon);
     let answer = |ProveRequest { submit }| async move {
-        let result = daemon.prove(submit.unwrap_or_default(), held, deadline).await;
+        let result = daemon.prove(submit.unwrap_or_default().0, held, deadline).await;
         Ok(ProveResponse { result: Some(result.map_err(refuse)?) })
     };
     unary(Request::from_parts(head, bytes.into()), length, answer).await

@@ -1,17 +1,24 @@
 //! From a request to the call of filecoin-proofs-api that proves it.
 
-use std::path::PathBuf;
+use std::{fs, panic, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use filecoin_proofs::DefaultTreeHasher;
 use filecoin_proofs_api::{
     PartitionProofBytes, PoStType, ProverId, RegisteredPoStProof as PoSt,
     RegisteredUpdateProof as Update, post, seal, update,
 };
 use proofmill::Priority;
 use serde::Deserialize;
+use storage_proofs_core::parameter_cache::parameter_cache_dir;
+use storage_proofs_porep::stacked::generate_replica_id;
 
-use crate::messages::ProofRequest;
+use crate::messages::{MAX_VANILLA_PROOFS, ProofRequest};
+
+/// A PoSt's vanilla proof has about 2.5 KB for each challenge in the largest sectors. It needs a limit of its own,
+/// since filecoin-proofs fills a partition with copies of it before any check.
+const MAX_BYTES_PER_CHALLENGE: usize = 4 << 10;
 
 /// In the order of the chain's numbers, as are the sizes in each family.
 const POSTS: [PoSt; 15] = [
@@ -58,6 +65,10 @@ impl Kind {
 
 /// A request's kind, and its priority or else the kind's.
 pub fn classify(request: &ProofRequest) -> Result<(Kind, Priority)> {
+    ensure!(
+        request.vanilla_proofs.len() <= MAX_VANILLA_PROOFS,
+        "vanilla_proofs has over {MAX_VANILLA_PROOFS} items; give one for each sector or partition"
+    );
     let number = request.proof_kind;
     let kind = Kind::ALL.into_iter().find(|&kind| kind as i32 == number);
     let kind = kind.with_context(|| format!("proof_kind is {number}; give one from 1 to 4"))?;
@@ -69,6 +80,22 @@ pub fn classify(request: &ProofRequest) -> Result<(Kind, Priority)> {
         (other, _) => bail!("priority is {other}; give one from 0 to 4"),
     };
     Ok((kind, priority))
+}
+
+/// Reads filecoin-proofs' settings, where a bad one would otherwise fail every job, and warns if they lead to no keys.
+pub fn check_settings() -> Result<()> {
+    // It reports a bad setting only by a panic, which prints the cause.
+    let folder = panic::catch_unwind(parameter_cache_dir).ok();
+    let folder =
+        folder.context("a FIL_PROOFS_ setting is invalid; correct the one that is named above")?;
+    let mut files = fs::read_dir(&folder).into_iter().flatten().flatten();
+    if !files.any(|file| file.path().extension().is_some_and(|ending| ending == "params")) {
+        log::warn!(
+            "no .params file can be found in {}; fetch them, or set FIL_PROOFS_PARAMETER_CACHE",
+            folder.display()
+        );
+    }
+    Ok(())
 }
 
 /// The files of WinningPoSt's keys that are present.
@@ -138,8 +165,22 @@ fn porep(mut request: ProofRequest) -> Result<Vec<u8>> {
         "sector_number is {number}, but SectorNum is {sector_num}; give both the same"
     );
     check_size(&request, vanilla.registered_proof.sector_size())?;
-    // It verifies the proof against the sector's own identity.
-    Ok(seal::seal_commit_phase2(vanilla, prover_id(&request)?, number.into())?.proof)
+    // filecoin-proofs would notice another sector's identity only when it verifies the finished proof.
+    let (prover, porep_id) =
+        (prover_id(&request)?, vanilla.registered_proof.as_v1_config().porep_id);
+    let replica_id = generate_replica_id::<DefaultTreeHasher, _>(
+        &prover,
+        number,
+        &vanilla.ticket,
+        vanilla.comm_d,
+        &porep_id,
+    );
+    ensure!(
+        replica_id == vanilla.replica_id,
+        "Phase1Out isn't that of miner {}'s sector {number}; check miner_id and sector_number",
+        request.miner_id
+    );
+    Ok(seal::seal_commit_phase2(vanilla, prover, number.into())?.proof)
 }
 
 fn snap_deals(request: ProofRequest) -> Result<Vec<u8>> {
@@ -173,6 +214,11 @@ fn spacetime(wanted: PoStType, request: &ProofRequest) -> Result<Vec<u8>> {
     ensure!(
         (1..=most).contains(&given),
         "vanilla_proofs has {given} sectors; give from 1 to {most}"
+    );
+    let max_bytes = kind.as_v1_config().challenge_count * MAX_BYTES_PER_CHALLENGE;
+    ensure!(
+        vanilla.iter().all(|proof| proof.len() <= max_bytes),
+        "a vanilla proof has over {max_bytes} bytes; give one for each sector, of this kind of PoSt"
     );
     let (randomness, prover) = (node("randomness", &request.randomness)?, prover_id(request)?);
     Ok(match wanted {

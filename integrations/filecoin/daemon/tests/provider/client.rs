@@ -5,9 +5,11 @@ use std::{
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, Stdio},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
+use filecoin_proofs_api::RegisteredPoStProof;
 use prost::{
     bytes::{Buf, BufMut},
     encoding::{decode_varint, encode_varint},
@@ -19,7 +21,9 @@ use tonic::{
     transport::Endpoint,
 };
 
-use crate::sector::FOLDER;
+use crate::sector::{FOLDER, POST_KEYS};
+
+pub const ANY_PORT: &str = "--listen 127.0.0.1:0";
 
 /// A message's bytes. Where a field repeats, a reader of one value takes the last.
 #[derive(Clone, Debug, Default)]
@@ -161,12 +165,13 @@ pub struct Daemon {
     pub client: Client,
 }
 
-/// A folder with copies of these parameter files, which a test may lock or change.
-pub fn own_keys(name: &str, files: &[PathBuf]) -> PathBuf {
+/// A folder with copies of these PoSts' parameter files, which a test may lock or change.
+pub fn keys_for(name: &str, kinds: &[RegisteredPoStProof]) -> PathBuf {
+    LazyLock::force(&POST_KEYS);
     let folder = FOLDER.join(name);
     fs::create_dir(&folder).unwrap();
-    for file in files {
-        fs::copy(file, folder.join(file.file_name().unwrap())).unwrap();
+    for file in kinds.iter().map(|kind| kind.cache_params_path().unwrap()) {
+        fs::copy(&file, folder.join(file.file_name().unwrap())).unwrap();
     }
     folder
 }

@@ -4,52 +4,19 @@ use std::{
     fs::{self, File},
     io::{Read, Write},
     net::TcpStream,
-    path::{Path, PathBuf},
-    sync::LazyLock,
+    path::Path,
+    time::{Duration, Instant},
 };
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use filecoin_proofs_api::RegisteredPoStProof;
 use serde_json::json;
 use tonic::Code;
 
 use crate::{
-    client::{Daemon, Fields, command, own_keys},
+    client::{ANY_PORT, Daemon, Fields, command, keys_for},
+    requests::*,
     sector::*,
     stand_in::SEALED_AND_UPDATED,
 };
-
-const ANY_PORT: &str = "--listen 127.0.0.1:0";
-
-fn request(kind: u64, registered_proof: u64) -> Fields {
-    let fields = Fields::default().with_bytes(1, "a request").with(2, kind);
-    fields.with(3, 2048).with(4, registered_proof).with(20, NUMBER).with(21, MINER)
-}
-
-fn porep() -> Fields {
-    let inner = BASE64_STANDARD.encode(serde_json::to_vec(&SECTOR.phase1).unwrap());
-    let envelope = json!({ "SectorNum": NUMBER, "Phase1Out": inner, "SectorSize": 2048 });
-    request(1, 5).with_bytes(10, envelope.to_string())
-}
-
-fn snap_deals() -> Fields {
-    let fields =
-        SECTOR.partitions.iter().fold(request(2, 0), |fields, own| fields.with_bytes(11, &own.0));
-    (30..).zip(SECTOR.update).fold(fields, |fields, (field, node)| fields.with_bytes(field, node))
-}
-
-fn window() -> Fields {
-    request(3, 10).with_bytes(11, SECTOR.vanilla(WINDOW)).with_bytes(22, RANDOMNESS)
-}
-
-fn winning() -> Fields {
-    request(4, 0).with_bytes(11, SECTOR.vanilla(WINNING)).with_bytes(22, RANDOMNESS)
-}
-
-fn keys_for(name: &str, kinds: &[RegisteredPoStProof]) -> PathBuf {
-    LazyLock::force(&POST_KEYS);
-    own_keys(name, &Vec::from_iter(kinds.iter().map(|kind| kind.cache_params_path().unwrap())))
-}
 
 /// Until this is dropped, Filecoin's code waits to open WindowPoSt's key.
 fn gate(keys: &Path) -> File {
@@ -100,7 +67,7 @@ async fn all_four_kinds_are_proved() {
 #[tokio::test]
 async fn a_bad_request_or_a_missing_key_fails_alone_with_its_cause() {
     let daemon = Daemon::start(&mut command(&keys_for("bad", &[WINDOW]), ANY_PORT));
-    let envelope = |inner: &str| json!({ "SectorNum": NUMBER, "Phase1Out": inner }).to_string();
+    let not_base64 = json!({ "SectorNum": NUMBER, "Phase1Out": "!" }).to_string();
     let (vanilla, post) = (SECTOR.vanilla(WINDOW), request(3, 10).with_bytes(22, RANDOMNESS));
     let mut beyond_the_field = vanilla.clone();
     beyond_the_field[92..124].fill(0xff);
@@ -114,11 +81,14 @@ async fn a_bad_request_or_a_missing_key_fails_alone_with_its_cause() {
         (window().with_bytes(22, [1; 32]), "vanilla proofs failed to verify"),
         (post.clone(), "vanilla_proofs has 0 sectors"),
         (post.clone().with_bytes(11, &vanilla[..500]), "vanilla proof"),
+        (post.clone().with_bytes(11, [0; 40_961]), "has over 40960 bytes"),
+        ((0..5000).fold(post.clone(), |post, _| post.with_bytes(11, [])), "has over 4096 items"),
         (post.with_bytes(11, beyond_the_field), "vanilla proof"),
         (porep().with_bytes(10, "{"), "vanilla_proof must be JSON"),
-        (porep().with_bytes(10, envelope("!")), "must be base64"),
-        (porep().with_bytes(10, envelope("e30=")), "the output of Commit1"),
+        (porep().with_bytes(10, not_base64), "must be base64"),
+        (porep().with_bytes(10, envelope(b"{}")), "the output of Commit1"),
         (porep().with(20, 1), "sector_number is 1"),
+        (porep().with(21, 1001), "miner 1001's sector 12"),
         (snap_deals().with_bytes(31, []), "comm_r_new has 0 bytes"),
         (snap_deals().with_bytes(11, []), "has 2 partitions"),
         (porep(), "v28-stacked-proof-of-replication"),
@@ -126,6 +96,10 @@ async fn a_bad_request_or_a_missing_key_fails_alone_with_its_cause() {
     ] {
         daemon.prove(request).await.unwrap().assert_ended(2, words);
     }
+    let quoted = request(1, 5).with_bytes(10, json!("é".repeat(1 << 20)).to_string());
+    assert!((1999..=2000).contains(&daemon.prove(quoted).await.unwrap().text(4).len()));
+    let later = tonic::Request::new(Fields::default().with(1, 1));
+    daemon.client.call("GetStatus", later).await.unwrap();
     let garbage = daemon.client.call("Prove", tonic::Request::new(Fields(vec![0xff; 9]))).await;
     assert!(garbage.unwrap_err().message().contains("decode"));
     assert_eq!(daemon.client.ask("SubmitProof").await.unwrap_err().code(), Code::Unimplemented);
@@ -157,7 +131,7 @@ async fn a_full_queue_keeps_room_for_a_winning_post_and_jobs_end_with_their_clie
     }
 
     let mut late = tonic::Request::new(Fields::default().with_bytes(1, window().with(5, 2).0));
-    late.set_timeout(std::time::Duration::from_secs(2));
+    late.set_timeout(Duration::from_secs(2));
     // Either side may be the first to see that the time is up.
     match daemon.client.call("Prove", late).await {
         Ok(reply) => reply.inner(1).assert_ended(4, "deadline"),
@@ -228,6 +202,34 @@ async fn sigterm_drains_the_queue_until_the_timeout() {
             .success()
     );
     assert_eq!(fs::read(file).unwrap(), b"kept");
+}
+
+#[test]
+fn a_frozen_client_does_not_hold_up_the_drain() {
+    let options = format!("{ANY_PORT} --drain-timeout 120");
+    let mut daemon = Daemon::start(&mut command(&keys_for("frozen", &[]), &options));
+    // HTTP/2's preface and empty settings. This client never answers the ping that comes with GOAWAY.
+    let mut client = TcpStream::connect(&daemon.client.0).unwrap();
+    client.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").unwrap();
+    client.read_exact(&mut [0]).unwrap();
+    let asked = Instant::now();
+    daemon.terminate();
+    assert!(daemon.process.wait().unwrap().success() && asked.elapsed().as_secs() < 60);
+}
+
+#[test]
+fn a_bad_setting_stops_it_from_starting() {
+    let keys = keys_for("settings", &[]);
+    for (option, value, code, words) in [
+        ("--queue-memory 4", "true", 2, "with its unit"),
+        ("--host-memory 128", "true", 2, "with its unit"),
+        ("", "maybe", 3, "a FIL_PROOFS_ setting is invalid"),
+    ] {
+        let mut command = command(&keys, &format!("{ANY_PORT} {option}"));
+        let output = command.env("FIL_PROOFS_VERIFY_CACHE", value).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(code) && message.contains(words), "{message}");
+    }
 }
 
 #[tokio::test]

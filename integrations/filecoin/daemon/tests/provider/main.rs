@@ -2,5 +2,7 @@
 
 mod client;
 mod daemon;
+mod mutations;
+mod requests;
 mod sector;
 mod stand_in;
