@@ -3,7 +3,10 @@
 //! Such a module begins with a fixed library of field arithmetic. The rest, its circuit code, computes only
 //! addresses, and calls the library for every operation on a value. So once the library is recognised, its
 //! calls can become native operations on an array of *cells*, one for each 40-byte element in memory.
-//! Anything that circom doesn't emit makes the reader give up, and the module is left to wasmtime.
+//! A section or an instruction that circom doesn't emit leaves the module, or any run that reaches it, to wasmtime.
+//!
+//! The reader doesn't validate a module, so damage goes unnoticed in code that never runs and in declarations that
+//! the interpreter doesn't need, such as the table's limits.
 
 mod layout;
 mod library;

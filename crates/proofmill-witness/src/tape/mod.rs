@@ -188,7 +188,12 @@ impl Tape {
         let given = input.signals.iter().filter(|signal| signal.count() > 0);
         let mut given = Vec::from_iter(given.map(|signal| (names::hash(signal.name()), signal)));
         given.sort_unstable_by_key(|&(hash, _)| hash);
-        let total = given.iter().map(|(_, signal)| signal.count()).sum();
+        let total: usize = given.iter().map(|(_, signal)| signal.count()).sum();
+        let required: usize = self.inputs.iter().map(|class| class.count as usize).sum();
+        // A value takes far more memory here than in its file, so an oversized input must not be converted.
+        if (given.len(), total) != (self.inputs.len(), required) {
+            return None;
+        }
         let mut arguments = Zeroizing::new(Vec::with_capacity(total));
         for &InputClass { hash, count, width } in &self.inputs {
             let (_, signal) = given[given.binary_search_by_key(&hash, |&(hash, _)| hash).ok()?];
@@ -201,7 +206,7 @@ impl Tape {
                 )
             })?;
         }
-        (given.len() == self.inputs.len()).then_some(arguments)
+        Some(arguments)
     }
 
     /// Computes a witness and logs what the module would, unless the input needs a lower tier.

@@ -21,7 +21,8 @@ use crate::{
     },
 };
 
-/// The tracer recurses with the circuit, on a stack of [`STACK_BYTES`](super::STACK_BYTES).
+/// The tracer recurses for each call and for each arm of a branch. This many levels fit its
+/// [stack](super::STACK_BYTES), even in a debug build.
 const MAX_DEPTH: usize = 1 << 14;
 /// What a register holds after arms that left it different. It is no address or cell.
 const UNKNOWN: u64 = 0xffff_fff1;
@@ -92,9 +93,7 @@ impl Tracer<'_> {
         to: Register,
     ) -> Result<bool, Stop> {
         let site = self.site(function, arguments)?;
-        if self.machine.depth() > MAX_DEPTH {
-            return self.cells.stop(Obstacle::TooLarge);
-        } else if !self.cells.scope().is_taken() && self.active[function as usize] > 0 {
+        if !self.cells.scope().is_taken() && self.active[function as usize] > 0 {
             // Nothing would end a recursion that the sample doesn't make.
             return self.cells.stop(Obstacle::Failure);
         } else if self.call_piece(function, arguments, &site)? {
@@ -169,6 +168,16 @@ impl Tracer<'_> {
 
     /// Runs to an op, or until every path has ended.
     fn run(&mut self, call: &mut Activation, join: u32) -> Result<Flow, Stop> {
+        if self.depth == MAX_DEPTH {
+            return self.cells.stop(Obstacle::TooLarge);
+        }
+        self.depth += 1;
+        let flow = self.run_events(call, join);
+        self.depth -= 1;
+        flow
+    }
+
+    fn run_events(&mut self, call: &mut Activation, join: u32) -> Result<Flow, Stop> {
         let depth = self.machine.depth();
         loop {
             let flow = self

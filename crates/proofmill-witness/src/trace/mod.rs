@@ -100,6 +100,8 @@ struct Tracer<'a> {
     /// How many calls of each function are running, and which functions are being traced as pieces.
     active: Vec<u32>,
     tracing: Vec<u32>,
+    /// How many calls and arms of branches are open.
+    depth: usize,
     variants: FxHashMap<(u32, usize), Vec<Rc<Variant>>>,
     pieces: Vec<Piece>,
     tape_bytes: usize,
@@ -163,6 +165,7 @@ pub(crate) fn trace(
             is_wire,
             active: vec![0; profile.len()],
             tracing: Vec::new(),
+            depth: 0,
             variants: FxHashMap::default(),
             pieces: Vec::new(),
             tape_bytes: 0,

@@ -160,3 +160,26 @@ fn a_branch_that_its_caller_has_decided_gives_its_result() {
     compare(&module, &inputs, 2, &[Pieces::Large], &mut tally);
     assert!(tally.tapes == 2 && tally.hits >= 3, "{tally:?}");
 }
+
+/// The tracer recurses for each of the 60,000 arms that would be open, which its stack can't hold.
+#[test]
+fn deeply_nested_branches_get_no_tape() {
+    let opening = String::from_iter((10..50).map(|value| format!("if (x != {value}) {{ ")));
+    let source = format!(
+        "pragma circom 2.0.0;
+        function down(n, x) {{
+            if (n == 0) {{ return 0; }}
+            var r = 0;
+            {opening} r = 1 + down(n - 1, x); {}
+            return r;
+        }}
+        template T() {{ signal input n; signal input x; signal output o <-- down(n, x); }}
+        component main = T();",
+        "}".repeat(40)
+    );
+    let (generator, controls) = (open(&compile(LATEST, "bn128", &source)), Controls::default());
+    let sample = input(r#"{"n": 1500, "x": 9}"#);
+    assert_eq!(generator.trace(&sample, Pieces::Large, &controls), Ok(None));
+    let wires = generator.calculate_on(Tier::Plain, &sample, &controls).unwrap().unwrap();
+    assert_eq!(wires.get(1).0, [1500, 0, 0, 0]);
+}

@@ -11,8 +11,7 @@ use crate::module::{
     require,
 };
 
-/// Far beyond what circom emits. The limits keep the translation's time linear.
-const MAX_HEIGHT: usize = 1 << 12;
+/// Far beyond what circom emits. Open blocks are scanned often, so this keeps the translation's time linear.
 const MAX_NESTING: usize = 1 << 12;
 
 /// A `block`, `loop` or `if` that is open, or the function itself.
@@ -38,7 +37,7 @@ impl Translator<'_> {
 
     fn open(&mut self, has_result: bool, repeat: Option<u32>, branch: Option<usize>) -> Option<()> {
         let (height, branch) = (self.stack.len(), branch.map(|branch| (branch, true)));
-        require(height < MAX_HEIGHT && self.blocks.len() < MAX_NESTING)?;
+        require(self.blocks.len() < MAX_NESTING)?;
         let result = if has_result { Some(self.temporary()?) } else { None };
         self.blocks.push(Block {
             height,

@@ -21,6 +21,9 @@ use super::{
     require,
 };
 
+/// Far beyond what circom emits. The stack is scanned often, so this keeps the translation's time linear.
+const MAX_HEIGHT: usize = 1 << 12;
+
 struct Translator<'a> {
     sections: &'a Sections<'a>,
     layout: &'a Layout,
@@ -96,6 +99,7 @@ impl Translator<'_> {
                 reader = rest;
                 continue;
             }
+            require(self.stack.len() < MAX_HEIGHT)?;
             self.replenish()?;
             self.instruction(reader.visit_operator(&mut Decoder).ok()?)?;
         }

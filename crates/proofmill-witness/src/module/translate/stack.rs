@@ -66,6 +66,10 @@ impl Translator<'_> {
         for register in self.stack.iter().flat_map(|entry| entry.registers()).chain(results) {
             is_used[usize::from(register)] = true;
         }
+        // If a copy is fused with this op, the op that finds the copy's destination goes before it.
+        if let Some(&mut Op::Arithmetic { out, a, b, .. }) = self.fusable() {
+            [out, a, b].iter().for_each(|operand| is_used[usize::from(operand.base())] = true);
+        }
         self.free.clear();
         self.free
             .extend((FIRST_TEMPORARY..=Register::MAX).filter(|&free| !is_used[usize::from(free)]));
