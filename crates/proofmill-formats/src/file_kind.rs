@@ -47,7 +47,7 @@ const SIGNATURES: &[(&[u8], FileKind)] = &[
     (b"#!", PROGRAM),
     (b"pragma circom", kind("circom source code", "compile it with circom first")),
     (b"version https://git-lfs", kind("a Git LFS pointer", "fetch the file with `git lfs pull`")),
-    (b"\x1f\x8b", kind("compressed with gzip", "unpack it with `gunzip` first")),
+    (b"\x1f\x8b\x08", kind("compressed with gzip", "unpack it with `gunzip` first")),
     (b"PK\x03\x04", kind("a zip archive", "unpack it with `unzip` first")),
     (b"\x28\xb5\x2f\xfd", kind("compressed with zstd", "unpack it with `unzstd` first")),
     (b"\xfd7zXZ\0", kind("compressed with xz", "unpack it with `unxz` first")),
@@ -70,9 +70,11 @@ impl FileKind {
         // UTF-16 alike.
         let is_padding =
             |byte: &u8| byte.is_ascii_whitespace() || b"\0\xef\xbb\xbf\xfe\xff".contains(byte);
+        // A challenge or a response begins with a hash, whose first byte may be anything.
+        let is_binary = |byte: &u8| byte.is_ascii_control() && !is_padding(byte);
         match head.iter().find(|byte| !is_padding(byte))? {
             b'{' | b'[' => Some(JSON),
-            b'<' => Some(HTML),
+            b'<' if !head.iter().any(is_binary) => Some(HTML),
             _ => None,
         }
     }

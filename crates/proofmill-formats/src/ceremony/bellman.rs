@@ -5,7 +5,7 @@
 
 use super::{
     ArrayOut, Arrays, Contribution, Draft, Encoding, Hash, Header, Phase2, PointArray, Transcript,
-    arrays::Form, draft::Cursor, ptau::each,
+    arrays::Form, draft::Cursor, ptau::each, record::take_contributions,
 };
 use crate::file_kind::{CHECK_ORDER, FileKind, PTAU, R1CS, ZKEY};
 use crate::section::{Section, SectionId};
@@ -46,11 +46,10 @@ pub fn open<'s, E: Curve>(source: &'s Source<'s>) -> Result<Phase2<'s, E>> {
         let len = take_count(rest)?;
         PointArray::take(rest, NAMES[index], form::<E>(index), len)
     })?;
-    let circuit_hash = Hash::take(rest)?;
-    let contributions = (1..=take_count(rest)?)
-        .map(|number| Contribution::take(rest, number, ENCODING))
-        .collect::<Result<_>>()?;
-    rest.clone().finish()?;
+    let (circuit_hash, count) = (Hash::take(rest)?, take_count(rest)?);
+    let contributions = take_contributions(rest.clone(), count, |section, number| {
+        Contribution::take(section, number, ENCODING)
+    })?;
     let (transcript, arrays) =
         (Transcript { circuit_hash, contributions }, Arrays { fixed: [ic, a, b_g1, b_g2], c, h });
     Ok(Phase2 { header, transcript, arrays, matrices: None })

@@ -67,15 +67,13 @@ impl Ptau<'_> {
     ) -> io::Result<()> {
         let (powers, records, power) = (self.powers()?, self.records::<E>()?, self.size().power);
         let forms = self.is_prepared().then(|| self.lagrange()).transpose()?;
-        let all = (1..)
-            .zip(&records)
-            .map(|(number, record)| contribution(number, record, response(record)));
         printer.object(|printer| {
-            printer.members([
-                ("q", string(E::BaseField::MODULUS)),
-                ("power", power.into()),
-                ("contributions", all.collect()),
-            ])?;
+            printer.members([("q", string(E::BaseField::MODULUS)), ("power", power.into())])?;
+            printer.key("contributions")?.list(|printer| {
+                (1..).zip(&records).try_for_each(|(number, record)| {
+                    printer.value(&contribution(number, record, response(record)))
+                })
+            })?;
             for array in &powers {
                 points::<E>(printer.key(array.section.id().name)?, array)?;
             }

@@ -1,5 +1,6 @@
 //! Whether replacing one file by another would lose a contribution, which can't be made again.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{Curve, CurveId, Kind, Result, Source, with_curve};
 #[derive(Default)]
 struct Lineage {
     /// Bytes that tell each from any other.
-    contributions: Vec<Vec<u8>>,
+    contributions: HashSet<Vec<u8>>,
     /// The power up to which it has their points, if they are powers of tau.
     power: u32,
 }
@@ -73,7 +74,7 @@ impl Lineage {
         }
         let response = Exchange::open(source, exchange::Kind::Response, E::ID).ok()?;
         Some(Self {
-            contributions: vec![key_bytes(&response.key::<E>().ok()?, Encoding::Montgomery)],
+            contributions: [key_bytes(&response.key::<E>().ok()?, Encoding::Montgomery)].into(),
             power: response.size.power,
         })
     }

@@ -10,6 +10,8 @@ const EXPONENT: u8 = 2;
 const BEACON: u8 = 3;
 /// A longer name is cut, as snarkjs cuts it.
 const MAX_NAME_UNITS: usize = 64;
+/// Each of the three items begins with two bytes, and the name and the beacon have up to 255 more.
+const MAX_ITEMS_BYTES: usize = 3 * 2 + 2 * 255;
 
 /// Public randomness. Its seed is SHA-256 applied 2^`exponent` times to the bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,10 +54,14 @@ impl Note {
 
     pub(super) fn take(section: &mut Section, number: usize) -> Result<Self> {
         let (kind, len) = (section.take_count()?, section.take_count()?);
-        let items = section.take(len)?;
-        let (name, beacon) = Self::parse(&items, kind == 1).ok_or_else(|| {
+        let bad = |section: &Section| {
             section.malformed(format_args!("has a bad name or beacon in contribution {number}"))
-        })?;
+        };
+        if len > MAX_ITEMS_BYTES {
+            return Err(bad(section));
+        }
+        let items = section.take(len)?;
+        let (name, beacon) = Self::parse(&items, kind == 1).ok_or_else(|| bad(section))?;
         let counts = [kind as u32, len as u32].map(u32::to_le_bytes);
         Ok(Self { name, beacon, bytes: [counts.as_flattened(), &items].concat() })
     }

@@ -4,6 +4,7 @@ use ark_ec::AffineRepr;
 
 use super::{
     ArrayOut, Draft, Encoding, Hash, Knowledge, Note, PointArray, arrays::Form, draft::Cursor,
+    record::take_contributions,
 };
 use crate::container::Container;
 use crate::encoding::PointCheck;
@@ -115,11 +116,11 @@ pub struct Transcript<E: Curve> {
 
 impl<E: Curve> Transcript<E> {
     pub(crate) fn of_zkey(mut section: Section) -> Result<Self> {
-        let circuit_hash = Hash::take(&mut section)?;
-        let each = (1..=section.take_count()?)
-            .map(|number| Contribution::take(&mut section, number, Encoding::Montgomery));
-        let contributions = each.collect::<Result<_>>()?;
-        section.finish().map(|()| Self { circuit_hash, contributions })
+        let (circuit_hash, count) = (Hash::take(&mut section)?, section.take_count()?);
+        let contributions = take_contributions(section, count, |section, number| {
+            Contribution::take(section, number, Encoding::Montgomery)
+        })?;
+        Ok(Self { circuit_hash, contributions })
     }
 
     /// Whether the key came from a setup, unlike a development key.

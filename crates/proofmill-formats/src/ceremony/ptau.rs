@@ -6,7 +6,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::{ArrayOut, Draft, Encoding, PointArray, Record, arrays::Form, draft::Cursor};
+use super::{
+    ArrayOut, Draft, Encoding, PointArray, Record, arrays::Form, draft::Cursor,
+    record::take_contributions,
+};
 use crate::container::{Container, Format};
 use crate::section::SectionId;
 use crate::{Curve, CurveId, Error, ErrorKind, Result, Source, file_kind};
@@ -147,10 +150,8 @@ impl<'a> Ptau<'a> {
     pub fn records<E: Curve>(&self) -> Result<Vec<Record<E>>> {
         self.size.curve.require_scalar_field::<E::ScalarField>(self.source().name())?;
         let mut section = self.container.section(RECORDS)?;
-        let records = (1..=section.take_count()?)
-            .map(|number| Record::take(&mut section, number))
-            .collect::<Result<_>>()?;
-        section.finish().map(|()| records)
+        let count = section.take_count()?;
+        take_contributions(section, count, Record::take)
     }
 
     /// Its five arrays.

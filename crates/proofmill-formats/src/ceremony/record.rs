@@ -10,6 +10,9 @@ use crate::{Curve, Result};
 /// BLAKE2b's block buffer, its eight chaining words, and three counts.
 pub const PARTIAL_HASH_BYTES: usize = 216;
 
+/// The limit on a file's contributions, in either phase.
+const MAX_CONTRIBUTIONS: usize = 1 << 18;
+
 /// A proof of knowledge of a secret x: a random point S, x·S, and x times a point hashed from those two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Knowledge<E: Curve> {
@@ -65,6 +68,21 @@ pub fn key_bytes<E: Curve>(key: &[Knowledge<E>; 3], encoding: Encoding) -> Vec<u
     let firsts =
         key.iter().flat_map(|proof| [&proof.s, &proof.x]).flat_map(|point| encoding.of(point));
     firsts.chain(key.iter().flat_map(|proof| encoding.of(&proof.y))).collect()
+}
+
+/// Takes the `count` contributions that a section ends with. `take` is given each one's number, from 1.
+pub(super) fn take_contributions<T>(
+    mut section: Section,
+    count: usize,
+    take: impl Fn(&mut Section, usize) -> Result<T>,
+) -> Result<Vec<T>> {
+    if count > MAX_CONTRIBUTIONS {
+        return Err(section.malformed(format_args!(
+            "declares {count} contributions, and the limit is {MAX_CONTRIBUTIONS}"
+        )));
+    }
+    let all = (1..=count).map(|number| take(&mut section, number)).collect::<Result<_>>()?;
+    section.finish().map(|()| all)
 }
 
 pub(super) fn take_key<E: Curve>(

@@ -23,6 +23,8 @@ const MAX_BYTES_OF_NAMES: usize = 64 << 20;
 /// An array of numbers is one signal, and each field of each bus another.
 const MAX_SIGNALS: usize = 1 << 20;
 
+const MIXES_BUSES: &str = "mixes buses with other values";
+
 /// An integer as it was written.
 struct Literal<'a> {
     is_negative: bool,
@@ -122,10 +124,9 @@ struct Reader<'d> {
     count: usize,
 }
 
-/// Whether a value is a bus, or an array with one somewhere in it.
-fn has_object(value: Value<'_>) -> bool {
-    value.type_of() == Type::Object
-        || (value.0.contains('{') && value.fold(false, |has, _, item| has || has_object(item)))
+/// Whether a value is a bus, or an array that begins with one at any depth.
+fn begins_with_bus(value: Value<'_>) -> bool {
+    value.0.trim_start_matches(['[', ' ', '\t', '\n', '\r']).starts_with('{')
 }
 
 impl Reader<'_> {
@@ -162,7 +163,8 @@ impl Reader<'_> {
         let text = value.text();
         let literal = match (value.type_of(), text.trim()) {
             (Type::Array, _) => return self.descend(path, value, Self::flatten),
-            (Type::Null | Type::Object, _) => {
+            (Type::Object, _) => return Err(self.error(path, MIXES_BUSES)),
+            (Type::Null, _) => {
                 return Err(self.error(path, "is null, but must be an integer"));
             }
             (Type::Bool, "true") => "1",
@@ -187,16 +189,16 @@ impl Reader<'_> {
                 self.error(path, "is past the limit of 2^20 signals, or of 64 MiB for their names")
             );
         }
-        if !has_object(value) {
+        if !begins_with_bus(value) {
             self.flatten(path, value)?;
             self.signals.values.push('\n');
             self.count += 1;
             return memory::append(self.file, &mut self.signals.names, &format!("{path}\n"));
         }
         if value.type_of() == Type::Array
-            && !value.fold(true, |all, _, item| all && has_object(item))
+            && !value.fold(true, |all, _, item| all && begins_with_bus(item))
         {
-            return Err(self.error(path, "mixes buses with other values"));
+            return Err(self.error(path, MIXES_BUSES));
         }
         self.descend(path, value, Self::collect)
     }

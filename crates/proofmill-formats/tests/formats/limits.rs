@@ -7,9 +7,10 @@ use std::os::unix::fs::FileExt;
 
 use ark_bn254::Bn254;
 use proofmill_formats::ErrorKind::{Malformed, Mismatch};
+use proofmill_formats::ceremony::exchange::{Exchange, Kind};
 use proofmill_formats::json::Document;
 use proofmill_formats::zkey::Zkey;
-use proofmill_formats::{Result, Source, sym};
+use proofmill_formats::{CurveId, Result, Source, sym};
 
 use crate::support::*;
 
@@ -63,7 +64,7 @@ fn the_far_end_of_a_key_of_48_gib_is_read() {
 #[test]
 fn an_endless_pipe_is_refused() {
     for (head, kind, words) in
-        [(&b"y\n"[..], Malformed, "over 1 GiB"), (b"\x1f\x8b", Mismatch, "gzip")]
+        [(&b"y\n"[..], Malformed, "over 1 GiB"), (b"\x1f\x8b\x08", Mismatch, "gzip")]
     {
         let (reader, mut writer) = io::pipe().unwrap();
         let block = head.repeat(1 << 19);
@@ -102,4 +103,41 @@ fn an_input_has_a_limit_on_its_signals() {
     assert_refused(document(long).unwrap().circuit_input(), Malformed, "64 MiB for their names");
     let mixed = document(r#"{"p": [{"x": 1}, 2]}"#).unwrap();
     assert_refused(mixed.circuit_input(), Malformed, "the signal p mixes buses");
+    let mixed = document(r#"{"p": [2, {"x": 1}]}"#).unwrap();
+    assert_refused(mixed.circuit_input(), Malformed, "the signal p[1] mixes buses");
+}
+
+#[test]
+fn a_bus_is_found_at_any_depth() {
+    let input = format!("{{\"p\":{}{{\"x\":[1,2]}}{}}}", "[\r\n\t ".repeat(61), "]".repeat(61));
+    let signals = document(input).unwrap().circuit_input().unwrap();
+    let found = signals.iter().map(|signal| (signal.name().to_owned(), signal.count()));
+    assert_eq!(Vec::from_iter(found), [(format!("p{}.x", "[0]".repeat(61)), 2)]);
+}
+
+#[test]
+fn a_transcript_has_limits_on_its_contributions_and_their_notes() {
+    // A hash, a count, and one contribution whose points are at infinity.
+    let read = |count: u32, note_len: u32, note: &[u8]| {
+        let [count, note_len] = [count, note_len].map(u32::to_le_bytes);
+        let mut parts = Parts::of(TINY, "circuit.zkey");
+        *parts.section(10) =
+            [&[1; 64][..], &count, &[0; 384], &[1, 0, 0, 0], &note_len, note].concat();
+        Zkey::open(parts.source())?.transcript::<Bn254>()
+    };
+    let longest = [&[1, 255][..], &[b'n'; 255], &[2, 10, 3, 255], &[7; 255]].concat();
+    assert_eq!(read(1, 516, &longest).unwrap().contributions[0].note.name, "n".repeat(255));
+    assert_refused(read(1, 517, &longest), Malformed, "a bad name or beacon in contribution 1");
+    assert_refused(read((1 << 18) + 1, 516, &longest), Malformed, "the limit is 262144");
+}
+
+#[test]
+fn a_piped_challenge_is_not_taken_for_a_web_page() {
+    let mut challenge = vec![1; 128 + (384 << 12)];
+    challenge[0] = b'<';
+    let (reader, mut writer) = io::pipe().unwrap();
+    let feeder = std::thread::spawn(move || writer.write_all(&challenge));
+    let source = opened(&reader).unwrap();
+    assert_eq!(Exchange::open(&source, Kind::Challenge, CurveId::Bn254).unwrap().size.power, 12);
+    feeder.join().unwrap().unwrap();
 }
