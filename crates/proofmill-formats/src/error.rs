@@ -1,6 +1,8 @@
 //! Errors in reading and writing files.
 
 use std::fmt::Display;
+use std::io;
+use std::path::Path;
 
 /// The result of reading or writing a file.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -59,10 +61,31 @@ impl Error {
 }
 
 /// A writer that streams from a file passes that file's errors on within its own.
-impl From<Error> for std::io::Error {
+impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
     }
+}
+
+/// The error for an output that can't be written, or that of the input which was being streamed to it.
+pub(crate) fn write_failure(path: &Path, cause: &io::Error) -> Error {
+    use io::ErrorKind::*;
+    if let Some(of_input) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return of_input.clone();
+    }
+    let explanation = match cause.kind() {
+        NotFound | NotADirectory => "its folder doesn't exist; create the folder first",
+        PermissionDenied => "permission is denied; check the modes of the file and its folder",
+        ReadOnlyFilesystem => "the file system is read-only; write it elsewhere",
+        StorageFull | QuotaExceeded => "the disk is full; free some space or write it elsewhere",
+        FileTooLarge => {
+            "it is over the limit on a file's size; check `ulimit -f` and the file system"
+        }
+        BrokenPipe => "its reader has closed the pipe; check the program that reads it",
+        _ => &format!("{cause}; check the path and the disk"),
+    };
+    let message = format_args!("the output can't be written: {explanation}");
+    Error::new(ErrorKind::Io, path.display(), message)
 }
 
 /// Escapes control characters, which could come from a file and would reach a terminal or a log.

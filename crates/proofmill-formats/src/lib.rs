@@ -10,6 +10,7 @@
 
 #![forbid(unsafe_code)]
 
+mod array;
 pub mod calldata;
 pub mod ceremony;
 pub mod container;

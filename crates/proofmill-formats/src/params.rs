@@ -10,6 +10,7 @@ use ark_bls12_381::{Bls12_381, G1Affine, G2Affine, g1};
 use ark_ec::short_weierstrass::Affine;
 use rayon::prelude::*;
 
+use crate::array::try_map;
 use crate::encoding::PointCheck;
 use crate::file_kind::PARAMS;
 use crate::section::{BLOCK_BYTES, REPLACE_IT, Section, SectionId, damaged};
@@ -239,7 +240,7 @@ impl<'a> Params<'a> {
     /// Like [`key`](Self::key), but leaves empty the list that only a proof with a given r needs.
     pub fn key_without_b_g1(&self) -> Result<Key> {
         let (verifying_key, [beta_g1, delta_g1]) = verifying_key(&self.source)?;
-        let [h, l, a] = crate::plonk::each([1, 2, 3], |index| self.bases(index))?;
+        let [h, l, a] = try_map([1, 2, 3], |index| self.bases(index))?;
         let (b_g1, b_g2) = (Arc::default(), self.bases(5)?);
         let key = Key { verifying_key, beta_g1, delta_g1, h, l, a, b_g1, b_g2 };
         self.source.require_unchanged().map(|()| key)

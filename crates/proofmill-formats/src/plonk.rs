@@ -90,12 +90,3 @@ pub struct PlonkKey<E: Curve, const N: usize = 8> {
     /// The first [powers](GateLayout::powers) of τ in G1.
     pub powers: Vec<E::G1Affine>,
 }
-
-/// `try_map` for arrays. Returns the first error.
-pub(crate) fn each<T, U, const N: usize>(
-    items: [T; N],
-    change: impl FnMut(T) -> crate::Result<U>,
-) -> crate::Result<[U; N]> {
-    let mut changed = items.into_iter().map(change).collect::<crate::Result<Vec<_>>>()?.into_iter();
-    Ok(std::array::from_fn(|_| changed.next().expect("there are N")))
-}

@@ -2,7 +2,8 @@
 //!
 //! A `.wasm` has three [tiers](Tier). `module` recognises circom's field library and translates the rest, which
 //! `interpreter` runs with concrete values as the plain tier. `trace` runs the same interpreter with symbolic
-//! values, and leaves a `tape`. `external` has wasmtime, for whatever those decline, and circom's C++ generators.
+//! values, and builds a `graph`, which is compiled to a `tape`. `external` has wasmtime, for whatever those decline,
+//! and circom's C++ generators.
 //!
 //! This serves the `proofmill` crate. Only what that exports of it is a stable API.
 
@@ -11,6 +12,7 @@ mod error;
 mod external;
 mod field;
 mod generator;
+mod graph;
 mod host;
 mod input;
 mod interpreter;

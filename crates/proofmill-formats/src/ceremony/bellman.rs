@@ -5,8 +5,9 @@
 
 use super::{
     ArrayOut, Arrays, Contribution, Draft, Encoding, Hash, Header, Phase2, PointArray, Transcript,
-    arrays::Form, draft::Cursor, ptau::each, record::take_contributions,
+    arrays::Form, draft::Cursor, record::take_contributions,
 };
+use crate::array::try_from_fn;
 use crate::file_kind::{CHECK_ORDER, FileKind, PTAU, R1CS, ZKEY};
 use crate::section::{Section, SectionId};
 use crate::source::Scratch;
@@ -42,7 +43,7 @@ pub fn open<'s, E: Curve>(source: &'s Source<'s>) -> Result<Phase2<'s, E>> {
         true => refuse("doesn't begin like them; check the curve and the path".into()),
         false => error,
     })?;
-    let [ic, h, c, a, b_g1, b_g2] = each(|index| {
+    let [ic, h, c, a, b_g1, b_g2] = try_from_fn(|index| {
         let len = take_count(rest)?;
         PointArray::take(rest, NAMES[index], form::<E>(index), len)
     })?;
@@ -68,7 +69,7 @@ pub fn write<E: Curve>(draft: &Draft<'_>, key: &Phase2<'_, E>) -> Result<Arrays<
         b_g2.len(),
     ];
     cursor.bytes(&key.header.bytes(ENCODING))?;
-    let [ic, h, c, a, b_g1, b_g2] = each(|index| {
+    let [ic, h, c, a, b_g1, b_g2] = try_from_fn(|index| {
         cursor.bytes(&count(lens[index]))?;
         cursor.array(SectionId::unnumbered(NAMES[index]), form::<E>(index), lens[index])
     })?;

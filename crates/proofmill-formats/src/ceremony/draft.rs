@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::{ArrayOut, Hash, Piece, PointArray, arrays::Form};
 use crate::container::{ContainerWriter, Format};
-use crate::output::write_failure;
+use crate::error::write_failure;
 use crate::section::{Section, SectionId};
 use crate::source::Scratch;
 use crate::{Error, Result, Source};

@@ -9,9 +9,10 @@ use super::{
     arrays::Form,
     draft::Cursor,
     key_bytes,
-    ptau::{POWERS, Size, each},
+    ptau::{POWERS, Size},
     record::take_key,
 };
+use crate::array::try_from_fn;
 use crate::file_kind::{CHECK_ORDER, FileKind, PTAU, ZKEY};
 use crate::section::{Section, SectionId};
 use crate::source::Scratch;
@@ -89,8 +90,9 @@ impl<'s> Exchange<'s> {
         let mut rest = Section::new(source, SectionId::unnumbered("its key"), 0..len);
         let (previous, forms, lens) =
             (Hash::take(&mut rest)?, size.forms(kind.encoding()), size.lens());
-        let arrays =
-            each(|index| PointArray::take(&mut rest, NAMES[index], forms[index], lens[index]))?;
+        let arrays = try_from_fn(|index| {
+            PointArray::take(&mut rest, NAMES[index], forms[index], lens[index])
+        })?;
         Ok(Self { size, previous, arrays, rest })
     }
 
@@ -111,7 +113,8 @@ pub fn write<E: Curve>(
         (Cursor::new(draft), if key.is_some() { Kind::Response } else { Kind::Challenge });
     cursor.bytes(&previous.0)?;
     let (forms, lens) = (size.forms(kind.encoding()), size.lens());
-    let arrays =
-        each(|index| cursor.array(SectionId::unnumbered(NAMES[index]), forms[index], lens[index]))?;
+    let arrays = try_from_fn(|index| {
+        cursor.array(SectionId::unnumbered(NAMES[index]), forms[index], lens[index])
+    })?;
     key.map_or(Ok(()), |key| cursor.bytes(&key_bytes(key, Encoding::Uncompressed))).map(|()| arrays)
 }

@@ -10,7 +10,6 @@ mod encoding;
 pub mod exchange;
 mod hash;
 mod json;
-pub(crate) mod lineage;
 mod note;
 mod phase2;
 pub mod ptau;

@@ -6,6 +6,7 @@ use super::{
     ArrayOut, Draft, Encoding, Hash, Knowledge, Note, PointArray, arrays::Form, draft::Cursor,
     record::take_contributions,
 };
+use crate::array::try_map;
 use crate::container::Container;
 use crate::encoding::PointCheck;
 use crate::section::{Section, SectionId};
@@ -187,11 +188,8 @@ impl<'s, E: Curve> Phase2<'s, E> {
             );
             PointArray::whole(section.clone(), form, section.len() as usize / form.size)
         };
-        let arrays = Arrays {
-            fixed: crate::plonk::each(FIXED, array)?,
-            c: array(layout::C)?,
-            h: array(layout::H)?,
-        };
+        let arrays =
+            Arrays { fixed: try_map(FIXED, array)?, c: array(layout::C)?, h: array(layout::H)? };
         Ok(Self {
             header,
             transcript,

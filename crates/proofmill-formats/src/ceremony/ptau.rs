@@ -10,6 +10,7 @@ use super::{
     ArrayOut, Draft, Encoding, PointArray, Record, arrays::Form, draft::Cursor,
     record::take_contributions,
 };
+use crate::array::try_from_fn;
 use crate::container::{Container, Format};
 use crate::section::SectionId;
 use crate::{Curve, CurveId, Error, ErrorKind, Result, Source, file_kind};
@@ -68,11 +69,6 @@ impl Size {
     pub(super) fn forms(self, encoding: Encoding) -> [Form; 5] {
         [false, true, false, false, true].map(|is_g2| Form::new(self.curve, is_g2, encoding))
     }
-}
-
-/// `try_map` over the indices of an array.
-pub(super) fn each<T, const N: usize>(make: impl FnMut(usize) -> Result<T>) -> Result<[T; N]> {
-    crate::plonk::each(std::array::from_fn(|index| index), make)
 }
 
 /// A file whose header agrees with the sizes of its sections.
@@ -160,7 +156,7 @@ impl<'a> Ptau<'a> {
             return Err(self.unsuitable("the file has only records, and no points; import the last response without --nopoints"));
         }
         let (forms, lens) = (self.size.forms(Encoding::Montgomery), self.size.lens());
-        each(|index| {
+        try_from_fn(|index| {
             PointArray::whole(self.container.section(ARRAYS[index])?, forms[index], lens[index])
         })
     }
@@ -177,7 +173,7 @@ impl<'a> Ptau<'a> {
         let tops = ((points + 1) >> (self.size.power + 1)).saturating_sub(1) as usize;
         let lens = self.size.lagrange_lens(tops);
         Ok((
-            each(|index| {
+            try_from_fn(|index| {
                 PointArray::whole(
                     self.container.section(LAGRANGE[index])?,
                     forms[index],
@@ -222,7 +218,8 @@ impl<'d> Writer<'d> {
             2 + ARRAYS.len() + if is_prepared { LAGRANGE.len() } else { 0 },
         )?;
         let (forms, lens) = (size.forms(Encoding::Montgomery), size.lens());
-        let arrays = each(|index| writer.cursor.array(ARRAYS[index], forms[index], lens[index]))?;
+        let arrays =
+            try_from_fn(|index| writer.cursor.array(ARRAYS[index], forms[index], lens[index]))?;
         Ok((writer, arrays))
     }
 
@@ -238,6 +235,6 @@ impl<'d> Writer<'d> {
     /// Leaves room for the Lagrange forms, with this many [top levels](Size::lagrange_lens).
     pub fn lagrange(mut self, tops: usize) -> Result<[ArrayOut; 4]> {
         let (forms, lens) = (self.size.forms(Encoding::Montgomery), self.size.lagrange_lens(tops));
-        each(|index| self.cursor.array(LAGRANGE[index], forms[index], lens[index]))
+        try_from_fn(|index| self.cursor.array(LAGRANGE[index], forms[index], lens[index]))
     }
 }

@@ -9,9 +9,10 @@ use zeroize::{Zeroize, Zeroizing};
 use super::field::{Field, Unchecked};
 use super::syntax;
 use super::value::{Type, Value};
+use crate::array::try_map;
 use crate::encoding::PointCheck::{Generator, InSubgroup};
 use crate::file_kind::{self, CHECK_ORDER};
-use crate::plonk::{COMMITMENTS, EVALUATIONS, OPENINGS, each, snarkjs_root};
+use crate::plonk::{COMMITMENTS, EVALUATIONS, OPENINGS, snarkjs_root};
 use crate::source::{MAX_WHOLE_BYTES, Scratch};
 use crate::zkey::Protocol;
 use crate::{
@@ -124,12 +125,12 @@ impl Document {
     pub fn fflonk_proof<E: Curve>(&self) -> Result<FflonkProof<E>> {
         self.require_kind::<E>(Protocol::Fflonk, Contents::Proof)?;
         let (points, values) = (self.required("polynomials")?, self.required("evaluations")?);
-        let commitments = each(fflonk::COMMITMENTS, |name| points.member(name)?.point())?;
-        let evaluations = each(fflonk::EVALUATIONS, |name| values.member(name)?.scalar())?;
+        let commitments = try_map(fflonk::COMMITMENTS, |name| points.member(name)?.point())?;
+        let evaluations = try_map(fflonk::EVALUATIONS, |name| values.member(name)?.scalar())?;
         let inverse = values.member("inv")?.scalar()?;
         Ok(FflonkProof {
-            commitments: each(commitments, |point| point.check(InSubgroup))?,
-            evaluations: each(evaluations, Unchecked::in_range)?,
+            commitments: try_map(commitments, |point| point.check(InSubgroup))?,
+            evaluations: try_map(evaluations, Unchecked::in_range)?,
             inverse: inverse.in_range()?,
         })
     }
@@ -138,12 +139,12 @@ impl Document {
     pub fn plonk_proof<E: Curve>(&self) -> Result<PlonkProof<E>> {
         self.require_kind::<E>(Protocol::Plonk, Contents::Proof)?;
         let point = |name| self.required(name)?.point();
-        let (commitments, openings) = (each(COMMITMENTS, point)?, each(OPENINGS, point)?);
-        let evaluations = each(EVALUATIONS, |name| self.required(name)?.scalar())?;
+        let (commitments, openings) = (try_map(COMMITMENTS, point)?, try_map(OPENINGS, point)?);
+        let evaluations = try_map(EVALUATIONS, |name| self.required(name)?.scalar())?;
         Ok(PlonkProof {
-            commitments: each(commitments, |point| point.check(InSubgroup))?,
-            openings: each(openings, |point| point.check(InSubgroup))?,
-            evaluations: each(evaluations, Unchecked::in_range)?,
+            commitments: try_map(commitments, |point| point.check(InSubgroup))?,
+            openings: try_map(openings, |point| point.check(InSubgroup))?,
+            evaluations: try_map(evaluations, Unchecked::in_range)?,
         })
     }
 
@@ -161,8 +162,9 @@ impl Document {
         };
         let log_n = count("power", E::ScalarField::TWO_ADICITY as usize)? as u32;
         let public = count("nPublic", 1 << log_n)?;
-        let shifts = each(["k1", "k2"], |name| self.required(name)?.scalar())?;
-        let fixed = each(PlonkVerifyingKey::<E, N>::names(), |name| self.required(name)?.point())?;
+        let shifts = try_map(["k1", "k2"], |name| self.required(name)?.scalar())?;
+        let fixed =
+            try_map(PlonkVerifyingKey::<E, N>::names(), |name| self.required(name)?.point())?;
         let tau_g2 = self.required("X_2")?.point()?;
         let more = layout.is_fflonk().then(|| fflonk::roots::<E>(log_n)).into_iter().flatten();
         let roots = [("w", snarkjs_root(log_n))].into_iter().chain(more);
@@ -173,8 +175,8 @@ impl Document {
         let key = PlonkVerifyingKey {
             public,
             log_n,
-            shifts: each(shifts, Unchecked::in_range)?,
-            fixed: each(fixed, |point| point.check(InSubgroup))?,
+            shifts: try_map(shifts, Unchecked::in_range)?,
+            fixed: try_map(fixed, |point| point.check(InSubgroup))?,
             tau_g2: tau_g2.check(Generator)?,
         };
         for (name, root, given) in roots {

@@ -19,5 +19,3 @@ pub use write::{
     fflonk_proof, groth16_proof, groth16_verifying_key, plonk_proof, plonk_verifying_key,
     public_signals,
 };
-
-pub use crate::Groth16Proof;

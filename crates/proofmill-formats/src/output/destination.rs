@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Output, Role};
+use crate::error::write_failure;
 use crate::{Error, ErrorKind, Result};
 
 /// As many symbolic links as Linux follows.
@@ -58,7 +59,7 @@ impl Destination {
         if path.is_dir() || bytes.ends_with(b"/") || bytes.ends_with(b"/.") {
             return Err(misuse(path, "this output is a folder, not a file"));
         }
-        let target = follow(path).map_err(|cause| failure(path, &cause))?;
+        let target = follow(path).map_err(|cause| write_failure(path, &cause))?;
         Ok(Self { path: path.to_owned(), role, target })
     }
 
@@ -90,7 +91,7 @@ impl Destination {
     }
 
     pub(super) fn failure(&self, cause: &io::Error) -> Error {
-        failure(&self.path, cause)
+        write_failure(&self.path, cause)
     }
 }
 
@@ -126,24 +127,4 @@ fn follow(path: &Path) -> io::Result<Target> {
 
 fn misuse(path: &Path, cause: impl Display) -> Error {
     Error::new(ErrorKind::Usage, path.display(), format_args!("{cause}; give it a file of its own"))
-}
-
-pub(crate) fn failure(path: &Path, cause: &io::Error) -> Error {
-    use io::ErrorKind::*;
-    if let Some(of_input) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        return of_input.clone();
-    }
-    let explanation = match cause.kind() {
-        NotFound | NotADirectory => "its folder doesn't exist; create the folder first",
-        PermissionDenied => "permission is denied; check the modes of the file and its folder",
-        ReadOnlyFilesystem => "the file system is read-only; write it elsewhere",
-        StorageFull | QuotaExceeded => "the disk is full; free some space or write it elsewhere",
-        FileTooLarge => {
-            "it is over the limit on a file's size; check `ulimit -f` and the file system"
-        }
-        BrokenPipe => "its reader has closed the pipe; check the program that reads it",
-        _ => &format!("{cause}; check the path and the disk"),
-    };
-    let message = format_args!("the output can't be written: {explanation}");
-    Error::new(ErrorKind::Io, path.display(), message)
 }

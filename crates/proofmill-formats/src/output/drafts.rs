@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use tempfile::NamedTempFile;
 
 use super::destination::{Destination, Target};
+use super::lineage::would_be_lost;
 use super::replace::{self, Staged};
 use super::{Outputs, Written};
 use crate::Error;
-use crate::ceremony::{Draft, lineage::would_be_lost};
+use crate::ceremony::Draft;
 
 impl Outputs {
     /// Lends `produce` a draft of each output, and then puts them all in place. A stream's draft is in the

@@ -2,6 +2,7 @@
 
 mod destination;
 mod drafts;
+mod lineage;
 mod protection;
 mod replace;
 
@@ -10,7 +11,6 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use crate::{Result, dev_mark};
-pub(crate) use destination::failure as write_failure;
 use destination::{Destination, Target};
 use replace::Staged;
 

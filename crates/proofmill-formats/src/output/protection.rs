@@ -6,8 +6,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::{Role, destination::Destination};
-use crate::ceremony::lineage::is_bellman;
+use super::{Role, destination::Destination, lineage::is_bellman};
 use crate::dev_mark::{Digest, Mark, digest_of};
 use crate::file_kind::{FileKind, PARAMS, PTAU, ZKEY};
 use crate::source::Scratch;

@@ -18,8 +18,10 @@ use crate::ceremony::{Phase2, Transcript};
 use crate::container::Container;
 use crate::dev_mark::Mark;
 use crate::section::Section;
-use crate::{Curve, CurveId, ErrorKind, PlonkKey, PlonkVerifyingKey, Result, Source, fflonk};
-pub use crate::{Groth16Key, Groth16VerifyingKey};
+use crate::{
+    Curve, CurveId, ErrorKind, Groth16Key, Groth16VerifyingKey, PlonkKey, PlonkVerifyingKey,
+    Result, Source, fflonk,
+};
 use read_groth16::Groth16Sections;
 use read_plonk::PlonkSections;
 

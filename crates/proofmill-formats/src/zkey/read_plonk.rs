@@ -5,9 +5,9 @@ use rayon::prelude::*;
 
 use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, GateLayout, Shape};
 use super::points::{read_points, take_point};
+use crate::array::{try_from_fn, try_map};
 use crate::container::Container;
 use crate::encoding::{Flaw, Montgomery, PointCheck, SCALAR_BYTES, point_bytes, u32_at};
-use crate::plonk::each;
 use crate::section::{Array, Section};
 use crate::{Addition, Curve, PlonkKey, PlonkVerifyingKey, PlonkWiring, Result, fflonk};
 
@@ -28,8 +28,7 @@ fn scalar<F: Montgomery>(bytes: &[u8]) -> std::result::Result<F, Flaw> {
 
 /// The sizes, the number of additions and the number of rows in use.
 fn take_shape<E: Curve>(header: &mut Section, layout: GateLayout) -> Result<(Shape, usize, usize)> {
-    let [all_wires, public, domain_size, additions, rows] =
-        each([(); 5], |()| header.take_count())?;
+    let [all_wires, public, domain_size, additions, rows] = try_from_fn(|_| header.take_count())?;
     // The quotient needs four times as many points.
     let (wires, max_log_n) = (all_wires.saturating_sub(additions), E::ScalarField::TWO_ADICITY - 2);
     let fault = if public >= wires {
@@ -56,13 +55,13 @@ fn take_verifying_key<E: Curve, const N: usize>(
         scalar(&header.take(SCALAR_BYTES)?).map_err(|flaw| header.invalid(name, flaw))
     };
     let take_fixed = |header: &mut Section| {
-        each(PlonkVerifyingKey::<E, N>::names(), |name| {
+        try_map(PlonkVerifyingKey::<E, N>::names(), |name| {
             take_point(header, name, PointCheck::InSubgroup)
         })
     };
     let take_tau = |header: &mut Section| take_point(header, "X_2", PointCheck::Generator);
     let log_n = domain_size.ilog2();
-    let shifts = each(["k1", "k2"], |name| take_scalar(&mut header, name))?;
+    let shifts = try_map(["k1", "k2"], |name| take_scalar(&mut header, name))?;
     let (fixed, tau_g2) = if PlonkVerifyingKey::<E, N>::LAYOUT.is_fflonk() {
         for (name, root) in fflonk::roots::<E>(log_n) {
             if take_scalar(&mut header, name)? != root {
@@ -100,8 +99,8 @@ impl<'s, E: Curve, const N: usize> PlonkSections<'s, E, N> {
             shape,
             verifying_key,
             additions: array(layout::ADDITIONS, additions, ADDITION_BYTES)?,
-            columns: each(layout::COLUMNS, |id| array(id, rows, 4))?,
-            fixed: each(std::array::from_fn(|place| place), coefficients)?,
+            columns: try_map(layout::COLUMNS, |id| array(id, rows, 4))?,
+            fixed: try_from_fn(coefficients)?,
             powers: array(layout.tau, layout.powers(size), point_bytes::<E::G1Config>())?,
         })
     }
@@ -125,7 +124,7 @@ impl<'s, E: Curve, const N: usize> PlonkSections<'s, E, N> {
             )));
         }
         let limit = wires + additions.len();
-        let columns = each(self.columns.each_ref(), |array| {
+        let columns = try_map(self.columns.each_ref(), |array| {
             let column = array.decoded("wire", |bytes| Ok(u32_at(bytes, 0)))?;
             match column.par_iter().position_first(|&wire| wire as usize >= limit) {
                 None => Ok(column),
@@ -141,7 +140,7 @@ impl<'s, E: Curve, const N: usize> PlonkSections<'s, E, N> {
     pub(super) fn key(self) -> Result<PlonkKey<E, N>> {
         Ok(PlonkKey {
             wiring: self.wiring()?,
-            fixed: each(self.fixed.each_ref(), |array| array.decoded("coefficient", scalar))?,
+            fixed: try_map(self.fixed.each_ref(), |array| array.decoded("coefficient", scalar))?,
             powers: read_points(&self.powers, PointCheck::OnCurve)?,
             verifying_key: self.verifying_key,
         })

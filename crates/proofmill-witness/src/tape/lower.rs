@@ -9,10 +9,7 @@ use super::{
 };
 use crate::{
     field::{Field, Wide},
-    trace::{
-        graph::{Graph, Id, Kind},
-        range::Range,
-    },
+    graph::{Graph, Id, Kind, Range},
 };
 
 /// A call of a piece.

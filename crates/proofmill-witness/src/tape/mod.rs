@@ -26,8 +26,8 @@ use self::{run::Store, words::Words};
 use crate::{
     Input, Wires,
     field::{Field, Wide},
+    graph::Range,
     host::{Item, Stop, Transcript, names},
-    trace::range::Range,
     watch::Watch,
 };
 

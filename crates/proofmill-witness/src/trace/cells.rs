@@ -6,13 +6,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    Lessons, Obstacle,
-    graph::{Graph, Id, Kind},
-    range::Range,
-};
+use super::{Lessons, Obstacle};
 use crate::{
     field::{Operator, Wide},
+    graph::{Graph, Id, Kind, Range},
     host::Stop,
     interpreter::Values,
     module::{BUFFER_CELL, Module},

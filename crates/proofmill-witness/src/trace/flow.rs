@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use super::{
     Obstacle, Tracer,
     cells::{Cell, Site},
-    graph::{Graph, Id},
 };
 use crate::{
     field::Operator,
+    graph::{Graph, Id},
     host::Stop,
     interpreter::{Event, Registers},
     module::{

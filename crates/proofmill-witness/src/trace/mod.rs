@@ -6,9 +6,7 @@
 
 mod cells;
 mod flow;
-pub(crate) mod graph;
 mod pieces;
-pub(crate) mod range;
 
 use std::{path::PathBuf, rc::Rc};
 
@@ -16,13 +14,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::{
     cells::{Cell, Symbolic},
-    graph::Id,
     pieces::Variant,
-    range::Range,
 };
 use crate::{
     Input,
     field::Wide,
+    graph::{Id, Range},
     host::{self, Instance, Stop, names},
     interpreter::{
         Machine,

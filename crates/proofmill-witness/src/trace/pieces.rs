@@ -3,11 +3,10 @@
 use super::{
     Obstacle, Tracer,
     cells::{Assumption, Cell, Place, Scope, Site},
-    graph::{Graph, Id, Kind},
-    range::Range,
 };
 use crate::{
     field::Wide,
+    graph::{Graph, Id, Kind, Range},
     host::Stop,
     module::Role,
     tape::{self, Call, Outline, Source},

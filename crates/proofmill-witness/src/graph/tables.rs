@@ -4,8 +4,8 @@
 //! its value for each of their eight settings, and one whose values are all 0 or 1 becomes a single look-up.
 //! Finding those three bits is the search for a cut, as in mapping logic to an FPGA's look-up tables.
 
-use super::{Graph, Id, Kind};
-use crate::{field::Operator, trace::range::Range};
+use super::{Graph, Id, Kind, Range};
+use crate::field::Operator;
 
 /// The search for a cut opens at most this many look-ups, and gives up at a wider frontier than this.
 const MAX_OPENED: usize = 4;

@@ -3,11 +3,11 @@
 //! Those with a constant power of two become fields of bits. Adjacent fields add back up to one, so the sum that
 //! `Num2Bits` asserts is usually its own input, and the assertion vanishes.
 
-use super::{Graph, Id, Kind};
-use crate::{
-    field::{Operator, Wide},
-    trace::range::{MAX_BITS, Range},
+use super::{
+    Graph, Id, Kind,
+    range::{MAX_BITS, Range},
 };
+use crate::field::{Operator, Wide};
 
 impl Graph {
     /// The most bits that a node's residue can have.

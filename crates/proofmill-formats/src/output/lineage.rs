@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{
+use crate::ceremony::{
     Encoding, Transcript, bellman,
     exchange::{self, Exchange},
     key_bytes,
@@ -81,12 +81,12 @@ impl Lineage {
 }
 
 /// A damaged file may still hold the only copy of a contribution, so it counts as lost too.
-pub(crate) fn would_be_lost(old: &Path, new: &Path) -> bool {
+pub(super) fn would_be_lost(old: &Path, new: &Path) -> bool {
     let (Ok(old), Ok(new)) = (Lineage::of(old), Lineage::of(new)) else { return true };
     !old.contributions.iter().all(|one| old.power <= new.power && new.contributions.contains(one))
 }
 
 /// Whether a file is bellman's parameters, which on BLS12-381 begin as bellperson's do.
-pub(crate) fn is_bellman(source: &Source<'_>) -> bool {
+pub(super) fn is_bellman(source: &Source<'_>) -> bool {
     bellman::open::<ark_bls12_381::Bls12_381>(source).is_ok()
 }

@@ -5,12 +5,13 @@
 
 mod arithmetic;
 mod bits;
+mod range;
 mod tables;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::range::Range;
 use self::tables::Table;
-use super::range::Range;
 use crate::field::{Field, Operator, Wide};
 
 /// A node's number. A node's inputs all come before it.

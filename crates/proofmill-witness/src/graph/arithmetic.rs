@@ -1,10 +1,10 @@
 //! Sums, products, comparisons and selections.
 
-use super::{Graph, Id, Kind};
-use crate::{
-    field::{Operator, Wide},
-    trace::range::{Range, max, min},
+use super::{
+    Graph, Id, Kind,
+    range::{Range, max, min},
 };
+use crate::field::{Operator, Wide};
 
 /// Two sums are compared by opening at most this many of their additions.
 const MAX_OPENED: usize = 16;
