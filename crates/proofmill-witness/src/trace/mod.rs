@@ -6,9 +6,7 @@
 
 mod cells;
 mod flow;
-pub(crate) mod graph;
 mod pieces;
-pub(crate) mod range;
 
 use std::{path::PathBuf, rc::Rc};
 
@@ -16,13 +14,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::{
     cells::{Cell, Symbolic},
-    graph::Id,
     pieces::Variant,
-    range::Range,
 };
 use crate::{
     Input,
     field::Wide,
+    graph::{Id, Range},
     host::{self, Instance, Stop, names},
     interpreter::{
         Machine,
@@ -100,6 +97,8 @@ struct Tracer<'a> {
     /// How many calls of each function are running, and which functions are being traced as pieces.
     active: Vec<u32>,
     tracing: Vec<u32>,
+    /// How many calls and arms of branches are open.
+    depth: usize,
     variants: FxHashMap<(u32, usize), Vec<Rc<Variant>>>,
     pieces: Vec<Piece>,
     tape_bytes: usize,
@@ -163,6 +162,7 @@ pub(crate) fn trace(
             is_wire,
             active: vec![0; profile.len()],
             tracing: Vec::new(),
+            depth: 0,
             variants: FxHashMap::default(),
             pieces: Vec::new(),
             tape_bytes: 0,

@@ -1,8 +1,9 @@
 //! Whether replacing one file by another would lose a contribution, which can't be made again.
 
+use std::collections::HashSet;
 use std::path::Path;
 
-use super::{
+use crate::ceremony::{
     Encoding, Transcript, bellman,
     exchange::{self, Exchange},
     key_bytes,
@@ -16,7 +17,7 @@ use crate::{Curve, CurveId, Kind, Result, Source, with_curve};
 #[derive(Default)]
 struct Lineage {
     /// Bytes that tell each from any other.
-    contributions: Vec<Vec<u8>>,
+    contributions: HashSet<Vec<u8>>,
     /// The power up to which it has their points, if they are powers of tau.
     power: u32,
 }
@@ -73,19 +74,19 @@ impl Lineage {
         }
         let response = Exchange::open(source, exchange::Kind::Response, E::ID).ok()?;
         Some(Self {
-            contributions: vec![key_bytes(&response.key::<E>().ok()?, Encoding::Montgomery)],
+            contributions: [key_bytes(&response.key::<E>().ok()?, Encoding::Montgomery)].into(),
             power: response.size.power,
         })
     }
 }
 
 /// A damaged file may still hold the only copy of a contribution, so it counts as lost too.
-pub(crate) fn would_be_lost(old: &Path, new: &Path) -> bool {
+pub(super) fn would_be_lost(old: &Path, new: &Path) -> bool {
     let (Ok(old), Ok(new)) = (Lineage::of(old), Lineage::of(new)) else { return true };
     !old.contributions.iter().all(|one| old.power <= new.power && new.contributions.contains(one))
 }
 
 /// Whether a file is bellman's parameters, which on BLS12-381 begin as bellperson's do.
-pub(crate) fn is_bellman(source: &Source<'_>) -> bool {
+pub(super) fn is_bellman(source: &Source<'_>) -> bool {
     bellman::open::<ark_bls12_381::Bls12_381>(source).is_ok()
 }
