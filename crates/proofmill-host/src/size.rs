@@ -21,9 +21,11 @@ pub fn parse(text: &str) -> Result<usize, String> {
     }
 }
 
-/// In MiB or GiB, to one decimal.
+/// In KiB, MiB or GiB, to one decimal.
 pub fn show(bytes: u64) -> String {
-    let (unit, shift) = if bytes >= 1 << 30 { ("GiB", 30) } else { ("MiB", 20) };
+    let units = [("GiB", 30), ("MiB", 20)];
+    let (unit, shift) =
+        units.into_iter().find(|(_, shift)| bytes >> shift > 0).unwrap_or(("KiB", 10));
     format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64)
 }
 

@@ -3,7 +3,7 @@
 use ark_ec::pairing::Pairing;
 use proofmill_formats::{
     ErrorKind, Kind,
-    ceremony::{Transcript, ptau::Ptau},
+    ceremony::ptau::Ptau,
     json::{Contents, Document},
     params::{self, Params},
     r1cs::R1cs,
@@ -144,11 +144,14 @@ impl Facts {
         Ok(())
     }
 
-    /// A key needs no transcript for proving.
+    /// A key needs no transcript for proving, so a bad one is reported, but isn't damage.
     fn of_ceremony<E: Curve>(&mut self, file: &Zkey<'_>) -> Result<()> {
-        if let Some(transcript) = file.transcript::<E>().ok().filter(Transcript::is_recorded) {
-            self.add("circuit_hash", transcript.circuit_hash.to_string())
-                .contributions(&ceremony::zkey::contributions(&transcript));
+        match file.transcript::<E>() {
+            Ok(transcript) if transcript.is_recorded() => self
+                .add("circuit_hash", transcript.circuit_hash.to_string())
+                .contributions(&ceremony::zkey::contributions(&transcript)),
+            Ok(_) => {}
+            Err(error) => _ = self.add("unreadable_transcript", error.to_string()),
         }
         // Our prover leaves one section unread, which others need.
         file.groth16_key::<E>().map(drop).map_err(Into::into)

@@ -58,3 +58,20 @@ fn damage_is_named_after_what_is_known() {
     assert_says(&printed.stdout, &["proving key", "plonk", "domain size"]);
     assert_says(&printed.stderr, &["damaged", "addition 0"]);
 }
+
+#[test]
+fn a_key_that_proves_is_described_with_its_unreadable_transcript() {
+    let folder = Folder::of(TINY);
+    let inspect = || folder.proofmill("inspect circuit.zkey --json").succeeds().json();
+    assert!(inspect()["unreadable_transcript"].is_null());
+    // Section 10 is the last. It has its size, the circuit's hash, and then the number of contributions.
+    folder.edit("circuit.zkey", |bytes| {
+        let is_head = |at: &usize| {
+            let size = (bytes.len() - at - 12) as u64;
+            bytes[*at..][..12] == [&10u32.to_le_bytes()[..], &size.to_le_bytes()].concat()
+        };
+        let head = (0..bytes.len() - 12).find(is_head).unwrap();
+        bytes[head + 12 + 64] += 1;
+    });
+    assert_says(inspect()["unreadable_transcript"].as_str().unwrap(), &["circuit.zkey"]);
+}
