@@ -3,7 +3,8 @@
 # .tools/. The tests that need a GPU run if there is one. Those of a fleet and of OpenCL, and the
 # check of the dependencies, run if micromamba can install their programs, and must if CI is set.
 # Those of integrations/filecoin run if it or the bellperson code differs from CI_BASE, by default HEAD~1.
-# usage: test.sh [--all], which adds those, larger circuits, every case of the sweeps, clippy on benches/, and the
+# Those in tests/slow.txt run only until they have passed once in this checkout, so CI always runs them.
+# usage: test.sh [--all], which adds both, larger circuits, every case of the sweeps, clippy on benches/, and the
 # tests that need a GPU, on an OpenCL runtime for the CPU
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -19,10 +20,11 @@ step() {
 }
 
 skipped=
+has_programs=true
 if ! { install_servers && install_opencl && install_once cargo-deny conda_into cargo-deny=0.19.0; }; then
     echo "PostgreSQL, SeaweedFS, PoCL, clang or cargo-deny can't be installed, which takes micromamba." >&2
     [[ -z ${CI:-} ]] || exit 1
-    skipped=", but the tests of a fleet and of OpenCL, and cargo-deny, were skipped for want of their programs"
+    has_programs=false skipped=", but the tests of a fleet and of OpenCL, and cargo-deny, were skipped for want of their programs"
 fi
 
 peers=(--manifest-path benches/peers/Cargo.toml)
@@ -37,7 +39,7 @@ step cargo fmt "${arkworks[@]}" --check
 step cargo fmt "${integration[@]}" --all --check
 step shellcheck --external-sources .ci/run scripts/*.sh benches/sharing/run.sh packages/npm/bin/proofmill
 step scripts/lint-js.sh
-[[ -n $skipped ]] || step "$tools/cargo-deny/bin/cargo-deny" --locked check licenses bans sources
+! $has_programs || step "$tools/cargo-deny/bin/cargo-deny" --locked check licenses bans sources
 step cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 step cargo clippy --locked --workspace --no-default-features -- -D warnings
 step cargo clippy --locked "${integration[@]}" --workspace --all-targets --all-features -- -D warnings
@@ -53,15 +55,21 @@ step scripts/lint-cpp.sh
 
 # Many tests wait for a server or a timeout, so more run at once than there are cores.
 test_options=(--test-threads $(($(nproc) + 2)))
-[[ -z $skipped ]] || test_options+=(--skip fleet --skip opencl)
+$has_programs || test_options+=(--skip fleet --skip opencl)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
     test_options+=(--include-ignored --skip tmpfs --skip larger_circuits)
 else
     echo "There is no GPU, so the tests that need one are left out." >&2
 fi
+slow_passed=${CARGO_TARGET_DIR:-target}/slow-tests.passed
+if [[ $* != --all && -f $slow_passed ]]; then
+    mapfile -t -O ${#test_options[@]} test_options < <(sed -n 's/^[a-z]/--skip=&/p' tests/slow.txt)
+    skipped+=", and the tests in tests/slow.txt were skipped, since they have passed here before (--all runs them)"
+fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
+touch "$slow_passed"
 [[ $* != --all ]] || step cargo test --locked --workspace --all-features --test tiers -- --ignored
-if [[ $* == --all && -z $skipped ]]; then
+if [[ $* == --all ]] && $has_programs; then
     # The SPIR-V is optimised already, and PoCL would take minutes to do so again for each large kernel. It keeps a
     # whole work-group's variables on one stack.
     (

@@ -86,6 +86,7 @@ fn the_loadtest_counts_proofs_and_failures() {
         found["library"]["proofs_per_second"].as_f64() > Some(0.0)
             && found["memory_bytes"][1]["prover"].as_u64() > Some(0)
     );
+    run("witness.wtns --circuit absent").fails(2, &["absent"]);
     let flooded = run("input.json --clients 64").exits(3);
     assert_eq!(flooded.json()["service"]["failures"], server.metric("requests_total", "429"));
     assert_says(&flooded.stderr, &["the queue is full"]);

@@ -42,6 +42,9 @@ pub struct Settings {
     /// What every request sends
     #[arg(value_name = "WITNESS.wtns|INPUT.json")]
     body: PathBuf,
+    /// The circuit's name, if it is a folder's and not the key's
+    #[arg(long, value_name = "NAME")]
+    circuit: Option<String>,
     /// The server
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:8080")]
     server: String,
@@ -173,7 +176,8 @@ impl Settings {
     pub(super) fn run(&self, engine: &Engine, runtime: &Runtime) -> Result<Findings> {
         let client = Client::new(&self.server, &self.connection)?;
         let key = VerifyingKey::from_zkey(Source::open(&self.key)?)?;
-        let circuit = self.key.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = self.key.file_stem().unwrap_or_default().to_string_lossy();
+        let circuit = self.circuit.as_ref().map_or(stem, Into::into);
         let unreadable =
             |error| Error::Usage(format!("{:?} can't be read: {error}; check the path", self.body));
         let body = Bytes::from(fs::read(&self.body).map_err(unreadable)?);
