@@ -21,7 +21,7 @@ run_tests() {
     name=$(basename "$1")
     echo "-- $name"
     CARGO_MANIFEST_DIR=$root/crates/${name%.*} env -u PROOFMILL_DEVICE ${WRAPPER:+"${WRAPPER[@]}"} \
-        "$@" --ignored --skip tmpfs --skip every_architecture --quiet
+        "$@" --ignored --skip tmpfs --skip every_architecture --skip snarkjs_gives --quiet
 }
 
 part_tests() {

@@ -53,11 +53,13 @@ fi
 step env RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --all-features --no-deps
 step scripts/lint-cpp.sh
 
+# These are marked as ignored, since each takes minutes.
+longest=(larger_circuits every_architecture snarkjs_gives_the_kept_hashes)
 # Many tests wait for a server or a timeout, so more run at once than there are cores.
 test_options=(--test-threads $(($(nproc) + 2)))
 $has_programs || test_options+=(--skip fleet --skip opencl)
 if [[ $(nvidia-smi -L 2>/dev/null) == *"GPU "[0-9]* ]]; then
-    test_options+=(--include-ignored --skip tmpfs --skip larger_circuits)
+    test_options+=(--include-ignored --skip tmpfs "${longest[@]/#/--skip=}")
 else
     echo "There is no GPU, so the tests that need one are left out." >&2
 fi
@@ -68,7 +70,7 @@ if [[ $* != --all && -f $slow_passed ]]; then
 fi
 step cargo test --locked --workspace --all-features -- "${test_options[@]}"
 touch "$slow_passed"
-[[ $* != --all ]] || step cargo test --locked --workspace --all-features --test tiers -- --ignored
+[[ $* != --all ]] || step cargo test --locked --workspace --all-features --tests -- --ignored "${longest[@]}"
 if [[ $* == --all ]] && $has_programs; then
     # The SPIR-V is optimised already, and PoCL would take minutes to do so again for each large kernel. It keeps a
     # whole work-group's variables on one stack.
