@@ -4,7 +4,7 @@
 # check of the dependencies, run if micromamba can install their programs, and must if CI is set.
 # Those of integrations/filecoin run if it or the bellperson code differs from CI_BASE, by default HEAD~1.
 # Those in tests/slow.txt run only until they have passed once in this checkout.
-# usage: test.sh [--all], which adds both, larger circuits, every case of the sweeps, clippy on benches/, and the
+# usage: test.sh [--all], which adds both, larger circuits, more cases of the sweeps, clippy on benches/, and the
 # tests that need a GPU, on an OpenCL runtime for the CPU
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."

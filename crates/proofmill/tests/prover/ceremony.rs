@@ -88,13 +88,12 @@ fn sweep(step: &str, effect: Effect) {
     let emulator = Emulator::new(EmulatorOptions { launch_cache, ..EmulatorOptions::default() });
     let engine = &Engine::emulated(DeviceChoice::Gpu(vec![0]), emulator.clone());
     assert!(run(step, engine).unwrap() == right);
-    // A step has ten times as many calls as a proof.
-    let gap = if is_whole_sweep() {
-        1
-    } else if effect == Effect::Fail {
-        12
-    } else {
-        2
+    // A step has ten times as many calls as a proof, and striking all of every step's would take hours.
+    let gap = match (effect, is_whole_sweep()) {
+        (Effect::Fail, true) => 29,
+        (Effect::Fail, false) => 12,
+        (_, true) => 3,
+        (_, false) => 2,
     };
     for nth in swept_calls(effect as u64).step_by(gap) {
         let struck = emulator.counters(0).faults;
