@@ -3,7 +3,8 @@
 
 // `scalars` holds `bytes` bytes of each plain integer, and table[256·j + d] is d·256^j times the
 // base. Each thread makes one multiple, and inverts to leave it affine.
-KERNEL __launch_bounds__(MULTIPLES_THREADS)
+// With no number of blocks, ptxas gives BLS12-381's G2 only 32 registers on sm_80, and spills.
+KERNEL __launch_bounds__(MULTIPLES_THREADS, 1)
     multiples(u32 first_block, Affine* out, const unsigned char* scalars, const Affine* table,
               u32 count, u32 bytes) {
   const u32 i = thread_index(first_block);
