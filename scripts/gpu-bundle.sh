@@ -20,6 +20,7 @@ filecoin=(--manifest-path benches/peers/filecoin/Cargo.toml)
 build proofmill proofmill --package proofmill-cli
 build examples/preemption preemption --package proofmill-compute --example preemption
 build examples/queue queue --package proofmill-runtime --example queue
+build examples/bit_circuit bit_circuit --package proofmill-formats --example bit_circuit
 build proofmill-peers proofmill-peers --manifest-path benches/peers/Cargo.toml
 build groth16 groth16-cuda "${filecoin[@]}" --bin groth16 --features cuda
 build groth16 groth16-opencl "${filecoin[@]}" --bin groth16 --features opencl

@@ -4,8 +4,8 @@
 # network. A part that fails is named, and the others still run.
 # usage: gpu-run.sh FOLDER [PART...], by default all of them
 set -uo pipefail
-parts=(tests sanitizer sppark proofs tables skew memory commands witnesses semaphore ceremony bellperson
-    filecoin porep window commp trees service sharing launches opencl)
+parts=(tests sanitizer sppark proofs tables skew memory commands witnesses jobs semaphore ceremony
+    large_ceremony bellperson filecoin porep window commp trees service sharing launches opencl)
 bundle=$(realpath "$1") root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..") origin=$PWD
 (($# == 1)) || parts=("${@:2}")
 scratch=$(mktemp -d -p /dev/shm)
@@ -111,10 +111,39 @@ part_witnesses() {
         proofmill precompile "$module" "${module%.*}.json"
         proofmill groth16 dev-setup "${module%.*}.r1cs" "keys/$name.zkey"
         cp "$module" keys
-        time proofmill groth16 fullprove "${module%.*}.json" "$module" "keys/$name.zkey"
         for clients in 1 32; do
             proofmill loadtest proofs "keys/$name.zkey" "${module%.*}.json" --server "$url" \
                 --clients $clients --seconds 6 | grep -v '^memory'
+        done
+    done
+}
+
+# median RUNS COMMAND..., in seconds
+median() {
+    for _ in $(seq "$1"); do
+        { time "${@:2}" >/dev/null 2>&3; } 3>&2 2>>seconds
+    done
+    sort -n seconds | sed -n "$((($1 + 1) / 2))p"
+    rm seconds
+}
+
+# Whole commands from input.json, without and then with their circuits' tapes.
+part_jobs() {
+    local module device email=$bundle/corpus/email
+    # Another part may have left tapes beside the kernels.
+    install -D -t cache "$PROOFMILL_CACHE_DIR"/*.cubin
+    export PROOFMILL_CACHE_DIR=$PWD/cache
+    proofmill groth16 dev-setup "$email.r1cs" email.zkey
+    for tapes in without with; do
+        echo "-- $tapes tapes"
+        for module in "$bundle"/corpus/*.wasm; do
+            [[ $tapes == without ]] || proofmill precompile "$module" "${module%.*}.json" >/dev/null
+            printf 'wtns calculate, %s: ' "$(basename "$module" .wasm)"
+            median 11 proofmill wtns calculate "$module" "${module%.*}.json" witness.wtns
+        done
+        for device in cpu gpu; do
+            printf 'groth16 fullprove, email, %s: ' $device
+            median 5 proofmill groth16 fullprove "$email".{json,wasm} email.zkey --device $device
         done
     done
 }
@@ -142,22 +171,32 @@ peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(f"host memory: {peak / 2**20:.2f} GiB", file=sys.stderr)' "$@"
 }
 
-# A whole ceremony for `signed`, of the power POWER or else 20.
+measured() {
+    echo "-- $1 $2"
+    time with_peak proofmill "$@" </dev/null >/dev/null
+}
+
+# ceremony POWER R1CS, which leaves the key in 1.zkey
+ceremony() {
+    measured powersoftau new bn128 "$1" 0.ptau
+    measured powersoftau contribute 0.ptau 1.ptau
+    measured powersoftau prepare phase2 1.ptau 2.ptau
+    rm 0.ptau 1.ptau
+    measured powersoftau verify 2.ptau
+    measured groth16 setup "$2" 2.ptau 0.zkey
+    measured zkey contribute 0.zkey 1.zkey
+    measured zkey verify "$2" 2.ptau 1.zkey
+}
+
 part_ceremony() {
-    local circuit=$bundle/corpus/signed line
-    while read -ra line; do
-        echo "-- ${line[*]:0:2}"
-        time with_peak proofmill "${line[@]/#CIRCUIT/$circuit}" </dev/null >/dev/null
-    done <<END
-powersoftau new bn128 ${POWER:-20} 0.ptau
-powersoftau contribute 0.ptau 1.ptau
-powersoftau prepare phase2 1.ptau 2.ptau
-powersoftau verify 2.ptau
-groth16 setup CIRCUIT.r1cs 2.ptau 0.zkey
-zkey contribute 0.zkey 1.zkey
-zkey verify CIRCUIT.r1cs 2.ptau 1.zkey
-groth16 fullprove CIRCUIT.json CIRCUIT.wasm 1.zkey
-END
+    ceremony 20 "$bundle/corpus/signed.r1cs"
+    measured groth16 fullprove "$bundle"/corpus/signed.{json,wasm} 1.zkey
+}
+
+part_large_ceremony() {
+    bit_circuit 24
+    ceremony 24 bits.r1cs
+    measured groth16 prove 1.zkey bits.wtns
 }
 
 part_filecoin() {
