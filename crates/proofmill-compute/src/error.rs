@@ -69,3 +69,7 @@ macro_rules! require {
     };
 }
 pub(crate) use require;
+
+pub(crate) fn no_thread(cause: impl std::fmt::Display) -> Error {
+    proofmill_runtime::Error::Thread(cause.to_string()).into()
+}

@@ -14,7 +14,7 @@ pub struct Hasher {
 
 /// The kernels that hash subtrees.
 pub fn program() -> Program {
-    Program::trees()
+    crate::gpu::tree::program()
 }
 
 /// A back end that can hash subtrees.

@@ -28,18 +28,20 @@ mod error;
 mod handles;
 mod info;
 mod opencl;
+mod operands;
 mod optional;
 mod source;
 
 pub use arch::{Arch, Target};
 pub use compiler::{Binary, Compiler, CompilerOptions, ToolInfo};
 pub use cuda::Cuda;
-pub use device::{Argument, Device, DevicePtr, Driver, Event, Kernel, Shape, Stream};
+pub use device::{Device, Driver};
 #[cfg(feature = "emulator")]
 pub use emulator::{Emulator, EmulatorOptions};
 pub use error::{Error, Result};
 pub use info::{DeviceInfo, MemoryInfo, Version};
 pub use opencl::OpenCl;
+pub use operands::{Argument, DevicePtr, Event, Kernel, Shape, Stream};
 pub use optional::{Graph, GraphStep, Graphs, ManagedMemory, Peers, Pinning, VirtualMemory};
 pub use proofmill_host::cache::CacheStatus;
 pub use source::ModuleSource;

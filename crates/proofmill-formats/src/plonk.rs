@@ -3,7 +3,7 @@
 
 use ark_ff::PrimeField;
 
-use crate::{Curve, zkey::GateLayout};
+use crate::{Curve, key_layout::GateLayout};
 
 /// The fixed polynomials' names, in the order that keys have them.
 const FIXED: [&str; 8] = ["Qm", "Ql", "Qr", "Qo", "Qc", "S1", "S2", "S3"];

@@ -4,7 +4,6 @@ use std::{
     env,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, OnceLock},
-    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -12,23 +11,19 @@ use proofmill::{Cancellation, Engine, Error, PreparedKey, Result, witness::Calcu
 use proofmill_host::{Stamp, size};
 use twox_hash::{XxHash3_128, xxhash3_128::DEFAULT_SECRET_LENGTH};
 
-use crate::{files::File, proving::Prover};
+use crate::{
+    files::File,
+    prepared::{POLL_INTERVAL, Prepared, Prover},
+};
 
 const LIMIT_VARIABLE: &str = "PROOFMILL_KEY_MEMORY";
 /// A circuit is charged this many times its `.wasm`'s size, for its decoded code and its tape.
 const CIRCUIT_FACTOR: u64 = 8;
-/// How often a call that waits checks whether it has been cancelled.
-pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Key,
     Circuit,
-}
-
-pub(crate) enum Prepared {
-    Key(Prover),
-    Circuit(Calculator),
 }
 
 /// Recognises a file in memory. It is XXH3 under a random secret, since whoever could make two keys collide

@@ -11,7 +11,7 @@ use proofmill::{Error, FileError, FileErrorKind, Result, Source};
 use proofmill_formats::output::{Output, Outputs, Role};
 use zeroize::Zeroizing;
 
-use crate::cache::Prepared;
+use crate::prepared::Prepared;
 
 const IN_MEMORY: &str = "the output in memory";
 

@@ -8,10 +8,12 @@
 
 mod cache;
 mod ceremony;
+mod dispatch;
 mod failure;
 mod files;
 mod log;
 mod pieces;
+mod prepared;
 mod proving;
 mod request;
 
@@ -162,7 +164,7 @@ impl Call {
         self.running = Some(running);
         let worker = self.worker.take().map_or_else(worker, Ok)?;
         let sent = worker.send(Box::new(move || {
-            let work = AssertUnwindSafe(move || request::run(&request, &files, cancellation));
+            let work = AssertUnwindSafe(move || dispatch::run(&request, &files, cancellation));
             let (outcome, log) = log::collect(|| panic::catch_unwind(work));
             let (Answer { pieces, output }, failure) = match outcome {
                 Ok(Ok(answer)) => (answer, None),

@@ -1,66 +1,17 @@
 //! Witnesses, proofs and their verification.
 
-use std::sync::Arc;
-
-use parking_lot::{Condvar, Mutex};
 use proofmill::{
-    Batcher, Error, FileError, FileErrorKind, Job, PreparedKey, Protocol, Result, VerifyingKey,
-    Witness,
+    Error, FileError, FileErrorKind, Protocol, Result, VerifyingKey, Witness,
     witness::{Check, Input},
 };
 use serde_json::json;
 
 use crate::{
-    cache::{self, Kind, POLL_INTERVAL, Prepared},
+    cache::{self, Kind},
     files::{self, File},
+    prepared::Prepared,
     request::{Answer, Context},
 };
-
-/// One proof uses all cores, so a few are enough to fill the gaps between its stages.
-const AT_ONCE_ON_THE_CPU: usize = 3;
-/// A GPU takes four proofs at once, and two more can be read or verified meanwhile.
-const AT_ONCE_ON_A_GPU: usize = 6;
-
-/// A key, and the calls that are using it. The others wait before they take the memory for a witness.
-pub(crate) struct Prover {
-    key: PreparedKey,
-    batcher: Batcher,
-    busy: Mutex<usize>,
-    freed: Condvar,
-}
-
-impl Prover {
-    pub(crate) fn new(key: PreparedKey) -> Self {
-        let (batcher, busy, freed) = Default::default();
-        Self { key, batcher, busy, freed }
-    }
-
-    fn prove(&self, job: &Job, witness: impl FnOnce() -> Result<Witness>) -> Result<Answer> {
-        let is_on_gpu = self.key.device().id() != "cpu";
-        let places =
-            if is_on_gpu { AT_ONCE_ON_A_GPU * self.key.max_batch() } else { AT_ONCE_ON_THE_CPU };
-        let mut busy = self.busy.lock();
-        while *busy >= places {
-            self.freed.wait_for(&mut busy, POLL_INTERVAL);
-            job.cancellation.check()?;
-        }
-        *busy += 1;
-        drop(busy);
-        let _place = scopeguard::guard((), |()| {
-            *self.busy.lock() -= 1;
-            self.freed.notify_one();
-        });
-        let proof = self
-            .batcher
-            .prove(&self.key, job.clone(), &Arc::new(witness()?), is_on_gpu.into())?
-            .proof;
-        Ok(Answer::of_json(&format!(
-            r#"{{"proof":{},"publicSignals":{}}}"#,
-            proof.to_json(),
-            proof.public_signals_json()
-        )))
-    }
-}
 
 fn require(wanted: Protocol, found: Protocol, file: &str) -> Result<()> {
     if wanted == found {
@@ -99,7 +50,12 @@ pub(crate) fn prove(
         prover.key.protocol(),
         &key.path().map_or("the key".into(), |path| path.to_string_lossy()),
     )?;
-    prover.prove(job, witness)
+    let proof = prover.prove(job, witness)?;
+    Ok(Answer::of_json(&format!(
+        r#"{{"proof":{},"publicSignals":{}}}"#,
+        proof.to_json(),
+        proof.public_signals_json()
+    )))
 }
 
 /// `files` are the input, the `.wasm` and any `.sym`.

@@ -39,11 +39,11 @@ pub mod tune;
 
 pub use error::{Error, Result};
 pub use memory::{
-    Admission, Held, Memory, MemoryUse, Placement, Replica, Reservation, STREAM_BUFFERS, Scratch,
-    Slot, Slots, Space, Usage, Writes, footprint,
+    Admission, Held, Memory, Placement, Replica, Reservation, STREAM_BUFFERS, Scratch, Slot, Slots,
+    Usage, Writes,
 };
 pub use queue::{
-    Buffer, Download, Launch, Lent, Outcome, Queue, QueueOptions, Receipt, Region, STAGING_BYTES,
-    Secrecy, Statistics, Submitter, Subscription,
+    Buffer, Download, Launch, Lent, MemoryUse, Outcome, Queue, QueueOptions, Receipt, Region,
+    STAGING_BYTES, Secrecy, Space, Statistics, Submitter, Subscription, footprint,
 };
 pub use timeline::{Profiling, Span, Timeline};

@@ -5,11 +5,11 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use proofmill_formats::{CurveId, Kind, Source, read_wasm};
+use proofmill_formats::{Kind, Source, read_wasm};
 
 use crate::{
-    Controls, Error, Input, Pieces, Result, Tier, Wires, circuit::Circuit, external::program,
-    host::names, watch::Watch,
+    Controls, Error, Input, Pieces, Result, Shape, Tier, Wires, circuit::Circuit,
+    external::program, host::names, watch::Watch,
 };
 
 enum Code {
@@ -21,17 +21,6 @@ enum Code {
 pub struct Generator {
     name: String,
     code: Code,
-}
-
-/// What a `.wasm` says of its circuit.
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    /// The curve in whose scalar field it computes.
-    pub curve: CurveId,
-    /// The length of a witness.
-    pub wires: usize,
-    /// The number of values in an input.
-    pub inputs: usize,
 }
 
 impl Generator {

@@ -17,7 +17,8 @@ use crate::{
     CurveId, Error, Protocol, Result, Source, Witness,
     ceremony::{self, Contribution},
     curve::{Curve, with_curve},
-    scheme::{ProvingKey, Scheme, SchemeId, Verify, with_scheme},
+    protocols::with_scheme,
+    scheme::{ProvingKey, Scheme, SchemeId, Verify},
 };
 
 /// What a `.zkey` says of its circuit.

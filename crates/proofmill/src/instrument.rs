@@ -9,9 +9,9 @@ use proofmill_formats::r1cs::Constraints;
 use proofmill_runtime::Profiling;
 
 use crate::{
-    CurveId, DevKey, Engine, Error, PreparedKey, Result, Witness,
+    CurveId, DevKey, Engine, Error, PreparedKey, Result, Witness, dev_key,
     engine::{Effort, Work},
-    groth16, kernels, plonk,
+    kernels,
 };
 pub use crate::{
     engine::{
@@ -19,7 +19,7 @@ pub use crate::{
         catalogue::{CATALOGUE, case_of},
         tune_file::TuneFile,
     },
-    plonk::gates::Gates,
+    protocols::plonk::gates::Gates,
 };
 
 /// The scalar field of a supported curve, and development keys for circuits over it.
@@ -39,11 +39,11 @@ macro_rules! impl_setup {
     ($field:ty, $curve:ty $(, $more:item)?) => {
         impl Setup for $field {
             fn groth16_key(engine: &Engine, circuit: Constraints<Self>) -> Result<DevKey> {
-                groth16::setup::dev_key::<$curve>(engine, circuit)
+                dev_key::of_rows::<$curve>(engine, circuit)
             }
 
             fn plonk_key(engine: &Engine, circuit: &Gates<Self>) -> Result<DevKey> {
-                plonk::setup::dev_key::<$curve, 8>(engine, circuit)
+                dev_key::of_gates::<$curve, 8>(engine, circuit)
             }
 
             $($more)?
@@ -54,7 +54,7 @@ impl_setup!(
     ark_bn254::Fr,
     ark_bn254::Bn254,
     fn fflonk_key(engine: &Engine, circuit: &Gates<Self>) -> Result<DevKey> {
-        plonk::setup::dev_key::<ark_bn254::Bn254, 1>(engine, circuit)
+        dev_key::of_gates::<ark_bn254::Bn254, 1>(engine, circuit)
     }
 );
 impl_setup!(ark_bls12_381::Fr, ark_bls12_381::Bls12_381);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::{
     CurveId, Result, ceremony,
     curve::{Curve, with_curve},
-    fflonk, groth16, plonk,
+    protocols::{fflonk, groth16, plonk},
     scheme::ProvingKey,
 };
 

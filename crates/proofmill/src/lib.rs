@@ -41,6 +41,7 @@ mod batcher;
 #[cfg(feature = "bellperson")]
 pub mod bellperson;
 pub mod ceremony;
+mod contract;
 mod curve;
 mod dev_key;
 mod engine;
@@ -58,6 +59,7 @@ mod pairing;
 pub mod plonk;
 mod prepared;
 mod proof;
+mod protocols;
 mod random;
 mod residency;
 mod scheme;

@@ -8,9 +8,10 @@ use crate::{
     Cancellation, CurveId, Device, Engine, Error, FileError, FileErrorKind, Job, Proof, Protocol,
     Proved, Result, Source, VerifyingKey, Witness, batch,
     engine::{Effort, Place, with_backend},
+    protocols::with_scheme,
     random::secret_scalars,
     residency::Residency,
-    scheme::{Scheme, SchemeId, Verify, with_scheme},
+    scheme::{Scheme, SchemeId, Verify},
     witness::{Wires, public_signals},
 };
 

@@ -10,8 +10,9 @@ use proofmill_formats::{
 
 use crate::{
     CurveId, Error, Protocol, Result, Source,
-    scheme::{ProofOf, Scalar, Scheme, SchemeId, Verify, with_scheme},
-    solidity::Contract,
+    contract::Contract,
+    protocols::with_scheme,
+    scheme::{ProofOf, Scalar, Scheme, SchemeId, Verify},
 };
 
 /// A value whose type depends on the scheme, kept with the scheme's name.

@@ -11,7 +11,7 @@ use proofmill_formats::{
 };
 use rayon::prelude::*;
 
-use crate::{Protocol, Result, curve::Curve, solidity::Contract, witness::Wires};
+use crate::{Protocol, Result, contract::Contract, curve::Curve, witness::Wires};
 
 pub(crate) type Scalar<S> = <<S as Scheme>::Curve as Pairing>::ScalarField;
 
@@ -37,28 +37,6 @@ impl SchemeId {
         }
     }
 }
-
-/// Evaluates an expression with `$S` standing for the [`Scheme`] that a [`SchemeId`] and a curve name. fflonk has
-/// only BN254, and its readers refuse the other curve's files.
-macro_rules! with_scheme {
-    ($scheme:expr, $curve:expr, $S:ident => $body:expr) => {
-        match $scheme {
-            $crate::scheme::SchemeId::Groth16 => $crate::curve::with_curve!($curve, E => {
-                type $S = $crate::groth16::Key<E>;
-                $body
-            }),
-            $crate::scheme::SchemeId::Plonk => $crate::curve::with_curve!($curve, E => {
-                type $S = $crate::plonk::Key<E>;
-                $body
-            }),
-            $crate::scheme::SchemeId::Fflonk => {
-                type $S = $crate::fflonk::Key;
-                $body
-            }
-        }
-    };
-}
-pub(crate) use with_scheme;
 
 /// A verifying key, ready for use.
 pub(crate) trait Verify<E: Curve>: Sized + Send + Sync + 'static {

@@ -1,17 +1,19 @@
 //! The back end that records kernels on the queues of one or more GPUs.
 //!
 //! A [`Gpu`] joins three parts with different lifetimes: a [`Context`] of open devices, the [`Plan`]
-//! for one kind of job, and the [`Job`] that is running. [`ops`] implements the operations on them.
+//! for one kind of job, and the [`Job`] that is running. [`ops`] implements the operations on them,
+//! and [`planner`] makes a plan from what those need.
 
 mod context;
 mod job;
 mod ops;
 mod plan;
+mod planner;
 
 use std::sync::Arc;
 
 use proofmill_runtime::{
-    Memory,
+    Memory, Queue,
     lease::{Cancellation, Keeper, Priority, Turn},
 };
 
@@ -19,7 +21,6 @@ pub(crate) use self::ops::tree;
 use self::{
     context::{Context, library},
     job::{Job, workers},
-    ops::Card,
     plan::{Plan, Tables},
 };
 pub use self::{
@@ -37,6 +38,14 @@ pub struct Gpu {
     context: Context,
     plan: Arc<Plan>,
     job: Job,
+}
+
+/// One of a back end's GPUs.
+#[derive(Clone, Copy)]
+pub(crate) struct Card<'a> {
+    gpu: &'a Gpu,
+    index: usize,
+    queue: &'a Queue,
 }
 
 impl Gpu {

@@ -9,9 +9,9 @@ use ark_ec::short_weierstrass::Affine;
 
 use super::{Encoding, Stored};
 use crate::encoding::{Flaw, PointCheck};
+use crate::key_points::read_points;
 use crate::section::{Section, SectionId};
 use crate::source::Scratch;
-use crate::zkey::points::read_points;
 use crate::{CurveId, Error, Result, Source};
 
 /// What an array's points are.

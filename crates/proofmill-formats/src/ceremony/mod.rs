@@ -20,5 +20,6 @@ pub use draft::Draft;
 pub use encoding::{Encoding, Stored};
 pub use hash::{Hash, NotAHash};
 pub use note::{Beacon, Note};
+pub(crate) use phase2::header_bytes;
 pub use phase2::{Arrays, Contribution, Header, Phase2, Transcript};
 pub use record::{Heads, Knowledge, PARTIAL_HASH_BYTES, Record, key_bytes};

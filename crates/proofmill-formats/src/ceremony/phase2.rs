@@ -1,5 +1,7 @@
 //! A Groth16 key as its ceremony sees it, in a `.zkey` or in bellman's parameters.
 
+use std::io;
+
 use ark_ec::AffineRepr;
 
 use super::{
@@ -7,10 +9,11 @@ use super::{
     record::take_contributions,
 };
 use crate::array::try_map;
-use crate::container::Container;
+use crate::container::{Container, push_count, push_modulus};
 use crate::encoding::PointCheck;
+use crate::key_layout::{self, Order, Shape};
+use crate::protocol::Protocol;
 use crate::section::{Section, SectionId};
-use crate::zkey::{Order, Protocol, Shape, header_bytes, layout};
 use crate::{Curve, Groth16Key, Result};
 
 /// The points that a key begins with.
@@ -171,7 +174,7 @@ pub struct Phase2<'s, E: Curve> {
     pub(super) matrices: Option<(Shape, Section<'s>)>,
 }
 
-const FIXED: [SectionId; 4] = [layout::IC, layout::A, layout::B_G1, layout::B_G2];
+const FIXED: [SectionId; 4] = [key_layout::IC, key_layout::A, key_layout::B_G1, key_layout::B_G2];
 
 impl<'s, E: Curve> Phase2<'s, E> {
     /// The sizes of the sections have been checked against the shape.
@@ -184,17 +187,20 @@ impl<'s, E: Curve> Phase2<'s, E> {
         let array = |id| {
             let (section, form) = (
                 container.section(id)?,
-                Form::new(E::ID, id == layout::B_G2, Encoding::Montgomery),
+                Form::new(E::ID, id == key_layout::B_G2, Encoding::Montgomery),
             );
             PointArray::whole(section.clone(), form, section.len() as usize / form.size)
         };
-        let arrays =
-            Arrays { fixed: try_map(FIXED, array)?, c: array(layout::C)?, h: array(layout::H)? };
+        let arrays = Arrays {
+            fixed: try_map(FIXED, array)?,
+            c: array(key_layout::C)?,
+            h: array(key_layout::H)?,
+        };
         Ok(Self {
             header,
             transcript,
             arrays,
-            matrices: Some((shape, container.section(layout::COEFFICIENTS)?)),
+            matrices: Some((shape, container.section(key_layout::COEFFICIENTS)?)),
         })
     }
 
@@ -210,20 +216,20 @@ impl<'s, E: Curve> Phase2<'s, E> {
     ) -> Result<([ArrayOut; 2], impl FnOnce() -> Result<()> + Send + 'd)> {
         let (shape, coefficients) = self.matrices.as_ref().expect("the key is a .zkey");
         let (mut cursor, mut copies, mut rooms) =
-            (Cursor::container(draft, &layout::FORMAT, 10)?, Vec::new(), [None; 2]);
+            (Cursor::container(draft, &key_layout::FORMAT, 10)?, Vec::new(), [None; 2]);
         let Arrays { fixed, c, h } = &self.arrays;
         for id in order.of_groth16() {
             match id {
-                layout::PROTOCOL => {
+                key_layout::PROTOCOL => {
                     cursor.section(id, &(Protocol::Groth16 as u32).to_le_bytes())?
                 }
-                layout::HEADER => cursor.section(
+                key_layout::HEADER => cursor.section(
                     id,
                     &header_bytes(*shape, &self.header).map_err(|cause| draft.failure(&cause))?,
                 )?,
-                layout::CEREMONY => cursor.section(id, &self.transcript.zkey_bytes())?,
-                layout::C => rooms[0] = Some(cursor.array(id, c.form, c.len())?),
-                layout::H => rooms[1] = Some(cursor.array(id, h.form, h.len())?),
+                key_layout::CEREMONY => cursor.section(id, &self.transcript.zkey_bytes())?,
+                key_layout::C => rooms[0] = Some(cursor.array(id, c.form, c.len())?),
+                key_layout::H => rooms[1] = Some(cursor.array(id, h.form, h.len())?),
                 _ => {
                     let from = FIXED
                         .iter()
@@ -237,4 +243,15 @@ impl<'s, E: Curve> Phase2<'s, E> {
             move || copies.into_iter().try_for_each(|(from, to)| draft.copy_section(from, to));
         Ok((rooms.map(|room| room.expect("every order has both")), copy))
     }
+}
+
+/// A `.zkey`'s header section.
+pub(crate) fn header_bytes<E: Curve>(shape: Shape, points: &Header<E>) -> io::Result<Vec<u8>> {
+    let mut header = Vec::new();
+    push_modulus::<E::BaseField>(&mut header)?;
+    push_modulus::<E::ScalarField>(&mut header)?;
+    for count in [shape.wires, shape.public, shape.domain_size] {
+        push_count(&mut header, count)?;
+    }
+    Ok([header, points.bytes(Encoding::Montgomery)].concat())
 }

@@ -13,8 +13,8 @@ use crate::array::try_map;
 use crate::encoding::PointCheck::{Generator, InSubgroup};
 use crate::file_kind::{self, CHECK_ORDER};
 use crate::plonk::{COMMITMENTS, EVALUATIONS, OPENINGS, snarkjs_root};
+use crate::protocol::Protocol;
 use crate::source::{MAX_WHOLE_BYTES, Scratch};
-use crate::zkey::Protocol;
 use crate::{
     Curve, CurveId, Error, ErrorKind, FflonkProof, Groth16Proof, Groth16VerifyingKey, PlonkProof,
     PlonkVerifyingKey, Result, Source, fflonk, memory,

@@ -7,8 +7,8 @@ use ark_ff::PrimeField;
 use proofmill_host::for_each_block;
 use rayon::prelude::*;
 
-use super::layout::{ENTRY_INDEX_BYTES, Shape};
 use crate::encoding::{Flaw, Montgomery, read_double_montgomery, u32_at};
+use crate::key_layout::{ENTRY_INDEX_BYTES, Shape};
 use crate::matrix::split_front;
 use crate::section::Array;
 use crate::{Matrix, Result, memory};

@@ -2,21 +2,20 @@
 
 mod coefficients;
 mod json;
-pub(crate) mod layout;
-pub(crate) mod points;
 mod read_groth16;
 mod read_plonk;
 mod write_groth16;
 mod write_plonk;
 
-pub use layout::{GateLayout, Order, Protocol, Shape};
-pub(crate) use write_groth16::header_bytes;
 pub use write_groth16::write_groth16;
 pub use write_plonk::write_plonk;
 
 use crate::ceremony::{Phase2, Transcript};
 use crate::container::Container;
 use crate::dev_mark::Mark;
+use crate::key_layout;
+pub use crate::key_layout::{GateLayout, Order, Shape};
+pub use crate::protocol::Protocol;
 use crate::section::Section;
 use crate::{
     Curve, CurveId, ErrorKind, Groth16Key, Groth16VerifyingKey, PlonkKey, PlonkVerifyingKey,
@@ -36,8 +35,8 @@ pub struct Zkey<'a> {
 impl<'a> Zkey<'a> {
     /// Reads the list of sections, the protocol and the curve.
     pub fn open(source: Source<'a>) -> Result<Self> {
-        let container = Container::open(source, &layout::FORMAT)?;
-        let mut section = container.section(layout::PROTOCOL)?;
+        let container = Container::open(source, &key_layout::FORMAT)?;
+        let mut section = container.section(key_layout::PROTOCOL)?;
         let number = section.take_count()?;
         let protocol = [Protocol::Groth16, Protocol::Plonk, Protocol::Fflonk]
             .into_iter()
@@ -137,7 +136,7 @@ impl<'a> Zkey<'a> {
     /// A Groth16 key's record of its ceremony.
     pub fn transcript<E: Curve>(&self) -> Result<Transcript<E>> {
         self.header::<E>(Protocol::Groth16)?;
-        Transcript::of_zkey(self.container.section(layout::CEREMONY)?)
+        Transcript::of_zkey(self.container.section(key_layout::CEREMONY)?)
     }
 
     /// A Groth16 key as a ceremony sees it, with its arrays left unread.
@@ -181,7 +180,7 @@ impl<'a> Zkey<'a> {
 
 /// Takes the two moduli that every protocol's header begins with.
 fn open_header<'s>(container: &'s Container) -> Result<(CurveId, Section<'s>)> {
-    let mut header = container.section(layout::HEADER)?;
+    let mut header = container.section(key_layout::HEADER)?;
     let base_modulus = header.take_modulus()?;
     let curve = header.take_curve()?;
     if base_modulus != curve.base_modulus() {

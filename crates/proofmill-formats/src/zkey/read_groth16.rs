@@ -3,11 +3,11 @@
 use ark_ff::FftField;
 
 use super::coefficients::read_matrices;
-use super::layout::{self, Shape};
-use super::points::read_points;
 use crate::ceremony::{Encoding, Header};
 use crate::container::Container;
 use crate::encoding::{PointCheck, point_bytes};
+use crate::key_layout::{self, Shape};
+use crate::key_points::read_points;
 use crate::section::{Array, Section};
 use crate::{Curve, Groth16Key, Groth16VerifyingKey, Result};
 
@@ -30,20 +30,20 @@ impl<'s, E: Curve> Groth16Sections<'s, E> {
         let shape = take_shape::<E>(&mut header)?;
         let g1_array =
             |id, len| container.section(id)?.into_array(len, point_bytes::<E::G1Config>());
-        let mut coefficients = container.section(layout::COEFFICIENTS)?;
+        let mut coefficients = container.section(key_layout::COEFFICIENTS)?;
         let entries = coefficients.take_count()?;
         let sections = Self {
             shape,
             header: Header::take(&mut header, Encoding::Montgomery)?,
-            ic: g1_array(layout::IC, shape.public + 1)?,
-            coefficients: coefficients.into_array(entries, layout::ENTRY_BYTES)?,
-            a: g1_array(layout::A, shape.wires)?,
-            b_g1: g1_array(layout::B_G1, shape.wires)?,
+            ic: g1_array(key_layout::IC, shape.public + 1)?,
+            coefficients: coefficients.into_array(entries, key_layout::ENTRY_BYTES)?,
+            a: g1_array(key_layout::A, shape.wires)?,
+            b_g1: g1_array(key_layout::B_G1, shape.wires)?,
             b_g2: container
-                .section(layout::B_G2)?
+                .section(key_layout::B_G2)?
                 .into_array(shape.wires, point_bytes::<E::G2Config>())?,
-            c: g1_array(layout::C, shape.wires - shape.public - 1)?,
-            h: g1_array(layout::H, shape.domain_size)?,
+            c: g1_array(key_layout::C, shape.wires - shape.public - 1)?,
+            h: g1_array(key_layout::H, shape.domain_size)?,
         };
         header.finish()?;
         Ok(sections)

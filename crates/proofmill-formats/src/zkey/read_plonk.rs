@@ -3,11 +3,11 @@
 use ark_ff::FftField;
 use rayon::prelude::*;
 
-use super::layout::{self, ADDITION_BYTES, BLOCK_ROWS, GateLayout, Shape};
-use super::points::{read_points, take_point};
 use crate::array::{try_from_fn, try_map};
 use crate::container::Container;
 use crate::encoding::{Flaw, Montgomery, PointCheck, SCALAR_BYTES, point_bytes, u32_at};
+use crate::key_layout::{self, ADDITION_BYTES, BLOCK_ROWS, GateLayout, Shape};
+use crate::key_points::{read_points, take_point};
 use crate::section::{Array, Section};
 use crate::{Addition, Curve, PlonkKey, PlonkVerifyingKey, PlonkWiring, Result, fflonk};
 
@@ -86,7 +86,7 @@ impl<'s, E: Curve, const N: usize> PlonkSections<'s, E, N> {
         let blocks = |id, count| array(id, count * BLOCK_ROWS * size, SCALAR_BYTES);
         blocks(layout.lagrange, shape.public.max(1))?;
         if layout.is_fflonk() {
-            container.section(layout::C0)?;
+            container.section(key_layout::C0)?;
         }
         let coefficients = |place| {
             let find = |&(id, places): &(_, &[usize])| {
@@ -98,8 +98,8 @@ impl<'s, E: Curve, const N: usize> PlonkSections<'s, E, N> {
         Ok(Self {
             shape,
             verifying_key,
-            additions: array(layout::ADDITIONS, additions, ADDITION_BYTES)?,
-            columns: try_map(layout::COLUMNS, |id| array(id, rows, 4))?,
+            additions: array(key_layout::ADDITIONS, additions, ADDITION_BYTES)?,
+            columns: try_map(key_layout::COLUMNS, |id| array(id, rows, 4))?,
             fixed: try_from_fn(coefficients)?,
             powers: array(layout.tau, layout.powers(size), point_bytes::<E::G1Config>())?,
         })

@@ -6,11 +6,12 @@ use std::ops::Range;
 use ark_ff::PrimeField;
 use rayon::prelude::*;
 
-use super::layout::{self, ENTRY_BYTES, ENTRY_INDEX_BYTES, Order, Protocol, Shape};
-use super::points::write_points;
-use crate::ceremony::{Encoding, Header};
-use crate::container::{ContainerWriter, push_count, push_modulus};
+use super::Protocol;
+use crate::ceremony::{Header, header_bytes};
+use crate::container::{ContainerWriter, push_count};
 use crate::encoding::{Montgomery, write_double_montgomery};
+use crate::key_layout::{self, ENTRY_BYTES, ENTRY_INDEX_BYTES, Order, Shape};
+use crate::key_points::write_points;
 use crate::{Curve, Groth16Key, Matrix};
 
 /// The rows that one thread encodes at a time.
@@ -33,32 +34,22 @@ pub fn write_groth16<E: Curve>(
         && [key.b_g1.len(), key.b_g2.len(), ic.len() + key.c.len()] == [wires; 3]
         && [key.a_matrix.rows(), key.b_matrix.rows()] == [domain_size; 2]
         && domain_size.is_power_of_two();
-    layout::require_consistent(consistent)?;
+    key_layout::require_consistent(consistent)?;
     let header =
         header_bytes(Shape { wires, public: ic.len() - 1, domain_size }, &Header::of(key))?;
-    let writer = &mut ContainerWriter::begin(out, &layout::FORMAT, 10)?;
+    let writer = &mut ContainerWriter::begin(out, &key_layout::FORMAT, 10)?;
     order.of_groth16().into_iter().try_for_each(|id| match id {
-        layout::PROTOCOL => writer.section(id, &(Protocol::Groth16 as u32).to_le_bytes()),
-        layout::HEADER => writer.section(id, &header),
-        layout::IC => write_points(writer, id, ic),
-        layout::COEFFICIENTS => write_coefficients(writer, [&key.a_matrix, &key.b_matrix]),
-        layout::A => write_points(writer, id, &key.a),
-        layout::B_G1 => write_points(writer, id, &key.b_g1),
-        layout::B_G2 => write_points(writer, id, &key.b_g2),
-        layout::C => write_points(writer, id, &key.c),
-        layout::H => write_points(writer, id, &key.h),
+        key_layout::PROTOCOL => writer.section(id, &(Protocol::Groth16 as u32).to_le_bytes()),
+        key_layout::HEADER => writer.section(id, &header),
+        key_layout::IC => write_points(writer, id, ic),
+        key_layout::COEFFICIENTS => write_coefficients(writer, [&key.a_matrix, &key.b_matrix]),
+        key_layout::A => write_points(writer, id, &key.a),
+        key_layout::B_G1 => write_points(writer, id, &key.b_g1),
+        key_layout::B_G2 => write_points(writer, id, &key.b_g2),
+        key_layout::C => write_points(writer, id, &key.c),
+        key_layout::H => write_points(writer, id, &key.h),
         _ => writer.section(id, &NO_CEREMONY),
     })
-}
-
-pub(crate) fn header_bytes<E: Curve>(shape: Shape, points: &Header<E>) -> io::Result<Vec<u8>> {
-    let mut header = Vec::new();
-    push_modulus::<E::BaseField>(&mut header)?;
-    push_modulus::<E::ScalarField>(&mut header)?;
-    for count in [shape.wires, shape.public, shape.domain_size] {
-        push_count(&mut header, count)?;
-    }
-    Ok([header, points.bytes(Encoding::Montgomery)].concat())
 }
 
 /// Each value costs a multiplication, so a batch of rows is encoded in parallel, then written.
@@ -70,7 +61,7 @@ fn write_coefficients<F: PrimeField + Montgomery>(
     let entries = matrices.iter().map(|matrix| matrix.entries(0..rows).len()).sum();
     let mut count = Vec::new();
     push_count(&mut count, entries)?;
-    writer.begin_section(layout::COEFFICIENTS, count.len() + entries * ENTRY_BYTES)?;
+    writer.begin_section(key_layout::COEFFICIENTS, count.len() + entries * ENTRY_BYTES)?;
     writer.out.write_all(&count)?;
 
     let mut buffers = vec![Vec::new(); 4 * rayon::current_num_threads()];

@@ -19,7 +19,7 @@ use std::{
 
 use proofmill_host::os::{is_sticky, open_nonblocking};
 
-use super::{folder::file_name_part, lock_file::LockFile};
+use super::lock_file::{LockFile, file_name_part};
 use crate::{Error, Result};
 
 const ALL_GPUS: &str = "bellman.gpu.lock";

@@ -15,7 +15,10 @@ use std::{
 
 use proofmill_host::{folders::env_path, os::open_regular};
 
-use super::{Role, Ticket, lock_file::LockFile};
+use super::{
+    Role, Ticket,
+    lock_file::{LockFile, file_name_part},
+};
 use crate::{Error, Result};
 
 const MAX_TICKET_BYTES: u64 = 1 << 16;
@@ -38,11 +41,6 @@ pub(super) enum LockAttempt {
 
 fn age(file: &File) -> io::Result<Duration> {
     Ok(file.metadata()?.modified()?.elapsed().unwrap_or_default())
-}
-
-/// Makes text safe to use in a file name.
-pub(super) fn file_name_part(text: &str) -> String {
-    text.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect()
 }
 
 /// A name that no other process has, even in another container.

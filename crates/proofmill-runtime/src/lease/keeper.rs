@@ -17,7 +17,7 @@ use std::{
 use super::{
     Lease, LockFolder, Request, Role, Ticket, Turn, folder::TicketFile, waiting::POLL_INTERVAL,
 };
-use crate::{Error, Memory, Result, memory::headroom};
+use crate::{Error, Memory, Result, queue::headroom};
 
 /// How often a keeper checks the folder.
 const TICK_INTERVAL: Duration = Duration::from_millis(20);

@@ -1,4 +1,4 @@
-//! Files that are unlocked when they are dropped.
+//! Lock files: their names, and unlocking them when they are dropped.
 
 use std::{fs::File, ops::Deref};
 
@@ -18,6 +18,11 @@ impl Drop for LockFile {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
+}
+
+/// Makes text safe to use in a file name.
+pub(super) fn file_name_part(text: &str) -> String {
+    text.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '-' }).collect()
 }
 
 #[cfg(test)]

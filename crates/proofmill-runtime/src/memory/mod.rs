@@ -1,19 +1,17 @@
 //! The memory manager, over one queue for each GPU.
 //!
-//! - `pool` caches a queue's allocations from the driver.
+//! - Each queue's `pool` caches its allocations from the driver.
 //! - `paging` evicts the pages of slots and replicas, least recently used (LRU) first. Evicting a
 //!   slot's page *spills* it to the host. Replicas and scratch are simply dropped.
-//! - `swap` copies whole blocks of a pool to the host, even those of buffers, and keeps their
-//!   addresses.
+//! - Each queue's `swap` copies whole blocks of its pool to the host, even those of buffers, and keeps
+//!   their addresses.
 //! - `reclaim` decides which of the three gives up memory when another job or process needs it.
 //! - `admission` limits how many jobs run at once.
 
 mod admission;
 mod named;
 mod paging;
-mod pool;
 mod reclaim;
-mod swap;
 
 use std::sync::Arc;
 
@@ -21,11 +19,9 @@ pub use admission::{Admission, Reservation};
 pub use named::Slots;
 pub use paging::{Held, Placement, Replica, STREAM_BUFFERS, Scratch, Slot, Writes};
 use parking_lot::{Mutex, MutexGuard};
-pub(crate) use pool::{BlockId, Location, Pool, headroom};
-pub use pool::{MemoryUse, Space, footprint};
 
 use self::{admission::Gate, paging::PageTable};
-use crate::{Buffer, Queue, Result, Secrecy};
+use crate::{Buffer, MemoryUse, Queue, Result, Secrecy, queue::headroom};
 
 /// The memory of one or more GPUs. Clones share it. A GPU is identified by its queue's index, and
 /// methods panic if an index is out of range.

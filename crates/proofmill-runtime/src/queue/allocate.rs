@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Buffer, Error, MemoryUse, Result, STAGING_BYTES, Secrecy, Space, footprint,
-    memory::{Location, headroom},
+    queue::pool::{Location, headroom},
 };
 
 impl Queue {

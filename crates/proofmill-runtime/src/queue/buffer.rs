@@ -13,7 +13,7 @@ use proofmill_driver::DevicePtr;
 
 use crate::{
     Queue,
-    memory::{Location, Space},
+    queue::pool::{Location, Space},
 };
 
 /// Whether memory must be cleared when it is released.

@@ -5,7 +5,7 @@ use std::{ops::Range, ptr, sync::Arc};
 use proofmill_driver::{Argument, Device, DevicePtr, Graph, GraphStep, Kernel, Shape, Stream};
 
 use super::hazards::Access;
-use crate::{Buffer, Error, Region, Result, Secrecy, memory::Location};
+use crate::{Buffer, Error, Region, Result, Secrecy, queue::pool::Location};
 
 /// A kernel launch, built up one argument at a time in the order of the kernel's parameters.
 #[derive(Clone)]

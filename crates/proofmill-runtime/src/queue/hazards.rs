@@ -2,11 +2,16 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use super::Fence;
-use crate::{
-    Error, Region,
-    memory::{BlockId, Location},
-};
+use super::pool::{BlockId, Location};
+use crate::{Error, Region};
+
+/// The point at which a submitted command is known to have finished: the end of the `number`th
+/// group of commands of its stream, counting from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fence {
+    pub(crate) stream: usize,
+    pub(super) number: u64,
+}
 
 /// A command's use of a range of device memory.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@
 
 mod allocate;
 mod buffer;
+mod bulk_copy;
 mod closures;
 mod command;
 mod cross_copy;
@@ -16,6 +17,7 @@ mod host_visible;
 mod inspect;
 mod lent;
 mod options;
+mod pool;
 mod receipt;
 mod saved;
 mod shutdown;
@@ -24,6 +26,7 @@ mod state;
 mod status;
 mod streams;
 mod submitter;
+mod swap;
 mod transfer;
 mod wait;
 mod watchdog;
@@ -37,17 +40,18 @@ pub use inspect::{Statistics, Subscription};
 pub use lent::Lent;
 pub use options::QueueOptions;
 use parking_lot::{Mutex, MutexGuard};
+pub(crate) use pool::headroom;
+pub use pool::{MemoryUse, Space, footprint};
 use proofmill_driver::Device;
 pub use receipt::{Outcome, Receipt};
 pub use staging::STAGING_BYTES;
 pub(crate) use status::CommandStatus;
-pub(crate) use streams::Fence;
 pub use submitter::Submitter;
 pub use transfer::Download;
 
 pub(crate) use self::{
     command::{Action, Command},
-    hazards::Access,
+    hazards::{Access, Fence},
     saved::Saved,
     state::State,
 };

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result, Space,
-    memory::{BlockId, Pool},
+    queue::pool::{BlockId, Pool},
 };
 
 /// OpenCL's runtimes for CPUs compile a kernel at its first launch, which can take minutes.

@@ -9,7 +9,10 @@ use std::{
 
 use proofmill_driver::{Device, Event, Result, Stream};
 
-use super::command::{Action, Command};
+use super::{
+    command::{Action, Command},
+    hazards::Fence,
+};
 use crate::{Profiling, Span, Timeline};
 
 /// Uploads have a stream to themselves, so that they never queue behind a kernel.
@@ -19,14 +22,6 @@ const STREAMS: usize = 7;
 
 /// Progress is seen one group at a time, so groups are kept this small.
 const MAX_GROUP_COMMANDS: usize = 32;
-
-/// The point at which a submitted command is known to have finished: the end of the `number`th
-/// [`Group`] of its stream, counting from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fence {
-    pub(crate) stream: usize,
-    number: u64,
-}
 
 /// Consecutive commands of one batch on one stream. They share one event, since recording an event
 /// costs as much as a launch.

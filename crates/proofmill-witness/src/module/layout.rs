@@ -8,11 +8,13 @@ use std::ops::Range;
 
 use wasmparser::Operator as Wasm;
 
-use super::{Sections, library::Routine, require};
+use super::{
+    Sections,
+    library::{BUFFER_ADDRESS, Routine},
+    require,
+};
 
 pub(crate) const ELEMENT_BYTES: u32 = 40;
-/// The element through which the host passes values.
-pub(super) const BUFFER_ADDRESS: u32 = 1984;
 pub(crate) const BUFFER_CELL: usize = 0;
 
 /// The regions' addresses.

@@ -4,11 +4,14 @@ use proofmill_formats::CurveId;
 use sha2::{Digest, Sha256};
 use wasmparser::Operator as Wasm;
 
-use super::{Sections, layout::BUFFER_ADDRESS};
+use super::Sections;
 use crate::field::Operator;
 
 /// The library is the module's first so many bodies.
 pub(super) const FUNCTIONS: u32 = 81;
+
+/// The element through which the host passes values.
+pub(super) const BUFFER_ADDRESS: u32 = 1984;
 
 const DIGESTS: [(&str, CurveId); 2] = [
     ("03858fe480b1fa9c1864be4bfa2e51d0bd1dd66ec3b596477a13ce3002def5b0", CurveId::Bn254),

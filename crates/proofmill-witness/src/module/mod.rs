@@ -6,7 +6,8 @@
 //! A section or an instruction that circom doesn't emit leaves the module, or any run that reaches it, to wasmtime.
 //!
 //! The reader doesn't validate a module, so damage goes unnoticed in code that never runs and in declarations that
-//! the interpreter doesn't need, such as the table's limits.
+//! the interpreter doesn't need, such as the table's limits. The functions through which JavaScript reads and writes
+//! the buffer are among that code, since the host reaches the buffer's cell directly.
 
 mod layout;
 mod library;
@@ -201,7 +202,7 @@ impl Module {
             require(span.end <= pages << 16)?;
             if layout.holds_integers(span.clone()) {
                 data.push((address, bytes.to_vec()));
-            } else if address != layout::BUFFER_ADDRESS {
+            } else if address != library::BUFFER_ADDRESS {
                 decode_elements(field, &layout, span, bytes, &mut first_cells)?;
             }
         }

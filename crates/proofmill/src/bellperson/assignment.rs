@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Engine, Error, Proved, Result,
     engine::{Place, with_backend},
-    groth16::{
+    protocols::groth16::{
         key::Resident,
         prover::Inputs,
         schedule::{self, Checked},

@@ -53,7 +53,7 @@ use proofmill_formats::params::proof_bytes;
 
 use crate::{Error, Proved};
 
-type Key = crate::groth16::Key<Bls12_381>;
+type Key = crate::protocols::groth16::Key<Bls12_381>;
 
 /// Both libraries keep x·2^256 in four little-endian limbs.
 #[inline]

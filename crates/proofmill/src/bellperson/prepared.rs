@@ -19,7 +19,7 @@ use super::{Key, rows::SIDE_FLAGS, terms::Matrices};
 use crate::{
     Engine, Error, Result, Source, dev_key,
     engine::{Effort, Place, Work},
-    groth16::{domains::Domains, key::ForR, trapdoor::Trapdoor, verifier::Verifier},
+    protocols::groth16::{domains::Domains, key::ForR, trapdoor::Trapdoor, verifier::Verifier},
     residency::Residency,
 };
 

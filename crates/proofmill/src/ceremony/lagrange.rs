@@ -14,7 +14,9 @@ use super::{
     arithmetic::{Arithmetic, Points, Series, Weights},
     files::{Meter, chunk_len, chunks, cut, feeding},
 };
-use crate::{Error, Result, curve::Member, groth16::domains::Domains, random::secret_scalar};
+use crate::{
+    Error, Result, curve::Member, protocols::groth16::domains::Domains, random::secret_scalar,
+};
 
 /// A transform of up to this many points can't fill a GPU, so those are recorded together.
 const MAX_SMALL_LEVEL: usize = 1 << 16;

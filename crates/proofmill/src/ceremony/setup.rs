@@ -36,9 +36,11 @@ use super::{
 use crate::{
     Device, Engine, Error, FileError, FileErrorKind, Result, Source,
     curve::{Curve, Member, with_curve},
-    groth16::setup::complete,
     pairing::in_subgroup,
-    plonk::{self, gates::Gates, setup::Tau},
+    protocols::{
+        groth16::domains::complete,
+        plonk::{self, gates::Gates, setup::Tau},
+    },
 };
 
 /// Writes a circuit's initial key, which [needs contributions](crate::ceremony::zkey) before it is used. Its

@@ -19,8 +19,8 @@ use proofmill_runtime::{
 };
 
 use super::{
-    Device, DeviceChoice, Job, Options, Place, catalogue, retry::within_pinned_memory,
-    tune_file::TuneFile,
+    Device, DeviceChoice, Job, Options, Place, catalogue, place::infos,
+    retry::within_pinned_memory, tune_file::TuneFile,
 };
 use crate::{Error, Result};
 
@@ -88,10 +88,6 @@ pub(super) struct Machine {
     opening: Mutex<HashMap<String, Option<Arc<Tunes<Tuning>>>>>,
     faults: Mutex<HashMap<String, (Instant, String)>>,
     is_poisoned: AtomicBool,
-}
-
-pub(super) fn infos(gpu: &Gpu) -> impl Iterator<Item = &DeviceInfo> {
-    gpu.memory().queues().iter().map(|queue| queue.device().info())
 }
 
 impl Machine {

@@ -9,8 +9,11 @@ use proofmill_compute::{Cpu, Gpu, Instructions, Needs, Program, Tuning};
 use proofmill_driver::DeviceInfo;
 use proofmill_runtime::lease::{Cancellation, Priority};
 
-use super::machine::infos;
 use crate::Result;
+
+pub(super) fn infos(gpu: &Gpu) -> impl Iterator<Item = &DeviceInfo> {
+    gpu.memory().queues().iter().map(|queue| queue.device().info())
+}
 
 /// What a job really ran on.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,6 +10,7 @@
 //! ```
 
 mod data;
+mod layout;
 mod node;
 mod piece;
 mod pipeline;
@@ -18,10 +19,11 @@ mod treed;
 mod writer;
 
 pub use data::Data;
+pub use layout::Layout;
 pub use node::{InclusionProof, Node};
 pub use piece::{Piece, comm_d, commp};
-pub use tree_file::TreeFile;
-pub use treed::{Layout, Tree, build_treed, treed};
+pub use tree_file::{Tree, TreeFile};
+pub use treed::{build_treed, treed};
 
 fn misfit(file: &str, message: impl std::fmt::Display) -> crate::Error {
     proofmill_formats::Error::new(proofmill_formats::ErrorKind::Mismatch, file, message).into()

@@ -6,12 +6,12 @@ use parking_lot::Mutex;
 use proofmill_formats::Kind;
 
 use super::{
-    Data, InclusionProof, Layout, Node, Tree,
+    Data, InclusionProof, Layout, Node,
     data::{open, read_failure},
     height_of, misfit,
     pipeline::Pipeline,
 };
-use crate::{Engine, Error, Result, Source};
+use crate::{Device, Engine, Error, Result, Source};
 
 pub(super) fn file_len(top: u32) -> u64 {
     (64 << top) - 32
@@ -41,6 +41,18 @@ fn objection(path: &Path, len: u64) -> String {
             "no tree has {len} bytes, so it is cut short or is something else; build it again"
         ),
     }
+}
+
+/// A tree that has been built or checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tree {
+    /// CommD.
+    pub root: Node,
+    /// The bytes of its leaves.
+    pub sector_size: u64,
+    /// The device that finished the hashing.
+    pub device: Device,
 }
 
 /// A sector's tree on disk.

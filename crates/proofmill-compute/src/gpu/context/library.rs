@@ -14,10 +14,7 @@ use super::{
     program::{Key, Module, Program, distinct_modules},
     source::Unit,
 };
-use crate::{
-    Error, Result,
-    gpu::{Card, workers::no_thread},
-};
+use crate::{Error, Result, error::no_thread, gpu::Card};
 
 /// A module's kernels, once loaded. The lock is held while it compiles, so that it compiles once.
 type Loaded = Arc<Mutex<Option<Vec<Kernel>>>>;

@@ -90,14 +90,10 @@ impl Program {
         program
     }
 
-    /// [Merkle trees](crate::tree).
-    pub(crate) fn trees() -> Self {
+    /// [Merkle trees](crate::tree). They are no part of [`Backend`](crate::Backend), so their wrapper has their test.
+    pub(crate) fn trees(self_test: Test) -> Self {
         let key = ("tree", TypeId::of::<()>(), None);
-        Self {
-            key,
-            modules: vec![Module::plain(Unit::Tree)],
-            self_test: |card, _| self_test::trees(card),
-        }
+        Self { key, modules: vec![Module::plain(Unit::Tree)], self_test }
     }
 
     /// Digits, their sort and their filter. Every MSM program includes these.

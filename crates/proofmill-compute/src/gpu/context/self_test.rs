@@ -14,8 +14,7 @@ use crate::{
     Accumulator, Backend, BaseList, Block, Cpu, Direction, Domain, Error, Formula, Glv, Gpu, Group,
     Needs, Order, Pointwise, Result, Scalar, Scalars, Scan, Secrecy, SparseMatrix, SubgroupTest,
     Tuning, Vector,
-    gpu::{Card, Plan, tree},
-    rows,
+    gpu::{Card, Plan},
     windows::Windows,
 };
 
@@ -29,7 +28,7 @@ const LEN: usize = 64;
 const LOG_TWO_PASSES: u32 = NTT_LOG_TILE as u32 + 1;
 
 /// This GPU alone, with launches so short that even these jobs have several.
-fn under_test(card: Card<'_>, page_elements: Option<usize>) -> Gpu {
+pub(crate) fn under_test(card: Card<'_>, page_elements: Option<usize>) -> Gpu {
     let tuning = Tuning { launch_products: 16, page_elements, ..Tuning::default() };
     let mut gpu = card.gpu.with_plan(Plan::on_one_gpu(card.gpu.memory(), tuning, card.index));
     gpu.job.is_self_test = true;
@@ -203,21 +202,4 @@ fn point_job<G: Glv>(backend: &impl Backend) -> Result<(Vec<Affine<G>>, Option<u
 
 pub(super) fn points<G: Glv>(card: Card<'_>) -> Result<bool> {
     Ok(point_job::<G>(&under_test(card, None))? == point_job::<G>(&Cpu::new())?)
-}
-
-/// One subtree, with all of its rows and with only its root.
-pub(super) fn trees(card: Card<'_>) -> Result<bool> {
-    let leaves = Vec::from_iter(
-        (0..rows::SUBTREE_BYTES as u32).map(|i| (i.wrapping_mul(0x9e37_79b1) >> 24) as u8),
-    );
-    let gpu = under_test(card, None);
-    for lowest in [1, rows::SUBTREE_HEIGHT] {
-        let [mut found, mut expected] =
-            [(); 2].map(|()| rows::SubtreeRows::new(lowest, leaves.len()));
-        expected.hash(&leaves);
-        if !tree::hash(&gpu, card.index, &leaves, leaves.len(), &mut found)? || found != expected {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

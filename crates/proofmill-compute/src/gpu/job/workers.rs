@@ -4,20 +4,16 @@
 //! waited for the memory that the first holds, they would deadlock. So would a job whose pool is full
 //! of jobs that wait for admission. Each admitted job therefore gets a pool to itself.
 
-use std::{cell::Cell, fmt::Display, panic, thread};
+use std::{cell::Cell, panic, thread};
 
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result};
+use crate::{Result, error::no_thread};
 
 static IDLE: Mutex<Vec<ThreadPool>> = Mutex::new(Vec::new());
 
 thread_local!(static IS_ISOLATED: Cell<bool> = const { Cell::new(false) });
-
-pub(crate) fn no_thread(cause: impl Display) -> Error {
-    proofmill_runtime::Error::Thread(cause.to_string()).into()
-}
 
 /// Whether this thread is working for an [`isolated`] job.
 pub(crate) fn is_isolated() -> bool {

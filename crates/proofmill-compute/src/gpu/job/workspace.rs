@@ -9,7 +9,7 @@ use std::{mem, sync::Arc};
 use parking_lot::Mutex;
 use proofmill_runtime::{Held, Region, Scratch};
 
-use crate::{Result, Secrecy, gpu::ops::Card};
+use crate::{Result, Secrecy, gpu::Card};
 
 /// What scratch is for. Each has a size of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -28,22 +28,13 @@ pub(super) mod vector;
 use std::{ops::Range, sync::Arc};
 
 use ark_ec::short_weierstrass::{Affine, Projective};
-use proofmill_runtime::Queue;
 
-use super::Gpu;
+use super::{Card, Gpu};
 use crate::{
     Arrival, Backend, BaseList, Bases, Buckets, Digits, Direction, Domain, Formula, Glv, Group,
     Interpolated, Matrix, MsmPlan, Order, Pending, Points, Pointwise, Result, Scalar, Scalars,
     Scan, Secrecy, Sorted, SparseMatrix, SubgroupTest, Transform, Vector, points::check_runs,
 };
-
-/// One of a back end's GPUs.
-#[derive(Clone, Copy)]
-pub(crate) struct Card<'a> {
-    pub(super) gpu: &'a Gpu,
-    pub(super) index: usize,
-    pub(super) queue: &'a Queue,
-}
 
 impl Backend for Gpu {
     fn vector<F: Scalar>(&self, name: &str, len: usize, secrecy: Secrecy) -> Result<Vector<F>> {

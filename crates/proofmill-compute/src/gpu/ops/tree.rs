@@ -8,7 +8,7 @@ use crate::{
     Error, Gpu, Program, Result,
     Secrecy::Public,
     checksum::{self, CHECKSUM_BYTES},
-    gpu::plan::tiling::floor_power_of_two,
+    gpu::{Card, context::self_test::under_test, plan::tiling::floor_power_of_two},
     rows::{NODE_BYTES, SUBTREE_BYTES, SUBTREE_HEIGHT, SubtreeRows},
 };
 
@@ -70,7 +70,7 @@ pub(crate) fn hash(
         card.queue.upload_over(from, |staging| stage(staging, leaves, &mut expected))?;
         for (kernel, range) in [("subtrees", 0..rows_end), ("checksums", rows_end..end)] {
             let grid = card
-                .grid("hash", &Program::trees(), kernel, 1 << (SUBTREE_HEIGHT - 1))?
+                .grid("hash", &program(), kernel, 1 << (SUBTREE_HEIGHT - 1))?
                 .with_blocks(count);
             let (to, products) =
                 (output.all().part(range), (len / NODE_BYTES) as f64 * PRODUCTS_PER_NODE);
@@ -112,4 +112,24 @@ fn stage(staging: &mut [u8], leaves: &[u8], checksums: &mut [u64]) {
         let copy = |node: &[u8; NODE_BYTES], out: &mut [u8]| out.copy_from_slice(node);
         write_uncached(staging, leaves.as_chunks().0, NODE_BYTES, copy);
     }
+}
+
+pub(crate) fn program() -> Program {
+    Program::trees(|card, _| self_test(card))
+}
+
+/// The known-answer test: one subtree, with all of its rows and with only its root.
+fn self_test(card: Card<'_>) -> Result<bool> {
+    let leaves = Vec::from_iter(
+        (0..SUBTREE_BYTES as u32).map(|i| (i.wrapping_mul(0x9e37_79b1) >> 24) as u8),
+    );
+    let gpu = under_test(card, None);
+    for lowest in [1, SUBTREE_HEIGHT] {
+        let [mut found, mut expected] = [(); 2].map(|()| SubtreeRows::new(lowest, leaves.len()));
+        expected.hash(&leaves);
+        if !hash(&gpu, card.index, &leaves, leaves.len(), &mut found)? || found != expected {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -21,14 +21,14 @@ pub(crate) struct Hardware {
 
 impl Hardware {
     /// An H100.
-    pub(super) const LARGE: Self = Self {
+    pub(crate) const LARGE: Self = Self {
         multiprocessors: 132,
         bytes_per_product: 40.0,
         runs_chains: true,
         max_allocation_bytes: 80 << 30,
     };
 
-    pub(super) fn of(memory: &Memory) -> Self {
+    pub(crate) fn of(memory: &Memory) -> Self {
         let bytes_per_product = |info: &DeviceInfo| {
             let products = f64::from(info.multiprocessors) * info.clock as f64 * PRODUCTS_PER_CYCLE;
             USEFUL_BANDWIDTH * info.bandwidth as f64 / products.max(1.0)
@@ -43,4 +43,14 @@ impl Hardware {
                 .fold(usize::MAX, usize::min),
         }
     }
+}
+
+/// Each GPU's number of multiprocessors, which stands for its speed.
+pub(crate) fn speeds(memory: &Memory) -> Vec<f64> {
+    memory.queues().iter().map(|queue| f64::from(queue.device().info().multiprocessors)).collect()
+}
+
+pub(crate) fn normalized(weights: &[f64]) -> Vec<f64> {
+    let total: f64 = weights.iter().sum();
+    weights.iter().map(|weight| weight / total).collect()
 }

@@ -9,7 +9,7 @@ const MAX_ELEMENTS: usize = 1 << 31;
 /// pages, and a sparse product makes a pass for each window, so with more parts a job would save
 /// little memory and seem to hang.
 pub(crate) const MAX_PARTS: usize = 64;
-pub(super) const MIN_PART_LEN: usize = 16;
+pub(crate) const MIN_PART_LEN: usize = 16;
 
 pub(crate) fn check_count(name: &str, len: usize) -> Result<()> {
     if len > MAX_ELEMENTS {
@@ -43,7 +43,7 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// Cuts nothing.
-    pub(super) const WHOLE: Self = Self {
+    pub(crate) const WHOLE: Self = Self {
         page_len: MAX_ELEMENTS,
         slice_len: MAX_ELEMENTS,
         gather_len: MAX_ELEMENTS,
@@ -52,7 +52,7 @@ impl Tiling {
         has_chains: false,
     };
 
-    pub(super) fn paged(page_len: usize, tuning: &Tuning) -> Self {
+    pub(crate) fn paged(page_len: usize, tuning: &Tuning) -> Self {
         let page_len = floor_power_of_two(page_len);
         let slice_len = page_len.min(floor_power_of_two(tuning.max_slice_len(false)));
         Self { page_len, slice_len, ..Self::WHOLE }
@@ -60,7 +60,7 @@ impl Tiling {
 
     /// The tiling for ample memory. It has pages only if the tuning asks for them, or if several GPUs
     /// share the vectors in pages of `shard_len`.
-    pub(super) fn coarsest(tuning: &Tuning, shard_len: Option<usize>) -> Self {
+    pub(crate) fn coarsest(tuning: &Tuning, shard_len: Option<usize>) -> Self {
         match (tuning.page_elements, shard_len) {
             (Some(page_len), _) => {
                 let paged = Self::paged(page_len, tuning);
@@ -77,7 +77,7 @@ impl Tiling {
     }
 
     /// The size of the largest chunk that is streamed.
-    pub(super) fn stream_bytes(&self, point_bytes: usize) -> usize {
+    pub(crate) fn stream_bytes(&self, point_bytes: usize) -> usize {
         if self.is_whole() { 0 } else { self.slice_len.max(MIN_PART_LEN) * point_bytes }
     }
 }

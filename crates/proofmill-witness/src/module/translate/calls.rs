@@ -8,8 +8,7 @@ use crate::{
     field::Operator,
     module::{
         Signature,
-        layout::BUFFER_ADDRESS,
-        library::Routine,
+        library::{BUFFER_ADDRESS, Routine},
         op::{Op, Operand, Register},
         require,
     },

@@ -25,7 +25,7 @@ use crate::{
         lagrange::transform,
     },
     curve::{Curve, with_curve},
-    groth16::domains::Domains,
+    protocols::groth16::domains::Domains,
 };
 
 fn load<E: Curve>(size: usize) -> Load {

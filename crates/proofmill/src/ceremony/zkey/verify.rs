@@ -26,7 +26,7 @@ use crate::{
         setup::{initial_header, initial_key, note_unverified, require_power, shape_of},
     },
     curve::{Curve, with_curve},
-    groth16::domains::Domains,
+    protocols::groth16::domains::Domains,
     random::secret_scalar,
 };
 

@@ -13,12 +13,11 @@ use super::{
     bases::Chunks,
     chains::Chains,
     check_plan,
+    entries::Entries,
     filter::{MIN_ABSENT_SHARE, filter},
     host_share::HostSum,
     input::Input,
-    scratch,
-    sort::Entries,
-    xyzz_bytes,
+    scratch, xyzz_bytes,
 };
 use crate::{
     BaseList, Bases, Buckets, Digits, Gpu, Group, MsmPlan, Program, Result, Secrecy, Sorted,

@@ -8,8 +8,8 @@ use proofmill_runtime::Region;
 
 use super::{
     bases::Addends,
+    entries::{COUNTER_BYTES, ENTRY_BYTES},
     input::Input,
-    scratch::{COUNTER_BYTES, ENTRY_BYTES},
 };
 use crate::{
     Program, Result, Tuning,

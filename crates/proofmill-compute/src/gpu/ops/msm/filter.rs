@@ -4,9 +4,10 @@
 //! a chain, and leaves the XYZZ kernel's threads uneven shares.
 
 use super::{
+    entries::Entries,
+    entries::{COUNTER_BYTES, ENTRY_BYTES},
     input::Input,
-    scratch::{self, COUNTER_BYTES, ENTRY_BYTES},
-    sort::Entries,
+    scratch,
 };
 use crate::{
     Program, Result, Secrecy,

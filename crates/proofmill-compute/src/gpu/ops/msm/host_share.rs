@@ -13,6 +13,7 @@ use zeroize::Zeroizing;
 use crate::{
     BaseList, Gpu, Group, Instructions, Result, Scalar, Secrecy, Vector,
     cpu::{Elements, Integers},
+    error::no_thread,
     gpu::{ops::vector::read_into, workers},
 };
 
@@ -30,7 +31,7 @@ impl<G: Group> HostSum<G> {
         let sum = move || {
             workers::isolated(threads, || integers.sum(&list, &window).map(Zeroizing::new))?
         };
-        let thread = thread::Builder::new().spawn(sum).map_err(workers::no_thread)?;
+        let thread = thread::Builder::new().spawn(sum).map_err(no_thread)?;
         Ok(Self(Some(thread)))
     }
 

@@ -6,7 +6,7 @@ use proofmill_runtime::Region;
 
 use super::{
     bases::{Addends, Chunk},
-    sort::Entries,
+    entries::Entries,
 };
 use crate::gpu::ops::launch::narrow;
 

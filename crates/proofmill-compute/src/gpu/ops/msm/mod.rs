@@ -7,6 +7,7 @@
 pub(crate) mod accumulate;
 pub(super) mod bases;
 mod chains;
+mod entries;
 mod filter;
 mod host_share;
 mod input;

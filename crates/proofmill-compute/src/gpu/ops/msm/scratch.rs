@@ -1,6 +1,10 @@
 //! The sizes of an MSM's scratch, and taking it from the job's workspace.
 
-use super::{Method, slices, windows};
+use super::{
+    Method,
+    entries::{COUNTER_BYTES, DIGIT_BYTES, ENTRY_BYTES},
+    slices, windows,
+};
 use crate::{
     Arrival, Result, Secrecy,
     gpu::{
@@ -11,10 +15,6 @@ use crate::{
     needs::MsmNeeds,
     windows::Windows,
 };
-
-pub(super) const DIGIT_BYTES: usize = 4;
-pub(super) const ENTRY_BYTES: usize = 8;
-pub(super) const COUNTER_BYTES: usize = 4;
 
 /// The memory for sorting a slice of this many scalars. It holds the digits, their entries after each
 /// of the two passes, and for each pass at most one counter for each bucket.

@@ -7,8 +7,9 @@ use proofmill_runtime::Region;
 
 use super::{
     check_plan,
+    entries::{COUNTER_BYTES, DIGIT_BYTES, ENTRY_BYTES, Entries},
     host_share::host_digits,
-    scratch::{self, COUNTER_BYTES, DIGIT_BYTES, ENTRY_BYTES},
+    scratch,
 };
 use crate::{
     Digits, Gpu, MsmPlan, Program, Result, Scalar, Secrecy, Sorted, Vector,
@@ -28,25 +29,6 @@ use crate::{
 };
 
 const TILE: usize = SORT_THREADS * SORT_SHARE;
-
-/// What a [`Sorted`] holds: the entries, and counters of which the last is their number.
-pub(super) struct Entries(pub(super) Arrays<2>);
-
-impl Entries {
-    pub(super) fn entries(&self) -> Region<'_> {
-        self.0.each()[0]
-    }
-
-    pub(super) fn count(&self) -> Region<'_> {
-        let all = self.0.each()[1];
-        all.part(all.bytes() - COUNTER_BYTES..all.bytes())
-    }
-
-    /// How many there can be.
-    pub(super) fn capacity(&self) -> usize {
-        self.entries().bytes() / ENTRY_BYTES
-    }
-}
 
 pub(crate) fn digits<F: Scalar>(
     gpu: &Gpu,
