@@ -17,7 +17,7 @@ use crate::{
     Controls, Error, Input, Pieces, Result, Shape, Wires,
     host::{self, Instance, Stop},
     interpreter::plain::Plain,
-    module::Module,
+    module::{self, Module},
     tape::Tape,
     trace::{self, Lessons},
     watch::Watch,
@@ -52,7 +52,7 @@ pub(crate) struct Circuit {
     bytes: Arc<Vec<u8>>,
     /// Files that may have its signals' names.
     symbols: Vec<PathBuf>,
-    /// With a cached tape, the module may never need reading.
+    /// With a cached tape, the module may never need reading. It was validated when the tape was made.
     module: OnceLock<Option<Module>>,
     #[cfg(feature = "wasm")]
     compiled: crate::external::wasm::Compiled,
@@ -90,14 +90,14 @@ impl Circuit {
             folder.filter(|folder| folder.is_dir()).and_then(|_| cache.read(&circuit.key()));
         if let Some(tape) = entry.and_then(|(words, _)| Tape::from_words(words)) {
             circuit.add(tape);
-        } else if circuit.module().is_none() {
-            #[cfg(feature = "wasm")]
-            crate::external::wasm::validate(name, &circuit.bytes)?;
-            #[cfg(not(feature = "wasm"))]
-            return Err(host::not_a_calculator(
-                name,
-                "it isn't recognised, and this build lacks the feature `wasm`",
-            ));
+            return Ok(circuit);
+        }
+        let (validity, module) =
+            rayon::join(|| module::validate(&circuit.bytes), || circuit.module());
+        validity.map_err(|cause| host::not_a_calculator(name, cause))?;
+        if module.is_none() && !cfg!(feature = "wasm") {
+            let cause = "it isn't recognised, and this build lacks the feature `wasm`";
+            return Err(host::not_a_calculator(name, cause));
         }
         Ok(circuit)
     }

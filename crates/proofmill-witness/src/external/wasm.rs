@@ -144,11 +144,6 @@ fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Module> {
     Ok(module)
 }
 
-/// Refuses bytes that aren't valid WebAssembly.
-pub(crate) fn validate(name: &str, bytes: &[u8]) -> Result<()> {
-    Module::validate(engine()?, bytes).map_err(|cause| unusable(name, &cause))
-}
-
 /// A module that is compiled when it is first run.
 #[derive(Default)]
 pub(crate) struct Compiled(Arc<OnceLock<Result<InstancePre<Host>>>>);
@@ -208,7 +203,7 @@ impl Compiled {
                 (module.instantiate(&mut store), Running(store.as_context_mut()));
             running.0.data_mut().instance =
                 Some(instance.map_err(|cause| running.explain(&cause))?);
-            running.memory()?;
+            running.check_buffer()?;
             work(&mut running)
         };
         thread::scope(|scope| {
@@ -263,6 +258,26 @@ impl Running<'_> {
             return Err(self.broken("its buffer is outside its memory"));
         }
         Ok((memory, start..start + 32))
+    }
+
+    /// JavaScript reaches the buffer a word at a time, through two exports. We use the memory itself, which is
+    /// the same only if they do.
+    fn check_buffer(&mut self) -> std::result::Result<(), Stop> {
+        let first = self.buffer()?;
+        let words: [u32; 8] =
+            std::array::from_fn(|index| 0x9e37_79b9_u32.wrapping_mul(index as u32 + 1));
+        for (index, word) in (0..).zip(words) {
+            self.call("writeSharedRWMemory", &[index, word])?;
+        }
+        let mut agrees =
+            self.buffer()? == Wide::from_bytes(words.map(u32::to_le_bytes).as_flattened());
+        for (index, word) in (0..).zip(words) {
+            agrees &= self.call("readSharedRWMemory", &[index])? == word;
+        }
+        if !agrees {
+            return Err(self.broken("its functions disagree on where its buffer is"));
+        }
+        self.set_buffer(first)
     }
 
     fn curve(&mut self) -> std::result::Result<CurveId, Stop> {

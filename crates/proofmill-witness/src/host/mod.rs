@@ -100,6 +100,10 @@ pub(crate) fn shape(module: &mut dyn Instance) -> Result<Shape, Stop> {
         let cause = "its prime is that of neither BN254 nor BLS12-381";
         return Err(not_a_calculator(&module.transcript().watch.name, cause).into());
     };
+    if module.call("getFieldNumLen32", &[])? != 8 {
+        let cause = "its elements don't have 32 bytes";
+        return Err(not_a_calculator(&module.transcript().watch.name, cause).into());
+    }
     let mut count = |export| module.call(export, &[]).map(|count| count as usize);
     Ok(Shape { curve, wires: count("getWitnessSize")?, inputs: count("getInputSize")? })
 }

@@ -8,11 +8,7 @@ use std::ops::Range;
 
 use wasmparser::Operator as Wasm;
 
-use super::{
-    Sections,
-    library::{BUFFER_ADDRESS, Routine},
-    require,
-};
+use super::{Sections, glue::Glue, library::BUFFER_ADDRESS, require};
 
 pub(crate) const ELEMENT_BYTES: u32 = 40;
 pub(crate) const BUFFER_CELL: usize = 0;
@@ -38,14 +34,11 @@ fn exact_elements(bytes: u32) -> usize {
 }
 
 impl Layout {
-    pub(super) fn find(sections: &Sections<'_>) -> Option<Self> {
-        let operators = |name| {
-            let reader = sections.export(name)?.get_operators_reader().ok()?;
-            reader.into_iter().take(100).collect::<Result<Vec<_>, _>>().ok()
-        };
-        let (wire_map, signals_start) = find_wires(&operators("getWitness")?, sections)?;
+    pub(super) fn find(sections: &Sections<'_>, glue: &Glue) -> Option<Self> {
+        let (&Glue { wire_map, signals_start, .. }, (init, _)) =
+            (glue, sections.operators("init")?);
         // `init` makes the word after the signals point to the one after that, where components begin.
-        let signals_end = operators("init")?.windows(3).rev().find_map(|window| match *window {
+        let signals_end = init.windows(3).rev().find_map(|window| match *window {
             [Wasm::I32Const { value: word }, Wasm::I32Const { value }, Wasm::I32Store { .. }] => {
                 (value == word.wrapping_add(4)).then_some(word as u32)
             }
@@ -118,41 +111,4 @@ impl Layout {
     pub(super) fn holds_integers(&self, span: Range<u32>) -> bool {
         span.end <= self.constants_start && self.integer_offset(span.start, span.len()).is_some()
     }
-}
-
-/// The addresses of the wire map and of the signals, if `getWitness` does nothing but look a wire up in the
-/// one and copy it from the other to the buffer.
-fn find_wires(operators: &[Wasm<'_>], sections: &Sections<'_>) -> Option<(u32, u32)> {
-    use Wasm::{End, I32Add, I32Const as Const, I32Load, I32Mul, I32Shl, LocalGet, LocalSet};
-    let (
-        [
-            Const { value: map },
-            LocalGet { local_index: 0 },
-            Const { value: 2 },
-            I32Shl,
-            I32Add,
-            I32Load { memarg: wasmparser::MemArg { offset: 0, .. } },
-            Const { value: 40 },
-            I32Mul,
-            Const { value: signals },
-            I32Add,
-            LocalSet { local_index: 1 },
-        ],
-        rest,
-    ) = operators.split_first_chunk()?
-    else {
-        return None;
-    };
-    let call = |routine| {
-        let position = (0..).find(|&position| Routine::at(position) == Some(routine));
-        Wasm::Call { function_index: position.unwrap_or(0) + sections.imports.len() as u32 }
-    };
-    let (signal, buffer) = (|| LocalGet { local_index: 1 }, BUFFER_ADDRESS as i32);
-    let (copy, lengthen) = (call(Routine::Copy), || call(Routine::ToLongNormal));
-    let converts_copy =
-        [Const { value: buffer }, signal(), copy, Const { value: buffer }, lengthen(), End];
-    let (limbs, to) = (Const { value: 8 }, Const { value: buffer + 8 });
-    let converts_signal =
-        [signal(), lengthen(), signal(), limbs, I32Add, to, call(Routine::CopyLimbs), End];
-    (rest == converts_copy || rest == converts_signal).then_some((*map as u32, *signals as u32))
 }

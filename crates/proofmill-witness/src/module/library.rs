@@ -13,6 +13,9 @@ pub(super) const FUNCTIONS: u32 = 81;
 /// The element through which the host passes values.
 pub(super) const BUFFER_ADDRESS: u32 = 1984;
 
+/// The limbs of the modulus, among the library's constants.
+pub(super) const MODULUS_ADDRESS: u32 = 1952;
+
 const DIGESTS: [(&str, CurveId); 2] = [
     ("03858fe480b1fa9c1864be4bfa2e51d0bd1dd66ec3b596477a13ce3002def5b0", CurveId::Bn254),
     ("fbb6154296c17ab3f485b42555468684151555f0adfda1a1028453d82a8e933b", CurveId::Bls12_381),

@@ -4,11 +4,8 @@
 //! addresses, and calls the library for every operation on a value. So once the library is recognised, its
 //! calls can become native operations on an array of *cells*, one for each 40-byte element in memory.
 //! A section or an instruction that circom doesn't emit leaves the module, or any run that reaches it, to wasmtime.
-//!
-//! The reader doesn't validate a module, so damage goes unnoticed in code that never runs and in declarations that
-//! the interpreter doesn't need, such as the table's limits. The functions through which JavaScript reads and writes
-//! the buffer are among that code, since the host reaches the buffer's cell directly.
 
+mod glue;
 mod layout;
 mod library;
 pub(crate) mod op;
@@ -17,12 +14,16 @@ mod translate;
 use std::{collections::HashMap, ops::Range};
 
 pub(crate) use layout::{BUFFER_CELL, ELEMENT_BYTES, Layout};
+use rayon::prelude::*;
 use wasmparser::{
-    DataKind, ElementItems, ElementKind, ExternalKind, FunctionBody, Operator as Wasm, Parser,
-    Payload, TypeRef,
+    BinaryReaderError, DataKind, ElementItems, ElementKind, ExternalKind, FunctionBody,
+    Operator as Wasm, Parser, Payload, TypeRef, ValidPayload, Validator,
 };
 
-use self::op::{Import, Op};
+use self::{
+    glue::Glue,
+    op::{Import, Op},
+};
 use crate::field::{Field, Wide};
 
 /// What a function is, as far as its first instructions tell.
@@ -78,6 +79,7 @@ struct Sections<'a> {
     signatures: Vec<Signature>,
     bodies: Vec<FunctionBody<'a>>,
     table: Vec<u32>,
+    table_size: Option<u64>,
     exports: HashMap<String, u32>,
     pages: Option<u32>,
     data: Vec<(u32, &'a [u8])>,
@@ -99,6 +101,7 @@ impl<'a> Sections<'a> {
     fn read(bytes: &'a [u8]) -> Option<Self> {
         let mut sections = Self::default();
         Parser::new(0).parse_all(bytes).try_for_each(|payload| sections.add(payload.ok()?))?;
+        require(sections.table_size? >= sections.table.len() as u64)?;
         require(sections.bodies.len() == sections.signatures.len()).map(|()| sections)
     }
 
@@ -127,6 +130,11 @@ impl<'a> Sections<'a> {
             Payload::FunctionSection(functions) => {
                 for index in functions {
                     self.signatures.push(*self.types.get(index.ok()? as usize)?);
+                }
+            }
+            Payload::TableSection(tables) => {
+                for table in tables {
+                    require(self.table_size.replace(table.ok()?.ty.initial).is_none())?;
                 }
             }
             Payload::MemorySection(memories) => {
@@ -167,7 +175,6 @@ impl<'a> Sections<'a> {
             }
             Payload::CodeSectionEntry(body) => self.bodies.push(body),
             Payload::Version { .. }
-            | Payload::TableSection(_)
             | Payload::CodeSectionStart { .. }
             | Payload::DataCountSection { .. }
             | Payload::CustomSection(_)
@@ -189,25 +196,43 @@ impl<'a> Sections<'a> {
     }
 }
 
+/// Refuses bytes that aren't valid WebAssembly, with the first fault among them.
+pub(crate) fn validate(bytes: &[u8]) -> Result<(), BinaryReaderError> {
+    let (mut validator, mut functions) = (Validator::new(), Vec::new());
+    for payload in Parser::new(0).parse_all(bytes) {
+        if let ValidPayload::Func(function, body) = validator.payload(&payload?)? {
+            functions.push((function, body));
+        }
+    }
+    let fault = functions.into_par_iter().find_map_first(|(function, body)| {
+        function.into_validator(Default::default()).validate(&body).err()
+    });
+    fault.map_or(Ok(()), Err)
+}
+
 impl Module {
-    /// Reads a module, if it is one that circom made for a supported curve.
+    /// Reads a module, if it is one that circom made for a supported curve. It needn't have been validated yet.
     pub(crate) fn read(bytes: &[u8]) -> Option<Self> {
         let sections = Sections::read(bytes)?;
         let field = Field::of(library::recognise(&sections)?);
-        let (layout, pages) = (Layout::find(&sections)?, sections.pages?);
+        let glue = Glue::recognise(&sections)?;
+        let (layout, pages) = (Layout::find(&sections, &glue)?, sections.pages?);
         let (mut data, mut first_cells) =
             (Vec::new(), vec![Wide::ZERO; layout.signal_cells().start + 1]);
+        let buffer = (library::BUFFER_ADDRESS, glue::BUFFER_HEADER.as_slice());
+        require(sections.data.contains(&buffer))?;
         for &(address, bytes) in sections.data.iter().filter(|(_, bytes)| !bytes.is_empty()) {
             let span = address..address.checked_add(bytes.len().try_into().ok()?)?;
             require(span.end <= pages << 16)?;
             if layout.holds_integers(span.clone()) {
                 data.push((address, bytes.to_vec()));
-            } else if address != library::BUFFER_ADDRESS {
+            } else if (address, bytes) != buffer {
+                require(address != buffer.0)?;
                 decode_elements(field, &layout, span, bytes, &mut first_cells)?;
             }
         }
         require(layout.stack_start <= pages << 16)?;
-        let (ops, functions) = translate::all(&sections, &layout)?;
+        let (ops, functions) = translate::all(&sections, &layout, glue.input_store)?;
         let Sections { table, exports, .. } = sections;
         Some(Self { field, layout, ops, functions, table, exports, pages, data, first_cells })
     }

@@ -59,7 +59,7 @@ impl Reader {
 
 impl Tape {
     /// Part of a cached tape's key. Change it with the format, the opcodes, or any fix to the tracer.
-    pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-1");
+    pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "-2");
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let mut out = Writer(Vec::with_capacity(self.bytes()));

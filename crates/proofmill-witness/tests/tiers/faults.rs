@@ -1,8 +1,13 @@
 //! What a caller sees when a module fails, passes a limit, or isn't as circom made it.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    process::Command,
+    time::{Duration, Instant},
+};
 
-use proofmill_witness::{Controls, Error, Pieces, Tier, Wires};
+use proofmill_formats::Source;
+use proofmill_witness::{Controls, Error, Generator, Pieces, Tier, Wires};
 
 use crate::support::*;
 
@@ -95,6 +100,77 @@ fn a_module_with_another_library_runs_in_wasmtime() {
     assert!(outcome(&generator, Some(Tier::Plain), r#"{"a": 1}"#).is_none());
     let after = outcome(&generator, None, r#"{"a": 1}"#).unwrap();
     assert!(after.0.as_ref().is_ok_and(|file| file[76 + 32..][..32] == [0; 32]) && after != before);
+}
+
+/// The interpreter doesn't run the code that passes values to and from JavaScript, so it has to notice damage there.
+/// Node is the judge, with the calculator that snarkjs uses.
+#[test]
+fn a_damaged_module_gives_node_s_witness_or_an_error() {
+    const JSON: &str = r#"{"a": 3}"#;
+    let module = compile(LATEST, "bn128", &circuit("out <== a * a;"));
+    let sections = wasmparser::Parser::new(0).parse_all(&module).map(Result::unwrap);
+    let bodies = Vec::from_iter(sections.filter_map(|section| match section {
+        wasmparser::Payload::CodeSectionEntry(body) => Some(body.range()),
+        _ => None,
+    }));
+    // These are the bodies from `getSharedRWMemoryStart` to `getWitness`.
+    let glue = bodies[85].start..bodies[98].end;
+    let flips = (8 * glue.start..8 * glue.end).step_by(if is_thorough() { 1 } else { 5 });
+    let (folder, mut controls) = (tempfile::tempdir().unwrap(), Controls::default());
+    controls.limits.time = Duration::from_millis(100);
+    let mut accepted = 0;
+    for bit in flips {
+        let mut damaged = module.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        let generator = Generator::from_wasm(Source::from_bytes("c.wasm", &*damaged), None);
+        let wires = generator.and_then(|it| it.calculate_on(Tier::Plain, &input(JSON), &controls));
+        if let Ok(Some(wires)) = wires {
+            let path = folder.path().join(format!("{bit}.wasm"));
+            wires.write(&mut fs::File::create(path.with_extension("wtns")).unwrap()).unwrap();
+            fs::write(path, damaged).unwrap();
+            accepted += 1;
+        }
+    }
+    let script = r#"
+        const [{ WitnessCalculatorBuilder }, fs] = [require("circom_runtime"), require("fs")];
+        const [, folder, json] = process.argv;
+        (async () => {
+            for (const name of fs.readdirSync(folder).filter((name) => name.endsWith(".wasm"))) {
+                const read = (extension) => fs.readFileSync(`${folder}/${parseInt(name)}.${extension}`);
+                const theirs = await WitnessCalculatorBuilder(read("wasm"))
+                    .then((calculator) => calculator.calculateWTNSBin(JSON.parse(json)))
+                    .catch(() => undefined);
+                console.log(name, theirs && read("wtns").equals(theirs) ? "same" : "differs");
+            }
+        })();"#;
+    let mut node = Command::new("node");
+    node.current_dir(checkout().join(".tools/snarkjs")).args(["-e", script]);
+    let output = node.arg(folder.path()).arg(JSON).output().unwrap();
+    let verdicts = String::from_utf8(output.stdout).unwrap();
+    let (same, others): (Vec<_>, Vec<_>) =
+        verdicts.lines().partition(|line| line.ends_with("same"));
+    assert!(
+        same.len() == accepted && accepted > 10,
+        "{} of {accepted}, and {others:?}",
+        same.len()
+    );
+}
+
+#[test]
+fn wasmtime_refuses_a_module_whose_functions_disagree_on_its_buffer() {
+    let module = compile(LATEST, "bn128", &circuit("out <== a * a;"));
+    // `i32.const 1992`, then the end of `getSharedRWMemoryStart` or the index of either accessor.
+    let is_address = |bytes: &[u8; 4]| matches!(bytes, [0x41, 0xc8, 0x0f, 0x0b | 0x20]);
+    let places = module.array_windows().enumerate().filter(|(_, bytes)| is_address(bytes));
+    let places = Vec::from_iter(places.map(|(place, _)| place).take(3));
+    assert_eq!(places.len(), 3);
+    for place in places {
+        let mut damaged = module.clone();
+        damaged[place + 1] += 4;
+        let outcome = outcome(&open(&damaged), Some(Tier::Wasmtime), r#"{"a": 3}"#).unwrap();
+        let error = outcome.0.unwrap_err().to_string();
+        assert!(error.contains("disagree on where its buffer is"), "{error}");
+    }
 }
 
 #[test]

@@ -77,17 +77,6 @@ impl Translator<'_> {
                 let cell = self.pop_operand()?;
                 self.stack.push(Entry::Truth(cell, true));
             }
-            // A cell has only one form, so `setInputSignal` is told that no input has a short one, and its
-            // attempt to make one is left out. It then copies the input.
-            Routine::ToInt if self.sets_input => {
-                (self.is_shortening, _) = (true, self.pop()?);
-                self.push(Sum::constant(0));
-            }
-            Routine::ZeroLimbs if self.sets_input => drop(self.pop()?),
-            Routine::AreEqual if self.sets_input => {
-                (self.is_shortening, _, _) = (false, self.pop()?, self.pop()?);
-                self.push(Sum::constant(0));
-            }
             Routine::ZeroLimbs | Routine::AreEqual => return None,
             Routine::ToInt => {
                 let (cell, index) = (self.pop_operand()?, self.temporary()?);
@@ -104,6 +93,14 @@ impl Translator<'_> {
             }
         }
         Some(())
+    }
+
+    /// A cell has only one form, so `setInputSignal`'s search for a short one comes to a copy.
+    pub(super) fn store_input(&mut self) -> Option<()> {
+        self.get_local(self.input_store.signal)?;
+        self.push(Sum::constant(BUFFER_ADDRESS));
+        self.is_prologue = false;
+        self.routine(Routine::Copy)
     }
 
     fn arithmetic(&mut self, operator: Operator, out: Operand, a: Operand, b: Operand) {

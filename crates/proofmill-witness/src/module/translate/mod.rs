@@ -16,7 +16,9 @@ use self::{
     stack::{Entry, Sum},
 };
 use super::{
-    ELEMENT_BYTES, Function, Layout, Role, Sections, Signature, library,
+    ELEMENT_BYTES, Function, Layout, Role, Sections, Signature,
+    glue::InputStore,
+    library,
     op::{FRAME, Integer, Op, Register, SIGNALS, mark_sequences},
     require,
 };
@@ -40,18 +42,20 @@ struct Translator<'a> {
     frame: Option<Register>,
     temporaries: Option<Register>,
     signals: Option<Register>,
-    /// Whether this is `setInputSignal`, and whether it is now trying to shorten its input.
-    sets_input: bool,
-    is_shortening: bool,
+    input_store: InputStore,
 }
 
 /// Translates every function after the library.
-pub(super) fn all(sections: &Sections<'_>, layout: &Layout) -> Option<(Vec<Op>, Vec<Function>)> {
+pub(super) fn all(
+    sections: &Sections<'_>,
+    layout: &Layout,
+    input_store: InputStore,
+) -> Option<(Vec<Op>, Vec<Function>)> {
     // An op comes from a dozen bytes or more, as a rule.
     let bytes: usize = sections.bodies.iter().map(|body| body.as_bytes().len()).sum();
     let (mut ops, mut functions) = (proofmill_host::reserved(bytes / 12).ok()?, Vec::new());
     let bodies = sections.bodies.iter().zip(&sections.signatures).skip(library::FUNCTIONS as usize);
-    for (number, (body, &signature)) in (0..).zip(bodies) {
+    for (body, &signature) in bodies {
         let start = ops.len().try_into().ok()?;
         let mut translator = Translator {
             sections,
@@ -66,8 +70,7 @@ pub(super) fn all(sections: &Sections<'_>, layout: &Layout) -> Option<(Vec<Op>, 
             frame: None,
             temporaries: None,
             signals: None,
-            sets_input: sections.exports.get("setInputSignal") == Some(&number),
-            is_shortening: false,
+            input_store,
         };
         let (is_whole, mut function) = (translator.body(body).is_some(), translator.function);
         if !is_whole {
@@ -101,7 +104,13 @@ impl Translator<'_> {
             }
             require(self.stack.len() < MAX_HEIGHT)?;
             self.replenish()?;
-            self.instruction(reader.visit_operator(&mut Decoder).ok()?)?;
+            if reader.original_position() == self.input_store.position {
+                (0..self.input_store.operators)
+                    .try_for_each(|_| reader.visit_operator(&mut Decoder).ok().map(drop))?;
+                self.store_input()?;
+            } else {
+                self.instruction(reader.visit_operator(&mut Decoder).ok()?)?;
+            }
         }
         self.function.role = match (parameters, self.temporaries, self.signals) {
             (1, Some(_), Some(_)) => Role::Template,
@@ -245,9 +254,7 @@ impl Translator<'_> {
 
     fn store(&mut self, bytes: u8, memarg: MemArg) -> Option<()> {
         let (from, (base, offset)) = (self.pop_register()?, self.pop_address(memarg)?);
-        if !self.is_shortening {
-            self.ops.push(Op::Store { from, bytes, base, offset });
-        }
+        self.ops.push(Op::Store { from, bytes, base, offset });
         Some(())
     }
 }
