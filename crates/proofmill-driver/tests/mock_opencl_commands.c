@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kComplete = 0, kOutOfResources = -5 };
+enum { kComplete = 0, kOutOfResources = -5, kOutOfHostMemory = -6 };
 
 // An event points to its status.
 typedef const int* Event;
@@ -28,10 +28,12 @@ struct Buffer {
   char bytes[];
 };
 
+// As on NVIDIA's runtime, contexts run out even if each is released.
 void* clCreateContext(void* properties, uint32_t count, void* devices, void* notify, void* data,
                       int* status) {
-  *status = 0;
-  return &pending;
+  static int made;
+  *status = ++made > 100 ? kOutOfHostMemory : 0;
+  return *status ? NULL : &pending;
 }
 
 void* clCreateCommandQueueWithProperties(void* context, void* device, void* properties,

@@ -1,6 +1,7 @@
 //! An open OpenCL device. A stream is an in-order command queue, and an event is its latest marker.
 
 use std::{
+    collections::BTreeMap,
     ffi::c_void,
     ptr::{self, NonNull},
     sync::Arc,
@@ -49,19 +50,32 @@ pub(super) struct Context {
     streams: Handles<Arc<StreamState>>,
     events: Handles<Arc<Marker>>,
     kernels: Handles<Arc<LoadedKernel>>,
-    context: Object,
+    context: Arc<Object>,
+}
+
+/// A device's one `cl_context`, which lasts as long as the process. NVIDIA's runtime keeps some of what a released
+/// context had, and refuses to make another after about a hundred.
+fn context_of(id: Id) -> Status<Arc<Object>> {
+    static CONTEXTS: Mutex<BTreeMap<Id, Arc<Object>>> = Mutex::new(BTreeMap::new());
+    let mut contexts = CONTEXTS.lock();
+    if let Some(context) = contexts.get(&id) {
+        return Ok(context.clone());
+    }
+    let properties = [CL_CONTEXT_PLATFORM, id.platform().expose_provenance() as isize, 0];
+    // SAFETY: the properties end in zero, the list is one device of that platform, and the new context is ours.
+    let context = unsafe {
+        let raw =
+            create!(clCreateContext(properties.as_ptr(), 1, &id.raw(), None, ptr::null_mut()))?;
+        Arc::new(Object::new(raw, Kind::Context))
+    };
+    contexts.insert(id, context.clone());
+    Ok(context)
 }
 
 impl Context {
     pub fn open(id: Id, info: DeviceInfo, compiler: Arc<Compiler>) -> Result<Self> {
         healthy()?;
-        let properties = [CL_CONTEXT_PLATFORM, id.platform().expose_provenance() as isize, 0];
-        // SAFETY: the properties end in zero, the list is one device of that platform, and the new context is ours.
-        let created = unsafe {
-            create!(clCreateContext(properties.as_ptr(), 1, &id.raw(), None, ptr::null_mut()))
-                .map(|raw| Object::new(raw, Kind::Context))
-        };
-        let context = created.map_err(|failure| {
+        let context = context_of(id).map_err(|failure| {
             Error::Unusable(format!(
                 "opencl:{} ({}) can't be opened: {failure}; check that no other process holds it or its memory",
                 info.ordinal, info.name

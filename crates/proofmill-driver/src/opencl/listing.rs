@@ -30,7 +30,7 @@ const OTHER_RUNTIME: &str = if cfg!(target_os = "macos") {
 };
 
 /// A device's handle, which lasts as long as the process.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Id(usize);
 
 impl Id {

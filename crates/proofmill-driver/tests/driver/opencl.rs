@@ -53,6 +53,13 @@ fn memory_that_fails_at_its_first_use_is_refused() {
 }
 
 #[test]
+fn a_device_opens_more_often_than_the_runtime_makes_contexts() {
+    with_mock("", |driver| {
+        assert_eq!((0..200).find_map(|_| driver.open(0).err()), None);
+    });
+}
+
+#[test]
 fn pinned_memory_that_is_not_freed_outlasts_its_device() {
     with_mock("", |driver| {
         let device = driver.open(0).unwrap();
