@@ -259,7 +259,7 @@ part_opencl() {
         echo "skipped: the tests through OpenCL, which need clang 22"
         return
     fi
-    CARGO_MANIFEST_DIR=$root/crates/proofmill-driver "$bundle/tests/proofmill-driver.driver" opencl --quiet
+    CARGO_MANIFEST_DIR=$root/crates/proofmill-driver "$bundle/tests/proofmill-driver.driver" conformance::opencl --quiet
     for program in proofmill-compute.suite proofmill.prover; do
         PROOFMILL_TEST_OPENCL=1 run_tests "$bundle/tests/$program"
     done
