@@ -175,14 +175,16 @@ impl Folder {
         self.program(binary(), line)
     }
 
-    /// Of the caller's settings it keeps only NVRTC and the cache, which spare it compiling.
+    /// Of the caller's settings it keeps only the compilers, and the cache, which spares it compiling.
     fn program(&self, program: PathBuf, line: &str) -> Run<'_> {
         let mut command = process::Command::new(program);
         command.args(line.split_whitespace()).current_dir(self.0.path());
         command.env("PROOFMILL_CACHE_DIR", lasting().join("kernels"));
         for (name, value) in env::vars_os() {
             match name.to_str() {
-                Some("PROOFMILL_NVRTC" | "PROOFMILL_CACHE_DIR") if !value.is_empty() => {
+                Some("PROOFMILL_NVRTC" | "PROOFMILL_CLANG" | "PROOFMILL_CACHE_DIR")
+                    if !value.is_empty() =>
+                {
                     command.env(name, std::path::absolute(value).unwrap());
                 }
                 Some("PROOFMILL_CACHE_DIR") => {}
