@@ -45,30 +45,27 @@ fn a_preempted_proof_pauses_redoes_nothing_and_is_the_same() {
     let folder = LockFolder::open(scratch.path()).unwrap();
     assert!(folder.tickets().unwrap().iter().all(|ticket| ticket.role == Role::Keeps));
     let launches = || emulator.counters(0).launches;
-    let prove = || {
-        let before = launches();
-        (key.prove_with_blinding(&witness, 3, 4).unwrap().proof.to_json(), launches() - before)
-    };
-    let undisturbed = prove();
+    let before = launches();
+    let expected = fixed(&key, &witness);
+    let undisturbed = launches() - before;
 
     let mut urgent = Request::new("urgent", [emulator.devices().unwrap()[0].uuid.clone()]);
     urgent.priority = Priority::Urgent;
     let (start, mut pauses) = (launches(), Vec::new());
-    thread::scope(|scope| {
-        let background = scope.spawn(prove);
-        while !background.is_finished() {
-            thread::sleep(Duration::from_millis(5));
-            let _lease = folder.acquire(&urgent).unwrap();
+    let (proof, starts) = interrupted(&key, &witness, scratch.path(), || {
+        for _ in 0..5 {
+            let lease = folder.acquire(&urgent).unwrap();
             let paused_at = launches();
             thread::sleep(Duration::from_millis(5));
             assert_eq!(launches(), paused_at);
             pauses.push(paused_at - start);
+            drop(lease);
+            thread::sleep(Duration::from_millis(5));
         }
-        assert_eq!(background.join().unwrap(), undisturbed);
     });
-    assert!(pauses.iter().any(|at| (1..undisturbed.1).contains(at)), "{pauses:?}");
-    let on_cpu = fixture.key(&Engine::new(DeviceChoice::Cpu)).prove_with_blinding(&witness, 3, 4);
-    assert_eq!(on_cpu.unwrap().proof.to_json(), undisturbed.0);
+    assert_eq!((&proof, starts, launches() - start), (&expected, 1, undisturbed));
+    assert!((1..undisturbed).contains(&pauses[0]), "{pauses:?}");
+    assert_eq!(fixed(&fixture.key(&Engine::new(DeviceChoice::Cpu)), &witness), expected);
 }
 
 /// Proves in the background, and has `interrupt` ask for the GPU when that is half done. Returns
