@@ -48,6 +48,11 @@ impl Lease {
         &self.request.gpus
     }
 
+    /// Its ticket, or `None` after a failed `wait_again`.
+    pub(super) fn ticket(&self) -> Option<&Ticket> {
+        self.grant.as_ref().map(|grant| &grant.ticket)
+    }
+
     /// Whether to stop using the GPUs and call [`wait_again`](Self::wait_again). That is so if a
     /// higher priority or bellperson needs one of them, or if another process considered this one
     /// hung and took over. This call is also the holder's heartbeat, and is cheap enough to make
@@ -57,29 +62,14 @@ impl Lease {
         if self.grant.is_some() && self.last_poll.elapsed() < MIN_POLL_INTERVAL {
             return Ok(false);
         }
-        let ours = self.request.priority;
-        self.is_wanted(|waiter| waiter.priority > ours)
-    }
-
-    /// Whether the GPUs have been lost, or are needed by a waiter for which `counts` is true.
-    pub(super) fn is_wanted(&mut self, counts: impl Fn(&Ticket) -> bool) -> Result<bool> {
         let Some(Grant { ticket, ticket_file, bellperson, .. }) = &mut self.grant else {
             return Ok(true);
         };
         let is_seen = ticket_file.heartbeat();
         let contenders = Contenders::read(&self.folder, &self.request, ticket)?;
-        let is_wanted = contenders.waiters.iter().filter(|waiter| counts(waiter)).any(|waiter| {
-            let free = waiter
-                .gpus
-                .iter()
-                .filter(|gpu| !ticket.includes_gpu(gpu) && !contenders.is_held(gpu));
-            free.count() < waiter.count && ticket.gpus.iter().any(|gpu| waiter.includes_gpu(gpu))
-        });
         let must_go = !is_seen
-            || is_wanted
-            || contenders.is_bellpersons_turn
-            || bellperson.iter().any(BellpersonFile::is_superseded)
-            || ticket.gpus.iter().any(|gpu| contenders.is_held(gpu));
+            || contenders.claim(ticket, |waiter| waiter.priority > ticket.priority)
+            || bellperson.iter().any(BellpersonFile::is_superseded);
         if !must_go {
             self.last_poll = Instant::now();
         }

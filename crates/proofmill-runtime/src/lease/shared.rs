@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{
     Bellperson, Lease, LockFolder, Request, Role, Ticket,
-    waiting::{POLL_INTERVAL, Waiter},
+    waiting::{Contenders, POLL_INTERVAL, Waiter},
 };
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ const MAX_JOIN_AGE: Duration = Duration::from_millis(250);
 /// Jobs of different priorities never share one, and so preempt each other as processes do.
 pub struct SharedLeases {
     folder: LockFolder,
-    held: Mutex<Vec<Weak<Shared>>>,
+    held: Mutex<Vec<(Weak<Tenure>, Arc<Shared>)>>,
 }
 
 struct Shared {
@@ -32,11 +32,20 @@ struct Shared {
     yielded: Mutex<Instant>,
 }
 
+/// What a lease's jobs own together. The lease ends with it, whoever else can still see the [`Shared`].
+struct Tenure(Arc<Shared>);
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        *self.0.lease.lock() = None;
+    }
+}
+
 /// One job's share of a lease, which lasts until this and its clones are dropped.
 #[derive(Clone)]
 #[must_use]
 pub struct Turn {
-    shared: Arc<Shared>,
+    tenure: Arc<Tenure>,
     pub(super) folder: LockFolder,
     /// The job's request, narrowed to the GPUs that were granted.
     request: Arc<Request>,
@@ -68,8 +77,9 @@ impl SharedLeases {
                 let gpus = lease.gpus().into();
                 let (lease, taken) = (Mutex::new(Some(lease)), Instant::now());
                 let shared = Arc::new(Shared { lease, taken, yielded: Mutex::new(taken) });
-                self.held.lock().push(Arc::downgrade(&shared));
-                return Ok(self.turn(shared, request, gpus));
+                let tenure = Arc::new(Tenure(shared.clone()));
+                self.held.lock().push((Arc::downgrade(&tenure), shared));
+                return Ok(self.turn(tenure, request, gpus));
             }
             match self.share(request, &waiter.own.name)? {
                 Some(turn) => return Ok(turn),
@@ -91,30 +101,34 @@ impl SharedLeases {
         Ok(gpus.get(..request.count).filter(|_| is_allowed).map(Vec::from))
     }
 
-    fn turn(&self, shared: Arc<Shared>, request: &Request, gpus: Vec<String>) -> Turn {
+    fn turn(&self, tenure: Arc<Tenure>, request: &Request, gpus: Vec<String>) -> Turn {
         let request = Arc::new(Request { gpus, timeout: None, ..request.clone() });
-        Turn { shared, folder: self.folder.clone(), request }
+        Turn { tenure, folder: self.folder.clone(), request }
     }
 
     /// Joins the suitable lease that has the fewest jobs. `own` names the job's own waiting ticket.
+    ///
+    /// Waiting jobs call this all the time, so it must not extend a lease that it doesn't join. It has no
+    /// [`Tenure`] until it joins, gives no heartbeat, and reads the folder without the lease's lock.
     fn share(&self, request: &Request, own: &str) -> Result<Option<Turn>> {
         let mut held = self.held.lock();
-        held.retain(|shared| shared.strong_count() > 0);
-        let mut all: Vec<_> = held.iter().filter_map(Weak::upgrade).collect();
+        held.retain(|(tenure, _)| tenure.strong_count() > 0);
+        let mut all = held.clone();
         drop(held);
-        all.sort_by_cached_key(Arc::strong_count);
-        for shared in all {
-            let mut guard = shared.lease.lock();
-            let Some(lease) = guard.as_mut().filter(|lease| {
-                (lease.request.priority, lease.request.count) == (request.priority, request.count)
-                    && lease.gpus().iter().all(|gpu| request.gpus.contains(gpu))
-            }) else {
-                continue;
-            };
-            let is_rival =
-                |waiter: &Ticket| waiter.priority >= request.priority && waiter.name != own;
-            if shared.taken.elapsed() < MAX_JOIN_AGE || !lease.is_wanted(is_rival)? {
-                return Ok(Some(self.turn(shared.clone(), request, lease.gpus().into())));
+        all.sort_by_cached_key(|(tenure, _)| tenure.strong_count());
+        let suits = |ticket: &&Ticket| {
+            (ticket.priority, ticket.count) == (request.priority, request.count)
+                && ticket.gpus.iter().all(|gpu| request.gpus.contains(gpu))
+        };
+        let is_rival = |waiter: &Ticket| waiter.priority >= request.priority && waiter.name != own;
+        for (tenure, shared) in all {
+            let ticket =
+                shared.lease.lock().as_ref().and_then(Lease::ticket).filter(suits).cloned();
+            let Some(ticket) = ticket else { continue };
+            let admits = shared.taken.elapsed() < MAX_JOIN_AGE
+                || !Contenders::read(&self.folder, request, &ticket)?.claim(&ticket, is_rival);
+            if admits && let Some(tenure) = tenure.upgrade() {
+                return Ok(Some(self.turn(tenure, request, ticket.gpus)));
             }
         }
         Ok(None)
@@ -135,10 +149,10 @@ impl Turn {
         &self,
         finish: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<Instant>, E> {
-        let mut has_waited = false;
+        let (shared, mut has_waited) = (&self.tenure.0, false);
         let mut guard = loop {
             self.request.cancellation.check()?;
-            match self.shared.lease.lock() {
+            match shared.lease.lock() {
                 guard if guard.is_some() => break guard,
                 empty => drop(empty),
             }
@@ -148,12 +162,12 @@ impl Turn {
         let lease = guard.as_mut().expect("it was just seen");
         lease.request.cancellation.clone_from(&self.request.cancellation);
         if !lease.must_yield()? {
-            return Ok(has_waited.then(|| *self.shared.yielded.lock()));
+            return Ok(has_waited.then(|| *shared.yielded.lock()));
         }
         // Put the lease back however the wait ends, so that another job can wait with it.
-        let mut lease = scopeguard::guard(guard.take(), |lease| *self.shared.lease.lock() = lease);
+        let mut lease = scopeguard::guard(guard.take(), |lease| *shared.lease.lock() = lease);
         let yielded = Instant::now();
-        *self.shared.yielded.lock() = yielded;
+        *shared.yielded.lock() = yielded;
         drop(guard);
         finish()?;
         lease.as_mut().expect("it was just taken").wait_again()?;

@@ -34,14 +34,14 @@ pub(super) struct Grant {
 
 /// A snapshot of the other processes that hold or wait for GPUs.
 pub(super) struct Contenders {
-    pub(super) holders: Vec<Ticket>,
-    pub(super) waiters: Vec<Ticket>,
+    holders: Vec<Ticket>,
+    waiters: Vec<Ticket>,
     unresponsive_holders: Vec<Ticket>,
     /// Waiters with no heartbeat within the holder deadline. One may have stopped after taking a
     /// lock and before posting its holder's ticket.
     stalled: Vec<Ticket>,
     /// Whether all GPUs must be left to bellperson right now.
-    pub(super) is_bellpersons_turn: bool,
+    is_bellpersons_turn: bool,
 }
 
 impl Contenders {
@@ -71,8 +71,21 @@ impl Contenders {
         self.unresponsive_holders.iter().chain(&self.stalled).any(|holder| holder.includes_gpu(gpu))
     }
 
-    pub(super) fn is_held(&self, gpu: &str) -> bool {
+    fn is_held(&self, gpu: &str) -> bool {
         self.holders.iter().any(|holder| holder.includes_gpu(gpu))
+    }
+
+    /// Whether a holder's GPUs have been taken over, are bellperson's now, or are needed by a waiter for which
+    /// `counts` is true.
+    pub(super) fn claim(&self, holder: &Ticket, counts: impl Fn(&Ticket) -> bool) -> bool {
+        let needs_them = |waiter: &Ticket| {
+            let free =
+                waiter.gpus.iter().filter(|gpu| !holder.includes_gpu(gpu) && !self.is_held(gpu));
+            free.count() < waiter.count && holder.gpus.iter().any(|gpu| waiter.includes_gpu(gpu))
+        };
+        self.is_bellpersons_turn
+            || holder.gpus.iter().any(|gpu| self.is_held(gpu))
+            || self.waiters.iter().any(|waiter| counts(waiter) && needs_them(waiter))
     }
 
     /// This GPU's holders, and the waiters that will be served before `own`.

@@ -15,8 +15,8 @@ use std::{
 };
 
 use proofmill_runtime::{
-    Error,
-    lease::{LockFolder, Priority, Request, Role, SharedLeases},
+    Error, Result,
+    lease::{LockFolder, Priority, Request, Role, SharedLeases, Turn},
 };
 use tempfile::TempDir;
 
@@ -219,6 +219,42 @@ fn overlapping_jobs_share_a_lease_but_not_for_ever() {
         let _lease = folder.acquire(&request("equal", "0", Priority::Normal)).unwrap();
         served.store(true, SeqCst);
     });
+}
+
+/// Runs `test` with the only turn on a lease, while many more jobs wait to share it behind the `rival`. Returns how the
+/// rival's wait ended.
+fn with_a_crowd_behind(mut rival: Request, test: impl FnOnce(Turn) -> Option<Turn>) -> Result<()> {
+    let (_scratch, folder) = scratch();
+    let (shared, job) = (SharedLeases::new(folder.clone()), request("job", "0", Priority::Normal));
+    let turn = shared.join(&job).unwrap();
+    // A younger lease would admit them.
+    thread::sleep(Duration::from_millis(300));
+    turn.checkpoint(|| Result::Ok(())).unwrap();
+    rival.timeout = Some(Duration::from_secs(20));
+    thread::scope(|scope| {
+        let rival = scope.spawn(|| folder.acquire(&rival).map(drop));
+        until_waiting(&folder, "rival");
+        for _ in 0..24 {
+            scope.spawn(|| shared.join(&job).map(drop));
+        }
+        until(|| folder.tickets().unwrap().len() >= 26 || rival.is_finished());
+        let _kept = test(turn);
+        let outcome = rival.join().unwrap();
+        job.cancellation.cancel();
+        outcome
+    })
+}
+
+#[test]
+fn a_lease_ends_with_its_last_job_however_many_wait_to_share_it() {
+    assert_eq!(with_a_crowd_behind(request("rival", "0", Priority::Normal), |_| None), Ok(()));
+}
+
+#[test]
+fn jobs_that_wait_to_share_a_lease_give_no_heartbeat_for_its_silent_holder() {
+    let mut rival = request("rival", "0", Priority::Normal);
+    rival.holder_deadline = Duration::from_secs(1);
+    assert_eq!(with_a_crowd_behind(rival, Some), Ok(()));
 }
 
 #[test]
