@@ -94,6 +94,11 @@ impl Contenders {
         self.holders.iter().chain(earlier).filter(move |ticket| ticket.includes_gpu(gpu))
     }
 
+    /// Whether nobody has a better claim to this GPU than `own`.
+    fn is_open(&self, own: &Ticket, gpu: &str) -> bool {
+        !self.is_bellpersons_turn && self.ahead(own, gpu).next().is_none()
+    }
+
     fn describe(&self, own: &Ticket) -> String {
         let describe = |gpu: &String| match self.ahead(own, gpu).next() {
             Some(first) if first.role == Role::Holds => format!("{gpu} is held by {first}"),
@@ -132,9 +137,8 @@ impl Contenders {
 
     /// Takes all the GPUs that a waiter needs, or none.
     fn take(&self, folder: &LockFolder, request: &Request, own: &Ticket) -> Result<Option<Grant>> {
-        let open: Vec<_> =
-            own.gpus.iter().filter(|gpu| self.ahead(own, gpu).next().is_none()).collect();
-        if open.len() < own.count || self.is_bellpersons_turn {
+        let open: Vec<_> = own.gpus.iter().filter(|gpu| self.is_open(own, gpu)).collect();
+        if open.len() < own.count {
             return Ok(None);
         }
         let (since, mut locks, mut bellperson) = (SystemTime::now(), Vec::new(), Vec::new());
@@ -153,12 +157,14 @@ impl Contenders {
             locks.push(file);
             bellperson.extend(theirs);
             if ticket.gpus.len() == own.count {
-                return Ok(Some(Grant {
-                    ticket_file: folder.post(&mut ticket)?,
-                    ticket,
-                    bellperson,
-                    locks,
-                }));
+                // The last holder may have yielded to a waiter that came after this snapshot. Its ticket was posted
+                // before the locks were released, so a snapshot that is taken under the locks has it.
+                let now = Self::read(folder, request, own)?;
+                if !ticket.gpus.iter().all(|gpu| now.is_open(own, gpu)) {
+                    break;
+                }
+                let ticket_file = folder.post(&mut ticket)?;
+                return Ok(Some(Grant { ticket, bellperson, locks, ticket_file }));
             }
         }
         Ok(None)
@@ -245,5 +251,32 @@ impl<'a> Waiter<'a> {
                 None => self.pause()?,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiter_with_an_old_snapshot_leaves_the_gpu_to_whoever_is_now_ahead() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = LockFolder::open(scratch.path()).unwrap();
+        let request = |priority| Request { priority, ..Request::new("job", ["GPU-0".to_owned()]) };
+        let (normal, now) = (request(Priority::Normal), SystemTime::now());
+        let slow = Waiter::new(&folder, &normal, now).unwrap();
+        let snapshot = Contenders::read(&folder, &normal, &slow.own).unwrap();
+        let takes = || snapshot.take(&folder, &normal, &slow.own).unwrap().is_some();
+
+        // A higher priority, and then a job that has yielded and keeps its place.
+        for (priority, arrived) in
+            [(Priority::Critical, now + POLL_INTERVAL), (Priority::Normal, now - POLL_INTERVAL)]
+        {
+            let request = request(priority);
+            let mut ahead = Waiter::new(&folder, &request, arrived).unwrap();
+            assert!(!takes(), "{priority:?}");
+            assert!(ahead.poll().unwrap().is_some(), "{priority:?}");
+        }
+        assert!(takes());
     }
 }
